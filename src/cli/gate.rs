@@ -1,0 +1,90 @@
+//! What `run` and `judge` share: red reports from the first moment, and the closing verdict.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::args::{DEFAULT_OUT, now};
+use super::{Exit, explain, print, report};
+use crate::diagnostic::printable;
+use crate::judge::{self, Policy};
+use crate::model::results::Results;
+use crate::report::folder::ReportFolder;
+use crate::report::{progress, terminal};
+use crate::runner::Signals;
+use crate::sys;
+
+pub struct Gate {
+    pub folder: ReportFolder,
+    pub results: Results,
+    pub policy: Policy,
+    pub signals: Signals,
+}
+
+impl Gate {
+    pub fn open(out: &Path, inputs: &[&Path], label: Option<String>, simulated: bool) -> Result<Self> {
+        let signals = Signals::catch()?;
+        let (folder, results) =
+            (ReportFolder::claim(out, inputs)?, Results::begun(sys::hostname(), now(), label, simulated));
+        folder.publish(&results)?;
+        Ok(Self { folder, results, policy: Policy::default(), signals })
+    }
+
+    /// Judges what there is, writes the reports, and prints the table.
+    pub fn close(self, outcome: Result<()>) -> Exit {
+        let Self { folder, mut results, policy, signals } = self;
+        let stopped = signals.check().map_err(Into::into).and(outcome).err().map(|error| explain(&error));
+        let mut exit = stopped.as_ref().map_or(Exit::Passed, |(_, exit)| *exit);
+        if let Some((why, _)) = &stopped {
+            (results.complete, results.stopped) = (false, Some(why.strip_prefix("error: ").unwrap_or(why).to_owned()));
+        }
+        let has_cases = !results.runs.is_empty();
+        if has_cases {
+            judge::judge(&mut results, &Policy { can_measure: false, ..policy });
+        }
+        let published = folder.publish(&results);
+        if has_cases {
+            if published.is_ok() {
+                progress::say(&format!("reports are in {}", printable(&folder.path().display().to_string())));
+            }
+            exit = exit.max(
+                print(|out| terminal::write(&results, out)).map_or_else(|error| report(&error), |()| Exit::Passed),
+            );
+        }
+        if let Some(why) = stopped
+            .map(|(why, _)| why)
+            .or(results.why_incomplete().map(|why| format!("error: the results are incomplete: {}", printable(why))))
+        {
+            progress::say(&why);
+        }
+        exit.max(results.gate().into()).max(published.map_or_else(|error| report(&error), |()| Exit::Passed))
+    }
+}
+
+/// Even a mistyped flag must not leave yesterday's green reports for CI to collect.
+pub fn refuse_arguments(why: &str) {
+    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    if !words.first().is_some_and(|command| command == "run" || command == "judge") {
+        return;
+    }
+    let values = words.iter().map(|word| {
+        word.to_str()
+            .and_then(|word| word.strip_prefix("--")?.split_once('='))
+            .map_or(word.into(), |(_, value)| PathBuf::from(value))
+    });
+    let values: Vec<PathBuf> = values.collect();
+    let out = words.iter().enumerate().find_map(|(at, word)| match word.to_str()? {
+        "--out" => values.get(at + 1).cloned(),
+        word => word.strip_prefix("--out=").map(PathBuf::from),
+    });
+    let out = out.unwrap_or(DEFAULT_OUT.into());
+    if let Some(mut gate) = out
+        .is_dir()
+        .then(|| Gate::open(&out, &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(), None, false).ok())
+        .flatten()
+    {
+        gate.results.stopped = Some(why.to_owned());
+        gate.folder.publish(&gate.results).ok();
+    }
+}

@@ -1,0 +1,93 @@
+//! `tb-suite plan` and `tb-suite machine`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::args::{Choosing, HardwareArgs};
+use super::run::load_machine;
+use super::{Exit, print};
+use crate::diagnostic::printable;
+use crate::model::joined;
+use crate::model::machine::Machine;
+use crate::model::selection::Selection;
+use crate::report::{listing, progress};
+use crate::runner::{Runner, Signals};
+use crate::scenario::{self, machine_file};
+use crate::sys::ranks::Alone;
+
+#[derive(Args, Debug)]
+pub struct PlanArgs {
+    /// `.toml` scenarios, `.cfg` files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Plan for this machine file, and touch no device
+    #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
+    machine: Option<PathBuf>,
+    /// Print every transfer, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    choosing: Choosing,
+    #[command(flatten)]
+    hardware: HardwareArgs,
+}
+
+#[derive(Args, Debug)]
+pub struct MachineArgs {
+    /// Print a machine file, for `plan --machine` and `run --simulate`
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    hardware: HardwareArgs,
+}
+
+fn this_machine(hardware: &HardwareArgs) -> Result<Machine> {
+    let found = Runner { ranks: &Alone, signals: Signals::default(), timeout: hardware.timeout }
+        .discover(&hardware.access()?)?;
+    for found in found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
+        progress::say(&printable(&format!(
+            "warning: the GPUs at {} cannot be used: {}",
+            joined(&found.unusable_gpus, ", "),
+            found.cause
+        )));
+    }
+    Ok(Machine { hosts: found.into_iter().map(|found| found.host).collect() })
+}
+
+pub fn plan(args: &PlanArgs) -> Result<Exit> {
+    let selection = args.choosing.over(Selection { cpu_only: args.hardware.cpu_only, ..Selection::default() })?;
+    let machine = match &args.machine {
+        Some(path) => load_machine(path, selection.cpu_only)?.0,
+        None => this_machine(&args.hardware)?,
+    };
+    let plan = crate::plan::plan(scenario::load(&args.paths, selection.dialect), &machine, &selection, &[])?;
+    print(
+        |out| if args.json { listing::plan_json(&plan, &machine, out) } else { listing::plan(&plan, &machine, out) },
+    )?;
+    plan.check_not_empty()?;
+    // Freeing a million runs one by one would only delay the exit.
+    std::mem::forget(plan);
+    Ok(Exit::Passed)
+}
+
+pub fn machine(args: &MachineArgs) -> Result<Exit> {
+    #[derive(Serialize)]
+    struct MachineFile<'a> {
+        format: u32,
+        #[serde(flatten)]
+        machine: &'a Machine,
+    }
+    let machine = this_machine(&args.hardware)?;
+    print(|out| match args.json {
+        true => writeln!(
+            out,
+            "{}",
+            serde_json::to_string_pretty(&MachineFile { format: machine_file::FORMAT, machine: &machine })?
+        ),
+        false => listing::machine(&machine, out),
+    })?;
+    Ok(Exit::Passed)
+}

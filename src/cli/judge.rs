@@ -1,0 +1,103 @@
+//! `tb-suite judge`
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::args::{Choosing, Judging, selection_flags};
+use super::gate::Gate;
+use crate::diagnostic::Diagnostic;
+use crate::model::attempt::{Attempt, FaultKind};
+use crate::model::case::Unmet;
+use crate::model::results::{Mark, Results, RunResult};
+use crate::model::selection::Filter;
+use crate::model::{joined, transfer};
+use crate::{input, plan, scenario};
+
+#[derive(Args, Debug)]
+pub struct JudgeArgs {
+    /// A `results.json` from `run`
+    #[arg(value_name = "RESULTS")]
+    results: PathBuf,
+    /// Take the limits from these scenarios, in place of those stored with the results
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    choosing: Choosing,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub fn judge(args: &JudgeArgs) -> Result<Exit> {
+    let inputs: Vec<&Path> = args.judging.input().into_iter().chain([args.results.as_path()]).collect();
+    let mut gate = Gate::open(&args.judging.out, &inputs, None, false)?;
+    let outcome = load(args, &mut gate);
+    Ok(gate.close(outcome))
+}
+
+fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
+    let mut results = input::results(&args.results)?;
+    gate.policy = args.judging.policy()?;
+    results.runs.retain(|result| !result.judgement.marks.contains(&Mark::Missing));
+    results.selection = args.choosing.over(results.selection.clone())?;
+    gate.policy.flags.splice(0..0, selection_flags(&results.selection));
+    match args.scenarios.is_empty() {
+        true if args.choosing.changes_plan() => {
+            return Err(Diagnostic::new(
+                "stored limits cannot be planned again with other values",
+                "add `--scenarios PATH`",
+            )
+            .into());
+        }
+        true => narrow(&mut results),
+        false if results.machine.hosts.iter().all(|host| host.numa_nodes.is_empty()) => {}
+        false => replan(&mut results, &args.scenarios)?,
+    }
+    if results.complete && results.runs.iter().all(|result| matches!(result.run.unmet, Some(Unmet::When(_)))) {
+        return Err(
+            Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags").into()
+        );
+    }
+    gate.results = results;
+    Ok(())
+}
+
+/// Keeps the selected cases, and the runs that selected checks need.
+fn narrow(Results { runs, checks, selection, .. }: &mut Results) {
+    let filter = Filter::new(&selection.filters);
+    let chosen_checks = checks.iter().map(|result| &result.check).filter(|check| filter.matches(&check.id));
+    let needed: HashSet<&String> = chosen_checks.flat_map(|check| &check.members).map(|member| &member.run).collect();
+    runs.retain(|RunResult { run, .. }| {
+        let is_chosen = if run.unmet.is_some() { filter.reaches_into(&run.id) } else { filter.matches(&run.id) };
+        selection.takes_tags(&run.test.tags) && (is_chosen || needed.contains(&run.id))
+    });
+    let kept: HashSet<&String> = runs.iter().map(|result| &result.run.id).collect();
+    checks.retain(|result| result.check.members.iter().any(|member| kept.contains(&member.run)));
+}
+
+/// Plans the scenarios for the stored machine, and gives each run the attempts that were stored for it.
+fn replan(results: &mut Results, paths: &[PathBuf]) -> Result<()> {
+    let plan = plan::plan(scenario::load(paths, results.selection.dialect), &results.machine, &results.selection, &[])?;
+    plan.check_not_empty()?;
+    let mut stored: HashMap<String, RunResult> =
+        results.runs.drain(..).map(|result| (result.run.id.clone(), result)).collect();
+    plan.put_into(results);
+    for result in results.runs.iter_mut().filter(|result| result.run.unmet.is_none()) {
+        let earlier_id = result.run.test.earlier_id(&result.run.id);
+        let Some(old) = stored.remove(&result.run.id).or_else(|| stored.remove(&earlier_id?)) else { continue };
+        let differences =
+            transfer::differences((old.transfers(), &old.run.options), (result.transfers(), &result.run.options));
+        result.attempts = match differences.as_slice() {
+            [] => old.attempts,
+            _ => vec![Attempt::failed(
+                FaultKind::Failed,
+                format!("something else was measured under this id: {}", joined(differences, "; ")),
+                None,
+            )],
+        };
+    }
+    Ok(())
+}

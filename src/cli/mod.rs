@@ -1,0 +1,131 @@
+//! The command line. This is the one place that turns an outcome into an exit code.
+
+mod args;
+mod baseline;
+mod gate;
+mod inspect;
+mod judge;
+mod run;
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::diagnostic::{Diagnostic, Diagnostics, printable};
+use crate::model::results::Gate;
+use crate::report::{listing, progress};
+use crate::runner::{Interrupted, serve};
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 passed, 1 failed, 2 bad input or nothing to measure, 3 could not measure or tell, 130 interrupted.";
+
+/// Gates ROCm releases and GPU hosts on memory-transfer bandwidth.
+#[derive(Parser)]
+#[command(name = "tb-suite", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure scenarios, judge them, and write the reports
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<run::RunArgs>),
+    /// Validate scenarios and list their runs, without measuring
+    Plan(Box<inspect::PlanArgs>),
+    /// Show this host's NUMA nodes, GPUs, links, NICs and software
+    Machine(inspect::MachineArgs),
+    /// Record or change the figures that later runs are compared with
+    #[command(subcommand)]
+    Baseline(baseline::BaselineCommand),
+    /// Judge stored results again, with no hardware
+    Judge(Box<judge::JudgeArgs>),
+    /// List the options that scenarios and `--option` take
+    Options,
+    #[command(hide = true)]
+    Worker { runner: i32 },
+}
+
+/// Of several, the last wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Passed,
+    Error,
+    Failed,
+    BadInput,
+    Interrupted,
+}
+
+impl From<Gate> for Exit {
+    fn from(gate: Gate) -> Self {
+        match gate {
+            Gate::Green => Self::Passed,
+            Gate::Error => Self::Error,
+            Gate::Failure => Self::Failed,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Passed => 0,
+            Exit::Failed => 1,
+            Exit::BadInput => 2,
+            Exit::Error => 3,
+            Exit::Interrupted => 130,
+        })
+    }
+}
+
+/// What to print for an error, and how to exit.
+fn explain(error: &anyhow::Error) -> (String, Exit) {
+    if let Some(diagnostics) = error.downcast_ref::<Diagnostics>() {
+        return (diagnostics.to_string(), Exit::BadInput);
+    }
+    if let Some(diagnostic) = error.downcast_ref::<Diagnostic>() {
+        return (Diagnostics::from(diagnostic.clone()).to_string(), Exit::BadInput);
+    }
+    (printable(&format!("error: {error:#}")), if error.is::<Interrupted>() { Exit::Interrupted } else { Exit::Error })
+}
+
+fn report(error: &anyhow::Error) -> Exit {
+    let (text, exit) = explain(error);
+    progress::say(&text);
+    exit
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write to standard output"),
+        _ => Ok(()),
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            if error.use_stderr() {
+                gate::refuse_arguments(&error.to_string());
+            }
+            error.exit()
+        }
+    };
+    let outcome = match command {
+        Command::Run(args) => run::run(&args),
+        Command::Plan(args) => inspect::plan(&args),
+        Command::Machine(args) => inspect::machine(&args),
+        Command::Baseline(command) => baseline::baseline(&command),
+        Command::Judge(args) => judge::judge(&args),
+        Command::Options => print(listing::options).map(|()| Exit::Passed),
+        Command::Worker { runner } => serve::serve(runner).map(|()| Exit::Passed),
+    };
+    outcome.unwrap_or_else(|error| report(&error)).into()
+}

@@ -1,0 +1,181 @@
+//! `tb-suite run`
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use super::Exit;
+use super::args::{Choosing, HardwareArgs, Judging, flags, parse_duration, selection_flags, switch};
+use super::gate::Gate;
+use crate::judge::{self, Policy};
+use crate::model::machine::{Host, Machine};
+use crate::model::results::Results;
+use crate::model::selection::Selection;
+use crate::model::simulation::Simulation;
+use crate::model::{counted, joined};
+use crate::report::progress::Progress;
+use crate::runner::serve::Role;
+use crate::runner::{Event, Runner};
+use crate::scenario::{self, machine_file};
+use crate::sys::discover::Discovery;
+use crate::sys::ranks::Alone;
+use crate::{exec, plan};
+
+/// Reports are rewritten this often, or less often where that would take over a twentieth of the time.
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
+const WORK_PER_REPORT: u32 = 20;
+
+#[derive(Args, Debug)]
+pub struct RunArgs {
+    /// `.toml` scenarios, `.cfg` files, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Measure a run that misses a fixed limit again, up to N times; if it then passes, it is flaky
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(0..=100))]
+    retries: u16,
+    /// Rounds of everything; record a baseline with 5 or more
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    repeat: u16,
+    /// Text to store with the results, such as a build number
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+    /// The number of GPUs that must be usable, in place of the number on the PCI bus
+    #[arg(long, value_name = "N", conflicts_with = "cpu_only")]
+    gpus: Option<usize>,
+    /// Rehearse on this machine file; no transfer is made
+    #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
+    simulate: Option<PathBuf>,
+    /// Do not verify the data that arrives
+    #[arg(long)]
+    no_verify: bool,
+    /// How long to wait while another tb-suite measures on this host
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
+    wait: Duration,
+    #[command(flatten)]
+    choosing: Choosing,
+    #[command(flatten)]
+    hardware: HardwareArgs,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+impl RunArgs {
+    fn flags(&self) -> Vec<String> {
+        [
+            flags("simulate", self.simulate.iter().map(|path| path.display())),
+            flags("retries", Some(self.retries).filter(|retries| *retries > 0)),
+            flags("repeat", Some(self.repeat).filter(|rounds| *rounds > 1)),
+            flags("gpus", self.gpus),
+            switch("no-verify", self.no_verify),
+            self.hardware.flags(),
+        ]
+        .concat()
+    }
+}
+
+pub fn run(args: &RunArgs) -> Result<Exit> {
+    let inputs: Vec<&Path> = args
+        .judging
+        .input()
+        .into_iter()
+        .chain(args.simulate.as_deref())
+        .chain(args.paths.iter().map(PathBuf::as_path))
+        .collect();
+    let mut gate = Gate::open(&args.judging.out, &inputs, args.label.clone(), args.simulate.is_some())?;
+    let outcome = measure(args, &mut gate);
+    gate.results.complete = outcome.is_ok();
+    Ok(gate.close(outcome))
+}
+
+/// A machine file as this command is to see it.
+pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)> {
+    let (mut machine, simulation) = machine_file::load(path)?;
+    machine.hosts.iter_mut().filter(|_| cpu_only).for_each(|host| host.gpus.clear());
+    Ok((machine, simulation))
+}
+
+fn check_gpus(Discovery { host, unusable_gpus, cause }: &Discovery, expected: Option<usize>) -> Result<()> {
+    let (usable, name) = (host.gpus.len(), &host.name);
+    match expected {
+        Some(expected) if usable < expected => {
+            bail!("`--gpus {expected}` was given, but {name} has {} usable: {cause}", counted(usable, "GPU"))
+        }
+        Some(expected) => ensure!(
+            usable == expected,
+            "`--gpus {expected}` was given, but {name} has {usable}; a visibility variable can hide some"
+        ),
+        None => ensure!(
+            unusable_gpus.is_empty(),
+            "{} on the PCI bus of {name} cannot be used ({}): {cause}. If that is meant, pass `--gpus {usable}` or `--cpu-only`",
+            counted(unusable_gpus.len(), "GPU"),
+            joined(unusable_gpus, ", "),
+        ),
+    }
+    Ok(())
+}
+
+fn measure(args: &RunArgs, Gate { folder, results, policy, signals }: &mut Gate) -> Result<()> {
+    let selection = args.choosing.over(Selection { cpu_only: args.hardware.cpu_only, ..Selection::default() })?;
+    let loaded = scenario::load(&args.paths, selection.dialect);
+    *policy = Policy { retries: args.retries.into(), can_measure: true, ..args.judging.policy()? };
+    policy.flags.splice(0..0, selection_flags(&selection));
+    let runner = Runner { ranks: &Alone, signals: signals.clone(), timeout: args.hardware.timeout };
+    let (found, role, refused) = match &args.simulate {
+        Some(path) => {
+            let (machine, simulation) = load_machine(path, selection.cpu_only)?;
+            let as_found = |host: &Host| Discovery {
+                host: host.clone(),
+                unusable_gpus: Vec::new(),
+                cause: "the machine file says so".to_owned(),
+            };
+            (machine.hosts.iter().map(as_found).collect(), Role::Simulate { machine, simulation }, Vec::new())
+        }
+        None => {
+            let access = args.hardware.access()?;
+            let found = runner.discover(&access)?;
+            let machine = Machine { hosts: found.iter().map(|found| found.host.clone()).collect() };
+            (found, Role::Measure { machine, access, verifies: !args.no_verify }, exec::not_built())
+        }
+    };
+    describe_machine(results, &found);
+    // Without its GPUs, a sound scenario would be blamed for naming them.
+    if loaded.errors.is_empty() {
+        found.iter().try_for_each(|found| check_gpus(found, args.gpus))?;
+    }
+    let plan = plan::plan(loaded, &results.machine, &selection, &refused)?;
+    plan.check_not_empty()?;
+    (results.flags, results.selection) = (args.flags(), selection);
+    plan.put_into(results);
+
+    let mut progress = Progress::new(args.repeat.into());
+    let _turn =
+        args.simulate.is_none().then(|| runner.take_turn(args.wait, &mut |text| progress.remark(text))).transpose()?;
+    let (mut next_report, mut is_stale) = (Instant::now() + REPORT_INTERVAL, true);
+    runner.measure(results, &role, args.repeat.into(), policy, &mut |event, results| {
+        match event {
+            Event::Round { number, runs } => progress.round(number, runs),
+            Event::Measured(place) => progress.measured(&results.runs[place]),
+            Event::Waiting => progress.tick(),
+            Event::Remark(text) => progress.remark(text),
+        }
+        is_stale |= matches!(event, Event::Measured(_));
+        let began = Instant::now();
+        if is_stale && began >= next_report {
+            judge::judge(results, policy);
+            folder.publish(results).unwrap_or_else(|error| progress.remark(&format!("{error:#}")));
+            (next_report, is_stale) = (Instant::now() + REPORT_INTERVAL.max(began.elapsed() * WORK_PER_REPORT), false);
+        }
+    })
+}
+
+fn describe_machine(results: &mut Results, found: &[Discovery]) {
+    results.machine = Machine { hosts: found.iter().map(|found| found.host.clone()).collect() };
+    if let Some(Discovery { host, .. }) = found.first() {
+        results.software = host.software.clone();
+        if !host.name.is_empty() {
+            results.host = host.name.clone();
+        }
+    }
+}

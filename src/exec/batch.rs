@@ -1,0 +1,25 @@
+//! Executor `B`: one call of the runtime, with a copy for each piece and destination.
+
+use anyhow::Result;
+
+use super::pieces::pieces;
+use super::{Context, Executors, Placed, dma};
+use crate::model::options::BLOCK_BYTES;
+use crate::sys::gpu::Copy;
+
+pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+    let executors = group.iter().map(|placed| {
+        let (from, bytes) = (placed.sources[0].address(), placed.words() * 4);
+        let copies = pieces(bytes, placed.subexecs, context.options.count(BLOCK_BYTES)).flat_map(|piece| {
+            placed.destinations.iter().map(move |to| Copy {
+                to: to.address() + piece.start,
+                from: from + piece.start,
+                bytes: piece.len(),
+            })
+        });
+        let copies: Vec<Copy> = copies.collect();
+        // SAFETY: `on_stream` keeps the buffers until the stream is idle.
+        dma::on_stream(context, placed, move |stream| unsafe { stream.copy_batch(&copies) })
+    });
+    executors.collect()
+}

@@ -1,0 +1,195 @@
+//! The vector loops of the CPU executor.
+
+use std::ops::Range;
+
+use crate::memory::Buffer;
+use crate::model::transfer::MOST_LOCATIONS;
+use crate::sys::simd::{self, LINE_WORDS, Line, Loop};
+
+/// One thread's prefetchers follow several distant stretches faster than a single one.
+const LANES: usize = 4;
+const LINES_PER_STEP: usize = 2;
+/// Lanes that are a multiple of 4096 bytes apart collide in the caches, and streamed stores then run at a quarter of
+/// their speed. So a lane is whole pages and this many lines more.
+const SKEW_LINES: usize = 18;
+const PAGE_LINES: usize = 64;
+const PREFETCH_WORDS: usize = 128;
+/// Stands for a number of sources or destinations that is known only at run time.
+const ANY: usize = usize::MAX;
+
+/// One thread's piece of a transfer.
+pub struct Stretch {
+    sources: Vec<usize>,
+    destinations: Vec<usize>,
+    words: usize,
+    fill: u32,
+    streams: bool,
+    _buffers: Vec<Buffer>,
+}
+
+impl Stretch {
+    pub fn new(sources: &[Buffer], destinations: &[Buffer], piece: Range<usize>, fill: u32, streams: bool) -> Self {
+        let buffers: Vec<Buffer> = sources.iter().chain(destinations).cloned().collect();
+        let misalignment = |buffer: &Buffer| buffer.address() % (LINE_WORDS * 4);
+        assert!(sources.len().max(destinations.len()) <= MOST_LOCATIONS);
+        assert!(buffers.iter().all(|buffer| piece.end <= buffer.words && buffer.file().is_none()));
+        let streams = streams && buffers.iter().all(|buffer| misalignment(buffer) == misalignment(&buffers[0]));
+        let starts = |buffers: &[Buffer]| buffers.iter().map(|buffer| buffer.address() + piece.start * 4).collect();
+        Self {
+            sources: starts(sources),
+            destinations: starts(destinations),
+            words: piece.len(),
+            fill,
+            streams,
+            _buffers: buffers,
+        }
+    }
+
+    /// Moves single words, and returns their checksum.
+    fn words(&self, range: Range<usize>) -> u32 {
+        range.fold(0, |checksum, at| {
+            // SAFETY: `new` checked that the piece lies within each buffer, and no other thread has this piece.
+            let terms = self.sources.iter().map(|source| unsafe { (*source as *const u32).add(at).read_volatile() });
+            let word =
+                terms.reduce(|sum, term| (f32::from_bits(sum) + f32::from_bits(term)).to_bits()).unwrap_or(self.fill);
+            for destination in &self.destinations {
+                // SAFETY: as above.
+                unsafe { (*destination as *mut u32).add(at).write_volatile(word) };
+            }
+            checksum.wrapping_add(word)
+        })
+    }
+
+    /// Moves `lines` lines from the word `first` on, which starts a line in every buffer if `STREAMS`.
+    #[inline(always)]
+    fn lines<L: Line, const SOURCES: usize, const DESTINATIONS: usize, const STREAMS: bool>(
+        &self,
+        first: usize,
+        lines: usize,
+    ) -> u32 {
+        let pointers = |addresses: &[usize]| {
+            std::array::from_fn(|at| addresses.get(at).map_or(0, |address| address + first * 4) as *mut u32)
+        };
+        let (from, to): ([_; MOST_LOCATIONS], [_; MOST_LOCATIONS]) =
+            (pointers(&self.sources), pointers(&self.destinations));
+        let from = &from[..if SOURCES == ANY { self.sources.len() } else { SOURCES }];
+        let to = &to[..if DESTINATIONS == ANY { self.destinations.len() } else { DESTINATIONS }];
+        // With more streams of its own, a transfer has no use for lanes.
+        let lane = match (lines / LANES).checked_sub(SKEW_LINES) {
+            Some(rest) if STREAMS && SOURCES != ANY => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
+            _ => 0,
+        };
+        // SAFETY: every line lies within the piece, `Isa::run` chose `L`, and streamed lines are aligned.
+        unsafe {
+            let (fill, mut sums) = (L::splat(self.fill), [L::splat(0); LINES_PER_STEP]);
+            for step in (0..lane).step_by(LINES_PER_STEP) {
+                for start in (0..LANES).map(|number| number * lane + step) {
+                    for (line, sum) in sums.iter_mut().enumerate() {
+                        move_line::<L, STREAMS>(from, to, (start + line) * LINE_WORDS, fill, sum);
+                    }
+                }
+            }
+            for line in LANES * lane..lines {
+                move_line::<L, STREAMS>(from, to, line * LINE_WORDS, fill, &mut sums[0]);
+            }
+            let mut words = [0; LINE_WORDS];
+            sums[0].add_words(sums[1]).store(words.as_mut_ptr());
+            words.into_iter().fold(0, u32::wrapping_add)
+        }
+    }
+
+    #[inline(always)]
+    fn lines_of_any_shape<L: Line, const STREAMS: bool>(&self, first: usize, lines: usize) -> u32 {
+        match (self.sources.len(), self.destinations.len()) {
+            (1, 1) => self.lines::<L, 1, 1, STREAMS>(first, lines),
+            (1, 0) => self.lines::<L, 1, 0, STREAMS>(first, lines),
+            (0, 1) => self.lines::<L, 0, 1, STREAMS>(first, lines),
+            (2, 1) => self.lines::<L, 2, 1, STREAMS>(first, lines),
+            (1, 2) => self.lines::<L, 1, 2, STREAMS>(first, lines),
+            _ => self.lines::<L, ANY, ANY, STREAMS>(first, lines),
+        }
+    }
+}
+
+/// # Safety
+/// As for the methods of `Line`, at the word `at` of every pointer.
+#[inline(always)]
+unsafe fn move_line<L: Line, const STREAMS: bool>(
+    from: &[*mut u32],
+    to: &[*mut u32],
+    at: usize,
+    fill: L,
+    checksum: &mut L,
+) {
+    // SAFETY: the caller vouches for the pointers and for `L`.
+    unsafe {
+        let mut line = fill;
+        for (number, source) in from.iter().enumerate() {
+            if STREAMS && to.len() > 1 {
+                simd::prefetch(source.wrapping_add(at + PREFETCH_WORDS));
+            }
+            let term = L::load(source.add(at));
+            line = if number == 0 { term } else { line.add_floats(term) };
+        }
+        for destination in to {
+            if STREAMS { line.stream(destination.add(at)) } else { line.store(destination.add(at)) }
+        }
+        if to.is_empty() {
+            *checksum = checksum.add_words(line);
+        }
+    }
+}
+
+/// One pass. Its output is the checksum of the sum of the sources, which only counts without a destination.
+impl Loop for &Stretch {
+    type Output = u32;
+
+    #[inline(always)]
+    fn run<L: Line>(self) -> u32 {
+        let address = self.destinations.first().or(self.sources.first()).copied().unwrap_or(0);
+        let head = ((address.next_multiple_of(LINE_WORDS * 4) - address) / 4).min(self.words);
+        let lines = (self.words - head) / LINE_WORDS;
+        let edges = self.words(0..head).wrapping_add(self.words(head + lines * LINE_WORDS..self.words));
+        if !self.streams {
+            return edges.wrapping_add(self.lines_of_any_shape::<L, false>(head, lines));
+        }
+        let checksum = self.lines_of_any_shape::<L, true>(head, lines);
+        simd::drain_stores();
+        edges.wrapping_add(checksum)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::{self, Pattern, Pool, Reach, Request};
+    use crate::sys::hardware::Hardware;
+    use crate::sys::simd::Isa;
+
+    #[test]
+    fn every_loop_moves_exactly_its_piece() {
+        let (hardware, mut pool) = (Hardware::new(Default::default(), Default::default()), Pool::default());
+        let shapes = [(1, 1), (1, 0), (0, 1), (2, 1), (1, 2), (3, 0), (0, 3), (8, 8)];
+        let sizes = [(1, 0), (17, 60), (1152, 0), (20_011, 4)];
+        let loops = Isa::available().flat_map(|isa| [(isa, false), (isa, true)]);
+        for ((isa, streams), (sources, destinations), (words, offset)) in
+            loops.flat_map(|how| shapes.into_iter().flat_map(move |shape| sizes.map(|size| (how, shape, size))))
+        {
+            let request = Request { location: "H0".parse().unwrap(), bytes: words * 4, offset };
+            let buffers = pool.acquire(&vec![request; sources + destinations], &hardware).unwrap();
+            let (from, to) = buffers.split_at(sources);
+            let patterns: Vec<Pattern> = from.iter().map(|_| Pattern::unique()).collect();
+            from.iter().zip(&patterns).for_each(|(buffer, pattern)| buffer.fill(*pattern, &hardware).unwrap());
+            let (sum, untouched) = (Pattern::sum(&patterns), Pattern::constant(7));
+            to.iter().for_each(|buffer| buffer.guard().fill(untouched, &hardware).unwrap());
+
+            let checksum = isa.run(&Stretch::new(from, to, 0..words, sum.word(0), streams));
+
+            let case = format!("{isa:?}, streams {streams}, {sources} to {destinations}, {words} words at {offset}");
+            assert!(destinations > 0 || checksum == memory::checksum(sum, words, &hardware).unwrap(), "{case}");
+            for (buffer, pattern) in to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard(), untouched)]) {
+                assert_eq!(buffer.verify(pattern, Reach::Kernel, &hardware).unwrap(), None, "{case}");
+            }
+        }
+    }
+}

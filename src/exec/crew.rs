@@ -1,0 +1,73 @@
+//! Threads that each do a part of a transfer, timed by the host clock.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::{Context, Executor, Span, Start};
+use crate::model::attempt::Clock;
+use crate::sys::threads::{Pending, Seat};
+
+/// One pass over a part. It returns the checksum of what it read, if there is no destination.
+type Pass = Arc<dyn Fn() -> Result<u32> + Send + Sync>;
+
+struct Done {
+    began: Instant,
+    ended: Instant,
+    checksum: u32,
+}
+
+pub struct Crew<'a> {
+    context: &'a Context<'a>,
+    parts: Vec<(usize, Seat, Pass)>,
+    pending: Vec<Pending<Result<Done>>>,
+    done: Vec<Done>,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        Self { context, parts: Vec::new(), pending: Vec::new(), done: Vec::new() }
+    }
+
+    pub fn add(&mut self, transfer: usize, seat: Seat, pass: impl Fn() -> Result<u32> + Send + Sync + 'static) {
+        self.parts.push((transfer, seat, Arc::new(pass)));
+    }
+}
+
+impl Executor for Crew<'_> {
+    fn arm(&mut self, start: &Arc<Start>) -> Result<()> {
+        for (_, seat, pass) in &self.parts {
+            let (start, pass, passes) = (start.clone(), pass.clone(), self.context.passes);
+            start.expect_party();
+            self.pending.push(self.context.hardware.threads.start(*seat, move || {
+                start.arrive_and_wait();
+                let began = Instant::now();
+                let checksum =
+                    (0..passes).try_fold(0u32, |sum, _| pass().map(|checksum| sum.wrapping_add(checksum)))?;
+                Ok(Done { began, ended: Instant::now(), checksum })
+            })?);
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<Instant> {
+        let outcomes: Vec<Result<Done>> = self.pending.drain(..).map(|part| part.wait()?).collect();
+        self.done = outcomes.into_iter().collect::<Result<_>>()?;
+        Ok(self.done.iter().map(|done| done.ended).max().unwrap_or_else(Instant::now))
+    }
+
+    fn spans(&mut self, start: &Start) -> Result<Vec<Span>> {
+        let spans = self.parts.iter().zip(&self.done).map(|((transfer, ..), done)| Span {
+            transfer: *transfer,
+            clock: Clock::Host,
+            gpu: None,
+            released_ms: 0.0,
+            start_ms: start.milliseconds_until(done.began),
+            end_ms: start.milliseconds_until(done.ended),
+            repeats: self.context.passes,
+            checksum: done.checksum,
+        });
+        Ok(spans.collect())
+    }
+}

@@ -1,0 +1,237 @@
+//! Work on one GPU stream, held behind a gate kernel until the common start.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use bytemuck::Zeroable;
+
+use super::{Context, Executor, Flag, Span, Start};
+use crate::memory::Buffer;
+use crate::model::attempt::Clock;
+use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS};
+use crate::sys::gpu::kernels::{Gate, Kernel, Stamp, Variant};
+use crate::sys::gpu::{Device, Grid, Scratch, Stream};
+use crate::sys::threads::{Pending, Seat};
+
+const GATE_PATIENCE_MS: f64 = 1000.0;
+const CALIBRATION: Duration = Duration::from_millis(50);
+
+/// A gate opened by itself, because queueing the work behind it blocked the host.
+#[derive(Debug)]
+pub struct GateTimedOut;
+
+impl std::fmt::Display for GateTimedOut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a GPU never saw the signal to start")
+    }
+}
+
+impl std::error::Error for GateTimedOut {}
+
+/// Queues one sample, given the address of the first stamp that is its to write, and the sample's number.
+type Enqueue = Box<dyn Fn(&Stream, u64, usize) -> Result<()>>;
+
+/// Whose stamp a sub-executor writes.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub transfer: usize,
+    pub repeats: u32,
+    /// If not, the stamp only tells whether a wait ran out.
+    pub is_timed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Timer {
+    /// Each transfer's span comes from the stamps of its sub-executors.
+    Stamps,
+    Events(Owner),
+    Host(Owner, Seat),
+}
+
+impl Timer {
+    /// For a lane with a single transfer.
+    pub fn of_stream(context: &Context<'_>, transfer: usize, repeats: u32) -> Self {
+        let owner = Owner { transfer, repeats, is_timed: true };
+        if context.options.is_on(USE_HIP_EVENTS) { Self::Events(owner) } else { Self::Host(owner, context.helper()) }
+    }
+}
+
+pub struct LaneSpec {
+    pub gpu: u32,
+    pub cu_mask: Vec<u32>,
+    pub timer: Timer,
+    pub owners: Vec<Owner>,
+    /// Kept alive for the work that names them.
+    pub buffers: Vec<Buffer>,
+}
+
+pub struct Lane<'a> {
+    context: &'a Context<'a>,
+    spec: LaneSpec,
+    device: Rc<Device>,
+    stream: Stream,
+    gate: Kernel<Gate>,
+    ticks_per_ms: f64,
+    /// The gate's own, then one for each owner.
+    stamps: Scratch<Stamp>,
+    enqueue: Enqueue,
+    watcher: Option<Pending<Result<Instant>>>,
+    ended: Instant,
+}
+
+fn queue_gate(
+    stream: &Stream,
+    gate: Kernel<Gate>,
+    stamps: &Scratch<Stamp>,
+    start: &Start,
+    patience_ticks: u64,
+) -> Result<()> {
+    let (flag, ticket) = start.ticket().context("this start has no flag for GPUs")?;
+    let parameters =
+        Gate { flag, stamps: stamps.address_of(0), patience_ticks, stamp_count: stamps.len() as u32, ticket };
+    // SAFETY: scratch memory is never freed, and the flag is kept until the stream has been waited for.
+    unsafe { stream.launch(gate, Grid { blocks: 1, threads: 64, shared_bytes: 0 }, parameters) }
+}
+
+/// The rate of the GPU's clock. Some drivers report 0, and then it is measured against the host's.
+pub fn ticks_per_ms(context: &Context<'_>, device: &Device) -> Result<f64> {
+    let stated =
+        Some(i64::from(device.facts.clock_khz)).filter(|khz| *khz > 0).or(context.options.get(TB_WALLCLOCK_RATE));
+    if let Some(khz) = stated.map(|khz| khz as f64).or(device.measured_clock_khz.get()) {
+        return Ok(khz);
+    }
+    let (flag, stamps) = (Flag::new(device)?, device.scratch(&[Stamp::zeroed()])?);
+    let read_both_clocks = || {
+        let start = Start::new(0, Some(flag.clone()));
+        start.open();
+        queue_gate(&device.utility, device.kernel(Variant::Support, 0)?, &stamps, &start, 0)?;
+        device.utility.synchronize()?;
+        anyhow::Ok((Instant::now(), stamps.read()?[0].stop))
+    };
+    read_both_clocks()?;
+    let before = read_both_clocks()?;
+    std::thread::sleep(CALIBRATION);
+    let after = read_both_clocks()?;
+    let khz = after.1.wrapping_sub(before.1) as f64 / (after.0 - before.0).as_secs_f64() / 1e3;
+    device.measured_clock_khz.set(Some(khz));
+    Ok(khz)
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        spec: LaneSpec,
+        enqueue: impl Fn(&Stream, u64, usize) -> Result<()> + 'static,
+    ) -> Result<Self> {
+        let device = context.hardware.gpu(spec.gpu)?.clone();
+        Ok(Self {
+            stream: device.stream(&spec.cu_mask)?,
+            gate: device.kernel(Variant::Support, 0)?,
+            ticks_per_ms: ticks_per_ms(context, &device)?,
+            stamps: device.scratch(&vec![Stamp::zeroed(); 1 + spec.owners.len()])?,
+            enqueue: Box::new(enqueue),
+            watcher: None,
+            ended: Instant::now(),
+            context,
+            spec,
+            device,
+        })
+    }
+
+    fn milliseconds(&self, tick: u64) -> f64 {
+        let epoch = self.device.epoch.get().unwrap_or(tick);
+        self.device.epoch.set(Some(epoch));
+        tick.wrapping_sub(epoch) as i64 as f64 / self.ticks_per_ms
+    }
+}
+
+impl Executor for Lane<'_> {
+    fn arm(&mut self, start: &Arc<Start>) -> Result<()> {
+        queue_gate(&self.stream, self.gate, &self.stamps, start, (GATE_PATIENCE_MS * self.ticks_per_ms) as u64)?;
+        let enqueue = || (self.enqueue)(&self.stream, self.stamps.address_of(1), start.sample);
+        match self.spec.timer {
+            Timer::Stamps => enqueue(),
+            Timer::Events(_) => self.stream.timed(enqueue),
+            Timer::Host(_, seat) => {
+                enqueue()?;
+                let (stream, start) = (self.stream, start.clone());
+                start.expect_party();
+                self.watcher = Some(self.context.hardware.threads.start(seat, move || {
+                    start.arrive();
+                    stream.synchronize().map(|()| Instant::now())
+                })?);
+                Ok(())
+            }
+        }
+    }
+
+    fn wait(&mut self) -> Result<Instant> {
+        self.ended = match self.watcher.take() {
+            Some(watcher) => watcher.wait()??,
+            None => self.stream.synchronize().map(|()| Instant::now())?,
+        };
+        Ok(self.ended)
+    }
+
+    fn spans(&mut self, start: &Start) -> Result<Vec<Span>> {
+        let stamps = self.stamps.read()?;
+        let (gate, stamps) = (stamps[0], &stamps[1..]);
+        if gate.gave_up != 0 {
+            return Err(GateTimedOut.into());
+        }
+        if stamps.iter().any(|stamp| stamp.gave_up != 0) {
+            bail!(
+                "a kernel on G{} gave up waiting for the other side; a pingpong's flags may need `F` or `U` memory",
+                self.spec.gpu
+            );
+        }
+        let released_ms = self.milliseconds(gate.stop);
+        let span = |Owner { transfer, repeats, .. }: Owner, clock, start_ms, end_ms, checksum| Span {
+            transfer,
+            clock,
+            gpu: Some(self.spec.gpu),
+            released_ms,
+            start_ms,
+            end_ms,
+            repeats,
+            checksum,
+        };
+        let checksum = stamps.iter().fold(0u32, |sum, stamp| sum.wrapping_add(stamp.checksum));
+        Ok(match self.spec.timer {
+            Timer::Events(owner) => {
+                vec![span(owner, Clock::Events, released_ms, released_ms + self.stream.elapsed_ms()?, checksum)]
+            }
+            Timer::Host(owner, _) => {
+                vec![Span {
+                    gpu: None,
+                    released_ms: 0.0,
+                    ..span(owner, Clock::Host, 0.0, start.milliseconds_until(self.ended), checksum)
+                }]
+            }
+            Timer::Stamps => {
+                let timed =
+                    self.spec.owners.iter().zip(stamps).filter(|(owner, stamp)| owner.is_timed && stamp.stop != 0);
+                let spans = timed.map(|(owner, stamp)| {
+                    span(
+                        *owner,
+                        Clock::Kernel,
+                        self.milliseconds(stamp.start),
+                        self.milliseconds(stamp.stop),
+                        stamp.checksum,
+                    )
+                });
+                spans.collect()
+            }
+        })
+    }
+}
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        // After an error, work may still be queued on the buffers.
+        self.stream.synchronize().ok();
+        self.spec.buffers.clear();
+    }
+}

@@ -1,0 +1,100 @@
+//! Executor `F`: a thread for each sub-executor, between storage and GPU memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use super::crew::Crew;
+use super::pieces::pieces;
+use super::{Context, Executors, Placed};
+use crate::memory::Buffer;
+use crate::model::location::MemoryKind;
+use crate::model::options::TB_HIPFILE_SKIP_BUF_REGISTER;
+use crate::sys::gpu::{Allocation, Stream};
+use crate::sys::storage::BLOCK;
+
+/// How much one thread holds in pinned memory at a time, where there is no hipFile.
+const STAGE_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+struct Ends {
+    region: Buffer,
+    memory: Buffer,
+    writes: bool,
+}
+
+pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+    let mut crew = Crew::new(context);
+    for placed in group {
+        let (source, destination) = (placed.sources[0].clone(), placed.destinations[0].clone());
+        let ends = match destination.file() {
+            Some(_) => Ends { region: destination, memory: source, writes: true },
+            None => Ends { region: source, memory: destination, writes: false },
+        };
+        let (bytes, device) = (placed.words() * 4, context.hardware.gpu(placed.transfer.route.exe.index)?);
+        let shares = block_aligned_pieces(ends.region.address(), bytes, placed.subexecs);
+        let Some(hipfile) = context.hardware.hipfile()? else {
+            context
+                .notes
+                .borrow_mut()
+                .insert("hipFile is not installed, so storage I/O is direct, through pinned host memory".to_owned());
+            for piece in shares {
+                let (ends, stage, stream) =
+                    (ends.clone(), device.allocate(MemoryKind::Pinned, STAGE_BYTES)?, device.stream(&[])?);
+                crew.add(placed.position, context.helper(), move || {
+                    ends.through_host(piece.clone(), &stage, &stream).map(|()| 0)
+                });
+            }
+            continue;
+        };
+        context.notes.borrow_mut().insert("storage I/O goes through hipFile".to_owned());
+        let (file, stream) = (ends.region.file().context("no storage is named")?.direct.try_clone()?, device.utility);
+        let registers = !context.options.is_on(TB_HIPFILE_SKIP_BUF_REGISTER);
+        stream.select()?;
+        // SAFETY: the buffer follows the channel in the pair, so it is dropped after it.
+        let shared = Arc::new((unsafe { hipfile.connect(file, ends.memory.address(), bytes, registers) }?, ends));
+        for piece in shares {
+            let shared = shared.clone();
+            crew.add(placed.position, context.helper(), move || {
+                let (channel, ends) = &*shared;
+                stream.select()?;
+                channel.transfer(ends.writes, piece.clone(), ends.region.address()).map(|()| 0)
+            });
+        }
+    }
+    Ok(vec![Box::new(crew)])
+}
+
+/// Pieces that meet at the file's block boundaries, so that no two threads share a block.
+fn block_aligned_pieces(file_offset: usize, bytes: usize, subexecs: u32) -> impl Iterator<Item = Range<usize>> {
+    let lead = file_offset % BLOCK;
+    pieces(lead + bytes, subexecs, BLOCK).map(move |piece| piece.start.saturating_sub(lead)..piece.end - lead)
+}
+
+impl Ends {
+    fn through_host(&self, mut piece: Range<usize>, stage: &Allocation, stream: &Stream) -> Result<()> {
+        let file = self.region.file().context("no storage is named")?;
+        while !piece.is_empty() {
+            let (offset, memory) = (self.region.address() + piece.start, self.memory.address() + piece.start);
+            // A ragged start or end goes by itself, so that all between them is direct.
+            let length = match offset % BLOCK {
+                0 if piece.len() >= BLOCK => STAGE_BYTES.min(piece.len() / BLOCK * BLOCK),
+                into_block => piece.len().min(BLOCK - into_block),
+            };
+            // SAFETY: the stage is this thread's alone and at least that long, and the piece lies within the buffer.
+            unsafe {
+                let bytes = std::slice::from_raw_parts_mut(stage.address() as *mut u8, length);
+                if self.writes {
+                    stream.download(memory, bytes)?;
+                    file.write(bytes, offset)?;
+                } else {
+                    file.read(bytes, offset)?;
+                    stream.upload(memory, bytes)?;
+                }
+            }
+            piece.start += length;
+        }
+        Ok(())
+    }
+}

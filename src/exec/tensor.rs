@@ -1,0 +1,35 @@
+//! Executor `T`: a block of `kernels/tensor.hip` for each sub-executor.
+
+use anyhow::Result;
+
+use super::lane::Lane;
+use super::pieces::pieces;
+use super::{Context, Executors, Placed, launch};
+use crate::model::options::{BLOCK_BYTES, GFX_BLOCK_ORDER, TDM_BLOCK_ORDER, TDM_BLOCK_SIZE, TDM_LDS_BYTES};
+use crate::sys::gpu::Grid;
+use crate::sys::gpu::kernels::{Tensor, Variant};
+
+pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+    let (options, gpu, passes) = (context.options, launch::gpu_of(context, group[0])?, context.passes);
+    let staging_bytes =
+        Some(options.count(TDM_LDS_BYTES) as u32).filter(|bytes| *bytes > 0).unwrap_or(gpu.shared_memory);
+    let block_order = options.get(TDM_BLOCK_ORDER).map_or(options.count(GFX_BLOCK_ORDER), |order| order as usize);
+    let tasks_of = |placed: &Placed<'_>| {
+        let pieces = pieces(placed.words(), placed.subexecs, options.count(BLOCK_BYTES) / 4);
+        pieces.map(|piece| launch::task(&placed.sources, &placed.destinations, piece)).collect()
+    };
+    launch::lanes(context, group, gpu, block_order, tasks_of, |spec, tasks| {
+        let device = context.hardware.gpu(spec.gpu)?;
+        let kernel = device.kernel(Variant::Tensor, staging_bytes)?;
+        let grid = Grid {
+            blocks: tasks.len() as u32,
+            threads: options.count(TDM_BLOCK_SIZE) as u32,
+            shared_bytes: staging_bytes,
+        };
+        let tasks = device.scratch(tasks)?.address_of(0);
+        Lane::new(context, spec, move |stream, stamps, _| {
+            // SAFETY: the tasks name buffers that the lane keeps until its stream is idle; the rest is scratch memory.
+            unsafe { stream.launch(kernel, grid, Tensor { tasks, stamps, passes, staging_bytes }) }
+        })
+    })
+}

@@ -1,0 +1,79 @@
+//! Users' files as text, and as the typed values that serde reads from it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::diagnostic::{Diagnostic, Source};
+use crate::model::results::{self, Results};
+use crate::model::units::Size;
+
+/// For files that people write.
+pub const LARGEST_WRITTEN: Size = Size(16 << 20);
+/// For results and baselines.
+pub const LARGEST_STORED: Size = Size(2 << 30);
+
+pub fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
+    let name = path.display().to_string();
+    let unreadable =
+        |error| Diagnostic::new(format!("cannot read {name}: {error}"), "check the path and its permissions");
+    let too_large =
+        || Diagnostic::new(format!("{name} is over the limit of {} for such a file", limit.rounded()), "split it up");
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > limit.0 {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    if file.take(limit.0 + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > limit.0 {
+        return Err(too_large());
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let source = Source::new(name, text);
+    match source.text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+        None => Ok(source),
+        Some(at) => {
+            let remedy = "save the file as UTF-8, or as UTF-16 with a byte-order mark";
+            Err(Diagnostic::new("this is not UTF-8 text", remedy).at(&source.span(at..at + 1)))
+        }
+    }
+}
+
+pub fn from_json<T: DeserializeOwned>(source: &Arc<Source>, remedy: &str) -> Result<T, Diagnostic> {
+    serde_json::from_str(&source.text).map_err(|error| {
+        let message = error.to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        Diagnostic::new(message, remedy).at(&source.position(error.line(), error.column()))
+    })
+}
+
+pub fn toml_error(source: &Arc<Source>, error: &toml::de::Error, remedy: &str) -> Diagnostic {
+    Diagnostic::new(error.message(), remedy).at(&source.span(error.span().unwrap_or(0..0)))
+}
+
+/// Refuses a file from a later release by name, before its unknown fields can confuse the reader.
+pub fn check_format(source: &Arc<Source>, format: u32, newest: u32) -> Result<(), Diagnostic> {
+    if (1..=newest).contains(&format) {
+        return Ok(());
+    }
+    let message = format!("this file has format {format}, and this tb-suite reads up to format {newest}");
+    let at = source.text.find("format").unwrap_or(0);
+    Err(Diagnostic::new(message, "upgrade tb-suite").at(&source.span(at..at + "format".len())))
+}
+
+/// Reads a JSON file that tb-suite wrote, such as results or a baseline.
+pub fn stored<T: DeserializeOwned>(source: &Arc<Source>, newest: u32, remedy: &str) -> Result<T, Diagnostic> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    check_format(source, from_json::<Versioned>(source, remedy)?.format, newest)?;
+    from_json(source, remedy)
+}
+
+pub fn results(path: &Path) -> Result<Results, Diagnostic> {
+    stored(&read(path, LARGEST_STORED)?, results::FORMAT, "give a `results.json` that `tb-suite run` wrote")
+}

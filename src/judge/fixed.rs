@@ -1,0 +1,211 @@
+//! Limits that need no baseline: `min`, `max`, `latency_max`, `wall_min` and `siblings`.
+
+use std::collections::{HashMap, HashSet};
+
+use super::evidence::{Evidence, View, describe};
+use super::waivers::{Waivers, waived_by};
+use crate::model::limits::{Limit, Limits};
+use crate::model::location::Location;
+use crate::model::machine::Machine;
+use crate::model::options::Options;
+use crate::model::results::{Judgement, Results, RunResult, Verdict};
+use crate::model::transfer::Transfer;
+use crate::model::units::{Unit, gb_per_s, percent};
+use crate::model::{counted, joined};
+use crate::stats;
+
+const FEWEST_SIBLINGS: usize = 3;
+
+/// Equal for transfers that should be equally fast on healthy hardware.
+pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> String {
+    let routes = transfer.routes().map(|route| {
+        let letters = |side: &[Location]| side.iter().map(|location| location.kind.letter()).collect::<String>();
+        format!("{}>{}>{}", letters(&route.srcs), route.exe.kind.letter(), letters(&route.dsts))
+    });
+    let Transfer { bytes, subexecs, probe, .. } = transfer;
+    format!(
+        "{} {} {bytes} {subexecs} {probe:?} {}",
+        machine.class(transfer).name(),
+        joined(routes, " "),
+        options.bearing_on(transfer)
+    )
+}
+
+fn family(result: &RunResult, transfer: &Transfer, machine: &Machine) -> (String, String) {
+    (result.run.test.id(), likeness(transfer, &result.run.options, machine))
+}
+
+/// `(suite.toml:12; AMD's acceptance guide)`
+pub fn provenance(limit: &Limit, limits: &Limits) -> String {
+    format!("({})", joined([&limit.at].into_iter().chain(&limits.source), "; "))
+}
+
+struct Miss {
+    reason: String,
+    is_waived: bool,
+}
+
+pub struct Fixed<'a> {
+    machine: &'a Machine,
+    waivers: &'a Waivers<'a>,
+    /// The median figure of each family, and its size.
+    families: HashMap<(String, String), (f64, usize)>,
+}
+
+impl<'a> Fixed<'a> {
+    pub fn new(results: &'a Results, evidence: &[Result<Evidence, Judgement>], waivers: &'a Waivers<'a>) -> Self {
+        let with_siblings =
+            results.runs.iter().filter(|result| result.transfers().any(|transfer| transfer.expect.siblings.is_some()));
+        let tests: HashSet<String> = with_siblings.map(|result| result.run.test.id()).collect();
+        let mut figures: HashMap<(String, String), Vec<f64>> = HashMap::new();
+        for (result, evidence) in
+            results.runs.iter().zip(evidence).filter(|(result, _)| tests.contains(&result.run.test.id()))
+        {
+            for (transfer, figure) in
+                result.transfers().zip(evidence.iter().flat_map(|evidence| &evidence.regular.figures))
+            {
+                figures.entry(family(result, transfer, &results.machine)).or_default().push(*figure);
+            }
+        }
+        let families = figures.into_iter().map(|(family, figures)| (family, (stats::median(&figures), figures.len())));
+        Self { machine: &results.machine, waivers, families: families.collect() }
+    }
+
+    /// The verdict, the figures that it rests on, and whether anything bound them.
+    pub fn judge<'e>(&self, result: &RunResult, evidence: &'e Evidence) -> (Judgement, &'e View, bool) {
+        let is_met = |misses: &[Miss]| misses.iter().all(|miss| miss.is_waived);
+        let (mut judgement, mut shown, first) =
+            (Judgement::passed(), &evidence.regular, self.misses(result, &evidence.regular, true));
+        let rescue = evidence.retries.iter().find(|retry| !is_met(&first) && is_met(&self.misses(result, retry, true)));
+        if let Some(retry) = rescue {
+            shown = retry;
+            judgement.add(
+                Verdict::Flaky,
+                format!("it met its limits only on a retry, in attempt {}", retry.first_attempt()),
+            );
+        }
+        if is_met(&first) {
+            let lapses = evidence.singles.iter().filter_map(|single| {
+                Some((single, self.misses(result, single, false).into_iter().find(|miss| !miss.is_waived)?))
+            });
+            for (single, miss) in lapses {
+                judgement.add(
+                    Verdict::Flaky,
+                    format!(
+                        "the attempts together met its limits, but not attempt {}: {}",
+                        single.first_attempt(),
+                        miss.reason
+                    ),
+                );
+            }
+        }
+        for Miss { reason, is_waived } in first {
+            match (is_waived, rescue) {
+                (true, _) => judgement.add(Verdict::Waived, reason),
+                (false, Some(_)) => judgement.add(Verdict::Flaky, format!("at first, {reason}")),
+                (false, None) => judgement.add(Verdict::Fail, reason),
+            }
+        }
+        if judgement.verdict == Verdict::Fail && !evidence.retries.is_empty() {
+            judgement.notes.push(format!("{} missed too", counted(evidence.retries.len(), "further attempt")));
+        }
+        let mut is_bound = false;
+        for transfer in result.transfers() {
+            let Limits { min, max, wall_min, latency_max, siblings, unlimited, .. } = &*transfer.expect;
+            let has_siblings = self.siblings(result, transfer).is_some();
+            is_bound |=
+                *unlimited || has_siblings || [min, max, wall_min, latency_max].iter().any(|limit| limit.is_some());
+            let note =
+                format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike");
+            if siblings.is_some() && !has_siblings && !judgement.notes.contains(&note) {
+                judgement.notes.push(note);
+            }
+        }
+        (judgement, shown, is_bound)
+    }
+
+    fn siblings<'t>(&self, result: &RunResult, transfer: &'t Transfer) -> Option<(&'t Limit, f64, usize)> {
+        let limit = transfer.expect.siblings.as_ref()?;
+        let (median, count) = *self.families.get(&family(result, transfer, self.machine))?;
+        (count >= FEWEST_SIBLINGS).then_some((limit, median, count))
+    }
+
+    fn misses(&self, result: &RunResult, view: &View, with_siblings: bool) -> Vec<Miss> {
+        let mut misses = Vec::new();
+        for (transfer, &figure) in result.transfers().zip(&view.figures) {
+            let (limits, unit) = (&*transfer.expect, transfer.unit());
+            let mut miss = |how: String, limit: &Limit, is_too_slow: bool| {
+                let (is_waived, excuse) = if is_too_slow {
+                    self.waivers.excuse(&result.run.id, transfer, figure)
+                } else {
+                    Default::default()
+                };
+                let reason = format!(
+                    "{}: {} is {how} {}{excuse}",
+                    describe(transfer, self.machine),
+                    unit.show(figure),
+                    provenance(limit, limits)
+                );
+                misses.push(Miss { reason, is_waived });
+            };
+            let (floor, ceiling, ceiling_key) = match unit {
+                Unit::GbPerS => (limits.min.as_ref(), limits.max.as_ref(), "max"),
+                Unit::Microseconds => (None, limits.latency_max.as_ref(), "latency_max"),
+            };
+            if let Some(min) = floor.filter(|min| is_under(figure, min.value)) {
+                miss(
+                    format!("{} under its min of {}", percent(1.0 - figure / min.value), unit.show(min.value)),
+                    min,
+                    true,
+                );
+            }
+            if let Some(max) = ceiling.filter(|max| is_under(max.value, figure)) {
+                miss(format!("over its {ceiling_key} of {}", unit.show(max.value)), max, false);
+            }
+            if let Some((limit, median, count)) = self.siblings(result, transfer).filter(|_| with_siblings) {
+                let speed = unit.speed(figure) / unit.speed(median);
+                if is_under(speed, 1.0 - limit.value) {
+                    let (drop, median, allowed) = (percent(1.0 - speed), unit.show(median), percent(limit.value));
+                    miss(
+                        format!("{drop} slower than the {median} of its {count} siblings; {allowed} is allowed"),
+                        limit,
+                        true,
+                    );
+                }
+            }
+        }
+        misses.extend(self.wall_miss(result, view));
+        misses
+    }
+
+    fn wall_miss(&self, result: &RunResult, view: &View) -> Option<Miss> {
+        let limits = &result.transfers().next()?.expect;
+        let min = limits.wall_min.as_ref().filter(|min| is_under(view.wall(), min.value))?;
+        let timed = result.transfers().zip(&view.figures).zip(&view.durations_ms);
+        let timed: Vec<_> = timed
+            .map(|((transfer, figure), ms)| {
+                (transfer, *ms, self.waivers.covering(&[&result.run.id], transfer, *figure))
+            })
+            .collect();
+        let (slowest, longest_ms, waiver) = timed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        // Would the span have been short enough, had the waived links ended with the others?
+        let others_ms = timed.iter().filter(|(.., waiver)| waiver.is_none()).map(|(_, ms, _)| *ms).reduce(f64::max);
+        let waiver = waiver.filter(|_| {
+            others_ms
+                .is_none_or(|others| !is_under(gb_per_s(view.bytes, view.wall_ms - longest_ms + others), min.value))
+        });
+        let [wall, floor] = [view.wall(), min.value].map(|rate| Unit::GbPerS.show(rate));
+        let reason = format!(
+            "{wall} over the wall clock is under its wall_min of {floor} {}; the longest transfer is {}{}",
+            provenance(min, limits),
+            describe(slowest, self.machine),
+            waiver.map_or(String::new(), waived_by),
+        );
+        Some(Miss { reason, is_waived: waiver.is_some() })
+    }
+}
+
+/// A figure that equals its limit meets it, although the way through milliseconds may have cost it a last digit.
+pub fn is_under(figure: f64, limit: f64) -> bool {
+    figure < limit * (1.0 - 1e-12)
+}

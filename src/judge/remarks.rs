@@ -1,0 +1,54 @@
+//! What a reader should know of how a run went, beside its verdict.
+
+use std::collections::BTreeSet;
+
+use crate::model::attempt::Conditions;
+use crate::model::counted;
+use crate::model::machine::Machine;
+use crate::model::results::{Mark, RunResult, Verdict};
+use crate::model::units::percent;
+use crate::{plan, stats};
+
+const POOR_OVERLAP: f64 = 0.5;
+/// Less than this is the background of any host.
+const NOTABLE_CORES: f64 = 0.3;
+
+pub fn add(result: &mut RunResult, machine: &Machine) {
+    let attempts = &result.attempts;
+    let mut notes = plan::warnings(result.transfers(), &result.run.options, machine);
+    notes.extend(attempts.iter().flat_map(|attempt| &attempt.notes).cloned().collect::<BTreeSet<_>>());
+    notes.extend(
+        attempts
+            .iter()
+            .rev()
+            .find_map(|attempt| attempt.best_subexecs)
+            .map(|best| format!("the search chose {}", counted(best as usize, "sub-executor"))),
+    );
+    let overlap = stats::median(&attempts.iter().filter_map(|attempt| attempt.overlap).collect::<Vec<_>>());
+    if overlap < POOR_OVERLAP {
+        result.judgement.marks.push(Mark::PoorOverlap);
+        notes.push(format!(
+            "its transfers overlapped by only {}, so each figure may be too high; trust the wall clock",
+            percent(overlap)
+        ));
+    }
+    let most = |read: fn(&Conditions) -> Option<f64>| {
+        attempts.iter().filter_map(|attempt| read(&attempt.conditions)).reduce(f64::max)
+    };
+    let is_green = result.judgement.verdict <= Verdict::Pass;
+    if let Some(cores) = most(|conditions| conditions.other_cores).filter(|cores| *cores >= NOTABLE_CORES || !is_green)
+    {
+        let load = most(|conditions| conditions.load)
+            .map_or(String::new(), |load| format!(", at a load average of {load:.1}"));
+        notes.push(format!("other work on the host took up to {cores:.1} cores{load}"));
+    }
+    notes.extend(
+        most(|conditions| conditions.throttled_ms)
+            .filter(|ms| *ms > 0.0)
+            .map(|ms| format!("the cgroup's CPU quota held it back for {ms:.0} ms")),
+    );
+    let processes =
+        attempts.iter().filter_map(|attempt| attempt.conditions.gpu_processes).max().filter(|count| *count > 0);
+    notes.extend(processes.map(|count| format!("other processes on its GPUs: {count}")));
+    result.judgement.notes.extend(notes);
+}

@@ -1,0 +1,64 @@
+//! The command that measures a case again, and judges it against the same things.
+
+use super::Policy;
+use crate::diagnostic::is_unprintable;
+use crate::model::case::Origin;
+use crate::model::joined;
+use crate::model::results::{Mark, Results, RunResult};
+
+pub struct Command {
+    flags: String,
+    /// For a case whose file may be gone.
+    folders: Vec<String>,
+}
+
+/// One word for a POSIX shell. A word with control characters uses `$'...'`, which keeps them off the terminal.
+fn quoted(word: &str) -> String {
+    if !word.contains(is_unprintable) {
+        return shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from);
+    }
+    let escaped = word.bytes().map(|byte| match byte {
+        b' '..=b'~' if byte != b'\'' && byte != b'\\' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    });
+    format!("$'{}'", joined(escaped, ""))
+}
+
+/// A path that cannot be taken for a flag.
+fn path_word(path: &str) -> String {
+    quoted(&if path.is_empty() || path.starts_with('-') { format!("./{path}") } else { path.to_owned() })
+}
+
+/// `--flag value`, or `--flag=value` where the value could be taken for a flag.
+fn flag_words(flag: &str) -> String {
+    match flag.split_once('=') {
+        Some((name, value)) if !value.starts_with('-') => format!("{} {}", quoted(name), quoted(value)),
+        _ => quoted(flag),
+    }
+}
+
+impl Command {
+    pub fn new(results: &Results, policy: &Policy) -> Self {
+        let flags = results.flags.iter().chain(&policy.flags).map(|flag| format!(" {}", flag_words(flag))).collect();
+        Self { flags, folders: results.coverage.folders.iter().map(|folder| path_word(&folder.path)).collect() }
+    }
+
+    fn with(&self, paths: &str, glob: &str) -> String {
+        let glob = glob.replace(is_unprintable, "?");
+        format!("tb-suite run {paths} {}{}", flag_words(&format!("--filter={glob}")), self.flags)
+    }
+
+    pub fn for_case(&self, test: &Origin, id: &str) -> String {
+        self.with(&path_word(&test.path), id)
+    }
+
+    pub fn for_run(&self, result: &RunResult) -> String {
+        let run = &result.run;
+        if result.judgement.marks.contains(&Mark::Missing) && !self.folders.is_empty() {
+            return self.with(&joined(&self.folders, " "), &format!("{}/*", run.test.file));
+        }
+        let needs_siblings =
+            !run.axes.is_empty() && result.transfers().any(|transfer| transfer.expect.siblings.is_some());
+        self.for_case(&run.test, &if needs_siblings { format!("{}[*", run.test.id()) } else { run.id.clone() })
+    }
+}

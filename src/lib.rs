@@ -1,0 +1,23 @@
+//! Gates ROCm releases and GPU hosts on memory-transfer bandwidth.
+//!
+//! The interface is the command line, so that is all this library exports. `docs/architecture.md` maps the modules.
+
+mod baseline;
+mod cli;
+mod diagnostic;
+mod exec;
+mod grammar;
+mod input;
+mod judge;
+mod measure;
+mod memory;
+mod model;
+mod plan;
+mod report;
+mod runner;
+mod scenario;
+mod simulate;
+mod stats;
+mod sys;
+
+pub use cli::main;

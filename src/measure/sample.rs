@@ -1,0 +1,126 @@
+//! One sample: arm every executor, start them together, wait, and bring their clocks onto one line.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::data::{Corruption, Data};
+use crate::exec::{Executor, Flag, GateTimedOut, Span, Start};
+use crate::model::attempt::Clock;
+
+pub struct Sample {
+    pub durations_ms: Vec<f64>,
+    pub clocks: Vec<Clock>,
+    pub wall_ms: f64,
+    pub overlap: Option<f64>,
+}
+
+pub struct Sampler<'a> {
+    executors: Vec<Box<dyn Executor + 'a>>,
+    data: &'a Data<'a>,
+    flag: Option<Arc<Flag>>,
+    taken: usize,
+    /// False once a runtime has blocked while work was queued behind a gate.
+    holds_gates: bool,
+    pub timed_seconds: f64,
+    pub all_seconds: f64,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(executors: Vec<Box<dyn Executor + 'a>>, data: &'a Data<'a>, flag: Option<Arc<Flag>>) -> Self {
+        Self { executors, data, flag, taken: 0, holds_gates: true, timed_seconds: 0.0, all_seconds: 0.0 }
+    }
+
+    /// Ungated, since a runtime's first use of a queue or an engine may wait for the device.
+    pub fn warm_up(&mut self) -> Result<()> {
+        self.run(false).map(drop)
+    }
+
+    pub fn take(&mut self) -> Result<Sample> {
+        let sample = match self.run(self.holds_gates) {
+            Err(error) if self.holds_gates && error.is::<GateTimedOut>() => {
+                self.holds_gates = false;
+                self.run(false)
+            }
+            outcome => outcome,
+        }?;
+        self.timed_seconds += sample.wall_ms / 1e3;
+        Ok(sample)
+    }
+
+    pub fn note(&self) -> Option<String> {
+        (!self.holds_gates)
+            .then(|| "the runtime blocked while work was queued, so the transfers had no common start".to_owned())
+    }
+
+    fn run(&mut self, is_gated: bool) -> Result<Sample> {
+        self.data.reset_flags()?;
+        let start = Start::new(self.taken, self.flag.clone());
+        self.taken += 1;
+        if !is_gated {
+            start.open();
+        }
+        if let Err(error) = self.executors.iter_mut().try_for_each(|executor| executor.arm(&start)) {
+            start.open();
+            return Err(error);
+        }
+        start.arrive();
+        let ends: Vec<_> = self.executors.iter_mut().map(|executor| executor.wait()).collect();
+        let last_end = ends.into_iter().collect::<Result<Vec<_>>>()?.into_iter().max();
+        let mut spans = Vec::new();
+        for executor in &mut self.executors {
+            spans.extend(executor.spans(&start)?);
+        }
+        let wall_ms = last_end.map_or(0.0, |end| start.milliseconds_until(end));
+        self.all_seconds += wall_ms / 1e3;
+        let spans = whole_transfers(spans, self.data.placed.len())?;
+        spans.iter().try_for_each(|span| self.data.check_checksum(span.transfer, start.sample, span.checksum))?;
+        Ok(Sample {
+            durations_ms: spans.iter().map(|span| (span.end_ms - span.start_ms) / f64::from(span.repeats)).collect(),
+            clocks: spans.iter().map(|span| span.clock).collect(),
+            overlap: least_overlap(spans.iter().map(|span| (span.start_ms, span.end_ms)).collect()),
+            wall_ms,
+        })
+    }
+}
+
+/// One span for each transfer, from its earliest start to its latest end, counted from the common start.
+fn whole_transfers(parts: Vec<Span>, transfers: usize) -> Result<Vec<Span>, Corruption> {
+    // A GPU sees the common start when the first of its gates opens.
+    let mut released: HashMap<Option<u32>, f64> = HashMap::new();
+    for part in &parts {
+        released.entry(part.gpu).and_modify(|first| *first = first.min(part.released_ms)).or_insert(part.released_ms);
+    }
+    let mut wholes: Vec<Option<Span>> = vec![None; transfers];
+    for part in parts {
+        let (start_ms, end_ms) = (part.start_ms - released[&part.gpu], part.end_ms - released[&part.gpu]);
+        let whole = wholes[part.transfer].get_or_insert(Span { start_ms, end_ms, checksum: 0, ..part });
+        (whole.start_ms, whole.end_ms) = (whole.start_ms.min(start_ms), whole.end_ms.max(end_ms));
+        whole.checksum = whole.checksum.wrapping_add(part.checksum);
+    }
+    let never_ran = |transfer| Corruption { transfer, message: "none of its sub-executors ran".to_owned() };
+    wholes.into_iter().enumerate().map(|(transfer, whole)| whole.ok_or_else(|| never_ran(transfer))).collect()
+}
+
+/// How much of the shorter one the span that ends first and the span that starts last have in common.
+fn least_overlap(spans: Vec<(f64, f64)>) -> Option<f64> {
+    let first_to_end = spans.iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let last_to_start = spans.iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let shorter = (first_to_end.1 - first_to_end.0).min(last_to_start.1 - last_to_start.0);
+    (spans.len() > 1 && shorter > 0.0).then(|| ((first_to_end.1 - last_to_start.0) / shorter).clamp(0.0, 1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlap_is_relative_to_the_shorter_span() {
+        assert_eq!(least_overlap(vec![(0.0, 1.0)]), None);
+        assert_eq!(least_overlap(vec![(0.0, 10.0), (0.0, 1.0)]), Some(1.0));
+        assert_eq!(least_overlap(vec![(0.0, 10.0), (4.0, 5.0)]), Some(1.0));
+        assert_eq!(least_overlap(vec![(0.0, 2.0), (1.0, 9.0)]), Some(0.5));
+        assert_eq!(least_overlap(vec![(0.0, 2.0), (0.0, 2.0), (2.0, 4.0)]), Some(0.0));
+    }
+}

@@ -1,0 +1,12 @@
+//! Acquires, places, fills, poisons and verifies buffers.
+
+mod buffer;
+mod device;
+mod host;
+mod pattern;
+mod pool;
+
+pub use buffer::{Buffer, Reach};
+pub use host::checksum;
+pub use pattern::Pattern;
+pub use pool::{Pool, Request};

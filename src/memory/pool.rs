@@ -1,0 +1,200 @@
+//! Keeps the blocks behind buffers from one run to the next, but never more than the largest run has needed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::buffer::{Block, Buffer, GUARD_WORDS};
+use crate::model::location::{Location, MemoryKind};
+use crate::model::units::Size;
+use crate::sys::hardware::Hardware;
+use crate::sys::mapping::Mapping;
+use crate::sys::{numa, storage, topology};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    pub location: Location,
+    pub bytes: usize,
+    /// How far into its block the buffer starts.
+    pub offset: usize,
+}
+
+impl Request {
+    fn capacity(&self) -> usize {
+        (self.offset + self.bytes + GUARD_WORDS * 4).next_multiple_of(storage::BLOCK)
+    }
+}
+
+struct Kept {
+    location: Location,
+    capacity: usize,
+    block: Arc<Block>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    kept: Vec<Kept>,
+    largest_need: usize,
+}
+
+fn total<'a>(blocks: impl IntoIterator<Item = &'a Kept>) -> usize {
+    blocks.into_iter().map(|kept| kept.capacity).sum()
+}
+
+impl Pool {
+    /// A buffer of its own for each request, in order. Those of the run before must have been dropped.
+    pub fn acquire(&mut self, requests: &[Request], hardware: &Hardware) -> Result<Vec<Buffer>> {
+        let in_memory: Vec<&Request> =
+            requests.iter().filter(|request| request.location.kind != MemoryKind::Storage).collect();
+        self.check_host_room(&in_memory, hardware)?;
+        let mut reused = self.reuse(&in_memory);
+        if let Err(error) = fill_gaps(&mut reused, &in_memory, hardware) {
+            // Blocks that were kept for later may be what filled the device.
+            if std::mem::take(&mut self.kept).is_empty() {
+                return Err(error);
+            }
+            fill_gaps(&mut reused, &in_memory, hardware)?;
+        }
+        let mut blocks = reused.into_iter().flatten();
+        let mut files = open_files(requests, hardware)?;
+        let buffers = requests.iter().filter_map(|request| {
+            let (block, start) = match files.get_mut(&request.location) {
+                Some((file, used)) => (file.clone(), std::mem::replace(used, *used + request.capacity())),
+                None => {
+                    self.kept.push(blocks.next()?);
+                    (self.kept.last()?.block.clone(), 0)
+                }
+            };
+            Some(Buffer { block, offset: start + request.offset, words: request.bytes / 4 })
+        });
+        Ok(buffers.collect())
+    }
+
+    /// Refuses what could only end with the kernel killing some process.
+    fn check_host_room(&self, requests: &[&Request], hardware: &Hardware) -> Result<()> {
+        let mut on_node: HashMap<u32, u64> = HashMap::new();
+        for request in requests.iter().filter(|request| request.location.kind.is_host()) {
+            *on_node.entry(hardware.machine.device_of(request.location).index).or_default() +=
+                request.capacity() as u64;
+        }
+        let held = total(self.kept.iter().filter(|kept| kept.location.kind.is_host())) as u64;
+        let fits = |need: u64, room: u64, place: &str| {
+            ensure!(need <= room, "cannot allocate {}: {place} has {}", Size(need).rounded(), Size(room).rounded());
+            Ok(())
+        };
+        for (node, need) in &on_node {
+            let room = hardware.topology.nodes.get(*node as usize).map_or(0, |node| node.facts.memory);
+            fits(*need, room, &format!("NUMA node {node}"))?;
+        }
+        match on_node.values().sum() {
+            need if need <= held => Ok(()),
+            need => fits(need, topology::memory_within_reach(held), "the host's free memory"),
+        }
+    }
+
+    /// For each request the smallest kept block that fits, if any. Frees what would take the total past the bound.
+    fn reuse(&mut self, requests: &[&Request]) -> Vec<Option<Kept>> {
+        self.largest_need = self.largest_need.max(requests.iter().map(|request| request.capacity()).sum());
+        let mut spare: std::collections::BTreeMap<(Location, usize, usize), Kept> = self
+            .kept
+            .drain(..)
+            .enumerate()
+            .map(|(number, kept)| ((kept.location, kept.capacity, number), kept))
+            .collect();
+        let mut reused: Vec<Option<Kept>> = Vec::new();
+        for request in requests {
+            let fitting = (request.location, request.capacity(), 0)..(request.location, usize::MAX, 0);
+            let key = spare.range(fitting).next().map(|(key, _)| *key);
+            reused.push(key.and_then(|key| spare.remove(&key)));
+        }
+        let in_use = reused
+            .iter()
+            .zip(requests)
+            .map(|(kept, request)| kept.as_ref().map_or(request.capacity(), |kept| kept.capacity));
+        let mut excess = (in_use.sum::<usize>() + total(spare.values())).saturating_sub(self.largest_need);
+        for kept in spare.into_values() {
+            match excess {
+                0 => self.kept.push(kept),
+                _ => excess = excess.saturating_sub(kept.capacity),
+            }
+        }
+        for (slot, request) in reused.iter_mut().zip(requests) {
+            if let Some(oversized) = slot.take_if(|kept| excess > 0 && kept.capacity > request.capacity()) {
+                excess = excess.saturating_sub(oversized.capacity - request.capacity());
+            }
+        }
+        reused
+    }
+}
+
+fn fill_gaps(blocks: &mut [Option<Kept>], requests: &[&Request], hardware: &Hardware) -> Result<()> {
+    for (slot, request) in blocks.iter_mut().zip(requests).filter(|(slot, _)| slot.is_none()) {
+        let (location, capacity) = (request.location, request.capacity());
+        let block = allocate(location, capacity, hardware)
+            .with_context(|| format!("cannot allocate {} of {location}", Size(capacity as u64).rounded()))?;
+        *slot = Some(Kept { location, capacity, block: Arc::new(block) });
+    }
+    Ok(())
+}
+
+fn allocate(location: Location, capacity: usize, hardware: &Hardware) -> Result<Block> {
+    let Location { kind, index, .. } = location;
+    if kind.is_gpu() {
+        return Ok(Block::Device { allocation: hardware.gpu(index)?.allocate(kind, capacity)?, gpu: index });
+    }
+    let node = hardware.machine.device_of(location).index;
+    let id = hardware.topology.nodes.get(node as usize).context("its NUMA node has vanished since planning")?.facts.id;
+    let (address, block) = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
+        let mapping = numa::bound_to(id, || Mapping::new(capacity))?;
+        (mapping.address(), Block::Host { mapping, node })
+    } else {
+        let gpu = hardware.gpu(if kind == MemoryKind::PinnedNearGpu { index } else { 0 })?;
+        let allocation = numa::bound_to(id, || gpu.allocate(kind, capacity))?;
+        (allocation.address(), Block::Pinned { allocation, node })
+    };
+    if hardware.topology.is_numa {
+        numa::check_placement(address, capacity, id)?;
+    }
+    Ok(block)
+}
+
+/// Each storage path of the run, with room for a region for each request, and the start of its next region.
+fn open_files(requests: &[Request], hardware: &Hardware) -> Result<HashMap<Location, (Arc<Block>, usize)>> {
+    let mut ends: HashMap<Location, (usize, usize)> = HashMap::new();
+    for request in requests.iter().filter(|request| request.location.kind == MemoryKind::Storage) {
+        let (next_region, end) = ends.entry(request.location).or_default();
+        *end = *next_region + request.offset + request.bytes;
+        *next_region += request.capacity();
+    }
+    let files = ends.into_iter().map(|(location, (_, end))| {
+        let file =
+            hardware.access.storage.open(location.index, end).with_context(|| format!("cannot open {location}"))?;
+        Ok((location, (Arc::new(Block::File(file)), 0)))
+    });
+    files.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::machine::Machine;
+
+    #[test]
+    fn blocks_are_reused_within_the_largest_need() {
+        let (hardware, mut pool) = (Hardware::new(Machine::default(), Default::default()), Pool::default());
+        let mut acquire = |sizes: &[usize]| {
+            let request = |kib: &usize| Request { location: "H0".parse().unwrap(), bytes: kib << 10, offset: 0 };
+            let buffers = pool.acquire(&sizes.iter().map(request).collect::<Vec<_>>(), &hardware).unwrap();
+            assert!(total(&pool.kept) <= pool.largest_need);
+            buffers.iter().map(Buffer::address).collect::<Vec<_>>()
+        };
+        let first = acquire(&[512, 512]);
+        assert_ne!(first[0], first[1]);
+        assert!(first.contains(&acquire(&[4])[0]));
+        assert!(acquire(&[512, 512]).iter().all(|address| first.contains(address)));
+        for sizes in [&[1000][..], &[400, 400], &[8, 8, 8, 900], &[2000]] {
+            assert_eq!(acquire(sizes).len(), sizes.len());
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! One try at measuring one run: what a worker is asked, and what it answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use super::options::Options;
+use super::transfer::Transfer;
+
+/// Raised by a change to the timing that makes old figures incomparable with new ones.
+pub const METHOD: u32 = 1;
+
+/// All that a worker needs for one attempt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub id: String,
+    /// Counts this run's attempts from 1.
+    pub attempt: usize,
+    pub transfers: Vec<Transfer>,
+    pub options: Arc<Options>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    /// One of the rounds that measure everything.
+    #[default]
+    Round,
+    /// The comparison with the baseline was still in doubt.
+    Confirm,
+    /// A fixed limit was missed.
+    Retry,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// The data that arrived is not the data that was sent.
+    Corrupt,
+    /// An allocation or a driver call failed.
+    Failed,
+    Crashed,
+    TimedOut,
+    /// Not tried, because a device that it needs keeps timing out.
+    Abandoned,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    /// The transfer at fault, if it is one alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub transfer: Option<usize>,
+}
+
+/// What timed a transfer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clock {
+    Host,
+    /// The GPU's constant-rate counter, read inside the kernel.
+    Kernel,
+    Events,
+}
+
+/// What else went on during an attempt. An absent figure could not be read.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
+    /// The one-minute load average.
+    #[serde(skip_serializing_if = "is_default")]
+    pub load: Option<f64>,
+    /// Cores' worth of time that other processes, or the hypervisor, took.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_cores: Option<f64>,
+    /// How long the cgroup's CPU quota held the worker back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub throttled_ms: Option<f64>,
+    /// Other processes on the GPUs that the run uses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_processes: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempt {
+    pub purpose: Purpose,
+    /// How long the whole attempt took.
+    pub seconds: f64,
+    /// How much of that the transfers took, warm-ups included.
+    pub transfer_seconds: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fault: Option<Fault>,
+    /// For each transfer, the duration of each sample.
+    pub samples_ms: Vec<Vec<f64>>,
+    /// For each transfer, what timed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub clocks: Vec<Clock>,
+    /// For each sample, the span from the common start to the last finish.
+    pub wall_ms: Vec<f64>,
+    /// How much of the shorter one the two least concurrent transfers shared, in the median sample.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overlap: Option<f64>,
+    /// The best sub-executor count, after a search.
+    #[serde(skip_serializing_if = "is_default")]
+    pub best_subexecs: Option<u32>,
+    pub conditions: Conditions,
+    /// What the executors have to say of how they ran.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+}
+
+impl Attempt {
+    pub fn failed(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {
+        Self { fault: Some(Fault { kind, message, transfer }), ..Self::default() }
+    }
+}

@@ -1,0 +1,85 @@
+//! Cases as the planner makes them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use super::options::Options;
+use super::transfer::Transfer;
+
+/// The test that a case belongs to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The file, as a command would name it.
+    pub path: String,
+    /// The FILE part of ids.
+    pub file: String,
+    pub name: String,
+    /// The test's earlier name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+}
+
+impl Origin {
+    /// `FILE/TEST`
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.file, self.name)
+    }
+
+    /// What the case `id` was called under the test's earlier name.
+    pub fn earlier_id(&self, id: &str) -> Option<String> {
+        Some(format!("{}/{}{}", self.file, self.was.as_ref()?, id.strip_prefix(&self.id())?))
+    }
+}
+
+/// A run's place in its sweep: axis names and values, in the order written.
+pub type Axes = Vec<(Arc<str>, String)>;
+
+/// `STEM[axis=value,...]`
+pub fn id_with_axes(mut stem: String, axes: &[(Arc<str>, String)]) -> String {
+    for (position, (axis, value)) in axes.iter().enumerate() {
+        stem.extend([if position == 0 { "[" } else { "," }, axis, "=", value]);
+    }
+    if !axes.is_empty() {
+        stem.push(']');
+    }
+    stem
+}
+
+/// Why a test has no runs on this machine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unmet {
+    /// Its `when` is false, so it is skipped.
+    When(String),
+    /// Its `require` is false, so it fails.
+    Require(String),
+}
+
+/// Transfers that are made at the same time, or a test that has none here, and why.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run<T = Transfer> {
+    pub id: String,
+    pub test: Arc<Origin>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub axes: Axes,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Arc<Options>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmet: Option<Unmet>,
+    pub transfers: Vec<T>,
+}
+
+impl<T> Run<T> {
+    pub fn without_transfers(id: String, test: Arc<Origin>, unmet: Option<Unmet>) -> Self {
+        Self { id, test, axes: Axes::new(), options: Arc::default(), unmet, transfers: Vec::new() }
+    }
+
+    pub fn map_transfers<U>(self, convert: impl FnMut(T) -> U) -> Run<U> {
+        let Self { id, test, axes, options, unmet, transfers } = self;
+        Run { id, test, axes, options, unmet, transfers: transfers.into_iter().map(convert).collect() }
+    }
+}

@@ -1,0 +1,67 @@
+//! A limit over many transfers, across the runs of one test.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::Origin;
+use super::is_default;
+use super::limits::Limit;
+use crate::stats;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stat {
+    Sum,
+    Mean,
+    Min,
+    Max,
+}
+
+impl Stat {
+    pub const ALL: [Self; 4] = [Self::Sum, Self::Mean, Self::Min, Self::Max];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Mean => "mean",
+            Self::Min => "min",
+            Self::Max => "max",
+        }
+    }
+
+    pub fn of(self, rates: &[f64]) -> f64 {
+        match self {
+            Self::Sum => rates.iter().sum(),
+            Self::Mean => stats::mean(rates),
+            Self::Min => stats::min(rates),
+            Self::Max => stats::max(rates),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    Bound { stat: Stat, min: Option<Limit>, max: Option<Limit> },
+    Dip { along: String, max_dip: Limit },
+}
+
+/// One transfer under a check.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub run: String,
+    pub transfer: usize,
+    /// For a dip: members with the same number form one curve, in the order listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub curve: usize,
+}
+
+/// One `by` group of a `[[test.check]]`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub id: String,
+    pub test: Arc<Origin>,
+    pub rule: Rule,
+    pub members: Vec<Member>,
+}

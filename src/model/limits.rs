@@ -1,0 +1,72 @@
+//! What a transfer is expected to reach, and the waivers that excuse it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use super::link::Link;
+use crate::stats;
+
+/// A bound, and the `path:line` that set it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Limit {
+    pub value: f64,
+    pub at: Arc<str>,
+}
+
+/// Which duration stands for a transfer's samples.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Statistic {
+    #[default]
+    Median,
+    Mean,
+}
+
+impl Statistic {
+    pub fn of(self, samples: &[f64]) -> f64 {
+        match self {
+            Self::Median => stats::median(samples),
+            Self::Mean => stats::mean(samples),
+        }
+    }
+}
+
+/// An `expect` table. Rates are GB/s, latencies microseconds, and shares fractions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "is_default")]
+    pub min: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max: Option<Limit>,
+    /// Binds the run as a whole, so all its transfers carry the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wall_min: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub latency_max: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_regression: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub siblings: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub statistic: Statistic,
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Option<Arc<str>>,
+    /// Set by `min = "none"`: without a floor on purpose.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unlimited: bool,
+}
+
+/// Lowers the limits of one known slow link to `min`, through the day `until`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub cases: Option<String>,
+    pub host: Option<String>,
+    pub link: Link,
+    pub min: Limit,
+    /// `YYYY-MM-DD`, which sorts as dates do.
+    pub until: String,
+    pub reason: String,
+}

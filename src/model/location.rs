@@ -1,0 +1,266 @@
+//! Where data lies, and what moves it.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// Declares an enum whose variants are written as one letter each.
+macro_rules! lettered {
+    ($name:ident { $($variant:ident = $letter:literal $description:literal,)* }) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum $name { $($variant),* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn letter(self) -> char {
+                match self { $(Self::$variant => $letter),* }
+            }
+
+            pub fn from_letter(letter: char) -> Option<Self> {
+                Self::ALL.iter().copied().find(|kind| kind.letter() == letter.to_ascii_uppercase())
+            }
+        }
+
+        /// `G (GPU kernel)`
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{} ({})", self.letter(), match self { $(Self::$variant => $description),* })
+            }
+        }
+    };
+}
+
+lettered!(MemoryKind {
+    Pinned = 'C' "pinned host",
+    PinnedNearGpu = 'P' "pinned host nearest a GPU",
+    Coherent = 'B' "coherent pinned host",
+    NonCoherent = 'D' "non-coherent pinned host",
+    UncachedHost = 'K' "uncached pinned host",
+    Pageable = 'H' "pageable host",
+    Device = 'G' "GPU",
+    FineGrained = 'F' "fine-grained GPU",
+    UncachedDevice = 'U' "uncached GPU",
+    Managed = 'M' "managed",
+    Storage = 'S' "storage",
+});
+
+lettered!(ExecutorKind {
+    Cpu = 'C' "CPU threads",
+    Kernel = 'G' "GPU kernel",
+    Dma = 'D' "DMA engine",
+    Nic = 'I' "RDMA",
+    NearestNic = 'N' "RDMA through the nearest NIC",
+    BatchedDma = 'B' "batched DMA",
+    Tensor = 'T' "tensor copy",
+    File = 'F' "storage I/O",
+});
+
+/// What an index counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DeviceKind {
+    NumaNode,
+    Gpu,
+    Nic,
+    Storage,
+}
+
+impl DeviceKind {
+    pub fn letter(self) -> char {
+        match self {
+            Self::NumaNode => 'C',
+            Self::Gpu => 'G',
+            Self::Nic => 'I',
+            Self::Storage => 'S',
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::NumaNode => "NUMA node",
+            Self::Gpu => "GPU",
+            Self::Nic => "NIC",
+            Self::Storage => "storage path",
+        }
+    }
+}
+
+impl MemoryKind {
+    pub fn indexed_by(self) -> DeviceKind {
+        match self {
+            Self::Storage => DeviceKind::Storage,
+            Self::PinnedNearGpu => DeviceKind::Gpu,
+            _ if self.is_host() => DeviceKind::NumaNode,
+            _ => DeviceKind::Gpu,
+        }
+    }
+
+    pub fn is_host(self) -> bool {
+        !self.is_gpu() && self != Self::Storage
+    }
+
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::Device | Self::FineGrained | Self::UncachedDevice | Self::Managed)
+    }
+}
+
+impl ExecutorKind {
+    pub fn indexed_by(self) -> DeviceKind {
+        match self {
+            Self::Cpu => DeviceKind::NumaNode,
+            Self::Nic => DeviceKind::Nic,
+            _ => DeviceKind::Gpu,
+        }
+    }
+
+    pub fn is_rdma(self) -> bool {
+        matches!(self, Self::Nic | Self::NearestNic)
+    }
+}
+
+/// The host that something belongs to. On a machine of one host it goes unnamed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Rank(Option<u32>);
+
+impl Rank {
+    pub fn new(number: u32, ranks: usize) -> Self {
+        Self((ranks > 1 || number > 0).then_some(number))
+    }
+
+    pub fn number(self) -> usize {
+        self.0.unwrap_or(0) as usize
+    }
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |number| write!(f, "R{number}"))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Device {
+    pub rank: Rank,
+    pub kind: DeviceKind,
+    pub index: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub rank: Rank,
+    pub kind: MemoryKind,
+    pub index: u32,
+}
+
+/// Slots count from 0, which is written `A` or left out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Executor {
+    pub rank: Rank,
+    pub kind: ExecutorKind,
+    pub index: u32,
+    pub slot: u8,
+    pub sub: Option<u32>,
+    pub sub_slot: u8,
+}
+
+impl Executor {
+    pub fn device(self) -> Device {
+        Device { rank: self.rank, kind: self.kind.indexed_by(), index: self.index }
+    }
+
+    /// Transfers whose executors agree on this are launched as one group.
+    pub fn group(self) -> Self {
+        Self { sub: None, sub_slot: 0, ..self }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.rank, self.kind.letter(), self.index)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.rank, self.kind.letter(), self.index)
+    }
+}
+
+impl fmt::Display for Executor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slot =
+            |f: &mut fmt::Formatter<'_>, slot| if slot > 0 { write!(f, "{}", (b'A' + slot) as char) } else { Ok(()) };
+        write!(f, "{}{}{}", self.rank, self.kind.letter(), self.index)?;
+        slot(f, self.slot)?;
+        self.sub.map_or(Ok(()), |sub| write!(f, ".{sub}"))?;
+        slot(f, self.sub_slot)
+    }
+}
+
+fn leading_number(text: &str) -> Option<(u32, &str)> {
+    let rest = text.trim_start_matches(|digit: char| digit.is_ascii_digit());
+    Some((text[..text.len() - rest.len()].parse().ok()?, rest))
+}
+
+/// Splits a printed name, such as `R1G2.3`, into rank, letter, index and the rest.
+fn name_parts(text: &str) -> Option<(Rank, char, u32, &str)> {
+    let (rank, rest) = match text.strip_prefix(['R', 'r']) {
+        Some(rest) => leading_number(rest).map(|(number, rest)| (Rank(Some(number)), rest))?,
+        None => (Rank(None), text),
+    };
+    let letter = rest.chars().next()?;
+    let (index, rest) = leading_number(&rest[letter.len_utf8()..])?;
+    Some((rank, letter, index, rest))
+}
+
+fn leading_slot(text: &str) -> (u8, &str) {
+    match text.as_bytes().first() {
+        Some(letter @ b'A'..=b'Z') => (letter - b'A', &text[1..]),
+        _ => (0, text),
+    }
+}
+
+impl FromStr for Location {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = name_parts(text)
+            .filter(|parts| parts.3.is_empty())
+            .and_then(|(rank, letter, index, _)| Some(Self { rank, kind: MemoryKind::from_letter(letter)?, index }));
+        parsed.ok_or_else(|| format!("`{text}` is not a memory location"))
+    }
+}
+
+impl FromStr for Executor {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = name_parts(text).and_then(|(rank, letter, index, rest)| {
+            let (slot, rest) = leading_slot(rest);
+            let (sub, rest) = match rest.strip_prefix('.') {
+                Some(rest) => leading_number(rest).map(|(sub, rest)| (Some(sub), rest))?,
+                None => (None, rest),
+            };
+            let (sub_slot, rest) = leading_slot(rest);
+            let kind = ExecutorKind::from_letter(letter)?;
+            rest.is_empty().then_some(Self { rank, kind, index, slot, sub, sub_slot })
+        });
+        parsed.ok_or_else(|| format!("`{text}` is not an executor"))
+    }
+}
+
+/// Takes any memory letter for the device that it counts, so `F2` is GPU 2.
+impl FromStr for Device {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(Location { rank, kind, index }) if kind != MemoryKind::PinnedNearGpu => {
+                Ok(Self { rank, kind: kind.indexed_by(), index })
+            }
+            _ => Err(format!("`{text}` is not a GPU (G2), a NUMA node (C0) or a storage path (S0)")),
+        }
+    }
+}
+
+super::serde_as_text!(Location);
+super::serde_as_text!(Executor);

@@ -1,0 +1,239 @@
+//! The hardware that scenarios are planned for: a list of hosts, one per rank.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::link::Link;
+use super::location::{Device, DeviceKind, Rank};
+use super::{is_default, joined};
+
+/// Stands for "enough" where a machine file states no memory size.
+pub const AMPLE_MEMORY: u64 = 1 << 50;
+
+/// Versions and settings by name, such as `rocm` or `GPU_MAX_HW_QUEUES`.
+pub type Software = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Machine {
+    pub hosts: Vec<Host>,
+}
+
+/// A single host is stored as itself.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Several { hosts: Vec<Host> },
+    One(Host),
+}
+
+impl From<Stored> for Machine {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Several { hosts } => Self { hosts },
+            Stored::One(host) => Self { hosts: vec![host] },
+        }
+    }
+}
+
+impl From<Machine> for Stored {
+    fn from(Machine { mut hosts }: Machine) -> Self {
+        if hosts.len() == 1 { Self::One(hosts.remove(0)) } else { Self::Several { hosts } }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Host {
+    pub name: String,
+    pub cpu: String,
+    pub numa_nodes: Vec<NumaNode>,
+    pub gpus: Vec<Gpu>,
+    pub nics: Vec<Nic>,
+    pub storage: Vec<Storage>,
+    pub software: Software,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NumaNode {
+    /// The kernel's number for the node. Scenarios count only the usable nodes, without gaps.
+    pub id: u32,
+    /// The physical cores that this process may use.
+    pub cores: u32,
+    pub memory: u64,
+}
+
+impl Default for NumaNode {
+    fn default() -> Self {
+        Self { id: 0, cores: 16, memory: AMPLE_MEMORY }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gpu {
+    pub name: String,
+    /// Without features: `gfx942`, `sm_90`.
+    pub arch: String,
+    pub cus: u32,
+    pub xccs: u32,
+    pub dma_engines: u32,
+    pub warp_size: u32,
+    pub memory: u64,
+    /// Bytes of shared memory (LDS) that one block may have.
+    pub shared_memory: u32,
+    pub numa: Option<u32>,
+    pub pci: Option<String>,
+    /// The nearest NIC.
+    pub nic: Option<u32>,
+    /// Rated GB/s of the GPU's memory.
+    pub memory_peak: Option<f64>,
+    /// Rated GB/s of its link to the host, one way.
+    pub host_peak: Option<f64>,
+    /// A GPU that is not listed is one hop away, and can be reached.
+    pub peers: Vec<Peer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacks: Vec<Feature>,
+}
+
+impl Default for Gpu {
+    fn default() -> Self {
+        Self {
+            name: "GPU".to_owned(),
+            arch: "gfx942".to_owned(),
+            cus: 304,
+            xccs: 8,
+            dma_engines: 16,
+            warp_size: 64,
+            memory: AMPLE_MEMORY,
+            shared_memory: 64 << 10,
+            numa: None,
+            pci: None,
+            nic: None,
+            memory_peak: None,
+            host_peak: None,
+            peers: Vec::new(),
+            lacks: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Peer {
+    pub gpu: u32,
+    /// `xgmi`, `pcie` or `nvlink`, where known.
+    pub kind: Option<String>,
+    pub hops: u32,
+    pub peak: Option<f64>,
+    /// Whether this GPU can address the peer's memory.
+    pub access: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Nic {
+    pub name: String,
+    pub pci: Option<String>,
+    pub numa: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Storage {
+    pub path: String,
+    /// Why it may only be read, if so.
+    pub protected: Option<String>,
+}
+
+/// Something that only some GPUs or runtimes can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    HostCoherenceChoice,
+    UncachedHostMemory,
+    FineGrainedMemory,
+    LargeBar,
+    TensorCopy,
+    BatchedCopy,
+    HsaCopy,
+    XccChoice,
+    CuMask,
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::HostCoherenceChoice => "a choice of coherence for host memory (AMD only)",
+            Self::UncachedHostMemory => "uncached host memory (ROCm 7 or later)",
+            Self::FineGrainedMemory => "fine-grained or uncached GPU memory (AMD only)",
+            Self::LargeBar => "memory that the CPU can address (AMD with a large BAR)",
+            Self::TensorCopy => "a tensor copy engine (gfx1250, or sm_90 and later)",
+            Self::BatchedCopy => "batched copies (HIP 7.1 or CUDA 13, or later)",
+            Self::HsaCopy => "copies through HSA (AMD only)",
+            Self::XccChoice => "a choice of XCC (AMD only)",
+            Self::CuMask => "CU masks (AMD only)",
+        })
+    }
+}
+
+/// What has to agree for two hosts' figures to compare. Counts are left out, so a host that lost a GPU still matches.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HardwareModel {
+    pub cpu: String,
+    pub gpu: Option<String>,
+}
+
+impl fmt::Display for HardwareModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&joined(self.gpu.iter().chain([&self.cpu]), " with "))
+    }
+}
+
+impl Host {
+    pub fn count(&self, kind: DeviceKind) -> usize {
+        match kind {
+            DeviceKind::NumaNode => self.numa_nodes.len(),
+            DeviceKind::Gpu => self.gpus.len(),
+            DeviceKind::Nic => self.nics.len(),
+            DeviceKind::Storage => self.storage.len(),
+        }
+    }
+}
+
+impl Machine {
+    pub fn rank(&self, number: u32) -> Rank {
+        Rank::new(number, self.hosts.len())
+    }
+
+    pub fn host(&self, rank: Rank) -> Option<&Host> {
+        self.hosts.get(rank.number())
+    }
+
+    pub fn count(&self, rank: Rank, kind: DeviceKind) -> usize {
+        self.host(rank).map_or(0, |host| host.count(kind))
+    }
+
+    pub fn gpu(&self, device: Device) -> Option<&Gpu> {
+        self.host(device.rank)?.gpus.get(device.index as usize).filter(|_| device.kind == DeviceKind::Gpu)
+    }
+
+    pub fn node(&self, device: Device) -> Option<&NumaNode> {
+        self.host(device.rank)?.numa_nodes.get(device.index as usize).filter(|_| device.kind == DeviceKind::NumaNode)
+    }
+
+    pub fn peer(&self, link: Link) -> Option<&Peer> {
+        let peers = &self.gpu(link.from).filter(|_| link.from.rank == link.to.rank)?.peers;
+        peers.iter().find(|peer| peer.gpu == link.to.index)
+    }
+
+    pub fn model(&self) -> HardwareModel {
+        let cpus: BTreeSet<&str> = self.hosts.iter().map(|host| host.cpu.as_str()).collect();
+        let gpus = self.hosts.iter().flat_map(|host| &host.gpus);
+        let gpus: BTreeSet<String> = gpus.map(|gpu| format!("{} ({}, {} CUs)", gpu.name, gpu.arch, gpu.cus)).collect();
+        HardwareModel { cpu: joined(cpus, " and "), gpu: (!gpus.is_empty()).then(|| joined(gpus, " and ")) }
+    }
+}

@@ -1,0 +1,82 @@
+//! Which cases a command was asked for, and with what values.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::options::Options;
+
+/// Which release of TransferBench a line's memory letters come from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Dialect {
+    #[serde(rename = "1.60")]
+    #[value(name = "1.60")]
+    Old,
+    #[default]
+    #[serde(rename = "1.72")]
+    #[value(name = "1.72")]
+    Current,
+}
+
+/// A folder that was named on the command line.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Folder {
+    pub path: String,
+    /// What the ids of its cases start with; empty for the top of a suite, or where there is no suite.
+    pub id_prefix: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    pub filters: Vec<String>,
+    pub tags: Vec<String>,
+    pub cpu_only: bool,
+    /// Names and values from `--set`.
+    pub set: Vec<(String, String)>,
+    pub size: Option<u64>,
+    pub dialect: Dialect,
+    /// Options from the command line, which win over those of scenarios.
+    pub options: Options,
+}
+
+/// How much of a suite was planned, which tells a case that is gone from one that was left out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Coverage {
+    pub folders: Vec<Folder>,
+    /// The FILE part of the ids of every file that was read.
+    pub files: BTreeSet<String>,
+    /// `FILE/TEST` of the tests that have none of the tags asked for.
+    pub untagged_tests: BTreeSet<String>,
+}
+
+impl Selection {
+    pub fn takes_tags(&self, tags: &[String]) -> bool {
+        self.tags.is_empty() || tags.iter().any(|tag| self.tags.contains(tag))
+    }
+}
+
+/// Globs that add up. Only `*` and `?` are special; with no glob, everything matches.
+pub struct Filter(Vec<WildMatch>);
+
+impl Filter {
+    pub fn new<'a>(globs: impl IntoIterator<Item = &'a String>) -> Self {
+        Self(globs.into_iter().map(|glob| WildMatch::new(glob)).collect())
+    }
+
+    pub fn matches(&self, id: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|glob| glob.matches(id))
+    }
+
+    /// Whether a glob names the test `FILE/TEST`, or cases of it.
+    pub fn reaches_into(&self, test: &str) -> bool {
+        let names_a_case = |glob: &WildMatch| {
+            let glob = glob.pattern();
+            glob.match_indices(['[', '/'])
+                .any(|(at, _)| WildMatch::new(&glob[..at]).matches(test) && glob[..at].contains('/'))
+        };
+        self.matches(test) || self.0.iter().any(names_a_case)
+    }
+}

@@ -1,0 +1,118 @@
+//! The `[simulate]` table of a machine file.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::link::{Link, LinkClass};
+use super::units::{parse_rate, parse_share};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Simulation {
+    pub seed: u64,
+    /// The standard deviation between attempts, and between samples.
+    #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
+    pub noise: f64,
+    pub bandwidth: Bandwidths,
+    #[serde(deserialize_with = "positive")]
+    pub latency_us: f64,
+    pub fault: Vec<Injected>,
+}
+
+impl Default for Simulation {
+    fn default() -> Self {
+        Self { seed: 1, noise: 0.0, bandwidth: Bandwidths::default(), latency_us: 2.0, fault: Vec::new() }
+    }
+}
+
+/// GB/s of each transfer, by link class.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bandwidths {
+    #[serde(deserialize_with = "rate")]
+    cpu: f64,
+    #[serde(deserialize_with = "rate")]
+    host: f64,
+    #[serde(deserialize_with = "rate")]
+    peer: f64,
+    #[serde(deserialize_with = "rate")]
+    local: f64,
+    #[serde(deserialize_with = "rate")]
+    nic: f64,
+    #[serde(deserialize_with = "rate")]
+    storage: f64,
+}
+
+impl Default for Bandwidths {
+    fn default() -> Self {
+        Self { cpu: 25.0, host: 55.0, peer: 48.0, local: 2000.0, nic: 45.0, storage: 6.0 }
+    }
+}
+
+impl Bandwidths {
+    pub fn of(&self, class: LinkClass) -> f64 {
+        match class {
+            LinkClass::Cpu => self.cpu,
+            LinkClass::Host => self.host,
+            LinkClass::Peer => self.peer,
+            LinkClass::Local => self.local,
+            LinkClass::Nic => self.nic,
+            LinkClass::Storage => self.storage,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mishap {
+    Corrupt,
+    Hang,
+    Crash,
+}
+
+/// A fault on one link: either a `factor` on its rate, or a `kind` of mishap.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Injected {
+    pub link: Link,
+    pub factor: Option<f64>,
+    pub kind: Option<Mishap>,
+    /// Absent, it strikes in every attempt.
+    pub attempts: Option<Vec<std::num::NonZeroUsize>>,
+}
+
+fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number or text")]
+    enum Written {
+        Number(f64),
+        Text(String),
+    }
+    Ok(match Written::deserialize(deserializer)? {
+        Written::Number(number) => number.to_string(),
+        Written::Text(text) => text,
+    })
+}
+
+fn above_zero<E: Error>(number: f64) -> Result<f64, E> {
+    if number > 0.0 && number.is_finite() { Ok(number) } else { Err(E::custom("expected a finite number above 0")) }
+}
+
+fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    above_zero(f64::deserialize(deserializer)?)
+}
+
+fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    above_zero(parse_rate(&text(deserializer)?).map_err(D::Error::custom)?)
+}
+
+fn read_share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    match text(deserializer)?.as_str() {
+        "0" => Ok(0.0),
+        share => parse_share(share).map_err(D::Error::custom),
+    }
+}
+
+fn write_share<S: Serializer>(share: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{}%", share * 100.0))
+}

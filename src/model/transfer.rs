@@ -1,0 +1,166 @@
+//! One piece of work: a copy, a pingpong or a probe.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::limits::Limits;
+use super::location::{DeviceKind, Executor, Location};
+use super::options::Options;
+use super::units::{Size, Unit, gb_per_s};
+use super::{is_default, joined};
+
+/// The most sources, and the most destinations, of one transfer.
+pub const MOST_LOCATIONS: usize = 8;
+pub const MOST_TRANSFERS: usize = 65_536;
+
+/// An executor reads the sources, adds them as f32, and stores the sum in every destination.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Route {
+    pub srcs: Vec<Location>,
+    pub exe: Executor,
+    pub dsts: Vec<Location>,
+}
+
+impl Route {
+    pub fn locations(&self) -> impl Iterator<Item = Location> + Clone + '_ {
+        self.srcs.iter().chain(&self.dsts).copied()
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let side = |locations: &[Location]| if locations.is_empty() { "N".to_owned() } else { joined(locations, "") };
+        write!(f, "{}->{}->{}", side(&self.srcs), self.exe, side(&self.dsts))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Probe {
+    /// Reads of GPU memory that rotate through buffers, so that no cache helps.
+    Hbm,
+    /// The cost of launching a kernel that does nothing.
+    Empty,
+    /// How far the clocks of a GPU's XCCs are apart.
+    Wallclock,
+}
+
+impl Probe {
+    pub const ALL: [Self; 3] = [Self::Hbm, Self::Empty, Self::Wallclock];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hbm => "hbm",
+            Self::Empty => "empty",
+            Self::Wallclock => "wallclock",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work<'a> {
+    Copy,
+    Pingpong { laps: u32, pong: &'a Route },
+    Probe(Probe),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    #[serde(flatten)]
+    pub route: Route,
+    /// 0 asks for a search for the best count.
+    pub subexecs: u32,
+    pub bytes: u64,
+    /// Whether the planner chose `subexecs`, to saturate the device.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub default_shape: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub laps: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pong: Option<Box<Route>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub probe: Option<Probe>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expect: Arc<Limits>,
+}
+
+impl Transfer {
+    pub fn work(&self) -> Work<'_> {
+        match (&self.pong, self.probe) {
+            (Some(pong), _) => Work::Pingpong { laps: self.laps, pong },
+            (None, Some(probe)) => Work::Probe(probe),
+            (None, None) => Work::Copy,
+        }
+    }
+
+    /// The route, and a pingpong's way back.
+    pub fn routes(&self) -> impl Iterator<Item = &Route> + Clone {
+        std::iter::once(&self.route).chain(self.pong.as_deref())
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.routes().any(|route| {
+            route.exe.kind.indexed_by() == DeviceKind::Gpu
+                || route.locations().any(|location| location.kind.indexed_by() == DeviceKind::Gpu)
+        })
+    }
+
+    pub fn unit(&self) -> Unit {
+        match self.work() {
+            Work::Copy | Work::Probe(Probe::Hbm) => Unit::GbPerS,
+            Work::Pingpong { .. } | Work::Probe(_) => Unit::Microseconds,
+        }
+    }
+
+    /// The figure, in this transfer's unit, that a sample of this duration stands for.
+    pub fn figure(&self, milliseconds: f64) -> f64 {
+        match self.unit() {
+            Unit::GbPerS => gb_per_s(self.bytes, milliseconds),
+            Unit::Microseconds => milliseconds * 1e3,
+        }
+    }
+
+    /// `G0->G0->G1`, without shape or size.
+    pub fn name(&self) -> String {
+        match self.work() {
+            Work::Copy => self.route.to_string(),
+            Work::Pingpong { laps, pong } => format!("({})+{laps}({pong})", self.route),
+            Work::Probe(probe) => format!("{} on {}", probe.name(), self.route.exe),
+        }
+    }
+
+    /// Each field of the request in which `other` differs, as `field was X, is Y`.
+    fn differences(&self, other: &Self) -> Vec<String> {
+        let shape = |transfer: &Self| {
+            format!("{}{}", transfer.subexecs, if transfer.default_shape { " (the default shape)" } else { "" })
+        };
+        let fields = [
+            ("the transfer", self.name(), other.name()),
+            ("size", Size(self.bytes).to_string(), Size(other.bytes).to_string()),
+            ("subexecs", shape(self), shape(other)),
+        ];
+        fields
+            .into_iter()
+            .filter(|(_, was, is)| was != is)
+            .map(|(field, was, is)| format!("{field} was {was}, is {is}"))
+            .collect()
+    }
+}
+
+/// The first few fields in which two runs ask for something else, so that their figures do not compare.
+pub fn differences<'a, 'b>(
+    (old, old_options): (impl ExactSizeIterator<Item = &'a Transfer>, &Options),
+    (new, new_options): (impl ExactSizeIterator<Item = &'b Transfer>, &Options),
+) -> Vec<String> {
+    const MOST: usize = 5;
+    if old.len() != new.len() {
+        return vec![format!("the number of transfers was {}, is {}", old.len(), new.len())];
+    }
+    let all = old
+        .zip(new)
+        .flat_map(|(old, new)| old.differences(new).into_iter().chain(old_options.differences(new_options, new)));
+    let mut seen = std::collections::HashSet::new();
+    all.filter(|difference| seen.insert(difference.clone())).take(MOST).collect()
+}

@@ -1,0 +1,183 @@
+//! Wildcards, lists and implicit ranks become routes, in TransferBench's order.
+
+use crate::diagnostic::Diagnostic;
+use crate::grammar::{ExecutorPattern, MemoryPattern, Set, Triple};
+use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind, Rank};
+use crate::model::machine::Machine;
+use crate::model::transfer::{MOST_TRANSFERS, Route};
+
+pub fn too_many() -> Diagnostic {
+    Diagnostic::new(
+        format!("more transfers than the limit of {MOST_TRANSFERS} in a run"),
+        "split them over several runs",
+    )
+}
+
+/// The items, or an error as soon as there are more than a run may hold.
+fn bounded<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>, Diagnostic> {
+    let items: Vec<T> = items.take(MOST_TRANSFERS + 1).collect();
+    if items.len() > MOST_TRANSFERS { Err(too_many()) } else { Ok(items) }
+}
+
+fn nothing_there(what: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(
+        format!("`{what}` matches nothing on this machine"),
+        "remove the wildcard, or guard the test with `when`",
+    )
+}
+
+pub fn routes(triple: &Triple, machine: &Machine) -> Result<Vec<Route>, Diagnostic> {
+    let memory = || triple.srcs.iter().chain(&triple.dsts);
+    let has_implicit_rank = memory().any(|pattern| pattern.rank.is_none())
+        || matches!(triple.exe, ExecutorPattern::Named { rank: None, .. });
+    let mut routes = Vec::with_capacity(1);
+    for implicit_rank in 0..if has_implicit_rank { machine.hosts.len() as u32 } else { 1 } {
+        let expansion = Expansion { triple, machine, implicit_rank: Set::One(implicit_rank) };
+        let choices = memory().map(|pattern| expansion.locations(pattern)).collect::<Result<Vec<_>, _>>()?;
+        expansion.combine(&choices, &mut Vec::with_capacity(choices.len()), &mut routes)?;
+    }
+    Ok(routes)
+}
+
+struct Expansion<'a> {
+    triple: &'a Triple,
+    machine: &'a Machine,
+    implicit_rank: Set,
+}
+
+impl Expansion<'_> {
+    fn ranks<'s>(&'s self, stated: &'s Option<Set>) -> impl Iterator<Item = Rank> + 's {
+        stated
+            .as_ref()
+            .unwrap_or(&self.implicit_rank)
+            .members(self.machine.hosts.len())
+            .map(|rank| self.machine.rank(rank))
+    }
+
+    fn devices(&self, rank: &Option<Set>, kind: DeviceKind, index: &Set) -> Result<Vec<Device>, Diagnostic> {
+        let ranks = bounded(self.ranks(rank))?;
+        bounded(ranks.into_iter().flat_map(|rank| {
+            index.members(self.machine.count(rank, kind)).map(move |index| Device { rank, kind, index })
+        }))
+    }
+
+    fn locations(&self, pattern: &MemoryPattern) -> Result<Vec<Location>, Diagnostic> {
+        // Storage I/O reaches only the executor's own GPU, so there `G*` follows a single `F` executor.
+        let index = match &self.triple.exe {
+            ExecutorPattern::Named { kind: ExecutorKind::File, index: own @ Set::One(_), .. }
+                if pattern.kind.is_gpu() && pattern.index == Set::All =>
+            {
+                own
+            }
+            _ => &pattern.index,
+        };
+        let devices = self.devices(&pattern.rank, pattern.kind.indexed_by(), index)?;
+        if devices.is_empty() {
+            return Err(nothing_there(pattern));
+        }
+        Ok(devices.into_iter().map(|Device { rank, index, .. }| Location { rank, kind: pattern.kind, index }).collect())
+    }
+
+    /// Loops over each location as written, and innermost over the executor.
+    fn combine(
+        &self,
+        choices: &[Vec<Location>],
+        chosen: &mut Vec<Location>,
+        routes: &mut Vec<Route>,
+    ) -> Result<(), Diagnostic> {
+        let Some((first, rest)) = choices.split_first() else {
+            let (srcs, dsts) = chosen.split_at(self.triple.srcs.len());
+            let executors = self.executors(srcs, dsts)?;
+            if executors.is_empty() {
+                return Err(nothing_there(&self.triple.exe));
+            }
+            routes.extend(executors.into_iter().map(|exe| Route { srcs: srcs.to_vec(), exe, dsts: dsts.to_vec() }));
+            return if routes.len() > MOST_TRANSFERS { Err(too_many()) } else { Ok(()) };
+        };
+        for location in first {
+            chosen.push(*location);
+            self.combine(rest, chosen, routes)?;
+            chosen.pop();
+        }
+        Ok(())
+    }
+
+    fn executors(&self, srcs: &[Location], dsts: &[Location]) -> Result<Vec<Executor>, Diagnostic> {
+        let ExecutorPattern::Named { rank, kind, index, slot, sub, sub_slot } = &self.triple.exe else {
+            let (near, far) = (self.nearest_gpu(srcs)?, self.nearest_gpu(dsts)?);
+            let kind = ExecutorKind::NearestNic;
+            return Ok(vec![Executor {
+                rank: near.rank,
+                kind,
+                index: near.index,
+                slot: 0,
+                sub: Some(far.index),
+                sub_slot: 0,
+            }]);
+        };
+        let own_gpu = srcs.iter().chain(dsts).find(|location| location.kind.is_gpu());
+        let followed =
+            own_gpu.filter(|_| *kind == ExecutorKind::File && *index == Set::All).map(|gpu| Set::One(gpu.index));
+        let mut executors = Vec::with_capacity(1);
+        for device in self.devices(rank, kind.indexed_by(), followed.as_ref().unwrap_or(index))? {
+            let subs = self.subindices(device, *kind, sub.as_ref(), dsts)?;
+            // A GPU has one nearest NIC, so `*` is the first slot alone.
+            for slot in slot.members(1) {
+                executors.extend(subs.iter().flat_map(|&sub| {
+                    let (rank, kind, index, slot) = (device.rank, *kind, device.index, slot as u8);
+                    sub_slot.members(1).map(move |sub_slot| Executor {
+                        rank,
+                        kind,
+                        index,
+                        slot,
+                        sub,
+                        sub_slot: sub_slot as u8,
+                    })
+                }));
+                if executors.len() > MOST_TRANSFERS {
+                    return Err(too_many());
+                }
+            }
+        }
+        Ok(executors)
+    }
+
+    fn subindices(
+        &self,
+        device: Device,
+        kind: ExecutorKind,
+        sub: Option<&Set>,
+        dsts: &[Location],
+    ) -> Result<Vec<Option<u32>>, Diagnostic> {
+        let far_rank = dsts.first().map_or(device.rank, |location| location.rank);
+        let gpu = self.machine.gpu(device);
+        let all = match (kind, sub) {
+            (ExecutorKind::NearestNic, None) => return Ok(vec![Some(self.nearest_gpu(dsts)?.index)]),
+            (_, None) | (ExecutorKind::Cpu | ExecutorKind::Tensor | ExecutorKind::File, Some(Set::All)) => {
+                return Ok(vec![None]);
+            }
+            (ExecutorKind::Kernel, _) => gpu.map_or(0, |gpu| gpu.xccs as usize),
+            (ExecutorKind::Dma, _) => gpu.map_or(0, |gpu| gpu.dma_engines as usize),
+            (ExecutorKind::Nic | ExecutorKind::NearestNic, _) => self.machine.count(far_rank, kind.indexed_by()),
+            _ => 0,
+        };
+        bounded(sub.into_iter().flat_map(|sub| sub.members(all)).map(Some))
+    }
+
+    /// The GPU whose NIC serves the first of these locations.
+    fn nearest_gpu(&self, side: &[Location]) -> Result<Device, Diagnostic> {
+        let nearest = side.first().and_then(|&Location { rank, kind, index }| {
+            let index = match kind.indexed_by() {
+                DeviceKind::Gpu => index,
+                _ if kind == MemoryKind::Storage => return None,
+                _ => {
+                    self.machine.host(rank)?.gpus.iter().position(|gpu| gpu.numa == Some(index) && gpu.nic.is_some())?
+                        as u32
+                }
+            };
+            Some(Device { rank, kind: DeviceKind::Gpu, index })
+        });
+        nearest
+            .ok_or_else(|| Diagnostic::new("no NIC is known to be nearest this memory", "name both NICs, as in `I0.1`"))
+    }
+}

@@ -1,0 +1,226 @@
+//! One point of a test's sweep becomes the transfers and options of one run.
+
+use std::sync::Arc;
+
+use super::{expand, points, shape, validate};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::grammar::{ExecutorPattern, Line, MemoryPattern, Tail, Triple};
+use crate::model::limits::Limits;
+use crate::model::location::{DeviceKind, ExecutorKind, Location, MemoryKind};
+use crate::model::machine::Machine;
+use crate::model::options::{NUM_BUFFERS, Options};
+use crate::model::selection::Selection;
+use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer};
+use crate::model::units::Unit;
+use crate::scenario::{Expect, Field, Scope, Structured, Test, Transfers};
+
+const DEFAULT_SIZE: u64 = 256 << 20;
+/// Four times the largest GPU cache, as in TransferBench.
+const DEFAULT_HBM_SIZE: u64 = 1 << 30;
+
+pub struct RunBuilder<'a> {
+    test: &'a Test,
+    machine: &'a Machine,
+    selection: &'a Selection,
+    refused: &'a [ExecutorKind],
+    /// Those of the run before, shared for as long as they stay the same.
+    options: Option<Arc<Options>>,
+    limits: Arc<Limits>,
+}
+
+/// A run's transfers so far, each with the place that asked for it.
+#[derive(Default)]
+struct Draft {
+    transfers: Vec<Transfer>,
+    spans: Vec<Span>,
+    needs_gpu: bool,
+}
+
+impl Draft {
+    fn push(&mut self, transfer: Transfer, span: &Span) -> Result<(), Diagnostic> {
+        if self.transfers.len() == MOST_TRANSFERS {
+            return Err(expand::too_many().at(span));
+        }
+        self.transfers.push(transfer);
+        self.spans.push(span.clone());
+        Ok(())
+    }
+}
+
+fn copy(route: Route, subexecs: u32, bytes: u64, expect: &Arc<Limits>) -> Transfer {
+    Transfer { route, subexecs, bytes, default_shape: false, laps: 0, pong: None, probe: None, expect: expect.clone() }
+}
+
+fn mentions_gpu(triple: &Triple) -> bool {
+    let on_gpu = |pattern: &MemoryPattern| pattern.kind.indexed_by() == DeviceKind::Gpu;
+    triple.srcs.iter().chain(&triple.dsts).any(on_gpu)
+        || matches!(triple.exe, ExecutorPattern::Named { kind, .. } if kind.indexed_by() == DeviceKind::Gpu)
+}
+
+impl<'a> RunBuilder<'a> {
+    pub fn new(test: &'a Test, machine: &'a Machine, selection: &'a Selection, refused: &'a [ExecutorKind]) -> Self {
+        Self { test, machine, selection, refused, options: None, limits: Arc::default() }
+    }
+
+    /// `None` for a run that `--cpu-only` leaves out.
+    pub fn build(&mut self, scope: &Scope) -> Result<Option<(Vec<Transfer>, Arc<Options>)>, Vec<Diagnostic>> {
+        let (options, mut draft) = self.draft(scope).map_err(|error| vec![error])?;
+        if self.selection.cpu_only && (draft.needs_gpu || draft.transfers.is_empty()) {
+            return Ok(None);
+        }
+        let flaws = validate::run(&draft.transfers, &options, self.machine);
+        if !flaws.is_empty() {
+            return Err(flaws.into_iter().map(|(at, flaw)| flaw.at(&draft.spans[at])).collect());
+        }
+        check_kinds(&self.test.expect, &self.limits, &draft.transfers).map_err(|error| vec![error])?;
+        shape::settle(&mut draft.transfers, &options, self.machine);
+        draft.transfers.shrink_to_fit();
+        Ok(Some((draft.transfers, options)))
+    }
+
+    fn draft(&mut self, scope: &Scope) -> Result<(Arc<Options>, Draft), Diagnostic> {
+        let options = self.options(scope)?;
+        let limits = self.test.expect.over(&Limits::default(), scope)?;
+        if limits != *self.limits {
+            self.limits = Arc::new(limits);
+        }
+        let size =
+            self.test.size.as_ref().map(|size| size.get(scope)).transpose()?.map(|size| size.0).or(self.selection.size);
+        let mut draft = Draft::default();
+        match &self.test.transfers {
+            Transfers::Compact(line) => self.add_line(line, scope, size.unwrap_or(DEFAULT_SIZE), &mut draft)?,
+            Transfers::Structured(tables) => {
+                for table in tables {
+                    points::count(&table.each, scope)?;
+                    let mut add =
+                        |point: &Scope| self.add_structured(table, point, size, &options, &mut draft).map(|()| true);
+                    points::for_each(&table.each, scope, &mut add)?;
+                }
+            }
+        }
+        if draft.transfers.is_empty() && !self.selection.cpu_only {
+            let remedy = "its `each` is empty, or `where` keeps nothing; add a `when`, such as `when = \"gpus >= 2\"`";
+            return Err(
+                Diagnostic::new("this test applies to the machine, but has no transfer", remedy).at(&self.test.span)
+            );
+        }
+        Ok((options, draft))
+    }
+
+    fn options(&mut self, scope: &Scope) -> Result<Arc<Options>, Diagnostic> {
+        if let Some(options) =
+            self.options.as_ref().filter(|_| self.test.options.iter().all(|(_, field)| field.is_fixed()))
+        {
+            return Ok(options.clone());
+        }
+        let mut options = Options::default();
+        for (spec, field) in &self.test.options {
+            options.set(spec, field.get(scope)?);
+        }
+        options.overlay(&self.selection.options);
+        let shared = self.options.take().filter(|before| **before == options).unwrap_or_else(|| Arc::new(options));
+        Ok(self.options.insert(shared).clone())
+    }
+
+    fn routes(&self, triple: &Triple, span: &Span, draft: &mut Draft) -> Result<Vec<Route>, Diagnostic> {
+        draft.needs_gpu |= mentions_gpu(triple);
+        if self.selection.cpu_only && draft.needs_gpu {
+            return Ok(Vec::new());
+        }
+        let kind = match triple.exe {
+            ExecutorPattern::Nearest => ExecutorKind::NearestNic,
+            ExecutorPattern::Named { kind, .. } => kind,
+        };
+        if self.refused.contains(&kind) {
+            let remedy = "`plan` and `--simulate` take it; to measure the rest, leave this case out with `--filter`";
+            return Err(Diagnostic::new(format!("this tb-suite cannot run executor {kind} yet"), remedy).at(span));
+        }
+        expand::routes(triple, self.machine).map_err(|error| error.at(span))
+    }
+
+    fn add_line(&self, field: &Field<Line>, scope: &Scope, size: u64, draft: &mut Draft) -> Result<(), Diagnostic> {
+        for entry in field.get(scope)?.entries {
+            let span = field.part(entry.range);
+            let routes = self.routes(&entry.triple, &span, draft)?;
+            match entry.tail {
+                Tail::Copy { subexecs, bytes } => {
+                    let bytes = if bytes == 0 { size } else { bytes };
+                    routes
+                        .into_iter()
+                        .try_for_each(|route| draft.push(copy(route, subexecs, bytes, &self.limits), &span))?;
+                }
+                Tail::Pong { laps, triple } => {
+                    let pongs = self.routes(&triple, &span, draft)?;
+                    for (ping, pong) in routes.iter().flat_map(|ping| pongs.iter().map(move |pong| (ping, pong))) {
+                        let pong = Some(Box::new(pong.clone()));
+                        draft.push(Transfer { laps, pong, ..copy(ping.clone(), 1, 0, &self.limits) }, &span)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_structured(
+        &self,
+        table: &Structured,
+        scope: &Scope,
+        size: Option<u64>,
+        options: &Options,
+        draft: &mut Draft,
+    ) -> Result<(), Diagnostic> {
+        fn optional<T: Clone>(field: &Option<Field<T>>, scope: &Scope) -> Result<Option<T>, Diagnostic> {
+            field.as_ref().map(|field| field.get(scope)).transpose()
+        }
+        let (srcs, dsts) =
+            (optional(&table.src, scope)?.unwrap_or_default(), optional(&table.dst, scope)?.unwrap_or_default());
+        let triple = Triple { srcs, exe: table.exe.get(scope)?, dsts };
+        let (subexecs, probe) = (optional(&table.subexecs, scope)?, optional(&table.probe, scope)?);
+        let size = optional(&table.size, scope)?.map(|size| size.0).or(size);
+        let bytes = match probe {
+            None => size.unwrap_or(DEFAULT_SIZE),
+            Some(Probe::Hbm) => size.unwrap_or(DEFAULT_HBM_SIZE),
+            Some(Probe::Empty | Probe::Wallclock) => 0,
+        };
+        let limits = if table.expect.is_empty() {
+            self.limits.clone()
+        } else {
+            Arc::new(table.expect.over(&self.limits, scope)?)
+        };
+        for mut route in self.routes(&triple, &table.span, draft)? {
+            if probe == Some(Probe::Hbm) && route.srcs.len() <= 1 {
+                let own = Location { rank: route.exe.rank, kind: MemoryKind::Device, index: route.exe.index };
+                route.srcs = vec![route.srcs.first().copied().unwrap_or(own); options.count(NUM_BUFFERS)];
+            }
+            let transfer = Transfer {
+                default_shape: subexecs.is_none(),
+                probe,
+                ..copy(route, subexecs.unwrap_or(1), bytes, &limits)
+            };
+            check_kinds(&table.expect, &limits, std::slice::from_ref(&transfer))?;
+            draft.push(transfer, &table.span)?;
+        }
+        Ok(())
+    }
+}
+
+/// A limit on rates needs something with a rate to bind, and one on latency something with a latency.
+fn check_kinds(expect: &Expect, limits: &Limits, transfers: &[Transfer]) -> Result<(), Diagnostic> {
+    let stated = [
+        ("min", &limits.min, Unit::GbPerS),
+        ("max", &limits.max, Unit::GbPerS),
+        ("wall_min", &limits.wall_min, Unit::GbPerS),
+        ("latency_max", &limits.latency_max, Unit::Microseconds),
+    ];
+    for (key, limit, unit) in stated {
+        if let (Some(_), Some(span)) = (limit, expect.span_of(key))
+            && !transfers.iter().any(|transfer| transfer.unit() == unit)
+        {
+            let message = format!("`{key}` is the wrong kind of limit: nothing here is measured in {}", unit.symbol());
+            let remedy =
+                format!("use `min` for copies and `latency_max` for pingpongs; `{key} = \"none\"` lifts a default");
+            return Err(Diagnostic::new(message, remedy).at(span));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! The rules that a run must keep on a given machine.
+
+mod executor;
+mod memory;
+mod options;
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::diagnostic::Diagnostic;
+use crate::model::counted;
+use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind};
+use crate::model::machine::{Feature, Machine};
+use crate::model::options::{GFX_SE_TYPE, Options};
+use crate::model::transfer::{Transfer, Work};
+use crate::model::units::Unit;
+
+type Checked = Result<(), Diagnostic>;
+
+/// More than any device runs at once, and few enough that their descriptors and threads can exist.
+const MOST_GPU_SUBEXECS: u32 = 1 << 20;
+const MOST_THREADS: u32 = 4096;
+
+fn rule(holds: bool, message: impl FnOnce() -> String, remedy: &str) -> Checked {
+    if holds { Ok(()) } else { Err(Diagnostic::new(message(), remedy)) }
+}
+
+fn exists(device: Device, machine: &Machine) -> Checked {
+    let ranks = machine.hosts.len();
+    rule(
+        device.rank.number() < ranks,
+        || format!("there is no rank {}: the machine has {}", device.rank.number(), counted(ranks, "rank")),
+        "ranks count from 0",
+    )?;
+    let (noun, count) = (device.kind.noun(), machine.count(device.rank, device.kind));
+    let remedy = match device.kind {
+        DeviceKind::Storage => "name files or devices with `--storage`; they count from 0",
+        _ => {
+            "indices count from 0; `tb-suite machine` lists the devices, and `when` skips a test where they are missing"
+        }
+    };
+    rule(
+        (device.index as usize) < count,
+        || format!("there is no {noun} {}: the machine has {}", device.index, counted(count, noun)),
+        remedy,
+    )
+}
+
+/// The GPU must have the feature, because `what` asks for it.
+fn needs(feature: Feature, gpu: Device, what: impl std::fmt::Display, machine: &Machine) -> Checked {
+    match machine.gpu(gpu).filter(|gpu| gpu.lacks.contains(&feature)) {
+        None => Ok(()),
+        Some(lacking) => {
+            let message = format!("{what} needs {feature}, which {gpu} ({}, {}) lacks", lacking.name, lacking.arch);
+            Err(Diagnostic::new(message, "remove it, or skip the test on this hardware with `when`"))
+        }
+    }
+}
+
+/// What is wrong with the run, by the position of the transfer at fault.
+pub fn run(transfers: &[Transfer], options: &Options, machine: &Machine) -> Vec<(usize, Diagnostic)> {
+    let alone = transfers.iter().enumerate().filter_map(|(at, transfer)| {
+        let flaw = one(transfer, options, machine).err()?;
+        Some((at, flaw.note(format!("in the transfer {}", transfer.name()))))
+    });
+    let flaws: Vec<(usize, Diagnostic)> = alone.collect();
+    if flaws.is_empty() { together(transfers).into_iter().collect() } else { flaws }
+}
+
+fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {
+    for route in transfer.routes() {
+        exists(route.exe.device(), machine)?;
+        route.locations().try_for_each(|location| memory::check(location, route.exe, machine))?;
+    }
+    if transfer.unit() == Unit::GbPerS {
+        let bytes = transfer.bytes;
+        let message = || format!("a size of {bytes} bytes is not a positive multiple of 4");
+        rule(bytes > 0 && bytes.is_multiple_of(4), message, "transfers move 4-byte floats; round the size")?;
+    }
+    match transfer.work() {
+        Work::Copy => executor::copy(transfer, machine)?,
+        Work::Pingpong { .. } => transfer.routes().try_for_each(executor::pingpong)?,
+        Work::Probe(probe) => executor::probe(probe, transfer, machine)?,
+    }
+    let most = if matches!(transfer.route.exe.kind, ExecutorKind::Cpu | ExecutorKind::File) {
+        MOST_THREADS
+    } else {
+        MOST_GPU_SUBEXECS
+    };
+    rule(transfer.subexecs <= most, || format!("more sub-executors than the limit of {most}"), "use fewer")?;
+    options::check(transfer, options, machine)
+}
+
+fn together(transfers: &[Transfer]) -> Option<(usize, Diagnostic)> {
+    let copies = || transfers.iter().enumerate().filter(|(_, transfer)| transfer.work() == Work::Copy);
+    if let Some((at, _)) = copies().find(|(_, transfer)| transfer.subexecs == 0)
+        && transfers.iter().any(|transfer| transfer.subexecs != 0)
+    {
+        return Some((
+            at,
+            Diagnostic::new(
+                "a sub-executor count of 0 is mixed with others",
+                "search with 0 on every transfer, or on none",
+            ),
+        ));
+    }
+    let mut has_subindex: HashMap<Executor, bool> = HashMap::new();
+    let (at, transfer) = copies().find(|(_, transfer)| {
+        let exe = transfer.route.exe;
+        transfers.len() > 1
+            && matches!(exe.kind, ExecutorKind::Kernel | ExecutorKind::Dma)
+            && *has_subindex.entry(exe.group()).or_insert(exe.sub.is_some()) != exe.sub.is_some()
+    })?;
+    let message = format!("only some transfers of executor {} have a subindex", transfer.route.exe.group());
+    Some((at, Diagnostic::new(message, "give one to all of them, or to none")))
+}
+
+/// What is allowed, but likely to make a figure mean something else than it seems to.
+pub fn warnings<'a>(
+    transfers: impl Iterator<Item = &'a Transfer>,
+    options: &Options,
+    machine: &Machine,
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let mut asked: BTreeMap<Executor, u64> = BTreeMap::new();
+    for transfer in transfers.filter(|transfer| transfer.work() == Work::Copy) {
+        let route = &transfer.route;
+        if !transfer.default_shape {
+            *asked.entry(route.exe.group()).or_default() += u64::from(transfer.subexecs);
+        }
+        let owner =
+            route.locations().find(|location| location.kind.is_gpu()).map(|location| machine.device_of(location));
+        if matches!(route.exe.kind, ExecutorKind::Dma | ExecutorKind::BatchedDma) && owner != Some(route.exe.device()) {
+            warnings
+                .push(format!("the runtime may copy {route} with another engine than one of {}", route.exe.device()));
+        }
+    }
+    for (exe, asked) in asked {
+        let available = match exe.kind {
+            ExecutorKind::Cpu => machine.node(exe.device()).map(|node| (node.cores, "core")),
+            ExecutorKind::Kernel | ExecutorKind::Tensor if !options.is_on(GFX_SE_TYPE) => {
+                machine.gpu(exe.device()).map(|gpu| (gpu.cus, "CU"))
+            }
+            _ => None,
+        };
+        if let Some((available, noun)) = available.filter(|(available, _)| asked > u64::from(*available)) {
+            warnings.push(format!("{asked} sub-executors share the {} of {exe}", counted(available as usize, noun)));
+        }
+    }
+    warnings
+}

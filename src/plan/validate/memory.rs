@@ -1,0 +1,56 @@
+//! Whether a location exists, and whether an executor can reach it.
+
+use super::{Checked, exists, needs, rule};
+use crate::model::link::Link;
+use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind};
+use crate::model::machine::{Feature, Machine};
+
+pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
+    rule(
+        location.kind != MemoryKind::Storage || exe.kind == ExecutorKind::File,
+        || format!("executor {} cannot reach storage", exe.kind),
+        "use executor `F`, as in `S0->F0->G0`",
+    )?;
+    let named = Device { rank: location.rank, kind: location.kind.indexed_by(), index: location.index };
+    exists(named, machine)?;
+    let what = format_args!("memory {}", location.kind);
+    // Host memory comes from the runtime of the host's GPUs, which all agree on what it offers.
+    let any_gpu = Device { kind: DeviceKind::Gpu, index: 0, ..named };
+    match location.kind {
+        MemoryKind::PinnedNearGpu => rule(
+            machine.device_of(location).kind == DeviceKind::NumaNode,
+            || format!("the NUMA node nearest {named} is unknown"),
+            "name the node, as in `C0`",
+        )?,
+        MemoryKind::Coherent | MemoryKind::NonCoherent => needs(Feature::HostCoherenceChoice, any_gpu, what, machine)?,
+        MemoryKind::UncachedHost => needs(Feature::UncachedHostMemory, any_gpu, what, machine)?,
+        MemoryKind::FineGrained | MemoryKind::UncachedDevice => {
+            needs(Feature::FineGrainedMemory, named, what, machine)?
+        }
+        _ => {}
+    }
+    reach(location, named, exe, machine)
+}
+
+fn reach(location: Location, named: Device, exe: Executor, machine: &Machine) -> Checked {
+    if exe.kind.is_rdma() {
+        return Ok(());
+    }
+    let is_on_gpu = !matches!(exe.kind, ExecutorKind::Cpu | ExecutorKind::File);
+    rule(
+        location.rank == exe.rank || (is_on_gpu && location.kind.is_gpu()),
+        || format!("{exe} cannot reach {location} on another rank"),
+        "use an RDMA executor, `I` or `N`",
+    )?;
+    if !location.kind.is_gpu() || location.kind == MemoryKind::Managed {
+        return Ok(());
+    }
+    if exe.kind == ExecutorKind::Cpu {
+        return needs(Feature::LargeBar, named, format_args!("a CPU executor on {location}"), machine);
+    }
+    rule(
+        machine.peer(Link { from: exe.device(), to: named }).is_none_or(|peer| peer.access),
+        || format!("{} has no peer access to {named}", exe.device()),
+        "skip the pair with `where = \"link(a, b).access\"`, or copy through host memory",
+    )
+}

@@ -1,0 +1,89 @@
+//! The `--out` folder. At no moment does it hold a green report that the current run has not earned.
+
+use std::fs::Permissions;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use super::FORMATS;
+use crate::diagnostic::Diagnostic;
+use crate::model::results::Results;
+use crate::sys::lock::FolderLock;
+
+pub struct ReportFolder {
+    path: PathBuf,
+    /// Reports that the command was given to read.
+    inputs: Vec<&'static str>,
+    _lock: FolderLock,
+}
+
+/// A complete file beside `path`, which can take its place in one step.
+fn staged(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // tempfile's own mode would hide reports from a CI collector that runs as another user.
+    let mut file =
+        tempfile::Builder::new().prefix(".tb-suite-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
+
+/// Follows a link, so that the file behind it is replaced and not the link.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    let target = path.canonicalize().unwrap_or(path.to_owned());
+    let write = || {
+        target.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        anyhow::Ok(staged(&target, bytes)?.persist(&target)?)
+    };
+    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl ReportFolder {
+    /// Takes the folder for this job, and removes the old reports that are not among `inputs`.
+    pub fn claim(path: &Path, inputs: &[&Path]) -> Result<Self> {
+        let lock = FolderLock::open(path).with_context(|| format!("cannot write reports to {}", path.display()))?;
+        // Some network file systems cannot lock at all.
+        if !lock.try_take().unwrap_or(true) {
+            return Err(Diagnostic::new(
+                format!("another tb-suite is writing to {}", path.display()),
+                "give each job its own `--out`",
+            )
+            .into());
+        }
+        let is_input = |name: &&str| {
+            path.join(name)
+                .canonicalize()
+                .is_ok_and(|report| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == report)))
+        };
+        let (inputs, old): (Vec<&str>, Vec<&str>) = FORMATS.iter().map(|(name, _)| *name).partition(is_input);
+        for report in old.into_iter().map(|name| path.join(name)) {
+            match std::fs::remove_file(&report) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(error).context(format!("cannot replace {}", report.display()));
+                }
+                _ => {}
+            }
+        }
+        Ok(Self { path: path.to_owned(), inputs, _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// All reports are staged before any is replaced, so a full disk leaves the red ones that were there.
+    pub fn publish(&self, results: &Results) -> Result<()> {
+        let formats = FORMATS.iter().filter(|(name, _)| results.complete || !self.inputs.contains(name));
+        let files = formats.map(|(name, render)| {
+            let path = self.path.join(name);
+            Ok((staged(&path, &render(results)?).with_context(|| format!("cannot write {}", path.display()))?, path))
+        });
+        for (file, path) in files.collect::<Result<Vec<_>>>()? {
+            file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! What `plan`, `machine` and `options` print.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::diagnostic::printable;
+use crate::model::case::{Run, Unmet};
+use crate::model::check::Check;
+use crate::model::location::Device;
+use crate::model::machine::{Gpu, Host, Machine};
+use crate::model::options::{self, BYTE_OFFSET, Bears};
+use crate::model::units::Size;
+use crate::model::{counted, joined};
+use crate::plan::Plan;
+
+/// The bytes that a run's buffers take on each device.
+fn memory(run: &Run, machine: &Machine) -> BTreeMap<Device, u64> {
+    let (mut needed, offset) = (BTreeMap::new(), run.options.count(BYTE_OFFSET) as u64);
+    for transfer in &run.transfers {
+        for location in transfer.routes().flat_map(|route| route.locations()) {
+            let bytes: &mut u64 = needed.entry(machine.device_of(location)).or_default();
+            *bytes = bytes.saturating_add(transfer.bytes + offset);
+        }
+    }
+    needed
+}
+
+fn total(memory: &BTreeMap<Device, u64>) -> u64 {
+    memory.values().fold(0, |sum, bytes| sum.saturating_add(*bytes))
+}
+
+pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
+    let mut most: BTreeMap<Device, u64> = BTreeMap::new();
+    for run in &plan.runs {
+        let (id, needed) = (printable(&run.id), memory(run, machine));
+        match &run.unmet {
+            Some(Unmet::When(reason)) => writeln!(out, "{:>25}  {id}: {}", "skipped", printable(reason))?,
+            Some(Unmet::Require(reason)) => writeln!(out, "{:>25}  {id}: {}", "will fail", printable(reason))?,
+            None => writeln!(
+                out,
+                "{:>14} {:>10}  {id}",
+                counted(run.transfers.len(), "transfer"),
+                Size(total(&needed)).rounded()
+            )?,
+        }
+        for (device, bytes) in needed {
+            most.entry(device).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+        }
+    }
+    plan.checks.iter().try_for_each(|check| writeln!(out, "{:>25}  {}", "check", printable(&check.id)))?;
+    let runs = plan.runs.iter().filter(|run| run.unmet.is_none()).count();
+    let needs = joined(most.iter().map(|(device, bytes)| format!("{} on {device}", Size(*bytes).rounded())), ", ");
+    writeln!(
+        out,
+        "\n{} and {}; memory needed: {}",
+        counted(runs, "run"),
+        counted(plan.checks.len(), "check"),
+        if needs.is_empty() { "none" } else { &needs }
+    )
+}
+
+pub fn plan_json(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Listed<'a> {
+        #[serde(flatten)]
+        run: &'a Run,
+        memory: u64,
+    }
+    #[derive(Serialize)]
+    struct Listing<'a> {
+        runs: Vec<Listed<'a>>,
+        /// Tests that have no runs on this machine.
+        unmet: Vec<&'a Run>,
+        checks: &'a [Check],
+    }
+    let (runs, unmet): (Vec<&Run>, _) = plan.runs.iter().partition(|run| run.unmet.is_none());
+    let runs = runs.into_iter().map(|run| Listed { run, memory: total(&memory(run, machine)) }).collect();
+    serde_json::to_writer(&mut *out, &Listing { runs, unmet, checks: &plan.checks })?;
+    writeln!(out)
+}
+
+fn gpu_lines(index: usize, gpu: &Gpu) -> Vec<String> {
+    let peak = |what: &str, peak: Option<f64>| peak.map(|peak| format!("{what} rated {peak:.0} GB/s"));
+    let facts = [
+        Some(format!("{} ({}), {} CUs, {}", gpu.name, gpu.arch, gpu.cus, Size(gpu.memory).rounded())),
+        gpu.pci.clone(),
+        gpu.numa.map(|node| format!("near C{node}")),
+        peak("memory", gpu.memory_peak),
+        peak("host link", gpu.host_peak),
+    ];
+    let peers = gpu.peers.iter().map(|peer| match (peer.access, &peer.kind) {
+        (false, _) => format!("G{} no access", peer.gpu),
+        (true, kind) => {
+            format!("G{} {} {}", peer.gpu, kind.as_deref().unwrap_or("link"), counted(peer.hops as usize, "hop"))
+        }
+    });
+    let links = (!gpu.peers.is_empty()).then(|| format!("    links: {}", joined(peers, ", ")));
+    [format!("G{index}  {}", joined(facts.into_iter().flatten(), ", "))].into_iter().chain(links).collect()
+}
+
+fn host_lines(host: &Host) -> Vec<String> {
+    let mut lines = vec![format!("{}: {}", host.name, host.cpu)];
+    for (index, node) in host.numa_nodes.iter().enumerate() {
+        lines.push(format!(
+            "C{index}  NUMA node {}, {}, {}",
+            node.id,
+            counted(node.cores as usize, "core"),
+            Size(node.memory).rounded()
+        ));
+    }
+    lines.extend(host.gpus.iter().enumerate().flat_map(|(index, gpu)| gpu_lines(index, gpu)));
+    lines.extend(
+        host.nics
+            .iter()
+            .enumerate()
+            .map(|(index, nic)| format!("I{index}  {}", joined([&nic.name].into_iter().chain(&nic.pci), ", "))),
+    );
+    for (index, storage) in host.storage.iter().enumerate() {
+        lines.push(format!(
+            "S{index}  {}{}",
+            storage.path,
+            if storage.protected.is_some() { " (read only)" } else { "" }
+        ));
+    }
+    lines.push(format!(
+        "software: {}",
+        joined(host.software.iter().map(|(name, version)| format!("{name} {version}")), ", ")
+    ));
+    lines
+}
+
+pub fn machine(machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
+    machine.hosts.iter().flat_map(host_lines).try_for_each(|line| writeln!(out, "{}", printable(&line)))
+}
+
+/// The two tables of `docs/options.md`.
+pub fn options(out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "| Key | Takes | Default | Bears on | Meaning |\n|---|---|---|---|---|")?;
+    for spec in options::ALL {
+        let bears = match spec.bears {
+            Bears::Nothing => String::new(),
+            Bears::Everything => "all".to_owned(),
+            Bears::On(letters) => joined(letters.chars(), " "),
+            Bears::Pingpong => "pingpong".to_owned(),
+            Bears::Search => "search".to_owned(),
+            Bears::OnProbe(probe) => probe.name().to_owned(),
+        };
+        let default = spec.default.map_or(String::new(), |default| spec.kind.spell(default));
+        writeln!(out, "| `{}` | {} | {default} | {bears} | {} |", spec.key(), spec.kind, spec.help)?;
+    }
+    writeln!(out, "\n| TransferBench's variable | Here |\n|---|---|")?;
+    options::ELSEWHERE.iter().try_for_each(|(variable, instead)| writeln!(out, "| `{variable}` | {instead} |"))
+}

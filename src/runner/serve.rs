@@ -1,0 +1,80 @@
+//! The worker's side: a copy of this program that alone touches drivers. It reads a role, then answers each request.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Result, ensure};
+use rustix::process::{self, Resource, Rlimit, Signal};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::measure::Bench;
+use crate::model::machine::Machine;
+use crate::model::simulation::Simulation;
+use crate::simulate::Simulator;
+use crate::sys::discover::{Access, discover};
+use crate::sys::hardware::Hardware;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Role {
+    /// Answers an `Access` with what it finds.
+    Discover,
+    /// Answers each `Job` with an `Attempt`.
+    Measure {
+        machine: Machine,
+        access: Access,
+        verifies: bool,
+    },
+    Simulate {
+        machine: Machine,
+        simulation: Simulation,
+    },
+}
+
+pub fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Serves the socket on standard input until the runner, whose process id is `runner`, closes it or dies.
+pub fn serve(runner: i32) -> Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    ensure!(
+        process::getppid().is_some_and(|parent| parent.as_raw_pid() == runner),
+        "a worker is started by `tb-suite run`"
+    );
+    // Short of memory, the kernel should take the worker, which costs one case, and not the runner.
+    std::fs::write("/proc/self/oom_score_adj", "1000").ok();
+    let mut socket = BufReader::new(UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?));
+    match receive(&mut socket)? {
+        None => Ok(()),
+        Some(Role::Discover) => answer(socket, |access| discover(&access).map_err(|error| format!("{error:#}"))),
+        Some(Role::Measure { machine, access, verifies }) => {
+            let mut bench = Bench::new(Hardware::new(machine, access), verifies);
+            answer(socket, |job| bench.attempt(&job))
+        }
+        Some(Role::Simulate { machine, simulation }) => {
+            // A simulated crash is no reason for a core file.
+            process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+            let simulator = Simulator { machine, simulation };
+            answer(socket, |job| simulator.attempt(&job))
+        }
+    }
+}
+
+fn receive<T: DeserializeOwned>(socket: &mut BufReader<UnixStream>) -> Result<Option<T>> {
+    let mut line = String::new();
+    Ok(if socket.read_line(&mut line)? == 0 { None } else { Some(serde_json::from_str(&line)?) })
+}
+
+fn answer<Q: DeserializeOwned, A: Serialize>(
+    mut socket: BufReader<UnixStream>,
+    mut respond: impl FnMut(Q) -> A,
+) -> Result<()> {
+    while let Some(request) = receive(&mut socket)? {
+        socket.get_mut().write_all(&line(&respond(request))?)?;
+    }
+    Ok(())
+}

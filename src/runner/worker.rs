@@ -1,0 +1,151 @@
+//! The runner's hold on one worker process. Every wait has a deadline.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Signals;
+use super::serve::{Role, line};
+use crate::model::attempt::FaultKind;
+
+/// How soon a signal or a deadline is noticed.
+const POLL: Duration = Duration::from_millis(50);
+/// A process that is stuck in a driver outlives SIGKILL. After this long it is abandoned.
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
+const LONGEST_ANSWER: usize = 1 << 30;
+const OUTPUT_KEPT: u64 = 2000;
+/// Streams beyond these many share a hardware queue, and so take turns.
+const QUEUE_VARIABLES: [(&str, &str); 2] = [("GPU_MAX_HW_QUEUES", "16"), ("CUDA_DEVICE_MAX_CONNECTIONS", "32")];
+
+pub enum Trouble {
+    Interrupted,
+    TimedOut,
+    Crashed(String),
+}
+
+impl Trouble {
+    pub fn into_fault(self, timeout: Duration) -> (FaultKind, String) {
+        match self {
+            Self::Crashed(message) => (FaultKind::Crashed, message),
+            _ => (
+                FaultKind::TimedOut,
+                format!("timed out after {}; `--timeout` allows more", humantime::format_duration(timeout)),
+            ),
+        }
+    }
+}
+
+pub struct Worker {
+    child: Child,
+    socket: UnixStream,
+    /// Goes out before the next request.
+    unsent: Vec<u8>,
+    /// Its standard output and error. Were they ours, an abandoned worker would hold a CI job's log open.
+    output: File,
+    output_read: u64,
+}
+
+impl Worker {
+    pub fn start(role: &Role) -> Result<Self, Trouble> {
+        Self::spawn(role).map_err(|error| Trouble::Crashed(format!("cannot start a worker: {error}")))
+    }
+
+    fn spawn(role: &Role) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(POLL))?;
+        socket.set_write_timeout(Some(POLL))?;
+        let output = File::from(rustix::fs::memfd_create("worker output", rustix::fs::MemfdFlags::CLOEXEC)?);
+        let child = Command::new("/proc/self/exe")
+            .arg0("tb-suite")
+            .args(["worker", &std::process::id().to_string()])
+            .envs(QUEUE_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?)
+            // Ctrl-C goes to the runner alone, which then ends the worker.
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { child, socket, unsent: line(role)?, output, output_read: 0 })
+    }
+
+    /// Sends a request and waits for its answer, calling `on_second` as time passes.
+    pub fn ask<A: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        timeout: Duration,
+        signals: &Signals,
+        on_second: &mut dyn FnMut(),
+    ) -> Result<A, Trouble> {
+        let mut unsent = std::mem::take(&mut self.unsent);
+        unsent.extend(line(request).map_err(|error| Trouble::Crashed(error.to_string()))?);
+        let (began, mut seconds, mut sent, mut answer) = (Instant::now(), 0, 0, Vec::new());
+        let mut chunk = [0; 1 << 14];
+        while answer.last() != Some(&b'\n') {
+            signals.check().map_err(|_| Trouble::Interrupted)?;
+            if began.elapsed() > timeout {
+                return Err(Trouble::TimedOut);
+            }
+            if std::mem::replace(&mut seconds, began.elapsed().as_secs()) != seconds {
+                on_second();
+            }
+            let progress = match sent < unsent.len() {
+                true => self.socket.write(&unsent[sent..]).inspect(|count| sent += count),
+                false => self.socket.read(&mut chunk).inspect(|count| answer.extend(&chunk[..*count])),
+            };
+            match progress {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Ok(1..) if answer.len() <= LONGEST_ANSWER => {}
+                _ => return Err(self.crashed()),
+            }
+        }
+        serde_json::from_slice(&answer)
+            .map_err(|error| Trouble::Crashed(format!("the worker's answer makes no sense: {error}")))
+    }
+
+    /// The end of what the worker, or a driver in it, has printed since the last call.
+    pub fn output(&mut self) -> String {
+        let end = self.output.metadata().map_or(0, |metadata| metadata.len()).max(self.output_read);
+        let start = std::mem::replace(&mut self.output_read, end).max(end.saturating_sub(OUTPUT_KEPT));
+        let mut bytes = vec![0; (end - start) as usize];
+        self.output
+            .read_exact_at(&mut bytes, start)
+            .map_or(String::new(), |()| String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    fn crashed(&mut self) -> Trouble {
+        let status = self.await_end().map_or("it is still running".to_owned(), |status| status.to_string());
+        let last_words = self.output().split_whitespace().collect::<Vec<_>>().join(" ");
+        Trouble::Crashed(format!(
+            "the worker crashed ({status}){}{last_words}",
+            if last_words.is_empty() { "" } else { ": " }
+        ))
+    }
+
+    fn await_end(&mut self) -> Option<ExitStatus> {
+        let began = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if began.elapsed() < TIME_TO_DIE => {
+                    std::thread::sleep(Duration::from_micros(200) + began.elapsed() / 8)
+                }
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    /// Its memory must be free before the next worker starts.
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.await_end();
+    }
+}

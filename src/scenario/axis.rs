@@ -1,0 +1,151 @@
+//! The axes of a `sweep` or an `each`, and the values on them.
+
+use std::sync::Arc;
+
+use minijinja::Value;
+use minijinja::value::ValueKind;
+
+use super::MOST_COMBINATIONS;
+use super::reader::{Condition, Dynamic, Field, Reader};
+use super::template::{Scope, text_of};
+use super::tree::{Node, NodeKind, Table};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::model::units::Size;
+
+const MOST_AXES: usize = 64;
+
+#[derive(Default)]
+pub struct Sweep {
+    pub axes: Vec<Axis>,
+    pub filter: Option<Box<Condition>>,
+}
+
+pub struct Axis {
+    pub name: Arc<str>,
+    pub span: Span,
+    /// The earlier axes that its values depend on.
+    pub uses: Vec<String>,
+    values: Values,
+}
+
+enum Values {
+    Listed(Dynamic),
+    Range { from: Field<Bound>, to: Field<Bound>, stride: Field<Bound>, multiplies: bool },
+}
+
+/// A whole number, and whether it was written as a size.
+#[derive(Clone, Copy)]
+struct Bound(i64, bool);
+
+fn parse_bound(text: &str) -> Result<Bound, Diagnostic> {
+    match text.trim().parse::<i32>() {
+        Ok(number) => Ok(Bound(number.into(), false)),
+        Err(_) => match text.parse::<Size>() {
+            Ok(Size(bytes)) => Ok(Bound(bytes as i64, has_unit(text))),
+            Err(_) => Err(Diagnostic::new(
+                format!("`{text}` cannot bound a range"),
+                "use a whole number, or a size such as \"4K\"",
+            )),
+        },
+    }
+}
+
+fn has_unit(text: &str) -> bool {
+    text.trim_end().ends_with(|last: char| last.is_ascii_alphabetic())
+}
+
+impl Sweep {
+    /// Reads the axes under `key` and the `where` beside them. The axes stay in the reader's scope.
+    pub fn read(reader: &mut Reader<'_>, table: Table<'_>, key: &str) -> Self {
+        let pairs =
+            table.get(key).and_then(|node| reader.errors.keep(node.pairs(&format!("`{key}`")))).unwrap_or_default();
+        if let Some(surplus) = pairs.get(MOST_AXES) {
+            let message = format!("more axes than the limit of {MOST_AXES}");
+            reader.errors.push(Diagnostic::new(message, "use a list of tables as one axis").at(&surplus.key_span));
+        }
+        let mut axes = Vec::new();
+        for pair in pairs.iter().take(MOST_AXES) {
+            reader.used_axes.clear();
+            let values = Values::read(reader, &pair.value);
+            let (name, uses) = (Arc::<str>::from(&*pair.key), std::mem::take(&mut reader.used_axes));
+            reader.axes.push(name.clone());
+            axes.extend(values.map(|values| Axis { name, span: pair.value.span.clone(), uses, values }));
+        }
+        Self { axes, filter: reader.condition(table, "where").map(Box::new) }
+    }
+}
+
+impl Values {
+    fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
+        if !matches!(node.kind, NodeKind::Table(_)) {
+            return reader.dynamic(node).map(Self::Listed);
+        }
+        let table = reader.table(node, "a range", &["from", "to", "step", "times"]);
+        table.require(node, "this range", &[("from", "1"), ("to", "8")], reader.errors);
+        let [from, to, step, times] =
+            ["from", "to", "step", "times"].map(|key| reader.field(table.get(key), parse_bound));
+        if step.is_some() && times.is_some() {
+            reader.errors.push(Diagnostic::new("this range has both `step` and `times`", "keep one").at(&node.span));
+        }
+        let multiplies = times.is_some();
+        let stride = times.or(step).unwrap_or(Field::verbatim(Bound(1, false), node.span.clone()));
+        Some(Self::Range { from: from?, to: to?, stride, multiplies })
+    }
+}
+
+impl Axis {
+    pub fn values(&self, scope: &Scope) -> Result<Vec<Value>, Diagnostic> {
+        let values: Vec<Value> = match &self.values {
+            Values::Listed(dynamic) => {
+                let value = dynamic.render(scope)?;
+                match value.try_iter() {
+                    Ok(items) if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) => {
+                        items.take(MOST_COMBINATIONS + 1).map(respell_size).collect()
+                    }
+                    _ => vec![respell_size(value)],
+                }
+            }
+            Values::Range { from, to, stride, multiplies } => {
+                range(from.get(scope)?, to.get(scope)?, stride.get(scope)?.0, *multiplies)
+                    .map_err(|error| error.at(&self.span))?
+            }
+        };
+        Ok(values)
+    }
+
+    /// What stands for `value` in an id.
+    pub fn label(&self, value: &Value) -> Result<String, Diagnostic> {
+        let label = match value.kind() {
+            ValueKind::Map => match value.get_attr("name") {
+                Ok(name) if !name.is_undefined() => text_of(&name, None),
+                _ => Err(Diagnostic::new(
+                    "a table on this axis has no `name`",
+                    "add one; it stands for the table in ids",
+                )),
+            },
+            _ => text_of(value, Some("-")),
+        };
+        label.map_err(|error| error.at(&self.span))
+    }
+}
+
+fn respell_size(value: Value) -> Value {
+    let size = value.as_str().filter(|text| text.starts_with(|first: char| first.is_ascii_digit()) && has_unit(text));
+    size.and_then(|text| text.parse::<Size>().ok()).map_or(value, |size| size.to_string().into())
+}
+
+fn range(
+    Bound(from, from_is_size): Bound,
+    Bound(to, to_is_size): Bound,
+    stride: i64,
+    multiplies: bool,
+) -> Result<Vec<Value>, Diagnostic> {
+    if stride < 1 || (multiplies && (stride < 2 || from < 1)) {
+        let remedy = "use a `step` of 1 or more, or `times` of 2 or more with a `from` of 1 or more";
+        return Err(Diagnostic::new("this range never reaches its end", remedy));
+    }
+    let next = |value: &i64| if multiplies { value.checked_mul(stride) } else { value.checked_add(stride) };
+    let numbers = std::iter::successors(Some(from), next).take_while(|value| *value <= to).take(MOST_COMBINATIONS + 1);
+    let is_size = (from_is_size || to_is_size) && from >= 0;
+    Ok(numbers.map(|number| if is_size { Size(number as u64).to_string().into() } else { number.into() }).collect())
+}

@@ -1,0 +1,85 @@
+//! `[[test.check]]` tables.
+
+use std::sync::Arc;
+
+use super::reader::{Condition, Field, Reader};
+use super::tree::{Node, Table};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::model::check::Stat;
+use crate::model::units::{parse_rate, parse_share};
+
+const KEYS: [&str; 8] = ["name", "where", "by", "stat", "min", "max", "along", "max_dip"];
+
+pub struct CheckSpec {
+    pub name: String,
+    pub span: Span,
+    pub filter: Option<Condition>,
+    pub by: Vec<Arc<str>>,
+    pub rule: CheckRule,
+}
+
+pub enum CheckRule {
+    Bound { stat: Stat, min: Option<Box<Field<f64>>>, max: Option<Box<Field<f64>>> },
+    Dip { along: String, max_dip: Field<f64> },
+}
+
+impl CheckSpec {
+    /// What a check knows of each transfer, beside the axes of its run.
+    pub const TRANSFER_NAMES: [&str; 3] = ["src", "dst", "exe"];
+
+    /// The reader's scope holds the test's axes.
+    pub fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
+        let table = reader.table(node, "a check", &KEYS);
+        table.require(node, "this check", &[("name", "\"each GPU receives\"")], reader.errors);
+        let axes = reader.axes.clone();
+        reader.axes.extend(Self::TRANSFER_NAMES.map(Arc::from));
+        let filter = reader.condition(table, "where");
+        let groupings = std::mem::take(&mut reader.axes);
+        let by: Vec<Arc<str>> = table
+            .items("by")
+            .iter()
+            .filter_map(|item| reader.errors.keep(one_of(item, "grouping", &groupings)))
+            .collect();
+        // A limit is one number for a whole group, so it can use only what the group has in common.
+        reader.axes = by.clone();
+        let rule = CheckRule::read(reader, node, table, &axes);
+        reader.axes = axes;
+        Some(Self { name: table.text("name", reader.errors)?, span: node.span.clone(), filter, by, rule: rule? })
+    }
+}
+
+fn one_of(node: &Node, what: &str, known: &[Arc<str>]) -> Result<Arc<str>, Diagnostic> {
+    let name = node.text()?;
+    let found = known.iter().find(|known| ***known == *name).cloned();
+    found.ok_or_else(|| Diagnostic::unknown(what, name, known.iter().map(|known| &**known)).at(&node.span))
+}
+
+fn stat_of(node: &Node) -> Result<Stat, Diagnostic> {
+    let name = node.text()?;
+    let stat = Stat::ALL.into_iter().find(|stat| stat.name().eq_ignore_ascii_case(name));
+    stat.ok_or_else(|| Diagnostic::unknown("stat", name, Stat::ALL.map(Stat::name)).at(&node.span))
+}
+
+impl CheckRule {
+    fn read(reader: &mut Reader<'_>, node: &Node, table: Table<'_>, axes: &[Arc<str>]) -> Option<Self> {
+        let has_bound = table.get("min").or(table.get("max")).is_some();
+        match (table.get("stat"), has_bound, table.get("along"), table.get("max_dip")) {
+            (Some(stat), true, None, None) => {
+                let [min, max] = ["min", "max"].map(|key| reader.field(table.get(key), parse_rate).map(Box::new));
+                Some(Self::Bound { stat: reader.errors.keep(stat_of(stat))?, min, max })
+            }
+            (None, false, Some(along), Some(max_dip)) => {
+                let max_dip = reader.field(Some(max_dip), parse_share);
+                Some(Self::Dip {
+                    along: reader.errors.keep(one_of(along, "axis", axes))?.to_string(),
+                    max_dip: max_dip?,
+                })
+            }
+            _ => {
+                let remedy = "give either `stat` with `min` or `max`, or `along` with `max_dip`";
+                reader.errors.push(Diagnostic::new("this check has no single rule", remedy).at(&node.span));
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `expect` tables.
+
+use std::sync::Arc;
+
+use super::reader::{Field, Reader};
+use super::template::Scope;
+use super::tree::Node;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::model::limits::{Limit, Limits, Statistic};
+use crate::model::units::{parse_latency, parse_rate, parse_share};
+
+type Parse = fn(&str) -> Result<f64, Diagnostic>;
+type Slot = fn(&mut Limits) -> &mut Option<Limit>;
+
+const BOUNDS: [(&str, Parse, Slot); 6] = [
+    ("min", parse_rate, |limits| &mut limits.min),
+    ("max", parse_rate, |limits| &mut limits.max),
+    ("wall_min", parse_rate, |limits| &mut limits.wall_min),
+    ("latency_max", parse_latency, |limits| &mut limits.latency_max),
+    ("max_regression", parse_share, |limits| &mut limits.max_regression),
+    ("siblings", parse_share, |limits| &mut limits.siblings),
+];
+
+struct Bound {
+    key: &'static str,
+    slot: Slot,
+    at: Arc<str>,
+    /// `None` for "none", which lifts a limit that a default set.
+    value: Field<Option<f64>>,
+}
+
+#[derive(Default)]
+pub struct Expect {
+    bounds: Vec<Bound>,
+    statistic: Option<Box<Field<Statistic>>>,
+    source: Option<Box<Field<Arc<str>>>>,
+}
+
+fn parse_statistic(text: &str) -> Result<Statistic, Diagnostic> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "median" => Ok(Statistic::Median),
+        "mean" => Ok(Statistic::Mean),
+        _ => Err(Diagnostic::unknown("statistic", text, ["median", "mean"])),
+    }
+}
+
+impl Expect {
+    pub fn read(reader: &mut Reader<'_>, node: Option<&Node>) -> Self {
+        let Some(node) = node else { return Self::default() };
+        let keys: Vec<&str> = BOUNDS.iter().map(|bound| bound.0).chain(["statistic", "source"]).collect();
+        let table = reader.table(node, "`expect`", &keys);
+        let bounds = BOUNDS.into_iter().filter_map(|(key, parse, slot)| {
+            let can_be_lifted = key != "max_regression";
+            let value = reader.field(table.get(key), move |text| {
+                if can_be_lifted && text.trim().eq_ignore_ascii_case("none") { Ok(None) } else { parse(text).map(Some) }
+            })?;
+            Some(Bound { key, slot, at: value.span.place().into(), value })
+        });
+        Self {
+            bounds: bounds.collect(),
+            statistic: reader.field(table.get("statistic"), parse_statistic).map(Box::new),
+            source: reader.field(table.get("source"), |text| Ok::<_, Diagnostic>(Arc::from(text))).map(Box::new),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bounds.is_empty() && self.statistic.is_none() && self.source.is_none()
+    }
+
+    pub fn span_of(&self, key: &str) -> Option<&Span> {
+        self.bounds.iter().find(|bound| bound.key == key).map(|bound| &bound.value.span)
+    }
+
+    /// `base` with these limits in place of its own.
+    pub fn over(&self, base: &Limits, scope: &Scope) -> Result<Limits, Diagnostic> {
+        let mut limits = base.clone();
+        for Bound { key, slot, at, value } in &self.bounds {
+            let value = value.get(scope)?;
+            *slot(&mut limits) = value.map(|value| Limit { value, at: at.clone() });
+            if *key == "min" {
+                limits.unlimited = value.is_none();
+            }
+        }
+        if let Some(statistic) = &self.statistic {
+            limits.statistic = statistic.get(scope)?;
+        }
+        if let Some(source) = &self.source {
+            limits.source = Some(source.get(scope)?);
+        }
+        match (&limits.min, &limits.max, self.span_of("min").or(self.span_of("max"))) {
+            (Some(min), Some(max), Some(span)) if min.value > max.value => {
+                let message =
+                    format!("`min` ({} GB/s) is above `max` ({} GB/s), so nothing can pass", min.value, max.value);
+                Err(Diagnostic::new(message, "swap or correct them").at(span))
+            }
+            _ => Ok(limits),
+        }
+    }
+}

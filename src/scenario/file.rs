@@ -1,0 +1,102 @@
+//! One scenario file, and the `[vars]` that it shares with `suite.toml`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use minijinja::Value;
+
+use super::reader::{Condition, Dynamic, Mention, Reader};
+use super::suite::Suite;
+use super::template::Scope;
+use super::test::Test;
+use super::tree::{Node, Table};
+use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use crate::model::selection::Dialect;
+
+const KEYS: [&str; 7] = ["description", "tags", "when", "require", "vars", "defaults", "test"];
+
+pub struct Scenario {
+    pub path: String,
+    /// The FILE part of ids.
+    pub id: String,
+    pub suite: Rc<Suite>,
+    pub tags: Vec<String>,
+    pub when: Option<Condition>,
+    pub require: Option<Condition>,
+    pub vars: Variables,
+    pub mentions: Vec<Mention>,
+    pub tests: Vec<Test>,
+}
+
+/// In the order written; each may use those before it.
+#[derive(Default)]
+pub struct Variables(pub Vec<Variable>);
+
+pub struct Variable {
+    pub name: Rc<str>,
+    pub span: Span,
+    pub mentions: Vec<Mention>,
+    value: Dynamic,
+}
+
+impl Variable {
+    pub fn value(&self, scope: &Scope) -> Result<Value, Diagnostic> {
+        self.value.render(scope)
+    }
+}
+
+impl Variables {
+    pub fn read(table: Table<'_>, errors: &mut Diagnostics) -> Self {
+        let pairs = table.get("vars").and_then(|vars| errors.keep(vars.pairs("`vars`"))).unwrap_or_default();
+        let variables = pairs.iter().map(|pair| {
+            let mut reader = Reader::new(errors, Dialect::default());
+            // A variable with a broken template still exists, or each use of it would be a second error.
+            let value = reader.dynamic(&pair.value).unwrap_or(Dynamic::Fixed(Value::UNDEFINED));
+            Variable { name: pair.key.clone(), span: pair.key_span.clone(), mentions: reader.mentions, value }
+        });
+        Self(variables.collect())
+    }
+}
+
+impl Scenario {
+    pub fn with_tests(source: &Source, id: String, suite: Rc<Suite>, tests: Vec<Test>) -> Self {
+        let (path, vars) = (source.path.clone(), Variables::default());
+        Self { path, id, suite, tags: Vec::new(), when: None, require: None, vars, mentions: Vec::new(), tests }
+    }
+
+    pub fn read(
+        source: &Arc<Source>,
+        id: String,
+        suite: Rc<Suite>,
+        dialect: Dialect,
+        errors: &mut Diagnostics,
+    ) -> Option<Self> {
+        let root = Node::parse(source, errors)?;
+        let table = Table::new(&root, "a scenario file", &KEYS, errors);
+        table.text("description", errors);
+        if table.items("test").is_empty() {
+            errors.push(
+                Diagnostic::new("this file holds no test", "add a `[[test]]` with `name` and `transfers`")
+                    .at(&root.span),
+            );
+        }
+        let own_defaults = table.get("defaults").filter(|defaults| errors.keep(defaults.pairs("`defaults`")).is_some());
+        let defaults: Vec<&Node> = own_defaults.into_iter().chain(&suite.defaults).collect();
+        let tests = table.items("test").iter().filter_map(|test| {
+            let merged = defaults.iter().fold(test.clone(), |test, defaults| test.over(defaults));
+            if errors.is_full() { None } else { Test::read(&merged, dialect, errors) }
+        });
+        let tests = tests.collect();
+        let (tags, vars) = (table.texts("tags", errors), Variables::read(table, errors));
+        let mut reader = Reader::new(errors, dialect);
+        let [when, require] = ["when", "require"].map(|key| reader.condition(table, key));
+        Some(Self {
+            tags,
+            when,
+            require,
+            vars,
+            mentions: reader.mentions,
+            ..Self::with_tests(source, id, suite, tests)
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! From the paths on a command line to scenarios, each with its suite and its id.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::cfg;
+use super::file::Scenario;
+use super::suite::{self, Suite};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::input;
+use crate::model::limits::Waiver;
+use crate::model::selection::{Dialect, Folder};
+
+const FOLDERS_WITHOUT_TESTS: [&str; 3] = ["platforms", "machines", "presets"];
+
+/// Whatever could be read. The errors travel with it, so that the planner can add its own to the same report.
+#[derive(Default)]
+pub struct Loaded {
+    pub scenarios: Vec<Scenario>,
+    pub folders: Vec<Folder>,
+    pub waivers: Vec<Waiver>,
+    pub errors: Diagnostics,
+    suites: HashMap<PathBuf, Option<Rc<Suite>>>,
+    files: HashSet<PathBuf>,
+}
+
+pub fn load(paths: &[PathBuf], dialect: Dialect) -> Loaded {
+    let mut loaded = Loaded::default();
+    for path in paths {
+        let outcome = if path.is_dir() { loaded.add_folder(path, dialect) } else { loaded.add_file(path, dialect) };
+        loaded.errors.keep(outcome);
+    }
+    loaded
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+fn may_hold_tests(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let is_set_aside = entry.file_type().is_dir() && FOLDERS_WITHOUT_TESTS.contains(&&*name);
+    entry.depth() == 0 || !(is_set_aside || name.starts_with('.'))
+}
+
+fn real_folder(folder: &Path) -> Result<PathBuf, Diagnostic> {
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    folder
+        .canonicalize()
+        .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", folder.display()), "check the path"))
+}
+
+fn suite_root(real_folder: &Path) -> Option<&Path> {
+    real_folder.ancestors().find(|folder| folder.join(suite::FILE_NAME).is_file())
+}
+
+/// Relative to the working folder where it lies below it, which is how CI systems want paths.
+fn shown(real: &Path) -> &Path {
+    std::env::current_dir().ok().and_then(|current| real.strip_prefix(current).ok()).unwrap_or(real)
+}
+
+impl Loaded {
+    fn add_folder(&mut self, folder: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+        let real = real_folder(folder)?;
+        let below_root = suite_root(&real).and_then(|root| real.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+        let id_prefix = below_root.iter().map(|part| format!("{}/", part.display())).collect();
+        self.folders.push(Folder { path: shown(&real).display().to_string(), id_prefix });
+        for entry in WalkDir::new(&real).follow_links(true).sort_by_file_name().into_iter().filter_entry(may_hold_tests)
+        {
+            let outcome = match entry {
+                Ok(entry) if !entry.file_type().is_file() => Ok(()),
+                Ok(entry) if has_extension(entry.path(), "toml") || has_extension(entry.path(), "cfg") => {
+                    self.add_real_file(entry.path(), dialect)
+                }
+                Ok(_) => Ok(()),
+                Err(error) => Err(Diagnostic::new(error.to_string(), "mend or remove that entry of the folder")),
+            };
+            self.errors.keep(outcome);
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+        let folder = real_folder(path.parent().unwrap_or(path))?;
+        self.add_real_file(&folder.join(path.file_name().unwrap_or_default()), dialect)
+    }
+
+    fn add_real_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+        let source = input::read(shown(path), input::LARGEST_WRITTEN)?;
+        if path.ends_with(suite::FILE_NAME) || !self.files.insert(path.to_owned()) {
+            return Ok(());
+        }
+        let folder = path.parent().unwrap_or(path);
+        let root = suite_root(folder);
+        let id = path.strip_prefix(root.unwrap_or(folder)).unwrap_or(path).with_extension("").display().to_string();
+        let Some(suite) = root.map_or(Some(Rc::default()), |root| self.suite(root)) else { return Ok(()) };
+        if has_extension(path, "toml") {
+            self.scenarios.extend(Scenario::read(&source, id, suite, dialect, &mut self.errors));
+        } else if has_extension(path, "cfg") {
+            self.scenarios.push(cfg::read(&source, id, suite, dialect, &mut self.errors));
+        } else {
+            let message = format!("{} is neither a `.toml` scenario nor a `.cfg` file", source.path);
+            return Err(Diagnostic::new(message, "give it the extension of what it holds"));
+        }
+        Ok(())
+    }
+
+    /// `None` if its file cannot be parsed.
+    fn suite(&mut self, root: &Path) -> Option<Rc<Suite>> {
+        let suite = self.suites.entry(root.to_owned()).or_insert_with(|| {
+            let source = self.errors.keep(input::read(shown(&root.join(suite::FILE_NAME)), input::LARGEST_WRITTEN))?;
+            let suite = Suite::read(&source, &mut self.errors)?;
+            self.waivers.extend(suite.waivers.iter().cloned());
+            Some(Rc::new(suite))
+        });
+        suite.clone()
+    }
+}

@@ -1,0 +1,26 @@
+//! Scenario, suite, `.cfg` and machine files as typed values with spans. Templates are compiled here and rendered
+//! by the planner.
+
+mod axis;
+mod cfg;
+mod check;
+mod expect;
+mod file;
+mod find;
+pub mod machine_file;
+mod reader;
+mod suite;
+mod template;
+mod test;
+mod tree;
+
+pub use axis::{Axis, Sweep};
+pub use check::{CheckRule, CheckSpec};
+pub use expect::Expect;
+pub use file::{Scenario, Variables};
+pub use find::{Loaded, load};
+pub use reader::{Condition, Field, Mention};
+pub use template::{Scope, is_builtin};
+pub use test::{Structured, Test, Transfers};
+
+pub const MOST_COMBINATIONS: usize = 1_000_000;

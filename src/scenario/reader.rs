@@ -1,0 +1,234 @@
+//! Turns nodes into values that may hold templates. What holds none is parsed at once, so its errors show even in
+//! a test that this machine skips.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use minijinja::Value;
+use minijinja::value::ValueKind;
+
+use super::template::{Scope, Template, text_of};
+use super::tree::{Node, NodeKind, Table};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::grammar::SyntaxError;
+use crate::model::joined;
+use crate::model::selection::Dialect;
+
+/// A template's use of a name.
+#[derive(Debug, Clone)]
+pub struct Mention {
+    pub name: String,
+    pub span: Span,
+}
+
+/// Any TOML value, with templates at any depth.
+pub enum Dynamic {
+    Fixed(Value),
+    Template(Template, Span),
+    List(Vec<Dynamic>),
+    Table(Vec<(String, Dynamic)>),
+}
+
+impl Dynamic {
+    pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {
+        match self {
+            Self::Fixed(value) => Ok(value.clone()),
+            Self::Template(template, span) => template.render(scope).map_err(|error| error.at(span)),
+            Self::List(items) => {
+                items.iter().map(|item| item.render(scope)).collect::<Result<Vec<_>, _>>().map(Value::from)
+            }
+            Self::Table(pairs) => {
+                let pairs = pairs.iter().map(|(key, value)| Ok((key.as_str(), value.render(scope)?)));
+                pairs.collect::<Result<Vec<_>, _>>().map(Value::from_pairs)
+            }
+        }
+    }
+
+    fn is_fixed(&self) -> bool {
+        match self {
+            Self::Fixed(_) => true,
+            Self::Template(..) => false,
+            Self::List(items) => items.iter().all(Self::is_fixed),
+            Self::Table(pairs) => pairs.iter().all(|(_, value)| value.is_fixed()),
+        }
+    }
+}
+
+type Parse<T> = Box<dyn Fn(&Value) -> Result<T, SyntaxError>>;
+
+/// The value of one key.
+pub struct Field<T> {
+    pub span: Span,
+    /// Whether `span` holds exactly the text that was parsed, so that a part of one is a part of the other.
+    verbatim: bool,
+    content: Content<T>,
+}
+
+enum Content<T> {
+    Fixed(T),
+    Templated(Dynamic, Parse<T>),
+}
+
+impl<T: Clone> Field<T> {
+    pub fn verbatim(value: T, span: Span) -> Self {
+        Self { span, verbatim: true, content: Content::Fixed(value) }
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.content, Content::Fixed(_))
+    }
+
+    pub fn get(&self, scope: &Scope) -> Result<T, Diagnostic> {
+        match &self.content {
+            Content::Fixed(value) => Ok(value.clone()),
+            Content::Templated(dynamic, parse) => {
+                let value = dynamic.render(scope)?;
+                parse(&value).map_err(|error| {
+                    let diagnostic = error.diagnostic.at(&self.span);
+                    match value.as_str() {
+                        Some(text) => diagnostic.note(format!("it rendered as `{text}`")),
+                        None => diagnostic,
+                    }
+                })
+            }
+        }
+    }
+
+    /// Where a part of the parsed text stands, as nearly as can be told.
+    pub fn part(&self, range: Range<usize>) -> Span {
+        if self.verbatim { self.span.part(range) } else { self.span.clone() }
+    }
+}
+
+/// A `when`, `require` or `where`.
+pub struct Condition {
+    key: &'static str,
+    text: String,
+    names: Vec<String>,
+    value: Dynamic,
+    pub span: Span,
+}
+
+impl Condition {
+    pub fn holds(&self, scope: &Scope) -> Result<bool, Diagnostic> {
+        match self.value.render(scope)? {
+            truth if truth.kind() == ValueKind::Bool => Ok(truth.is_true()),
+            other => {
+                let message = format!("`{}` gives a {}, not true or false", self.key, other.kind());
+                Err(Diagnostic::new(message, "write a comparison, such as `gpus >= 2`").at(&self.span))
+            }
+        }
+    }
+
+    /// ``when `gpus >= 2` is false: gpus = 0 (suite/peers.toml:3)``
+    pub fn why_false(&self, scope: &Scope) -> String {
+        let value = |name: &String| Some(format!("{name} = {}", text_of(scope.get(name)?, None).ok()?));
+        let values = joined(self.names.iter().filter_map(value), ", ");
+        let values = if values.is_empty() { values } else { format!(": {values}") };
+        format!("`{} = \"{}\"` is false{values} ({})", self.key, self.text, self.span.place())
+    }
+}
+
+pub struct Reader<'a> {
+    pub errors: &'a mut Diagnostics,
+    pub dialect: Dialect,
+    /// The axes that are in scope at the node being read.
+    pub axes: Vec<Arc<str>>,
+    /// Every use of another name, for the planner to check against the variables.
+    pub mentions: Vec<Mention>,
+    /// Every use of an axis.
+    pub used_axes: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(errors: &'a mut Diagnostics, dialect: Dialect) -> Self {
+        Self { errors, dialect, axes: Vec::new(), mentions: Vec::new(), used_axes: Vec::new() }
+    }
+
+    pub fn table<'n>(&mut self, node: &'n Node, what: &str, keys: &[&str]) -> Table<'n> {
+        Table::new(node, what, keys, self.errors)
+    }
+
+    fn template(&mut self, compiled: Result<Template, Diagnostic>, span: &Span) -> Option<(Dynamic, Vec<String>)> {
+        let template = self.errors.keep(compiled.map_err(|error| error.at(span)))?;
+        let mut names: Vec<String> = template.names().into_iter().collect();
+        names.sort_unstable();
+        for name in &names {
+            if self.axes.iter().any(|axis| **axis == **name) {
+                self.used_axes.push(name.clone());
+            } else {
+                self.mentions.push(Mention { name: name.clone(), span: span.clone() });
+            }
+        }
+        Some((Dynamic::Template(template, span.clone()), names))
+    }
+
+    pub fn dynamic(&mut self, node: &Node) -> Option<Dynamic> {
+        match &node.kind {
+            NodeKind::Text(text) if Template::is_one(text) => Some(self.template(Template::new(text), &node.span)?.0),
+            NodeKind::Text(text) => Some(Dynamic::Fixed(Value::from(&**text))),
+            NodeKind::Plain(value) => Some(Dynamic::Fixed(value.clone())),
+            NodeKind::List(items) => Some(Dynamic::List(items.iter().filter_map(|item| self.dynamic(item)).collect())),
+            NodeKind::Table(pairs) => {
+                let pairs = pairs.iter().filter_map(|pair| Some((pair.key.to_string(), self.dynamic(&pair.value)?)));
+                Some(Dynamic::Table(pairs.collect()))
+            }
+        }
+    }
+
+    /// A single value that `parse` reads from its text.
+    pub fn field<T, E: Into<SyntaxError>>(
+        &mut self,
+        node: Option<&Node>,
+        parse: impl Fn(&str) -> Result<T, E> + 'static,
+    ) -> Option<Field<T>> {
+        self.list_field(node, None, parse)
+    }
+
+    /// As `field`, but a list is taken too, joined by `separator`.
+    pub fn list_field<T, E: Into<SyntaxError>>(
+        &mut self,
+        node: Option<&Node>,
+        separator: Option<&'static str>,
+        parse: impl Fn(&str) -> Result<T, E> + 'static,
+    ) -> Option<Field<T>> {
+        let node = node?;
+        let parse = move |value: &Value| parse(&text_of(value, separator)?).map_err(Into::into);
+        let dynamic = self.dynamic(node)?;
+        if !dynamic.is_fixed() {
+            let content = Content::Templated(dynamic, Box::new(parse));
+            return Some(Field { span: node.span.clone(), verbatim: false, content });
+        }
+        let inside_quotes = match &node.kind {
+            NodeKind::Text(text) => {
+                node.span.text().rfind(&**text).map(|start| node.span.part(start..start + text.len()))
+            }
+            _ => None,
+        };
+        let (verbatim, span) = (inside_quotes.is_some(), inside_quotes.unwrap_or(node.span.clone()));
+        let parsed = parse(&self.errors.keep(dynamic.render(&Scope::default()))?).map_err(|error| {
+            let is_exact = verbatim && error.range != (0..0);
+            error.diagnostic.at(&if is_exact { span.part(error.range) } else { span.clone() })
+        });
+        Some(Field { content: Content::Fixed(self.errors.keep(parsed)?), span, verbatim })
+    }
+
+    pub fn condition(&mut self, table: Table<'_>, key: &'static str) -> Option<Condition> {
+        let node = table.get(key)?;
+        let (text, (value, names)) = match &node.kind {
+            NodeKind::Text(text) => {
+                let compiled = if Template::is_one(text) { Template::new(text) } else { Template::expression(text) };
+                (text.to_string(), self.template(compiled, &node.span)?)
+            }
+            _ => (node.span.text().to_owned(), (self.dynamic(node)?, Vec::new())),
+        };
+        Some(Condition { key, text, names, value, span: node.span.clone() })
+    }
+}
+
+/// An error about the text as a whole.
+impl From<Diagnostic> for SyntaxError {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self { range: 0..0, diagnostic }
+    }
+}

@@ -1,0 +1,187 @@
+//! minijinja, with limits on what a template may cost.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
+
+use minijinja::value::{Object, ValueKind};
+use minijinja::{Environment, ErrorKind, Expression, UndefinedBehavior, Value};
+
+use super::MOST_COMBINATIONS;
+use crate::diagnostic::Diagnostic;
+use crate::model::joined;
+use crate::model::units::Size;
+
+const LARGEST_RENDERED: usize = 1 << 20;
+const FUEL: u64 = 5_000_000;
+const DEEPEST_RECURSION: usize = 64;
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_debug(false);
+    environment.set_fuel(Some(FUEL));
+    environment.set_recursion_limit(DEEPEST_RECURSION);
+    environment.add_function("range", range);
+    environment.add_filter("bytes", |size: Value| match size.to_string().parse() {
+        Ok(Size(bytes)) => Ok(bytes),
+        Err(error) => Err(minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string())),
+    });
+    environment
+});
+
+/// minijinja's own stops at 100,000, which is under the limit on combinations.
+fn range(first: i32, end: Option<i32>, step: Option<i32>) -> Result<Value, minijinja::Error> {
+    let (first, end) = end.map_or((0, i64::from(first)), |end| (first.into(), end.into()));
+    let step = i64::from(step.unwrap_or(1));
+    let invalid = |message: String| Err(minijinja::Error::new(ErrorKind::InvalidOperation, message));
+    if step == 0 {
+        return invalid("a range cannot have a step of 0".to_owned());
+    }
+    let count = ((end - first + step - step.signum()) / step).max(0) as usize;
+    if count > MOST_COMBINATIONS {
+        return invalid(format!("this range is over the limit of {MOST_COMBINATIONS} combinations"));
+    }
+    Ok(Value::make_iterable(move || (0..count).map(move |at| first + at as i64 * step)))
+}
+
+/// Whether every template can use this name, as it can `range`.
+pub fn is_builtin(name: &str) -> bool {
+    ENVIRONMENT.globals().any(|(global, _)| global == name)
+}
+
+/// The names that a template can see. Cheap to clone and to extend by an axis.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    shared: Arc<HashMap<String, Value>>,
+    axes: Vec<(Arc<str>, Value)>,
+}
+
+impl Scope {
+    pub fn define(&mut self, name: &str, value: Value) {
+        Arc::make_mut(&mut self.shared).insert(name.to_owned(), value);
+    }
+
+    pub fn with(&self, axis: &Arc<str>, value: Value) -> Self {
+        let axes = self.axes.iter().cloned().chain([(axis.clone(), value)]).collect();
+        Self { shared: self.shared.clone(), axes }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        let on_axis = self.axes.iter().rev().find(|(axis, _)| &**axis == name).map(|(_, value)| value);
+        on_axis.or_else(|| self.shared.get(name))
+    }
+
+    pub fn axes(&self) -> &[(Arc<str>, Value)] {
+        &self.axes
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.shared.keys().map(String::as_str)
+    }
+}
+
+impl Object for Scope {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        self.get(key).cloned()
+    }
+}
+
+pub enum Template {
+    /// Exactly one `{{ }}`, whose value keeps its type.
+    Expression(Box<Expression<'static, 'static>>),
+    Text(Box<minijinja::Template<'static, 'static>>),
+}
+
+impl Template {
+    pub fn is_one(text: &str) -> bool {
+        text.contains("{{") || text.contains("{%")
+    }
+
+    pub fn new(text: &str) -> Result<Self, Diagnostic> {
+        let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        if let Some(Ok(expression)) =
+            inner.filter(|inner| !inner.contains("{{") && !inner.starts_with('-')).map(Self::expression)
+        {
+            return Ok(expression);
+        }
+        // A compiled template borrows its text, and scenarios live until the process ends.
+        let compiled = ENVIRONMENT.template_from_str(String::leak(text.to_owned()));
+        compiled.map(|template| Self::Text(Box::new(template))).map_err(explain)
+    }
+
+    pub fn expression(text: &str) -> Result<Self, Diagnostic> {
+        let compiled = ENVIRONMENT.compile_expression_owned(text.replace('\u{a0}', " "));
+        compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
+    }
+
+    pub fn names(&self) -> HashSet<String> {
+        match self {
+            Self::Expression(expression) => expression.undeclared_variables(false),
+            Self::Text(template) => template.undeclared_variables(false),
+        }
+    }
+
+    pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {
+        let context = Value::from_object(scope.clone());
+        let value = match self {
+            Self::Expression(expression) => expression.eval(context),
+            Self::Text(template) => template.render(context).map(Value::from),
+        };
+        match value.map_err(explain)? {
+            value if value.is_undefined() => Err(explain(ErrorKind::UndefinedError.into())),
+            value if value.as_str().is_some_and(|text| text.len() > LARGEST_RENDERED) => Err(too_large()),
+            value => Ok(value),
+        }
+    }
+}
+
+fn too_large() -> Diagnostic {
+    Diagnostic::new(
+        "this renders to more than the limit of 1 MiB for a value",
+        "use `each` or a sweep to repeat things",
+    )
+}
+
+fn explain(error: minijinja::Error) -> Diagnostic {
+    let cause = std::iter::successors(Some(&error), |&error| std::error::Error::source(error)?.downcast_ref()).last();
+    let cause = cause.unwrap_or(&error);
+    let message = cause.detail().map_or(cause.kind().to_string(), |detail| format!("{}: {detail}", cause.kind()));
+    match cause.kind() {
+        ErrorKind::OutOfFuel => Diagnostic::new(
+            "this template is over the limit on template fuel (steps, and bytes built)",
+            "use `each` or a sweep to repeat things",
+        ),
+        ErrorKind::UndefinedError => Diagnostic::new(
+            message,
+            "check indices and field names; guard what a machine may lack with `when` or `is defined`",
+        ),
+        _ => Diagnostic::new(message, "mend the template; it is Jinja, such as `G{{ (a + 1) % gpus }}`"),
+    }
+}
+
+/// A value as a scenario would spell it. A list's items are joined by `separator`; without one it is an error.
+pub fn text_of(value: &Value, separator: Option<&str>) -> Result<String, Diagnostic> {
+    match (value.kind(), separator) {
+        (ValueKind::Bool, _) => Ok(value.is_true().to_string()),
+        (ValueKind::String | ValueKind::Number, _) => Ok(value.to_string()),
+        (ValueKind::Seq | ValueKind::Iterable, Some(separator)) => {
+            let (mut items, mut length) = (Vec::new(), 0);
+            for item in value.try_iter().map_err(explain)? {
+                let text = text_of(&item, None)?;
+                length += text.len() + 1;
+                if length > LARGEST_RENDERED {
+                    return Err(too_large());
+                }
+                items.push(text);
+            }
+            Ok(joined(items, separator))
+        }
+        (kind, _) => {
+            Err(Diagnostic::new(format!("expected a number or text, found a {kind} value"), "give a single value"))
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! `[[test]]` tables.
+
+use super::axis::Sweep;
+use super::check::CheckSpec;
+use super::expect::Expect;
+use super::reader::{Condition, Field, Mention, Reader};
+use super::tree::{Node, NodeKind};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::grammar::{self, ExecutorPattern, Line, MemoryPattern, SyntaxError};
+use crate::model::options::Spec;
+use crate::model::selection::Dialect;
+use crate::model::setting::Setting;
+use crate::model::transfer::Probe;
+use crate::model::units::Size;
+
+const KEYS: [&str; 12] =
+    ["name", "was", "tags", "when", "require", "sweep", "where", "transfers", "size", "options", "expect", "check"];
+const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
+
+pub struct Test {
+    pub name: String,
+    pub span: Span,
+    pub was: Option<String>,
+    pub tags: Vec<String>,
+    pub when: Option<Box<Condition>>,
+    pub require: Option<Box<Condition>>,
+    pub sweep: Sweep,
+    pub transfers: Transfers,
+    pub size: Option<Box<Field<Size>>>,
+    pub options: Vec<(&'static Spec, Field<Setting>)>,
+    pub expect: Expect,
+    pub checks: Vec<CheckSpec>,
+    pub mentions: Vec<Mention>,
+}
+
+pub enum Transfers {
+    Compact(Field<Line>),
+    Structured(Vec<Structured>),
+}
+
+pub struct Structured {
+    pub span: Span,
+    pub each: Sweep,
+    pub src: Option<Field<Vec<MemoryPattern>>>,
+    pub exe: Field<ExecutorPattern>,
+    pub dst: Option<Field<Vec<MemoryPattern>>>,
+    pub probe: Option<Field<Probe>>,
+    pub subexecs: Option<Field<u32>>,
+    pub size: Option<Field<Size>>,
+    pub expect: Expect,
+}
+
+impl Test {
+    /// A line of a `.cfg` file.
+    pub fn of_line(name: String, line: Field<Line>) -> Self {
+        Self {
+            name,
+            span: line.span.clone(),
+            was: None,
+            tags: Vec::new(),
+            when: None,
+            require: None,
+            sweep: Sweep::default(),
+            transfers: Transfers::Compact(line),
+            size: None,
+            options: Vec::new(),
+            expect: Expect::default(),
+            checks: Vec::new(),
+            mentions: Vec::new(),
+        }
+    }
+
+    /// Reads the keys that make sense for a line of a `.cfg` file from a suite's defaults.
+    pub fn take_defaults(&mut self, defaults: &Node, dialect: Dialect, errors: &mut Diagnostics) {
+        let reader = &mut Reader::new(errors, dialect);
+        let table = reader.table(defaults, "`defaults`", &KEYS);
+        self.tags = table.texts("tags", reader.errors);
+        self.when = reader.condition(table, "when").map(Box::new);
+        self.require = reader.condition(table, "require").map(Box::new);
+        self.size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
+        self.options = read_options(reader, table.get("options"));
+        self.expect = Expect::read(reader, table.get("expect"));
+        self.mentions = std::mem::take(&mut reader.mentions);
+    }
+
+    pub fn read(node: &Node, dialect: Dialect, errors: &mut Diagnostics) -> Option<Self> {
+        let reader = &mut Reader::new(errors, dialect);
+        let table = reader.table(node, "a test", &KEYS);
+        let required = [("name", "\"host copy\""), ("transfers", "\"1 4 (C0->C0->C0)\"")];
+        table.require(node, "this test", &required, reader.errors);
+        let (name, was) = (table.text("name", reader.errors), table.text("was", reader.errors));
+        let tags = table.texts("tags", reader.errors);
+        let [when, require] = ["when", "require"].map(|key| reader.condition(table, key).map(Box::new));
+        let sweep = Sweep::read(reader, table, "sweep");
+        let transfers = table.get("transfers").and_then(|transfers| Transfers::read(reader, transfers));
+        let size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
+        let options = read_options(reader, table.get("options"));
+        let expect = Expect::read(reader, table.get("expect"));
+        let checks = table.items("check").iter().filter_map(|check| CheckSpec::read(reader, check)).collect();
+        let (span, mentions) = (table.get("name")?.span.clone(), std::mem::take(&mut reader.mentions));
+        let (name, transfers) = (name?, transfers?);
+        Some(Self { name, span, was, tags, when, require, sweep, transfers, size, options, expect, checks, mentions })
+    }
+}
+
+fn read_options(reader: &mut Reader<'_>, node: Option<&Node>) -> Vec<(&'static Spec, Field<Setting>)> {
+    let pairs = node.and_then(|node| reader.errors.keep(node.pairs("`options`"))).unwrap_or_default();
+    let options = pairs.iter().filter_map(|pair| {
+        if reader.errors.is_full() {
+            return None;
+        }
+        let spec = reader.errors.keep(Spec::named(&pair.key).map_err(|error| error.at(&pair.key_span)))?;
+        Some((spec, reader.list_field(Some(&pair.value), Some(","), move |text| spec.parse(text))?))
+    });
+    options.collect()
+}
+
+impl Transfers {
+    fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
+        if node.items().iter().all(|item| matches!(item.kind, NodeKind::Table(_))) && !node.items().is_empty() {
+            return Some(Self::Structured(
+                node.items().iter().filter_map(|item| Structured::read(reader, item)).collect(),
+            ));
+        }
+        if matches!(node.kind, NodeKind::List(_)) {
+            let remedy = "write one line, such as \"2 4 (G0->G0->G1) (G1->G1->G0)\", or `[[test.transfers]]` tables";
+            reader
+                .errors
+                .push(Diagnostic::new("`transfers` is neither a line nor a list of tables", remedy).at(&node.span));
+            return None;
+        }
+        let dialect = reader.dialect;
+        let line = reader.field(Some(node), move |text| match grammar::parse_line(text, dialect)? {
+            Some(line) if !line.entries.is_empty() => Ok(line),
+            _ => Err(SyntaxError::from(Diagnostic::new(
+                "this holds no transfer",
+                "write a line such as \"1 4 (C0->C0->C0)\"",
+            ))),
+        });
+        line.map(Self::Compact)
+    }
+}
+
+fn parse_subexecs(text: &str) -> Result<u32, Diagnostic> {
+    let count = text
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|count| count.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(count));
+    count.map(|count| count as u32).ok_or_else(|| {
+        let remedy = "use a whole number (`//` divides without a remainder), or leave it out to saturate the device";
+        Diagnostic::new(format!("`{text}` is not a number of sub-executors"), remedy)
+    })
+}
+
+fn parse_probe(text: &str) -> Result<Probe, Diagnostic> {
+    let probe = Probe::ALL.into_iter().find(|probe| probe.name().eq_ignore_ascii_case(text.trim()));
+    probe.ok_or_else(|| Diagnostic::unknown("probe", text, Probe::ALL.map(Probe::name)))
+}
+
+impl Structured {
+    fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
+        let table = reader.table(node, "a transfer", &TRANSFER_KEYS);
+        table.require(node, "this transfer", &[("exe", "\"G0\"")], reader.errors);
+        let (outer_axes, dialect) = (reader.axes.len(), reader.dialect);
+        let each = Sweep::read(reader, table, "each");
+        let [src, dst] = ["src", "dst"].map(|key| {
+            reader.list_field(table.get(key), Some(""), move |text| match text.trim() {
+                "" => Ok(Vec::new()),
+                locations => grammar::parse_memory(locations, dialect),
+            })
+        });
+        let exe = reader.field(table.get("exe"), |text| grammar::parse_executor(text.trim()));
+        let probe = reader.field(table.get("probe"), parse_probe);
+        let subexecs = reader.field(table.get("subexecs"), parse_subexecs);
+        let size = reader.field(table.get("size"), str::parse::<Size>);
+        let expect = Expect::read(reader, table.get("expect"));
+        if let Some(span) = expect.span_of("wall_min") {
+            let message = "`wall_min` binds a whole run, not one transfer";
+            reader.errors.push(Diagnostic::new(message, "move it to the test's own `expect`").at(span));
+        }
+        reader.axes.truncate(outer_axes);
+        Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, subexecs, size, expect })
+    }
+}

@@ -1,0 +1,178 @@
+//! TOML as a tree whose nodes remember their file, so that tables from several files can be merged.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use minijinja::Value;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use crate::input;
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub span: Span,
+    pub kind: NodeKind,
+}
+
+#[derive(Debug, Clone)]
+pub enum NodeKind {
+    Text(Rc<str>),
+    /// A number, a boolean or a date.
+    Plain(Value),
+    List(Rc<[Node]>),
+    Table(Rc<[Pair]>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Pair {
+    pub key: Rc<str>,
+    pub key_span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn parse(source: &Arc<Source>, errors: &mut Diagnostics) -> Option<Self> {
+        let (table, mistakes) = DeTable::parse_recoverable(&source.text);
+        let mut last_line = None;
+        for mistake in &mistakes {
+            // The parser stumbles on to the end of the line; only its first complaint there is the cause.
+            let line = Some(source.span(mistake.span().unwrap_or(0..0)).place());
+            if std::mem::replace(&mut last_line, line) != last_line {
+                errors.push(syntax_error(source, mistake));
+            }
+            if errors.is_full() {
+                break;
+            }
+        }
+        let root = || Self { span: source.span(0..0), kind: table_of(source, table.into_inner(), errors) };
+        mistakes.is_empty().then(root)
+    }
+
+    /// This value in place of `default`; two tables merge key by key.
+    pub fn over(&self, default: &Self) -> Self {
+        let (NodeKind::Table(own), NodeKind::Table(defaults)) = (&self.kind, &default.kind) else {
+            return self.clone();
+        };
+        let own_by_key: std::collections::HashMap<&str, &Pair> = own.iter().map(|pair| (&*pair.key, pair)).collect();
+        let default_keys: std::collections::HashSet<&str> = defaults.iter().map(|pair| &*pair.key).collect();
+        let merged = defaults.iter().map(|default| match own_by_key.get(&*default.key) {
+            Some(&own) => Pair { value: own.value.over(&default.value), ..own.clone() },
+            None => default.clone(),
+        });
+        let added = own.iter().filter(|pair| !default_keys.contains(&*pair.key)).cloned();
+        Self { span: self.span.clone(), kind: NodeKind::Table(merged.chain(added).collect()) }
+    }
+
+    /// The items of a list. Anything else is a list of one, so `[test]` reads as `[[test]]`.
+    pub fn items(&self) -> &[Self] {
+        match &self.kind {
+            NodeKind::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn pairs(&self, what: &str) -> Result<&[Pair], Diagnostic> {
+        match &self.kind {
+            NodeKind::Table(pairs) => Ok(pairs),
+            _ => {
+                Err(Diagnostic::new(format!("{what} must be a table"), "write it as `{ key = value }`").at(&self.span))
+            }
+        }
+    }
+
+    pub fn text(&self) -> Result<&str, Diagnostic> {
+        match &self.kind {
+            NodeKind::Text(text) if !text.trim().is_empty() => Ok(text),
+            _ => Err(Diagnostic::new("expected some text", "write it in quotes, and not empty").at(&self.span)),
+        }
+    }
+}
+
+/// A table whose keys were checked.
+#[derive(Default, Clone, Copy)]
+pub struct Table<'a>(&'a [Pair]);
+
+impl<'a> Table<'a> {
+    pub fn new(node: &'a Node, what: &str, keys: &[&str], errors: &mut Diagnostics) -> Self {
+        let pairs = errors.keep(node.pairs(what)).unwrap_or_default();
+        for pair in pairs.iter().filter(|pair| !keys.contains(&&*pair.key)) {
+            if errors.is_full() {
+                break;
+            }
+            let unknown = Diagnostic::unknown("key", &pair.key, keys.iter().copied());
+            errors.push(unknown.at(&pair.key_span).note(format!("in {what}")));
+        }
+        Self(pairs)
+    }
+
+    pub fn get(self, key: &str) -> Option<&'a Node> {
+        self.0.iter().find(|pair| &*pair.key == key).map(|pair| &pair.value)
+    }
+
+    pub fn items(self, key: &str) -> &'a [Node] {
+        self.get(key).map_or(&[], Node::items)
+    }
+
+    pub fn text(self, key: &str, errors: &mut Diagnostics) -> Option<String> {
+        errors.keep(self.get(key)?.text()).map(str::to_owned)
+    }
+
+    pub fn texts(self, key: &str, errors: &mut Diagnostics) -> Vec<String> {
+        self.items(key).iter().filter_map(|item| errors.keep(item.text()).map(str::to_owned)).collect()
+    }
+
+    /// Records an error for each of `keys` that `owner`, this table's node, lacks.
+    pub fn require(self, owner: &Node, what: &str, keys: &[(&str, &str)], errors: &mut Diagnostics) {
+        let is_table = matches!(owner.kind, NodeKind::Table(_));
+        for (key, example) in keys.iter().filter(|(key, _)| is_table && self.get(key).is_none()) {
+            errors.push(
+                Diagnostic::new(format!("{what} has no `{key}`"), format!("add `{key} = {example}`")).at(&owner.span),
+            );
+        }
+    }
+}
+
+fn syntax_error(source: &Arc<Source>, mistake: &toml::de::Error) -> Diagnostic {
+    let rest = &source.text[source.span(mistake.span().unwrap_or(0..0)).range.start..];
+    let line = rest.lines().next().unwrap_or("");
+    let remedy = if line.contains(['“', '”', '‘', '’', '„']) {
+        "TOML takes only straight quotes; retype the curly ones"
+    } else if line.contains('\u{a0}') {
+        "this line holds a no-break space, which TOML takes only inside quotes; retype its blanks"
+    } else {
+        "mend the TOML; text, sizes, units and templates go in quotes, such as `size = \"64M\"`"
+    };
+    input::toml_error(source, mistake, remedy)
+}
+
+fn table_of(source: &Arc<Source>, table: DeTable<'_>, errors: &mut Diagnostics) -> NodeKind {
+    let pairs = table.into_iter().map(|(key, value)| Pair {
+        key_span: source.span(key.span()),
+        key: key.into_inner().into(),
+        value: node_of(source, value, errors),
+    });
+    NodeKind::Table(pairs.collect())
+}
+
+fn node_of(source: &Arc<Source>, value: Spanned<DeValue<'_>>, errors: &mut Diagnostics) -> Node {
+    let span = source.span(value.span());
+    let mut number = |parsed: Option<Value>| {
+        let checked = parsed
+            .ok_or_else(|| Diagnostic::new("this is no finite number of 64 bits", "use an ordinary number").at(&span));
+        NodeKind::Plain(errors.keep(checked).unwrap_or(Value::from(1)))
+    };
+    let kind = match value.into_inner() {
+        DeValue::String(text) => NodeKind::Text(text.into()),
+        DeValue::Integer(whole) => number(i64::from_str_radix(whole.as_str(), whole.radix()).ok().map(Value::from)),
+        DeValue::Float(float) => {
+            number(float.as_str().parse::<f64>().ok().filter(|float| float.is_finite()).map(Value::from))
+        }
+        DeValue::Boolean(truth) => NodeKind::Plain(truth.into()),
+        DeValue::Datetime(date) => NodeKind::Plain(date.to_string().into()),
+        DeValue::Array(items) => NodeKind::List(items.into_iter().map(|item| node_of(source, item, errors)).collect()),
+        DeValue::Table(table) => table_of(source, table, errors),
+    };
+    Node { span, kind }
+}

@@ -1,0 +1,89 @@
+//! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
+
+use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::machine::Machine;
+use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS};
+use crate::model::simulation::{Injected, Mishap, Simulation};
+use crate::model::transfer::Transfer;
+use crate::model::units::Unit;
+
+const DEFAULT_SAMPLES: usize = 10;
+/// A dead link is as slow as this, because a rate of 0 has no duration.
+const SLOWEST_FACTOR: f64 = 1e-9;
+
+pub struct Simulator {
+    pub machine: Machine,
+    pub simulation: Simulation,
+}
+
+/// A standard normal deviate, by Box and Muller.
+fn normal(rng: &mut fastrand::Rng) -> f64 {
+    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
+}
+
+impl Simulator {
+    /// The same seed, id and attempt give the same noise, whatever else is run.
+    fn rng(&self, job: &Job) -> fastrand::Rng {
+        let words = job.id.bytes().map(u64::from).chain([job.attempt as u64]);
+        let seed = words.fold(fastrand::Rng::with_seed(self.simulation.seed).u64(..), |seed, word| {
+            fastrand::Rng::with_seed(seed ^ word).u64(..)
+        });
+        fastrand::Rng::with_seed(seed)
+    }
+
+    fn faults(&self, transfer: &Transfer, attempt: usize) -> impl Iterator<Item = &Injected> {
+        let links = self.machine.links(transfer);
+        self.simulation.fault.iter().filter(move |fault| {
+            links.iter().any(|link| fault.link.names(*link))
+                && fault.attempts.as_ref().is_none_or(|attempts| attempts.iter().any(|listed| listed.get() == attempt))
+        })
+    }
+
+    pub fn attempt(&self, job: &Job) -> Attempt {
+        let (mut rng, noise) = (self.rng(job), self.simulation.noise);
+        let samples =
+            job.options.get(NUM_ITERATIONS).filter(|count| *count > 0).map_or(DEFAULT_SAMPLES, |count| count as usize);
+        let mut attempt = Attempt {
+            wall_ms: vec![0.0; samples],
+            overlap: (job.transfers.len() > 1).then_some(1.0),
+            ..Attempt::default()
+        };
+        for (position, transfer) in job.transfers.iter().enumerate() {
+            let mut factor = 1.0;
+            for fault in self.faults(transfer, job.attempt) {
+                match fault.kind {
+                    Some(Mishap::Corrupt) => {
+                        return Attempt::failed(
+                            FaultKind::Corrupt,
+                            format!("simulated corruption on {}", fault.link),
+                            Some(position),
+                        );
+                    }
+                    Some(Mishap::Crash) => std::process::abort(),
+                    Some(Mishap::Hang) => loop {
+                        std::thread::park();
+                    },
+                    None => factor *= fault.factor.unwrap_or(1.0),
+                }
+            }
+            let healthy_ms = match transfer.unit() {
+                Unit::GbPerS => {
+                    transfer.bytes as f64 / self.simulation.bandwidth.of(self.machine.class(transfer)) / 1e6
+                }
+                Unit::Microseconds => self.simulation.latency_us / 1e3,
+            };
+            let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * (noise * normal(&mut rng)).exp();
+            let durations: Vec<f64> =
+                (0..samples).map(|_| (typical_ms * (noise * normal(&mut rng)).exp()).min(f64::MAX)).collect();
+            let laps = f64::from(transfer.laps.max(1));
+            attempt
+                .wall_ms
+                .iter_mut()
+                .zip(&durations)
+                .for_each(|(wall, duration)| *wall = wall.max(duration * laps).min(f64::MAX));
+            attempt.samples_ms.push(durations);
+        }
+        let searches = job.transfers.iter().any(|transfer| transfer.subexecs == 0);
+        Attempt { best_subexecs: searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32), ..attempt }
+    }
+}

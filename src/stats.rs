@@ -1,0 +1,87 @@
+//! Statistics over samples. An empty slice gives NaN.
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    percentile(values, 50.0)
+}
+
+/// Interpolates linearly between the two nearest samples, as TransferBench does.
+pub fn percentile(values: &[f64], percent: f64) -> f64 {
+    if values.is_empty() {
+        return f64::NAN;
+    }
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let position = (sorted.len() - 1) as f64 * percent / 100.0;
+    let (below, above) = (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
+    below * (1.0 - position.fract()) + above * position.fract()
+}
+
+pub fn min(values: &[f64]) -> f64 {
+    values.iter().copied().fold(f64::NAN, f64::min)
+}
+
+pub fn max(values: &[f64]) -> f64 {
+    values.iter().copied().fold(f64::NAN, f64::max)
+}
+
+/// The standard error of the median, as a share of it. Outliers do not sway it.
+pub fn relative_error_of_median(values: &[f64]) -> f64 {
+    const DEVIATIONS_PER_MAD: f64 = 1.4826;
+    const MEDIAN_OVER_MEAN_ERROR: f64 = 1.2533;
+    let centre = median(values);
+    let distances: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
+    MEDIAN_OVER_MEAN_ERROR * DEVIATIONS_PER_MAD * median(&distances) / (values.len() as f64).sqrt() / centre
+}
+
+/// Scatter around the mean, in a form that adds up over groups with different means.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scatter {
+    pub squares: f64,
+    pub freedom: f64,
+}
+
+impl Scatter {
+    pub fn of(values: &[f64]) -> Self {
+        let centre = mean(values);
+        let squares = values.iter().map(|value| (value - centre).powi(2)).sum();
+        Self { squares, freedom: values.len().saturating_sub(1) as f64 }
+    }
+
+    /// The sample standard deviation; `None` if no group had two values.
+    pub fn deviation(self) -> Option<f64> {
+        (self.freedom > 0.0).then(|| (self.squares / self.freedom).sqrt())
+    }
+}
+
+impl std::ops::Add for Scatter {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { squares: self.squares + other.squares, freedom: self.freedom + other.freedom }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_interpolate() {
+        let samples = [10.0, 2.0, 3.0, 1.0, 4.0];
+        assert_eq!(median(&samples), 3.0);
+        assert!((percentile(&samples, 90.0) - 7.6).abs() < 1e-12);
+        assert!((percentile(&samples, 99.9) - 9.976).abs() < 1e-12);
+        assert_eq!(median(&[1.0, 2.0]), 1.5);
+    }
+
+    #[test]
+    fn pooled_scatter_ignores_the_difference_between_groups() {
+        let pooled = Scatter::of(&[1.0, 3.0]) + Scatter::of(&[101.0, 103.0]) + Scatter::of(&[7.0]);
+        assert_eq!(pooled.deviation(), Some(2f64.sqrt()));
+        assert_eq!(Scatter::of(&[7.0]).deviation(), None);
+    }
+}

@@ -1,0 +1,155 @@
+//! Describes this host. It touches GPU drivers, so only a worker calls it.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::gpu::{self, Runtime};
+use super::kfd::KfdNode;
+use super::simd::Isa;
+use super::storage::StorageAccess;
+use super::topology::Topology;
+use super::{pci, sysfs};
+use crate::model::joined;
+use crate::model::machine::{Gpu, Host, Nic, Software};
+
+const VISIBILITY_VARIABLES: [&str; 3] = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
+/// Other software's variables that change what a figure means.
+const RECORDED_VARIABLES: [&str; 9] = [
+    "GPU_MAX_HW_QUEUES",
+    "GPU_FORCE_BLIT_COPY_SIZE",
+    "HIPFILE_ALLOW_COMPAT_MODE",
+    "HIPFILE_FORCE_COMPAT_MODE",
+    "HSA_ENABLE_SDMA",
+    "HSA_ENABLE_PEER_SDMA",
+    "HSA_FORCE_FINE_GRAIN_PCIE",
+    "HSA_XNACK",
+    "ROC_P2P_SDMA_SIZE",
+];
+
+/// Which of the host's hardware to use.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Access {
+    /// This ROCm and no other.
+    pub rocm: Option<PathBuf>,
+    pub cpu_only: bool,
+    pub all_numa_nodes: bool,
+    pub storage: StorageAccess,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Discovery {
+    pub host: Host,
+    /// The addresses of data-centre GPUs that are on the bus but cannot be used.
+    pub unusable_gpus: Vec<String>,
+    /// The likeliest reason for a GPU to be missing.
+    pub cause: String,
+}
+
+pub fn discover(access: &Access) -> Result<Discovery> {
+    let topology = Topology::read(access.all_numa_nodes);
+    let mut host = Host {
+        name: super::hostname(),
+        cpu: cpu_name(),
+        numa_nodes: topology.nodes.iter().map(|node| node.facts.clone()).collect(),
+        gpus: Vec::new(),
+        nics: nics(&topology),
+        storage: access.storage.describe()?,
+        software: software(),
+    };
+    if access.cpu_only {
+        return Ok(Discovery { host, unusable_gpus: Vec::new(), cause: String::new() });
+    }
+    let runtime = gpu::load(access.rocm.as_deref());
+    match &runtime {
+        Ok(runtime) => add_gpus(&mut host, *runtime, &topology)?,
+        Err(error) if access.rocm.is_some() => anyhow::bail!("{error:#}"),
+        Err(_) => {}
+    }
+    let usable: Vec<String> = host.gpus.iter().filter_map(|gpu| gpu.pci.as_deref().map(pci::card)).collect();
+    let unusable_gpus =
+        pci::data_centre_gpus().into_iter().filter(|address| !usable.contains(&pci::card(address))).collect();
+    Ok(Discovery { host, unusable_gpus, cause: cause(runtime.err()) })
+}
+
+fn variables(names: &[&str]) -> Software {
+    names.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect()
+}
+
+fn cause(runtime_error: Option<anyhow::Error>) -> String {
+    let hiding = variables(&VISIBILITY_VARIABLES).into_iter().map(|(name, value)| format!("{name}=\"{value}\" is set"));
+    let forbidden = ["/dev/kfd", "/dev/nvidiactl"].into_iter().filter_map(|device| {
+        let refusal = rustix::fs::access(device, rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK).err()?;
+        (refusal != rustix::io::Errno::NOENT).then(|| format!("there is no permission to use {device}"))
+    });
+    let causes: Vec<String> = hiding.chain(forbidden).chain(runtime_error.map(|error| format!("{error:#}"))).collect();
+    if causes.is_empty() { "the driver does not offer more; see `dmesg`".to_owned() } else { joined(causes, "; ") }
+}
+
+fn cpu_name() -> String {
+    let info = sysfs::text("/proc/cpuinfo").unwrap_or_default();
+    let name = info.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
+    name.unwrap_or(std::env::consts::ARCH).to_owned()
+}
+
+fn software() -> Software {
+    let mut software = Software::from([
+        ("tb-suite".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
+        ("kernel".to_owned(), rustix::system::uname().release().to_string_lossy().into_owned()),
+        ("cpu vectors".to_owned(), Isa::widest().name()),
+    ]);
+    let huge_pages = sysfs::text(sysfs::path("kernel/mm/transparent_hugepage/enabled"));
+    let huge_pages = huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned()));
+    software.extend(huge_pages.map(|mode| ("huge pages".to_owned(), mode)));
+    for driver in ["amdgpu", "nvidia"] {
+        software.extend(
+            sysfs::text(sysfs::path(&format!("module/{driver}/version"))).map(|version| (driver.to_owned(), version)),
+        );
+    }
+    software
+}
+
+fn nics(topology: &Topology) -> Vec<Nic> {
+    let nics = sysfs::entries(sysfs::path("class/infiniband")).into_iter().map(|(name, folder)| {
+        let device = folder.join("device").canonicalize().ok();
+        let pci = device.as_ref().and_then(|device| Some(device.file_name()?.to_str()?.to_owned()));
+        Nic { name, pci, numa: topology.index_of(device.and_then(|device| pci::numa_node(&device))) }
+    });
+    nics.collect()
+}
+
+fn add_gpus(host: &mut Host, runtime: &dyn Runtime, topology: &Topology) -> Result<()> {
+    host.software.extend(runtime.software());
+    host.software.extend(variables(&RECORDED_VARIABLES).into_iter().chain(variables(&VISIBILITY_VARIABLES)));
+    let described = (0..runtime.device_count()).map(|device| runtime.describe(device)).collect::<Result<Vec<_>>>()?;
+    let nodes: Vec<Option<KfdNode>> = described.iter().map(|found| KfdNode::at(found.gpu.pci.as_deref()?)).collect();
+    for (index, found) in described.into_iter().enumerate() {
+        let address = found.gpu.pci.clone().unwrap_or_default();
+        let (folder, node) = (pci::folder(&address), nodes[index].as_ref());
+        let property = |key| node.and_then(|node| node.property(key));
+        let mut peers = Vec::new();
+        for other in (0..nodes.len()).filter(|other| *other != index) {
+            let mut peer = runtime.peer(index as u32, other as u32)?;
+            peer.peak = node.zip(nodes[other].as_ref()).and_then(|(own, other)| own.xgmi_peak(other));
+            peers.push(peer);
+        }
+        for mode in ["compute", "memory"] {
+            let partition = sysfs::text(folder.join(format!("current_{mode}_partition")));
+            host.software.extend(partition.map(|partition| (format!("{mode} partition"), partition)));
+        }
+        host.gpus.push(Gpu {
+            xccs: property("num_xcc").unwrap_or(found.gpu.xccs),
+            dma_engines: ["num_sdma_engines", "num_sdma_xgmi_engines"]
+                .into_iter()
+                .filter_map(property)
+                .reduce(u32::saturating_add)
+                .unwrap_or(found.gpu.dma_engines),
+            numa: topology.index_of(pci::numa_node(&folder)),
+            host_peak: pci::link_peak(&address).filter(|_| !found.shares_host_memory),
+            peers,
+            ..found.gpu
+        });
+    }
+    Ok(())
+}

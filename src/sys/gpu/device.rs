@@ -1,0 +1,310 @@
+//! Safe handles on a runtime. Streams, small buffers and compiled kernels are made once and serve every run.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::Pod;
+
+use super::kernels::{Findings, Kernel, Parameters, Variant};
+use super::{Copy, Description, Grid, Handle, Runtime};
+use crate::model::location::MemoryKind;
+use crate::sys::mapping::touch_pages;
+
+/// Compiled code, by target and variant.
+type Compiled = Rc<RefCell<HashMap<(String, Variant), &'static [u8]>>>;
+
+pub struct Gpus {
+    pub runtime: &'static dyn Runtime,
+    devices: Vec<OnceCell<Rc<Device>>>,
+    compiled: Compiled,
+}
+
+impl Gpus {
+    pub fn new(runtime: &'static dyn Runtime) -> Self {
+        Self {
+            runtime,
+            devices: (0..runtime.device_count()).map(|_| OnceCell::new()).collect(),
+            compiled: Compiled::default(),
+        }
+    }
+
+    pub fn device(&self, index: u32) -> Result<&Rc<Device>> {
+        let slot =
+            self.devices.get(index as usize).with_context(|| format!("GPU {index} has vanished since planning"))?;
+        if let Some(device) = slot.get() {
+            return Ok(device);
+        }
+        let device = Device::new(self.runtime, index, self.compiled.clone())?;
+        Ok(slot.get_or_init(|| Rc::new(device)))
+    }
+
+    /// Takes back the streams and scratch memory that the run before was lent.
+    pub fn recycle(&self) {
+        for device in self.devices.iter().filter_map(OnceCell::get) {
+            device.streams.borrow_mut().values_mut().for_each(|shelf| shelf.lent = 0);
+            device.scratch.borrow_mut().values_mut().for_each(|shelf| shelf.lent = 0);
+        }
+    }
+}
+
+/// Things of one kind, of which the first `lent` are in use.
+struct Shelf<T> {
+    items: Vec<T>,
+    lent: usize,
+}
+
+impl<T: Clone> Shelf<T> {
+    fn lend<K: Eq + std::hash::Hash>(
+        shelves: &RefCell<HashMap<K, Self>>,
+        key: K,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let mut shelves = shelves.borrow_mut();
+        let shelf = shelves.entry(key).or_insert(Self { items: Vec::new(), lent: 0 });
+        if shelf.lent == shelf.items.len() {
+            shelf.items.push(make()?);
+        }
+        shelf.lent += 1;
+        Ok(shelf.items[shelf.lent - 1].clone())
+    }
+}
+
+pub struct Device {
+    pub facts: Description,
+    /// For all that is not timed: filling, verifying, uploading.
+    pub utility: Stream,
+    /// The first reading of the GPU's clock. Later ones count from it, to stay exact as floats.
+    pub epoch: Cell<Option<u64>>,
+    pub measured_clock_khz: Cell<Option<f64>>,
+    runtime: &'static dyn Runtime,
+    index: u32,
+    compiled: Compiled,
+    modules: RefCell<HashMap<Variant, Handle>>,
+    streams: RefCell<HashMap<Vec<u32>, Shelf<Stream>>>,
+    scratch: RefCell<HashMap<usize, Shelf<usize>>>,
+    findings: Cell<Option<usize>>,
+}
+
+impl Device {
+    fn new(runtime: &'static dyn Runtime, index: u32, compiled: Compiled) -> Result<Self> {
+        let (facts, utility) = (runtime.describe(index)?, Stream::new(runtime, index, &[])?);
+        let (epoch, measured_clock_khz, modules, streams, scratch, findings) = Default::default();
+        Ok(Self {
+            facts,
+            utility,
+            epoch,
+            measured_clock_khz,
+            runtime,
+            index,
+            compiled,
+            modules,
+            streams,
+            scratch,
+            findings,
+        })
+    }
+
+    pub fn enable_peer(&self, other: u32) -> Result<()> {
+        self.runtime.select(self.index)?;
+        self.runtime.enable_peer(other)
+    }
+
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Allocation> {
+        self.runtime.select(self.index)?;
+        let address = self.runtime.allocate(kind, bytes)?;
+        if kind.is_host() {
+            // SAFETY: the memory is new, the CPU's own, and that long.
+            unsafe { touch_pages(address, bytes) };
+        }
+        Ok(Allocation { runtime: self.runtime, device: self.index, kind, address })
+    }
+
+    /// A stream that nothing else in this run has.
+    pub fn stream(&self, cu_mask: &[u32]) -> Result<Stream> {
+        Shelf::lend(&self.streams, cu_mask.to_vec(), || Stream::new(self.runtime, self.index, cu_mask))
+    }
+
+    /// GPU memory that holds `values`, and that nothing else in this run has.
+    pub fn scratch<T: Pod>(&self, values: &[T]) -> Result<Scratch<T>> {
+        let capacity = size_of_val(values).next_power_of_two().max(4096);
+        let address = Shelf::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
+        // SAFETY: the scratch memory is never freed, and has room for the values.
+        unsafe { self.utility.upload(address, values) }?;
+        Ok(Scratch { address, length: values.len(), stream: self.utility, values: PhantomData })
+    }
+
+    /// Where a verifying kernel leaves what it found.
+    pub fn findings(&self) -> Result<Scratch<Findings>> {
+        let address = match self.findings.get() {
+            Some(address) => address,
+            None => self.allocate_for_good(size_of::<Findings>())?,
+        };
+        self.findings.set(Some(address));
+        Ok(Scratch { address, length: 1, stream: self.utility, values: PhantomData })
+    }
+
+    fn allocate_for_good(&self, bytes: usize) -> Result<usize> {
+        self.runtime.select(self.index)?;
+        self.runtime.allocate(MemoryKind::Device, bytes)
+    }
+
+    /// Compiles the variant if no GPU of this target has needed it before.
+    pub fn kernel<P: Parameters>(&self, variant: Variant, shared_bytes: u32) -> Result<Kernel<P>> {
+        self.function(variant, P::KERNEL, shared_bytes).map(Kernel::new)
+    }
+
+    fn function(&self, variant: Variant, name: &CStr, shared_bytes: u32) -> Result<Handle> {
+        self.runtime.select(self.index)?;
+        let mut modules = self.modules.borrow_mut();
+        let module = match modules.get(&variant) {
+            Some(module) => *module,
+            None => *modules.entry(variant).or_insert(self.runtime.load_module(self.code(variant)?)?),
+        };
+        self.runtime.function(module, name, shared_bytes)
+    }
+
+    fn code(&self, variant: Variant) -> Result<&'static [u8]> {
+        let (key, mut compiled) = ((self.facts.target.clone(), variant), self.compiled.borrow_mut());
+        if let Some(code) = compiled.get(&key) {
+            return Ok(code);
+        }
+        let code = self.runtime.compile(&variant.source(self.facts.gpu.warp_size)?, &self.facts.target)?;
+        // A runtime may read the code long after loading it.
+        Ok(compiled.entry(key).or_insert(Vec::leak(code)))
+    }
+}
+
+/// Memory from the runtime, which is freed with this value.
+pub struct Allocation {
+    runtime: &'static dyn Runtime,
+    device: u32,
+    kind: MemoryKind,
+    address: usize,
+}
+
+impl Allocation {
+    pub fn address(&self) -> usize {
+        self.address
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: it came from `allocate`, and whoever queues work on it keeps this value alive until that is done.
+        self.runtime.select(self.device).and_then(|()| unsafe { self.runtime.free(self.kind, self.address) }).ok();
+    }
+}
+
+/// A short array in GPU memory, which stays allocated for as long as the worker lives.
+#[derive(Clone, Copy)]
+pub struct Scratch<T> {
+    address: usize,
+    length: usize,
+    stream: Stream,
+    values: PhantomData<T>,
+}
+
+impl<T: Pod> Scratch<T> {
+    pub fn address_of(&self, index: usize) -> u64 {
+        (self.address + index * size_of::<T>()) as u64
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn read(&self) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); self.length];
+        // SAFETY: the scratch memory is never freed, and holds that many values.
+        unsafe { self.stream.download(self.address, &mut values) }?;
+        Ok(values)
+    }
+
+    pub fn write(&self, values: &[T]) -> Result<()> {
+        ensure!(values.len() == self.length, "scratch memory cannot change its length");
+        // SAFETY: as in `read`.
+        unsafe { self.stream.upload(self.address, values) }
+    }
+}
+
+/// A queue of work on one GPU, with a pair of events to time it.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    runtime: &'static dyn Runtime,
+    device: u32,
+    handle: Handle,
+    events: [Handle; 2],
+}
+
+impl Stream {
+    fn new(runtime: &'static dyn Runtime, device: u32, cu_mask: &[u32]) -> Result<Self> {
+        runtime.select(device)?;
+        Ok(Self {
+            runtime,
+            device,
+            handle: runtime.create_stream(cu_mask)?,
+            events: [runtime.create_event()?, runtime.create_event()?],
+        })
+    }
+
+    /// The current device belongs to the thread, so every call chooses it anew.
+    pub fn select(&self) -> Result<&'static dyn Runtime> {
+        self.runtime.select(self.device).map(|()| self.runtime)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.select()?.synchronize(self.handle)
+    }
+
+    /// Puts what `enqueue` queues between the two events.
+    pub fn timed(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.select()?.record(self.events[0], self.handle)?;
+        enqueue()?;
+        self.select()?.record(self.events[1], self.handle)
+    }
+
+    pub fn elapsed_ms(&self) -> Result<f64> {
+        self.select()?.elapsed_ms(self.events[0], self.events[1])
+    }
+
+    /// # Safety
+    /// The memory that `parameters` name is allocated until the stream has been synchronized.
+    pub unsafe fn launch<P: Parameters>(&self, kernel: Kernel<P>, grid: Grid, mut parameters: P) -> Result<()> {
+        // SAFETY: `P` is this kernel's parameter, and the caller vouches for the memory.
+        unsafe { self.select()?.launch(kernel.function, self.handle, grid, (&raw mut parameters).cast()) }
+    }
+
+    /// # Safety
+    /// Both ranges are allocated until the stream has been synchronized.
+    pub unsafe fn copy(&self, copy: Copy, by_engine: bool) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { self.select()?.copy(self.handle, copy, by_engine) }
+    }
+
+    /// # Safety
+    /// As for `copy`.
+    pub unsafe fn copy_batch(&self, copies: &[Copy]) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { self.select()?.copy_batch(self.handle, copies) }
+    }
+
+    /// # Safety
+    /// `to` has room for the values.
+    pub unsafe fn upload<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
+        // SAFETY: the caller vouches for `to`, and the slice is borrowed until the copy is done.
+        unsafe { self.copy(Copy { to, from: values.as_ptr() as usize, bytes: size_of_val(values) }, false) }?;
+        self.synchronize()
+    }
+
+    /// # Safety
+    /// `from` holds that many values.
+    pub unsafe fn download<T: Pod>(&self, from: usize, values: &mut [T]) -> Result<()> {
+        // SAFETY: the caller vouches for `from`, and the slice is borrowed until the copy is done.
+        unsafe { self.copy(Copy { to: values.as_mut_ptr() as usize, from, bytes: size_of_val(values) }, false) }?;
+        self.synchronize()
+    }
+}

@@ -1,0 +1,278 @@
+//! The runtime trait over HIP.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::hip_api::{self, Api, BatchApi, Properties, PropertiesApi};
+use super::hiprtc::Hiprtc;
+use super::{Copy, Description, Grid, Handle, Runtime, batch_lists, library, memory_peak, text_in};
+use crate::model::location::MemoryKind;
+use crate::model::machine::{Feature, Gpu, Peer, Software};
+use crate::sys::sysfs;
+
+const HIP_7: i32 = 70_000_000;
+const ERROR_PEER_ACCESS_ALREADY_ENABLED: c_int = 704;
+const ATTRIBUTE_INTEGRATED: c_int = 16;
+const ATTRIBUTE_MEMORY_BUS_WIDTH: c_int = 59;
+const ATTRIBUTE_MEMORY_CLOCK_RATE: c_int = 60;
+const ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 63;
+const ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
+const ATTRIBUTE_WARP_SIZE: c_int = 87;
+const ATTRIBUTE_IS_LARGE_BAR: c_int = 10011;
+const ATTRIBUTE_WALL_CLOCK_RATE: c_int = 10017;
+const ATTRIBUTE_NUMBER_OF_XCCS: c_int = 10018;
+const HOST_UNCACHED: u32 = 0x1000_0000;
+const HOST_NUMA_USER: u32 = 0x2000_0000;
+const HOST_COHERENT: u32 = 0x4000_0000;
+const HOST_NON_COHERENT: u32 = 0x8000_0000;
+const DEVICE_FINE_GRAINED: u32 = 1;
+const DEVICE_UNCACHED: u32 = 3;
+const ATTACH_GLOBAL: u32 = 1;
+const STREAM_NON_BLOCKING: u32 = 1;
+const COPY_DEFAULT: u32 = 4;
+const COPY_DEVICE_TO_DEVICE_NO_CU: u32 = 1024;
+const LINK_PCIE: u32 = 2;
+const LINK_XGMI: u32 = 4;
+
+pub struct Hip {
+    api: Api,
+    properties: PropertiesApi,
+    batch: Option<BatchApi>,
+    folder: Option<PathBuf>,
+    version: i32,
+    devices: u32,
+}
+
+/// Calls a HIP function, and turns its status into a `Result` that names it.
+macro_rules! call {
+    ($hip:expr, $table:expr, $name:ident($($argument:expr),*)) => {
+        // SAFETY: pointers are to locals or slices that outlive the call, or to what the trait's contract vouches
+        // for; handles came from this runtime and are never destroyed.
+        $hip.check(stringify!($name), unsafe { ($table.$name)($($argument),*) })
+    };
+    ($hip:expr, $name:ident($($argument:expr),*)) => { call!($hip, $hip.api, $name($($argument),*)) };
+}
+
+/// As `call!`, for a function that writes its result through its first parameter.
+macro_rules! get {
+    ($hip:expr, $name:ident(_ $(, $argument:expr)*)) => {{
+        let mut result = Default::default();
+        call!($hip, $name(&mut result $(, $argument)*)).map(|()| result)
+    }};
+}
+
+fn handle(pointer: *mut c_void) -> Handle {
+    Handle(pointer as usize)
+}
+
+impl Hip {
+    pub fn load(rocm: Option<&Path>) -> Result<Self> {
+        let (library, api) = hip_api::load(rocm)?;
+        let properties = PropertiesApi::open(library).context("this HIP is older than 6.0")?;
+        let folder = library::folder_of(properties.hipGetDevicePropertiesR0600 as *const c_void);
+        let mut hip = Self { api, properties, batch: BatchApi::open(library).ok(), folder, version: 0, devices: 0 };
+        call!(hip, hipInit(0))?;
+        hip.version = get!(hip, hipRuntimeGetVersion(_))?;
+        hip.devices = get!(hip, hipGetDeviceCount(_))? as u32;
+        ensure!(hip.devices > 0, "HIP finds no device");
+        Ok(hip)
+    }
+
+    fn check(&self, function: &str, status: c_int) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: HIP returns a static string for every status, known or not.
+        let meaning = unsafe { CStr::from_ptr((self.api.hipGetErrorString)(status)) };
+        bail!("{function} failed: {} ({status})", meaning.to_string_lossy())
+    }
+}
+
+impl Runtime for Hip {
+    fn software(&self) -> Software {
+        let version =
+            format!("{}.{}.{}", self.version / 10_000_000, self.version / 100_000 % 100, self.version % 100_000);
+        let rocm = self.folder.as_ref().and_then(|folder| sysfs::text(folder.parent()?.join(".info/version")));
+        [("hip".to_owned(), version)].into_iter().chain(rocm.map(|rocm| ("rocm".to_owned(), rocm))).collect()
+    }
+
+    fn library_folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    fn device_count(&self) -> u32 {
+        self.devices
+    }
+
+    fn describe(&self, device: u32) -> Result<Description> {
+        let device = device as c_int;
+        let attribute = |attribute| get!(self, hipDeviceGetAttribute(_, attribute, device));
+        let (mut properties, mut address) = (Properties::default(), [0u8; 32]);
+        call!(self, self.properties, hipGetDevicePropertiesR0600(&mut properties, device))?;
+        call!(self, hipDeviceGetPCIBusId(address.as_mut_ptr().cast(), address.len() as c_int, device))?;
+        let target = text_in(&properties.target);
+        let arch = target.split(':').next().unwrap_or(&target).to_owned();
+        let lacks = [
+            (Feature::UncachedHostMemory, self.version < HIP_7),
+            (Feature::LargeBar, attribute(ATTRIBUTE_IS_LARGE_BAR)? == 0),
+            (Feature::TensorCopy, !arch.starts_with("gfx125")),
+            (Feature::BatchedCopy, self.batch.is_none()),
+        ];
+        // HBM2 moves data twice per reported clock and HBM3 four times; for other memory the rate is not known.
+        let transfers_per_clock = match arch.as_str() {
+            "gfx906" | "gfx908" | "gfx90a" => 2.0,
+            "gfx942" | "gfx950" => 4.0,
+            _ => 0.0,
+        };
+        let gpu = Gpu {
+            name: text_in(&properties.name),
+            cus: attribute(ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+            xccs: if self.version >= HIP_7 { attribute(ATTRIBUTE_NUMBER_OF_XCCS).unwrap_or(1) as u32 } else { 1 },
+            warp_size: attribute(ATTRIBUTE_WARP_SIZE)? as u32,
+            memory: properties.memory,
+            shared_memory: attribute(ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as u32,
+            pci: Some(text_in(&address).to_ascii_lowercase()),
+            memory_peak: memory_peak(
+                attribute(ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+                attribute(ATTRIBUTE_MEMORY_BUS_WIDTH)?,
+                transfers_per_clock,
+            ),
+            lacks: lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(feature, _)| feature).collect(),
+            arch,
+            ..Gpu::default()
+        };
+        let clock_khz = attribute(ATTRIBUTE_WALL_CLOCK_RATE)? as u32;
+        Ok(Description { gpu, target, clock_khz, shares_host_memory: attribute(ATTRIBUTE_INTEGRATED)? != 0 })
+    }
+
+    fn peer(&self, from: u32, to: u32) -> Result<Peer> {
+        let (mut kind, mut hops) = (0, 1);
+        // This fails for GPUs with no path between them, which `access` then says.
+        call!(self, hipExtGetLinkTypeAndHopCount(from as c_int, to as c_int, &mut kind, &mut hops)).ok();
+        let kind = [(LINK_PCIE, "pcie"), (LINK_XGMI, "xgmi")]
+            .into_iter()
+            .find(|known| known.0 == kind)
+            .map(|known| known.1.to_owned());
+        let access = get!(self, hipDeviceCanAccessPeer(_, from as c_int, to as c_int))? != 0;
+        Ok(Peer { gpu: to, kind, hops, peak: None, access })
+    }
+
+    fn select(&self, device: u32) -> Result<()> {
+        call!(self, hipSetDevice(device as c_int))
+    }
+
+    fn enable_peer(&self, to: u32) -> Result<()> {
+        // SAFETY: takes no pointers.
+        match unsafe { (self.api.hipDeviceEnablePeerAccess)(to as c_int, 0) } {
+            ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
+            status => self.check("hipDeviceEnablePeerAccess", status),
+        }
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        let pinned = |flags| get!(self, hipHostMalloc(_, bytes, HOST_NUMA_USER | flags));
+        let pointer = match kind {
+            MemoryKind::Device => get!(self, hipMalloc(_, bytes)),
+            MemoryKind::FineGrained => get!(self, hipExtMallocWithFlags(_, bytes, DEVICE_FINE_GRAINED)),
+            MemoryKind::UncachedDevice => get!(self, hipExtMallocWithFlags(_, bytes, DEVICE_UNCACHED)),
+            MemoryKind::Managed => get!(self, hipMallocManaged(_, bytes, ATTACH_GLOBAL)),
+            MemoryKind::Coherent => pinned(HOST_COHERENT),
+            MemoryKind::NonCoherent => pinned(HOST_NON_COHERENT),
+            MemoryKind::UncachedHost => pinned(HOST_UNCACHED),
+            _ => pinned(0),
+        }?;
+        ensure!(
+            !pointer.is_null(),
+            "HIP offers no memory of this type; without xGMI, `F` and `U` need HSA_FORCE_FINE_GRAIN_PCIE=1"
+        );
+        Ok(pointer as usize)
+    }
+
+    fn create_stream(&self, cu_mask: &[u32]) -> Result<Handle> {
+        match cu_mask {
+            [] => get!(self, hipStreamCreateWithFlags(_, STREAM_NON_BLOCKING)).map(handle),
+            _ => get!(self, hipExtStreamCreateWithCUMask(_, cu_mask.len() as u32, cu_mask.as_ptr())).map(handle),
+        }
+    }
+
+    fn synchronize(&self, stream: Handle) -> Result<()> {
+        call!(self, hipStreamSynchronize(stream.pointer()))
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        get!(self, hipEventCreate(_)).map(handle)
+    }
+
+    fn record(&self, event: Handle, stream: Handle) -> Result<()> {
+        call!(self, hipEventRecord(event.pointer(), stream.pointer()))
+    }
+
+    fn elapsed_ms(&self, first: Handle, second: Handle) -> Result<f64> {
+        get!(self, hipEventElapsedTime(_, first.pointer(), second.pointer())).map(f64::from)
+    }
+
+    fn compile(&self, source: &CStr, target: &str) -> Result<Vec<u8>> {
+        Hiprtc::beside(self.library_folder().unwrap_or(Path::new("")))?.compile(source, target, self.version)
+    }
+
+    fn load_module(&self, code: &'static [u8]) -> Result<Handle> {
+        get!(self, hipModuleLoadData(_, code.as_ptr().cast())).map(handle)
+    }
+
+    fn function(&self, module: Handle, name: &CStr, _shared_bytes: u32) -> Result<Handle> {
+        get!(self, hipModuleGetFunction(_, module.pointer(), name.as_ptr())).map(handle)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
+        if kind.is_gpu() { call!(self, hipFree(address as _)) } else { call!(self, hipHostFree(address as _)) }
+    }
+
+    unsafe fn launch(&self, function: Handle, stream: Handle, grid: Grid, mut argument: *mut c_void) -> Result<()> {
+        let (Grid { blocks, threads, shared_bytes }, stream) = (grid, stream.pointer());
+        call!(
+            self,
+            hipModuleLaunchKernel(
+                function.pointer(),
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                stream,
+                &mut argument,
+                null_mut()
+            )
+        )
+    }
+
+    unsafe fn copy(&self, stream: Handle, Copy { to, from, bytes }: Copy, by_engine: bool) -> Result<()> {
+        let kind = if by_engine { COPY_DEVICE_TO_DEVICE_NO_CU } else { COPY_DEFAULT };
+        call!(self, hipMemcpyAsync(to as _, from as _, bytes, kind, stream.pointer()))
+    }
+
+    unsafe fn copy_batch(&self, stream: Handle, copies: &[Copy]) -> Result<()> {
+        let batch = self.batch.as_ref().context("this HIP has no batched copies")?;
+        let (mut lists, mut failed) = (batch_lists(copies), 0);
+        let [to, from, bytes] = lists.each_mut().map(|list| list.as_mut_ptr());
+        call!(
+            self,
+            batch,
+            hipMemcpyBatchAsync(
+                to,
+                from,
+                bytes,
+                copies.len(),
+                null_mut(),
+                null_mut(),
+                0,
+                &mut failed,
+                stream.pointer()
+            )
+        )
+    }
+}

@@ -1,0 +1,108 @@
+//! The HIP functions in use. One list fills the table by `libloading`, or from `hip-sys` under the feature `link-hip`.
+//!
+//! Enums are declared as integers: hip-sys describes HIP 5.4, and later releases return values that it lacks.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::library::{self, Library, function_table};
+
+const NAMES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
+
+type Pointer = *mut c_void;
+
+macro_rules! hip_functions {
+    ($(fn $name:ident($($parameter:ty),*) -> $output:ty;)*) => {
+        function_table!(Api { $(fn $name($($parameter),*) -> $output;)* });
+
+        #[cfg(feature = "link-hip")]
+        fn linked() -> Api {
+            // SAFETY: each is the C function of that name; only the Rust spelling of its types changes.
+            unsafe {
+                Api { $($name: std::mem::transmute::<*const (), unsafe extern "C" fn($($parameter),*) -> $output>(
+                    hip_sys::hiprt::$name as *const (),
+                ),)* }
+            }
+        }
+    };
+}
+
+hip_functions! {
+    fn hipInit(c_uint) -> c_int;
+    fn hipGetErrorString(c_int) -> *const c_char;
+    fn hipRuntimeGetVersion(*mut c_int) -> c_int;
+    fn hipGetDeviceCount(*mut c_int) -> c_int;
+    fn hipSetDevice(c_int) -> c_int;
+    fn hipDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
+    fn hipDeviceGetPCIBusId(*mut c_char, c_int, c_int) -> c_int;
+    fn hipDeviceCanAccessPeer(*mut c_int, c_int, c_int) -> c_int;
+    fn hipDeviceEnablePeerAccess(c_int, c_uint) -> c_int;
+    fn hipExtGetLinkTypeAndHopCount(c_int, c_int, *mut u32, *mut u32) -> c_int;
+    fn hipMalloc(*mut Pointer, usize) -> c_int;
+    fn hipExtMallocWithFlags(*mut Pointer, usize, c_uint) -> c_int;
+    fn hipMallocManaged(*mut Pointer, usize, c_uint) -> c_int;
+    fn hipHostMalloc(*mut Pointer, usize, c_uint) -> c_int;
+    fn hipFree(Pointer) -> c_int;
+    fn hipHostFree(Pointer) -> c_int;
+    fn hipStreamCreateWithFlags(*mut Pointer, c_uint) -> c_int;
+    fn hipExtStreamCreateWithCUMask(*mut Pointer, u32, *const u32) -> c_int;
+    fn hipStreamSynchronize(Pointer) -> c_int;
+    fn hipEventCreate(*mut Pointer) -> c_int;
+    fn hipEventRecord(Pointer, Pointer) -> c_int;
+    fn hipEventElapsedTime(*mut f32, Pointer, Pointer) -> c_int;
+    fn hipModuleLoadData(*mut Pointer, *const c_void) -> c_int;
+    fn hipModuleGetFunction(*mut Pointer, Pointer, *const c_char) -> c_int;
+    fn hipModuleLaunchKernel(Pointer, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Pointer, *mut Pointer, *mut Pointer) -> c_int;
+    fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Pointer) -> c_int;
+}
+
+// These two are newer than hip-sys, so they are looked up by name in either kind of build.
+function_table!(PropertiesApi { fn hipGetDevicePropertiesR0600(*mut Properties, c_int) -> c_int; });
+function_table!(BatchApi {
+    fn hipMemcpyBatchAsync(*mut usize, *mut usize, *mut usize, usize, Pointer, *mut usize, usize, *mut usize, Pointer) -> c_int;
+});
+
+/// `hipDeviceProp_tR0600`, whose layout is the same from HIP 6.0 on.
+#[repr(C)]
+pub struct Properties {
+    pub name: [u8; 256],
+    identifiers: [u8; 32],
+    pub memory: u64,
+    limits: [u8; 864],
+    pub target: [u8; 256],
+    rest: [u8; 56],
+}
+
+const _: () = assert!(size_of::<Properties>() == 1472 && std::mem::offset_of!(Properties, target) == 1160);
+
+impl Default for Properties {
+    fn default() -> Self {
+        Self { name: [0; 256], identifiers: [0; 32], memory: 0, limits: [0; 864], target: [0; 256], rest: [0; 56] }
+    }
+}
+
+/// The library and its functions: those of `rocm` if one is named.
+pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, Api)> {
+    #[cfg(feature = "link-hip")]
+    if rocm.is_none() {
+        return Ok((Box::leak(Box::new(libloading::os::unix::Library::this().into())), linked()));
+    }
+    anyhow::ensure!(
+        !cfg!(feature = "link-hip"),
+        "this tb-suite is linked against one ROCm, so `--rocm` cannot choose another"
+    );
+    let folders_of = |root: PathBuf| ["lib", "lib64"].map(|folder| root.join(folder));
+    let (what, folders): (String, Vec<PathBuf>) = match rocm {
+        Some(root) => (format!("libamdhip64 in {}", root.join("lib").display()), folders_of(root.to_owned()).into()),
+        None => {
+            let roots =
+                std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter().chain([PathBuf::from("/opt/rocm")]);
+            // The empty folder leaves the search to the loader.
+            ("libamdhip64".to_owned(), [PathBuf::new()].into_iter().chain(roots.flat_map(folders_of)).collect())
+        }
+    };
+    let library = library::open(&what, folders.iter().flat_map(|folder| library::within(folder, &NAMES)))?;
+    Ok((library, Api::open(library)?))
+}

@@ -1,0 +1,55 @@
+//! Shared libraries that are opened at run time, and the tables of their functions.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+pub use libloading::Library;
+
+/// The first of `candidates` that opens. It stays open until the process ends.
+pub fn open(what: &str, candidates: impl IntoIterator<Item = PathBuf>) -> Result<&'static Library> {
+    let mut reason = "it is not installed".to_owned();
+    for candidate in candidates {
+        // SAFETY: opening runs the library's initialisers; these are the vendor's libraries, in a process of their own.
+        match unsafe { Library::new(&candidate) } {
+            Ok(library) => return Ok(Box::leak(Box::new(library))),
+            Err(error) if candidate.is_file() => reason = format!("{:#}", anyhow!(error)),
+            Err(_) => {}
+        }
+    }
+    Err(anyhow!("cannot open {what}: {reason}"))
+}
+
+/// Each name in `folder`.
+pub fn within<'a>(folder: &'a Path, names: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
+    names.iter().map(|name| folder.join(name))
+}
+
+/// The real folder of the library that holds this function.
+pub fn folder_of(function: *const c_void) -> Option<PathBuf> {
+    // SAFETY: `dladdr` only looks the address up, and on success leaves a C string that lives as the library does.
+    let path = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(function, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.to_owned())
+}
+
+/// Declares a struct of C functions, and `open`, which looks them up by their names.
+macro_rules! function_table {
+    ($table:ident { $(fn $name:ident($($parameter:ty),*) -> $output:ty;)* }) => {
+        #[allow(non_snake_case)]
+        pub struct $table {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) -> $output,)*
+        }
+
+        impl $table {
+            pub fn open(library: &'static $crate::sys::gpu::library::Library) -> anyhow::Result<Self> {
+                // SAFETY: the declared signatures are those of the vendor's headers, and the library is never closed.
+                Ok(unsafe { Self { $($name: *library.get(stringify!($name))?,)* } })
+            }
+        }
+    };
+}
+pub(super) use function_table;

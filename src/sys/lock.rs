@@ -1,0 +1,29 @@
+//! Locks on folders. The kernel lifts them when their process ends, however it ends.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+pub struct FolderLock(File);
+
+impl FolderLock {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        File::open(folder).map(Self)
+    }
+
+    /// Lets other users' jobs take the lock too. Only the folder's owner can, and only the owner needs to.
+    pub fn share(&self) {
+        self.0.set_permissions(PermissionsExt::from_mode(0o755)).ok();
+    }
+
+    /// False if another process holds it.
+    pub fn try_take(&self) -> io::Result<bool> {
+        match self.0.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}

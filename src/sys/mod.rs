@@ -1,0 +1,21 @@
+//! The outside world, and the home of bindings.
+
+pub mod conditions;
+pub mod discover;
+pub mod gpu;
+pub mod hardware;
+mod kfd;
+pub mod lock;
+pub mod mapping;
+pub mod numa;
+pub mod pci;
+pub mod ranks;
+pub mod simd;
+pub mod storage;
+mod sysfs;
+pub mod threads;
+pub mod topology;
+
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,154 @@
+//! Cache lines in the widest vector registers that this CPU has, chosen at run time.
+
+pub const LINE_WORDS: usize = 16;
+
+/// Sixteen 32-bit words in registers.
+///
+/// # Safety
+/// Every method needs the instruction set of its type, which `Isa::run` provides. Pointers must be valid for a whole
+/// line, and `stream` needs one that is aligned to a line.
+pub trait Line: Copy {
+    unsafe fn splat(word: u32) -> Self;
+    unsafe fn load(from: *const u32) -> Self;
+    unsafe fn store(self, to: *mut u32);
+    /// A store that bypasses the caches, where the CPU has one.
+    unsafe fn stream(self, to: *mut u32);
+    unsafe fn add_floats(self, other: Self) -> Self;
+    unsafe fn add_words(self, other: Self) -> Self;
+}
+
+/// A loop that is compiled once for each instruction set. `run` must be `#[inline(always)]` to gain from it.
+pub trait Loop {
+    type Output;
+    fn run<L: Line>(self) -> Self::Output;
+}
+
+/// An instruction set that this CPU has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Isa(Width);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Width {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+impl Isa {
+    /// Widest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let widths = [
+            #[cfg(target_arch = "x86_64")]
+            (Width::Avx512, is_x86_feature_detected!("avx512f")),
+            #[cfg(target_arch = "x86_64")]
+            (Width::Avx2, is_x86_feature_detected!("avx2")),
+            (Width::Portable, true),
+        ];
+        widths.into_iter().filter(|(_, is_present)| *is_present).map(|(width, _)| Self(width))
+    }
+
+    pub fn widest() -> Self {
+        Self::available().next().unwrap_or(Self(Width::Portable))
+    }
+
+    pub fn name(self) -> String {
+        format!("{:?}", self.0).to_lowercase()
+    }
+
+    pub fn run<T: Loop>(self, work: T) -> T::Output {
+        match self.0 {
+            // SAFETY: an `Isa` is made only for what the CPU has.
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx512 => unsafe { x86::with_avx512(work) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx2 => unsafe { x86::with_avx2(work) },
+            Width::Portable => work.run::<[u32; LINE_WORDS]>(),
+        }
+    }
+}
+
+/// Waits until streamed stores are visible to others.
+#[inline(always)]
+pub fn drain_stores() {
+    // SAFETY: every x86-64 CPU has SSE.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+#[inline(always)]
+pub fn prefetch(_address: *const u32) {
+    // SAFETY: a prefetch is a hint, which never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// Implements `Line` from one expression for each method.
+macro_rules! line {
+    ($type:ty; $($name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {
+        impl Line for $type {$(
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn $name($($parameters)*) $(-> $output)? {
+                // SAFETY: the trait's contract covers the instruction set and the pointers.
+                unsafe { $body }
+            }
+        )*}
+    };
+}
+
+line! { [u32; LINE_WORDS];
+    splat(word: u32) -> Self = [word; LINE_WORDS];
+    load(from: *const u32) -> Self = from.cast::<Self>().read();
+    store(self, to: *mut u32) = to.cast::<Self>().write(self);
+    stream(self, to: *mut u32) = self.store(to);
+    add_floats(self, other: Self) -> Self = std::array::from_fn(|at| (f32::from_bits(self[at]) + f32::from_bits(other[at])).to_bits());
+    add_words(self, other: Self) -> Self = std::array::from_fn(|at| self[at].wrapping_add(other[at]));
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{Line, Loop};
+
+    #[target_feature(enable = "avx512f")]
+    pub fn with_avx512<T: Loop>(work: T) -> T::Output {
+        work.run::<__m512>()
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub fn with_avx2<T: Loop>(work: T) -> T::Output {
+        work.run::<(__m256, __m256)>()
+    }
+
+    line! { __m512;
+        splat(word: u32) -> Self = _mm512_set1_ps(f32::from_bits(word));
+        load(from: *const u32) -> Self = _mm512_loadu_ps(from.cast());
+        store(self, to: *mut u32) = _mm512_storeu_ps(to.cast(), self);
+        stream(self, to: *mut u32) = _mm512_stream_ps(to.cast(), self);
+        add_floats(self, other: Self) -> Self = _mm512_add_ps(self, other);
+        add_words(self, other: Self) -> Self =
+            _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(self), _mm512_castps_si512(other)));
+    }
+
+    line! { (__m256, __m256);
+        splat(word: u32) -> Self = (_mm256_set1_ps(f32::from_bits(word)), _mm256_set1_ps(f32::from_bits(word)));
+        load(from: *const u32) -> Self = (_mm256_loadu_ps(from.cast()), _mm256_loadu_ps(from.add(8).cast()));
+        store(self, to: *mut u32) = { _mm256_storeu_ps(to.cast(), self.0); _mm256_storeu_ps(to.add(8).cast(), self.1) };
+        stream(self, to: *mut u32) = { _mm256_stream_ps(to.cast(), self.0); _mm256_stream_ps(to.add(8).cast(), self.1) };
+        add_floats(self, other: Self) -> Self = (_mm256_add_ps(self.0, other.0), _mm256_add_ps(self.1, other.1));
+        add_words(self, other: Self) -> Self = (
+            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))),
+            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.1), _mm256_castps_si256(other.1))),
+        );
+    }
+}

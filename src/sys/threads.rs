@@ -1,0 +1,73 @@
+//! Threads that are started and pinned once, and then serve every run of a round.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use anyhow::{Context, Result};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::topology::Topology;
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// Names a thread. Those of a node are pinned to its CPUs in order; the others go where the scheduler likes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Seat {
+    pub node: Option<u32>,
+    pub number: usize,
+}
+
+pub struct Threads {
+    cpus: Vec<Vec<usize>>,
+    seated: RefCell<HashMap<Seat, Sender<Task>>>,
+}
+
+pub struct Pending<T>(Receiver<T>);
+
+impl<T> Pending<T> {
+    pub fn wait(self) -> Result<T> {
+        self.0.recv().context("a thread of the worker died")
+    }
+}
+
+impl Threads {
+    pub fn new(topology: &Topology) -> Self {
+        Self { cpus: topology.nodes.iter().map(|node| node.cpus.clone()).collect(), seated: RefCell::default() }
+    }
+
+    pub fn start<T: Send + 'static>(
+        &self,
+        seat: Seat,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Pending<T>> {
+        let (answer, pending) = mpsc::sync_channel(1);
+        let mut seated = self.seated.borrow_mut();
+        let thread = match seated.entry(seat) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(self.spawn(seat)?),
+        };
+        thread.send(Box::new(move || drop(answer.send(task())))).ok().context("a thread of the worker died")?;
+        Ok(Pending(pending))
+    }
+
+    fn spawn(&self, seat: Seat) -> Result<Sender<Task>> {
+        let cpus = seat.node.and_then(|node| self.cpus.get(node as usize)).filter(|cpus| !cpus.is_empty());
+        let cpu = cpus.map(|cpus| cpus[seat.number % cpus.len()]);
+        let (tasks, inbox) = mpsc::channel::<Task>();
+        let (pinned, outcome) = mpsc::sync_channel(1);
+        let serve = move || {
+            let pin = |cpu| {
+                let mut set = CpuSet::new();
+                set.set(cpu);
+                sched_setaffinity(None, &set)
+            };
+            pinned.send(cpu.map_or(Ok(()), pin)).ok();
+            inbox.into_iter().for_each(|task| task());
+        };
+        std::thread::Builder::new().spawn(serve).context("cannot start a thread")?;
+        outcome.recv()?.context("cannot pin a thread to its CPU")?;
+        Ok(tasks)
+    }
+}
