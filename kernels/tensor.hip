@@ -23,11 +23,10 @@ struct Engine {
 
   TB_INLINE void load(u32 slot, u64 from, u32 bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-            slot_address(slot)),
-        "l"(from), "r"(bytes), "r"(barrier)
-        : "memory");
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                     slot_address(slot)),
+                 "l"(from), "r"(bytes), "r"(barrier)
+                 : "memory");
   }
 
   TB_INLINE void store(u64 to, u32 slot, u32 bytes) {

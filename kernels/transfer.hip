@@ -207,11 +207,11 @@ extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(Transfer
   sync_subexec();
   const u64 stop = read_clock();
 
-  Stamp *stamp = (Stamp *)launch.stamps + number;
+  TB_GLOBAL Stamp *stamp = (TB_GLOBAL Stamp *)launch.stamps + number;
   if (thread == 0) {
     stamp->start = start;
     stamp->stop = stop;
   }
   if (task->destination_count == 0)
-    atomicAdd(&stamp->checksum, checksum);
+    atomicAdd((u32 *)&stamp->checksum, checksum);
 }

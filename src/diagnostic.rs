@@ -205,6 +205,9 @@ pub fn is_unprintable(character: char) -> bool {
 
 /// One line of users' text, with unprintable characters spelled out as escapes.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unprintable(character) {

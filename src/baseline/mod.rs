@@ -12,7 +12,7 @@ pub use self::edit::recorded;
 use crate::model::is_default;
 use crate::model::machine::{HardwareModel, Software};
 use crate::model::options::Options;
-use crate::model::results::{Mark, Results, RunResult};
+use crate::model::results::{Results, RunResult};
 use crate::model::selection::{Filter, Folder};
 use crate::model::transfer::{self, Transfer};
 use crate::stats;
@@ -174,10 +174,7 @@ pub fn case_for<'a>(cases: &'a Cases, result: &RunResult) -> Option<&'a Case> {
 /// The stored cases that these results should have measured, but have no run for.
 pub fn missing<'a>(cases: &'a Cases, results: &Results) -> Vec<&'a Case> {
     let (selection, coverage) = (&results.selection, &results.coverage);
-    let runs = results
-        .runs
-        .iter()
-        .filter(|result| !result.run.transfers.is_empty() && !result.judgement.marks.contains(&Mark::Missing));
+    let runs = results.runs.iter().filter(|result| !result.run.transfers.is_empty());
     let planned: HashSet<&str> = runs.filter_map(|result| Some(case_for(cases, result)?.id.as_str())).collect();
     let lies_in = |case: &Case, folder: &Folder| std::path::Path::new(&case.path).starts_with(&folder.path);
     // Paths tell apart folders whose ids look alike, but only if the folder has not moved since the recording.

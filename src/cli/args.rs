@@ -220,6 +220,9 @@ pub struct Judging {
     /// The folder for the reports
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub out: PathBuf,
+    /// Print CSV, with a row for each transfer, in place of the table
+    #[arg(long)]
+    pub csv: bool,
 }
 
 impl Judging {

@@ -11,7 +11,7 @@ use crate::diagnostic::printable;
 use crate::judge::{self, Policy};
 use crate::model::results::Results;
 use crate::report::folder::ReportFolder;
-use crate::report::{progress, terminal};
+use crate::report::{csv, progress, terminal};
 use crate::runner::Signals;
 use crate::sys;
 
@@ -32,33 +32,27 @@ impl Gate {
     }
 
     /// Judges what there is, writes the reports, and prints the table.
-    pub fn close(self, outcome: Result<()>) -> Exit {
+    pub fn close(self, outcome: Result<()>, as_csv: bool) -> Exit {
         let Self { folder, mut results, policy, signals } = self;
-        let stopped = signals.check().map_err(Into::into).and(outcome).err().map(|error| explain(&error));
-        let mut exit = stopped.as_ref().map_or(Exit::Passed, |(_, exit)| *exit);
-        if let Some((why, _)) = &stopped {
-            (results.complete, results.stopped) = (false, Some(why.strip_prefix("error: ").unwrap_or(why).to_owned()));
+        let mut exit = Exit::Passed;
+        let mut last_words =
+            results.why_incomplete().map(|why| printable(&format!("error: the results are incomplete: {why}")));
+        if let Err(error) = signals.check().map_err(Into::into).and(outcome) {
+            let (why, how) = explain(&error);
+            (results.complete, results.stopped) = (false, Some(why.strip_prefix("error: ").unwrap_or(&why).to_owned()));
+            (last_words, exit) = (Some(why), how);
         }
-        let has_cases = !results.runs.is_empty();
-        if has_cases {
-            judge::judge(&mut results, &Policy { can_measure: false, ..policy });
-        }
-        let published = folder.publish(&results);
-        if has_cases {
-            if published.is_ok() {
-                progress::say(&format!("reports are in {}", printable(&folder.path().display().to_string())));
+        judge::judge(&mut results, &Policy { can_measure: false, ..policy });
+        let mut written = folder.publish(&results);
+        if !results.runs.is_empty() {
+            if written.is_ok() {
+                progress::say(&printable(&format!("reports are in {}", folder.path().display())));
             }
-            exit = exit.max(
-                print(|out| terminal::write(&results, out)).map_or_else(|error| report(&error), |()| Exit::Passed),
-            );
+            written = written
+                .and(print(|out| if as_csv { csv::write(&results, out) } else { terminal::write(&results, out) }));
         }
-        if let Some(why) = stopped
-            .map(|(why, _)| why)
-            .or(results.why_incomplete().map(|why| format!("error: the results are incomplete: {}", printable(why))))
-        {
-            progress::say(&why);
-        }
-        exit.max(results.gate().into()).max(published.map_or_else(|error| report(&error), |()| Exit::Passed))
+        last_words.iter().for_each(|words| progress::say(words));
+        exit.max(results.gate().into()).max(written.map_or_else(|error| report(&error), |()| Exit::Passed))
     }
 }
 

@@ -29,6 +29,9 @@ pub struct PlanArgs {
     /// Print every transfer, as JSON
     #[arg(long)]
     json: bool,
+    /// Print every run as a line of a `.cfg` file
+    #[arg(long, conflicts_with = "json")]
+    cfg: bool,
     #[command(flatten)]
     choosing: Choosing,
     #[command(flatten)]
@@ -45,7 +48,7 @@ pub struct MachineArgs {
 }
 
 fn this_machine(hardware: &HardwareArgs) -> Result<Machine> {
-    let found = Runner { ranks: &Alone, signals: Signals::default(), timeout: hardware.timeout }
+    let found = Runner { ranks: &Alone, signals: Signals::default(), timeout: hardware.timeout, is_interactive: false }
         .discover(&hardware.access()?)?;
     for found in found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
         progress::say(&printable(&format!(
@@ -64,9 +67,11 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         None => this_machine(&args.hardware)?,
     };
     let plan = crate::plan::plan(scenario::load(&args.paths, selection.dialect), &machine, &selection, &[])?;
-    print(
-        |out| if args.json { listing::plan_json(&plan, &machine, out) } else { listing::plan(&plan, &machine, out) },
-    )?;
+    print(|out| match (args.json, args.cfg) {
+        (true, _) => listing::plan_json(&plan, &machine, out),
+        (_, true) => listing::plan_cfg(&plan, out),
+        _ => listing::plan(&plan, &machine, out),
+    })?;
     plan.check_not_empty()?;
     // Freeing a million runs one by one would only delay the exit.
     std::mem::forget(plan);

@@ -12,7 +12,7 @@ use super::gate::Gate;
 use crate::diagnostic::Diagnostic;
 use crate::model::attempt::{Attempt, FaultKind};
 use crate::model::case::Unmet;
-use crate::model::results::{Mark, Results, RunResult};
+use crate::model::results::{Results, RunResult};
 use crate::model::selection::Filter;
 use crate::model::{joined, transfer};
 use crate::{input, plan, scenario};
@@ -35,13 +35,13 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
     let inputs: Vec<&Path> = args.judging.input().into_iter().chain([args.results.as_path()]).collect();
     let mut gate = Gate::open(&args.judging.out, &inputs, None, false)?;
     let outcome = load(args, &mut gate);
-    Ok(gate.close(outcome))
+    Ok(gate.close(outcome, args.judging.csv))
 }
 
 fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
     let mut results = input::results(&args.results)?;
     gate.policy = args.judging.policy()?;
-    results.runs.retain(|result| !result.judgement.marks.contains(&Mark::Missing));
+    results.forget_missing();
     results.selection = args.choosing.over(results.selection.clone())?;
     gate.policy.flags.splice(0..0, selection_flags(&results.selection));
     match args.scenarios.is_empty() {

@@ -45,6 +45,8 @@ enum Command {
     Judge(Box<judge::JudgeArgs>),
     /// List the options that scenarios and `--option` take
     Options,
+    /// Print the JSON Schema of scenario files, for completion in editors
+    Schema,
     #[command(hide = true)]
     Worker { runner: i32 },
 }
@@ -125,6 +127,7 @@ pub fn main() -> ExitCode {
         Command::Baseline(command) => baseline::baseline(&command),
         Command::Judge(args) => judge::judge(&args),
         Command::Options => print(listing::options).map(|()| Exit::Passed),
+        Command::Schema => print(|out| writeln!(out, "{:#}", crate::scenario::schema())).map(|()| Exit::Passed),
         Command::Worker { runner } => serve::serve(runner).map(|()| Exit::Passed),
     };
     outcome.unwrap_or_else(|error| report(&error)).into()

@@ -50,6 +50,9 @@ pub struct RunArgs {
     /// Do not verify the data that arrives
     #[arg(long)]
     no_verify: bool,
+    /// Before each attempt, name the worker's process and wait for Enter, to attach a debugger or a profiler
+    #[arg(long)]
+    interactive: bool,
     /// How long to wait while another tb-suite measures on this host
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
     wait: Duration,
@@ -86,7 +89,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let mut gate = Gate::open(&args.judging.out, &inputs, args.label.clone(), args.simulate.is_some())?;
     let outcome = measure(args, &mut gate);
     gate.results.complete = outcome.is_ok();
-    Ok(gate.close(outcome))
+    Ok(gate.close(outcome, args.judging.csv))
 }
 
 /// A machine file as this command is to see it.
@@ -121,7 +124,12 @@ fn measure(args: &RunArgs, Gate { folder, results, policy, signals }: &mut Gate)
     let loaded = scenario::load(&args.paths, selection.dialect);
     *policy = Policy { retries: args.retries.into(), can_measure: true, ..args.judging.policy()? };
     policy.flags.splice(0..0, selection_flags(&selection));
-    let runner = Runner { ranks: &Alone, signals: signals.clone(), timeout: args.hardware.timeout };
+    let runner = Runner {
+        ranks: &Alone,
+        signals: signals.clone(),
+        timeout: args.hardware.timeout,
+        is_interactive: args.interactive,
+    };
     let (found, role, refused) = match &args.simulate {
         Some(path) => {
             let (machine, simulation) = load_machine(path, selection.cpu_only)?;

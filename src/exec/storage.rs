@@ -10,7 +10,7 @@ use super::pieces::pieces;
 use super::{Context, Executors, Placed};
 use crate::memory::Buffer;
 use crate::model::location::MemoryKind;
-use crate::model::options::TB_HIPFILE_SKIP_BUF_REGISTER;
+use crate::model::options::{TB_HIPFILE_SKIP_BUF_REGISTER, TB_STORAGE_TIMED_SYNC};
 use crate::sys::gpu::{Allocation, Stream};
 use crate::sys::storage::BLOCK;
 
@@ -22,16 +22,16 @@ struct Ends {
     region: Buffer,
     memory: Buffer,
     writes: bool,
+    flushes: bool,
 }
 
 pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
     let mut crew = Crew::new(context);
     for placed in group {
         let (source, destination) = (placed.sources[0].clone(), placed.destinations[0].clone());
-        let ends = match destination.file() {
-            Some(_) => Ends { region: destination, memory: source, writes: true },
-            None => Ends { region: source, memory: destination, writes: false },
-        };
+        let writes = destination.file().is_some();
+        let (region, memory) = if writes { (destination, source) } else { (source, destination) };
+        let ends = Ends { region, memory, writes, flushes: writes && context.options.is_on(TB_STORAGE_TIMED_SYNC) };
         let (bytes, device) = (placed.words() * 4, context.hardware.gpu(placed.transfer.route.exe.index)?);
         let shares = block_aligned_pieces(ends.region.address(), bytes, placed.subexecs);
         let Some(hipfile) = context.hardware.hipfile()? else {
@@ -43,7 +43,7 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
                 let (ends, stage, stream) =
                     (ends.clone(), device.allocate(MemoryKind::Pinned, STAGE_BYTES)?, device.stream(&[])?);
                 crew.add(placed.position, context.helper(), move || {
-                    ends.through_host(piece.clone(), &stage, &stream).map(|()| 0)
+                    ends.through_host(piece.clone(), &stage, &stream).and_then(|()| ends.finish())
                 });
             }
             continue;
@@ -59,7 +59,7 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
             crew.add(placed.position, context.helper(), move || {
                 let (channel, ends) = &*shared;
                 stream.select()?;
-                channel.transfer(ends.writes, piece.clone(), ends.region.address()).map(|()| 0)
+                channel.transfer(ends.writes, piece.clone(), ends.region.address()).and_then(|()| ends.finish())
             });
         }
     }
@@ -73,6 +73,12 @@ fn block_aligned_pieces(file_offset: usize, bytes: usize, subexecs: u32) -> impl
 }
 
 impl Ends {
+    /// Ends a pass, which has no checksum.
+    fn finish(&self) -> Result<u32> {
+        self.region.file().filter(|_| self.flushes).map_or(Ok(()), |file| file.direct.sync_data())?;
+        Ok(0)
+    }
+
     fn through_host(&self, mut piece: Range<usize>, stage: &Allocation, stream: &Stream) -> Result<()> {
         let file = self.region.file().context("no storage is named")?;
         while !piece.is_empty() {

@@ -56,7 +56,10 @@ pub type Again = BTreeMap<usize, Purpose>;
 
 /// Writes every case's figures and verdict into `results`. Judging twice changes nothing.
 pub fn judge(results: &mut Results, policy: &Policy) -> Again {
-    results.runs.retain(|result| !result.judgement.marks.contains(&Mark::Missing));
+    results.forget_missing();
+    if results.runs.is_empty() {
+        return Again::new();
+    }
     let evidence: Vec<Result<Evidence, Judgement>> =
         results.runs.iter().map(|result| Evidence::of(result, &results.machine)).collect();
     let waivers = Waivers::new(results, &policy.today);
@@ -111,10 +114,23 @@ pub fn judge(results: &mut Results, policy: &Policy) -> Again {
     for (result, outcome) in results.checks.iter_mut().zip(check_outcomes) {
         (result.judgement, result.value, result.limit) = (outcome.judgement, outcome.value, outcome.limit);
     }
-    results.runs.extend(missing);
+    add_missing(results, missing);
     results.notes = notes;
     apply_gate(results, policy);
     again
+}
+
+/// A test without axes that is now skipped has the very id of its missing case, and the two are one case.
+fn add_missing(results: &mut Results, missing: Vec<RunResult>) {
+    let mut missing: BTreeMap<String, RunResult> =
+        missing.into_iter().map(|result| (result.run.id.clone(), result)).collect();
+    for result in &mut results.runs {
+        if let Some(RunResult { mut judgement, .. }) = missing.remove(&result.run.id) {
+            judgement.reasons.append(&mut result.judgement.reasons);
+            result.judgement = judgement;
+        }
+    }
+    results.runs.extend(missing.into_values());
 }
 
 fn worst_drop(result: &RunResult) -> f64 {

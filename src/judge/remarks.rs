@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::model::attempt::Conditions;
 use crate::model::counted;
 use crate::model::machine::Machine;
-use crate::model::results::{Mark, RunResult, Verdict};
+use crate::model::results::{Mark, RunResult};
 use crate::model::units::percent;
 use crate::{plan, stats};
 
@@ -35,9 +35,7 @@ pub fn add(result: &mut RunResult, machine: &Machine) {
     let most = |read: fn(&Conditions) -> Option<f64>| {
         attempts.iter().filter_map(|attempt| read(&attempt.conditions)).reduce(f64::max)
     };
-    let is_green = result.judgement.verdict <= Verdict::Pass;
-    if let Some(cores) = most(|conditions| conditions.other_cores).filter(|cores| *cores >= NOTABLE_CORES || !is_green)
-    {
+    if let Some(cores) = most(|conditions| conditions.other_cores).filter(|cores| *cores >= NOTABLE_CORES) {
         let load = most(|conditions| conditions.load)
             .map_or(String::new(), |load| format!(", at a load average of {load:.1}"));
         notes.push(format!("other work on the host took up to {cores:.1} cores{load}"));

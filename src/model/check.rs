@@ -47,6 +47,16 @@ pub enum Rule {
     Dip { along: String, max_dip: Limit },
 }
 
+impl Rule {
+    /// What the check's value and limit are in.
+    pub fn unit(&self) -> &'static str {
+        match self {
+            Self::Bound { .. } => "GB/s",
+            Self::Dip { .. } => "fraction",
+        }
+    }
+}
+
 /// One transfer under a check.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {

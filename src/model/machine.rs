@@ -157,6 +157,7 @@ pub enum Feature {
     UncachedHostMemory,
     FineGrainedMemory,
     LargeBar,
+    PageableAccess,
     TensorCopy,
     BatchedCopy,
     HsaCopy,
@@ -171,10 +172,11 @@ impl fmt::Display for Feature {
             Self::UncachedHostMemory => "uncached host memory (ROCm 7 or later)",
             Self::FineGrainedMemory => "fine-grained or uncached GPU memory (AMD only)",
             Self::LargeBar => "memory that the CPU can address (AMD with a large BAR)",
+            Self::PageableAccess => "access to pageable memory (on AMD, HSA_XNACK=1)",
             Self::TensorCopy => "a tensor copy engine (gfx1250, or sm_90 and later)",
             Self::BatchedCopy => "batched copies (HIP 7.1 or CUDA 13, or later)",
             Self::HsaCopy => "copies through HSA (AMD only)",
-            Self::XccChoice => "a choice of XCC (AMD only)",
+            Self::XccChoice => "a choice of XCC (AMD up to gfx950)",
             Self::CuMask => "CU masks (AMD only)",
         })
     }

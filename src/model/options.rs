@@ -93,6 +93,9 @@ options! {
         "One launch holds all of an executor's transfers, timed inside the kernel; otherwise each has a stream.";
     MIN_VAR_SUBEXEC: Whole(1, MANY, 1), Some(1), Search, "Where the search for a sub-executor count of 0 starts.";
     MAX_VAR_SUBEXEC: Whole(0, MANY, 1), Some(0), Search, "Where it ends; 0 shares the CUs among an executor's transfers.";
+    SAMPLING_FACTOR: Whole(1, 64, 1), Some(1), Nothing, "Sizes in each octave of the sweep that `--size 0` asks for.";
+    SWEEP_MIN_POW2: Whole(2, 43, 1), Some(10), Nothing, "The first octave of that sweep starts at 2 to this power.";
+    SWEEP_MAX_POW2: Whole(2, 43, 1), Some(29), Nothing, "And the last at 2 to this power.";
     SHOW_ITERATIONS: Switch, Some(0), Nothing, "List every sample on the terminal.";
     SHOW_PERCENTILES: Percentiles, None, Nothing, "Percentiles of duration to report, so 99.9 is the slow end.";
     ALWAYS_VALIDATE: Switch, Some(0), Nothing, "Verify every word after every sample, not only after the last.";
@@ -132,6 +135,7 @@ options! {
     XCC_MASK: Whole(0, 65535, 1), Some(0), OnProbe(Probe::Wallclock), "A bit for each XCC that the `wallclock` probe leaves out.";
     TB_WALLCLOCK_RATE: Whole(1, LARGE, 1), None, On("GT"),
         "The GPU clock's kHz, if the driver reports 0. Unset, it is measured against the host clock.";
+    TB_STORAGE_TIMED_SYNC: Switch, Some(0), On("F"), "A write's time includes flushing it to the device.";
     TB_HIPFILE_SKIP_BUF_REGISTER: Switch, Some(0), On("F"), "Do not register GPU buffers with hipFile.";
     IB_GID_INDEX: Whole(-1, 255, 1), Some(-1), On("IN"), "The RoCE GID; -1 picks one.";
     IB_PORT_NUMBER: Whole(1, 255, 1), Some(1), On("IN"), "The NIC's port.";
@@ -144,12 +148,31 @@ options! {
     NIC_TRAFFIC_CLASS: Whole(0, 255, 1), Some(0), On("IN"), "The RoCE traffic class.";
 }
 
+const ONE_RANK: &str = "no counterpart: a run has one rank";
+
 /// TransferBench's variables that no scenario may set, and what takes their place.
 pub const ELSEWHERE: &[(&str, &str)] = &[
     ("TB_STORAGE_PATHS", "set the variable, or pass `--storage`"),
     ("TB_STORAGE_ALLOW_OVERWRITE", "set the variable to 1, or pass `--overwrite-files`"),
     ("TB_STORAGE_ALLOW_BLOCK_WRITE", "set the variable to 1, or pass `--overwrite-block-devices`"),
     ("TB_SHOW_ALL_NUMA", "set the variable to 1, or pass `--all-numa-nodes`"),
+    ("USE_INTERACTIVE", "pass `--interactive`, which waits for Enter before each attempt"),
+    ("TB_PAUSE", "pass `--interactive`, which names the worker for a debugger to attach to"),
+    ("OUTPUT_TO_CSV", "pass `--csv`"),
+    ("TB_DUMP_CFG_FILE", "`plan --cfg` prints every run as a line"),
+    ("TB_VERBOSE", "`plan --json` and `results.json` hold the details, and what a driver prints is passed on"),
+    ("TB_DUMP_LINES", "no counterpart: the contents of buffers are not printed"),
+    ("HIDE_ENV", "no counterpart: settings are stored in `results.json`, and not printed"),
+    ("SHOW_BORDERS", "no counterpart: the table has no borders"),
+    ("TB_NIC_FILTER", "no counterpart: RDMA executors do not run"),
+    ("TB_NUM_RANKS", ONE_RANK),
+    ("TB_RANK", ONE_RANK),
+    ("TB_MASTER_ADDR", ONE_RANK),
+    ("TB_MASTER_PORT", ONE_RANK),
+    ("TB_MASTER_IFACE", ONE_RANK),
+    ("TB_SINGLE_LOG", ONE_RANK),
+    ("TB_SEND_USLEEP", ONE_RANK),
+    ("TB_FORCE_SINGLE_POD", ONE_RANK),
 ];
 
 /// The options that were stated, by key.

@@ -293,6 +293,11 @@ impl Results {
         }))
     }
 
+    /// Removes the runs that stand only for a baseline's missing cases.
+    pub fn forget_missing(&mut self) {
+        self.runs.retain(|result| result.run.unmet.is_some() || !result.judgement.marks.contains(&Mark::Missing));
+    }
+
     pub fn gate(&self) -> Gate {
         let floor = if self.complete { Gate::Green } else { Gate::Error };
         self.cases().map(|case| case.judgement.gate).fold(floor, Gate::max)

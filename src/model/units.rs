@@ -141,7 +141,7 @@ pub enum Unit {
 
 impl Unit {
     pub fn show(self, figure: f64) -> String {
-        let decimals = if figure < 1.0 { 4 } else { 2 };
+        let decimals = if figure > 0.0 && figure < 1.0 { (2.0 - figure.log10().floor()).min(9.0) as usize } else { 2 };
         format!("{figure:.decimals$} {}", self.symbol())
     }
 

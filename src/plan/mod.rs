@@ -5,6 +5,7 @@ mod expand;
 mod points;
 mod scope;
 mod shape;
+mod sizes;
 mod transfers;
 mod validate;
 
@@ -12,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::model::case::{Origin, Run, Unmet, id_with_axes};
+use crate::model::case::{Axes, Origin, Run, Unmet, id_with_axes};
 use crate::model::check::Check;
 use crate::model::limits::Waiver;
 use crate::model::location::ExecutorKind;
@@ -105,6 +106,11 @@ pub fn plan(
     planner.errors.or(planner.plan)
 }
 
+fn too_many_runs(test: &Test) -> Diagnostic {
+    let message = format!("with this test the plan is over the limit of {MOST_RUNS} runs");
+    Diagnostic::new(message, "shorten the sweeps, or run fewer files at once").at(&test.span)
+}
+
 impl Planner<'_> {
     fn admit<'s>(&mut self, scenario: &'s Scenario, facts: &Scope) -> Vec<Admitted<'s>> {
         let Some(file_scope) = scope::of_file(scenario, facts, self.selection, &mut self.errors) else {
@@ -147,9 +153,7 @@ impl Planner<'_> {
                 _ => combinations,
             };
             if total > MOST_RUNS {
-                let message = format!("with this test the plan is over the limit of {MOST_RUNS} runs");
-                self.errors
-                    .push(Diagnostic::new(message, "shorten the sweeps, or run fewer files at once").at(&test.span));
+                self.errors.push(too_many_runs(test));
                 return false;
             }
         }
@@ -207,23 +211,30 @@ impl Planner<'_> {
                 .iter()
                 .zip(point.axes())
                 .map(|(axis, (name, value))| Ok((name.clone(), axis.label(value)?)));
-            let axes = labels.collect::<Result<Vec<_>, Diagnostic>>()?;
-            let id = id_with_axes(stem.clone(), &axes);
-            if !self.claim(&id, &test.span) || (test.checks.is_empty() && !self.filter.matches(&id)) {
-                return Ok(true);
+            let axes = labels.collect::<Result<Axes, Diagnostic>>()?;
+            for size in builder.swept_sizes(point)? {
+                let axes: Axes =
+                    axes.iter().cloned().chain(size.map(|size| ("bytes".into(), size.to_string()))).collect();
+                let id = id_with_axes(stem.clone(), &axes);
+                if !self.claim(&id, &test.span) || (test.checks.is_empty() && !self.filter.matches(&id)) {
+                    continue;
+                }
+                match builder.build(point, size) {
+                    Ok(None) => is_whole = false,
+                    Ok(Some((transfers, options))) => {
+                        let run = Run { id, test: origin.clone(), axes, options, unmet: None, transfers };
+                        runs.push((run, if test.checks.is_empty() { nothing.clone() } else { point.clone() }));
+                    }
+                    Err(errors) => {
+                        is_whole = false;
+                        let in_case =
+                            |error: Diagnostic| if axes.is_empty() { error } else { error.note(format!("in {id}")) };
+                        errors.into_iter().for_each(|error| self.errors.push(in_case(error)));
+                    }
+                }
             }
-            match builder.build(point) {
-                Ok(None) => is_whole = false,
-                Ok(Some((transfers, options))) => {
-                    let run = Run { id, test: origin.clone(), axes, options, unmet: None, transfers };
-                    runs.push((run, if test.checks.is_empty() { nothing.clone() } else { point.clone() }));
-                }
-                Err(errors) => {
-                    is_whole = false;
-                    let in_case =
-                        |error: Diagnostic| if axes.is_empty() { error } else { error.note(format!("in {id}")) };
-                    errors.into_iter().for_each(|error| self.errors.push(in_case(error)));
-                }
+            if self.selection.size == Some(0) && self.ids.len() > MOST_RUNS {
+                return Err(too_many_runs(test));
             }
             Ok(!self.errors.is_full())
         });

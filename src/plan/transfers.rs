@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{expand, points, shape, validate};
+use super::{expand, points, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::grammar::{ExecutorPattern, Line, MemoryPattern, Tail, Triple};
 use crate::model::limits::Limits;
 use crate::model::location::{DeviceKind, ExecutorKind, Location, MemoryKind};
-use crate::model::machine::Machine;
+use crate::model::machine::{Feature, Machine};
 use crate::model::options::{NUM_BUFFERS, Options};
-use crate::model::selection::Selection;
+use crate::model::selection::{Dialect, Selection};
 use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer};
-use crate::model::units::Unit;
+use crate::model::units::{Size, Unit};
 use crate::scenario::{Expect, Field, Scope, Structured, Test, Transfers};
 
 const DEFAULT_SIZE: u64 = 256 << 20;
-/// Four times the largest GPU cache, as in TransferBench.
+/// As in TransferBench, and four times the largest GPU cache.
 const DEFAULT_HBM_SIZE: u64 = 1 << 30;
+
+type Built = (Vec<Transfer>, Arc<Options>);
 
 pub struct RunBuilder<'a> {
     test: &'a Test,
@@ -62,9 +64,21 @@ impl<'a> RunBuilder<'a> {
         Self { test, machine, selection, refused, options: None, limits: Arc::default() }
     }
 
+    /// Under `--size 0`, each size of the sweep, if some transfer names none. Otherwise a single `None`.
+    pub fn swept_sizes(&mut self, scope: &Scope) -> Result<Vec<Option<Size>>, Diagnostic> {
+        if self.selection.size == Some(0) {
+            let (options, draft) = self.draft(scope, Some(0))?;
+            if draft.transfers.iter().any(|transfer| transfer.bytes == 0 && transfer.unit() == Unit::GbPerS) {
+                return Ok(sizes::sweep(&options).into_iter().map(|bytes| Some(Size(bytes))).collect());
+            }
+        }
+        Ok(vec![None])
+    }
+
     /// `None` for a run that `--cpu-only` leaves out.
-    pub fn build(&mut self, scope: &Scope) -> Result<Option<(Vec<Transfer>, Arc<Options>)>, Vec<Diagnostic>> {
-        let (options, mut draft) = self.draft(scope).map_err(|error| vec![error])?;
+    pub fn build(&mut self, scope: &Scope, swept: Option<Size>) -> Result<Option<Built>, Vec<Diagnostic>> {
+        let (options, mut draft) =
+            self.draft(scope, swept.map(|size| size.0).or(self.selection.size)).map_err(|error| vec![error])?;
         if self.selection.cpu_only && (draft.needs_gpu || draft.transfers.is_empty()) {
             return Ok(None);
         }
@@ -78,14 +92,13 @@ impl<'a> RunBuilder<'a> {
         Ok(Some((draft.transfers, options)))
     }
 
-    fn draft(&mut self, scope: &Scope) -> Result<(Arc<Options>, Draft), Diagnostic> {
+    fn draft(&mut self, scope: &Scope, default_size: Option<u64>) -> Result<(Arc<Options>, Draft), Diagnostic> {
         let options = self.options(scope)?;
         let limits = self.test.expect.over(&Limits::default(), scope)?;
         if limits != *self.limits {
             self.limits = Arc::new(limits);
         }
-        let size =
-            self.test.size.as_ref().map(|size| size.get(scope)).transpose()?.map(|size| size.0).or(self.selection.size);
+        let size = self.test.size.as_ref().map(|size| size.get(scope)).transpose()?.map(|size| size.0).or(default_size);
         let mut draft = Draft::default();
         match &self.test.transfers {
             Transfers::Compact(line) => self.add_line(line, scope, size.unwrap_or(DEFAULT_SIZE), &mut draft)?,
@@ -135,7 +148,16 @@ impl<'a> RunBuilder<'a> {
             let remedy = "`plan` and `--simulate` take it; to measure the rest, leave this case out with `--filter`";
             return Err(Diagnostic::new(format!("this tb-suite cannot run executor {kind} yet"), remedy).at(span));
         }
-        expand::routes(triple, self.machine).map_err(|error| error.at(span))
+        let mut routes = expand::routes(triple, self.machine).map_err(|error| error.at(span))?;
+        // In 1.60, `C` was non-coherent only where the runtime offers that choice.
+        let mut gpus = self.machine.hosts.iter().flat_map(|host| &host.gpus);
+        if self.selection.dialect == Dialect::Old && gpus.any(|gpu| gpu.lacks.contains(&Feature::HostCoherenceChoice)) {
+            let locations = routes.iter_mut().flat_map(|route| route.srcs.iter_mut().chain(&mut route.dsts));
+            locations
+                .filter(|location| location.kind == MemoryKind::NonCoherent)
+                .for_each(|location| location.kind = MemoryKind::Pinned);
+        }
+        Ok(routes)
     }
 
     fn add_line(&self, field: &Field<Line>, scope: &Scope, size: u64, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestCaseBuilder, TestSuite};
 
-use super::{check_figures, explanation, heading, seconds, state, together};
+use super::{check_figures, explanation, heading, marks, seconds, together};
 use crate::diagnostic::printable;
 use crate::model::joined;
 use crate::model::results::{Case, Detail, Gate, Results, Verdict};
@@ -45,7 +45,7 @@ fn test_case(case: &Case<'_>, simulated: bool) -> TestCase {
         (Gate::Green, Verdict::Skipped) => TestCaseBuilder::skipped_with_cause(&name, verdict.name(), &message),
         (Gate::Green, _) => TestCaseBuilder::success(&name, time),
     };
-    let summary = format!("{}{}", if simulated { "SIMULATED " } else { "" }, state(case));
+    let summary = format!("{}{}{}", if simulated { "SIMULATED " } else { "" }, verdict.name(), marks(case));
     let output = [summary]
         .into_iter()
         .chain(figures(case))

@@ -1,5 +1,6 @@
 //! Each report format is a function of the results.
 
+pub mod csv;
 pub mod folder;
 mod junit;
 pub mod listing;
@@ -38,11 +39,11 @@ fn explanation(case: &Case<'_>) -> Vec<String> {
     [shortened(&judgement.reasons, ""), shortened(&judgement.notes, "note: "), rerun].concat()
 }
 
-/// `pass (new, unchecked)`
-fn state(case: &Case<'_>) -> String {
+/// ` (new, unchecked)`, or nothing.
+fn marks(case: &Case<'_>) -> String {
     match case.judgement.marks.as_slice() {
-        [] => case.judgement.verdict.name().to_owned(),
-        marks => format!("{} ({})", case.judgement.verdict.name(), joined(marks.iter().map(|mark| mark.name()), ", ")),
+        [] => String::new(),
+        marks => format!(" ({})", joined(marks.iter().map(|mark| mark.name()), ", ")),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{check_figures, explanation, heading, short, state, together};
+use super::{check_figures, explanation, heading, marks, short, together};
 use crate::diagnostic::printable;
 use crate::model::joined;
 use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
@@ -57,9 +57,15 @@ impl Table<'_> {
 
     fn case(&mut self, case: &Case<'_>) -> io::Result<()> {
         let (judgement, is_red) = (case.judgement, case.judgement.gate != Gate::Green);
-        let verdict =
-            if is_red { judgement.verdict.name().to_uppercase() } else { judgement.verdict.name().to_owned() };
-        let name = format!("{}{}", case.id, &state(case)[judgement.verdict.name().len()..]);
+        let verdict = match judgement.gate {
+            Gate::Green => judgement.verdict.name().to_owned(),
+            Gate::Failure if judgement.verdict != Verdict::Fail => "DENIED".to_owned(),
+            _ => judgement.verdict.name().to_uppercase(),
+        };
+        let name = format!("{}{}", case.id, marks(case));
+        if judgement.verdict == Verdict::Skipped && !is_red {
+            return self.row(&verdict, &Cells::default(), &format!("{name}: {}", joined(&judgement.reasons, "; ")));
+        }
         if is_red {
             writeln!(self.out)?;
         }

@@ -77,6 +77,7 @@ pub struct Runner<'a> {
     pub signals: Signals,
     /// For each attempt.
     pub timeout: Duration,
+    pub is_interactive: bool,
 }
 
 impl Runner<'_> {
@@ -148,6 +149,15 @@ impl Runner<'_> {
         Ok(())
     }
 
+    fn await_enter(&self) -> Result<(), Interrupted> {
+        let reader = std::thread::spawn(|| std::io::stdin().read_line(&mut String::new()));
+        while !reader.is_finished() {
+            self.signals.check()?;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
     fn attempt(
         &self,
         worker: &mut Option<Worker>,
@@ -158,6 +168,10 @@ impl Runner<'_> {
         self.signals.check()?;
         let began = Instant::now();
         let answer = worker.take().map_or_else(|| Worker::start(role), Ok).and_then(|mut running| {
+            if self.is_interactive {
+                observer(Event::Remark(&format!("press Enter to measure {} in process {}", job.id, running.id())));
+                self.await_enter().map_err(|_| Trouble::Interrupted)?;
+            }
             let attempt: Attempt = running.ask(job, self.timeout, &self.signals, &mut || observer(Event::Waiting))?;
             running.output().lines().for_each(|line| observer(Event::Remark(line)));
             // After a fault, nothing in that process is trusted again.

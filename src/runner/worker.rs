@@ -76,6 +76,10 @@ impl Worker {
         Ok(Self { child, socket, unsent: line(role)?, output, output_read: 0 })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Sends a request and waits for its answer, calling `on_second` as time passes.
     pub fn ask<A: DeserializeOwned>(
         &mut self,

@@ -12,6 +12,7 @@ use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::units::Size;
 
+pub const RANGE_KEYS: [&str; 4] = ["from", "to", "step", "times"];
 const MOST_AXES: usize = 64;
 
 #[derive(Default)]
@@ -30,7 +31,7 @@ pub struct Axis {
 
 enum Values {
     Listed(Dynamic),
-    Range { from: Field<Bound>, to: Field<Bound>, stride: Field<Bound>, multiplies: bool },
+    Range { from: Field<Bound>, to: Field<Bound>, stride: Box<Field<Bound>>, multiplies: bool },
 }
 
 /// A whole number, and whether it was written as a size.
@@ -80,16 +81,15 @@ impl Values {
         if !matches!(node.kind, NodeKind::Table(_)) {
             return reader.dynamic(node).map(Self::Listed);
         }
-        let table = reader.table(node, "a range", &["from", "to", "step", "times"]);
+        let table = reader.table(node, "a range", &RANGE_KEYS);
         table.require(node, "this range", &[("from", "1"), ("to", "8")], reader.errors);
-        let [from, to, step, times] =
-            ["from", "to", "step", "times"].map(|key| reader.field(table.get(key), parse_bound));
+        let [from, to, step, times] = RANGE_KEYS.map(|key| reader.field(table.get(key), parse_bound));
         if step.is_some() && times.is_some() {
             reader.errors.push(Diagnostic::new("this range has both `step` and `times`", "keep one").at(&node.span));
         }
         let multiplies = times.is_some();
         let stride = times.or(step).unwrap_or(Field::verbatim(Bound(1, false), node.span.clone()));
-        Some(Self::Range { from: from?, to: to?, stride, multiplies })
+        Some(Self::Range { from: from?, to: to?, stride: Box::new(stride), multiplies })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::model::check::Stat;
 use crate::model::units::{parse_rate, parse_share};
 
-const KEYS: [&str; 8] = ["name", "where", "by", "stat", "min", "max", "along", "max_dip"];
+pub const KEYS: [&str; 8] = ["name", "where", "by", "stat", "min", "max", "along", "max_dip"];
 
 pub struct CheckSpec {
     pub name: String,

@@ -21,6 +21,10 @@ const BOUNDS: [(&str, Parse, Slot); 6] = [
     ("siblings", parse_share, |limits| &mut limits.siblings),
 ];
 
+pub fn keys() -> Vec<&'static str> {
+    BOUNDS.iter().map(|bound| bound.0).chain(["statistic", "source"]).collect()
+}
+
 struct Bound {
     key: &'static str,
     slot: Slot,
@@ -47,8 +51,7 @@ fn parse_statistic(text: &str) -> Result<Statistic, Diagnostic> {
 impl Expect {
     pub fn read(reader: &mut Reader<'_>, node: Option<&Node>) -> Self {
         let Some(node) = node else { return Self::default() };
-        let keys: Vec<&str> = BOUNDS.iter().map(|bound| bound.0).chain(["statistic", "source"]).collect();
-        let table = reader.table(node, "`expect`", &keys);
+        let table = reader.table(node, "`expect`", &keys());
         let bounds = BOUNDS.into_iter().filter_map(|(key, parse, slot)| {
             let can_be_lifted = key != "max_regression";
             let value = reader.field(table.get(key), move |text| {

@@ -13,7 +13,7 @@ use super::tree::{Node, Table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::model::selection::Dialect;
 
-const KEYS: [&str; 7] = ["description", "tags", "when", "require", "vars", "defaults", "test"];
+pub const KEYS: [&str; 7] = ["description", "tags", "when", "require", "vars", "defaults", "test"];
 
 pub struct Scenario {
     pub path: String,

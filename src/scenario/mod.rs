@@ -9,6 +9,7 @@ mod file;
 mod find;
 pub mod machine_file;
 mod reader;
+mod schema;
 mod suite;
 mod template;
 mod test;
@@ -20,6 +21,7 @@ pub use expect::Expect;
 pub use file::{Scenario, Variables};
 pub use find::{Loaded, load};
 pub use reader::{Condition, Field, Mention};
+pub use schema::schema;
 pub use template::{Scope, is_builtin};
 pub use test::{Structured, Test, Transfers};
 

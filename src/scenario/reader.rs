@@ -1,6 +1,8 @@
 //! Turns nodes into values that may hold templates. What holds none is parsed at once, so its errors show even in
 //! a test that this machine skips.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -54,6 +56,8 @@ impl Dynamic {
     }
 }
 
+const MOST_REMEMBERED: usize = 1 << 14;
+
 type Parse<T> = Box<dyn Fn(&Value) -> Result<T, SyntaxError>>;
 
 /// The value of one key.
@@ -66,7 +70,39 @@ pub struct Field<T> {
 
 enum Content<T> {
     Fixed(T),
-    Templated(Dynamic, Parse<T>),
+    Templated(Box<Templated<T>>),
+}
+
+struct Templated<T> {
+    dynamic: Dynamic,
+    parse: Parse<T>,
+    axes: Vec<String>,
+    /// By the values of `axes`. Most templates use only some axes of a sweep, and so meet the same values often.
+    known: RefCell<HashMap<Vec<Value>, T>>,
+}
+
+impl<T: Clone> Templated<T> {
+    fn get(&self, scope: &Scope, span: &Span) -> Result<T, Diagnostic> {
+        // Other values can be equal and yet render differently, as 1 and 1.0 do.
+        let exact =
+            |axis: &String| scope.get(axis).filter(|value| value.is_integer() || value.as_str().is_some()).cloned();
+        let key: Option<Vec<Value>> = self.axes.iter().map(exact).collect();
+        let mut known = self.known.borrow_mut();
+        if let Some(parsed) = key.as_ref().and_then(|key| known.get(key)) {
+            return Ok(parsed.clone());
+        }
+        let value = self.dynamic.render(scope)?;
+        let parsed = (self.parse)(&value).map_err(|error| match value.as_str() {
+            Some(text) => error.diagnostic.at(span).note(format!("it rendered as `{text}`")),
+            None => error.diagnostic.at(span),
+        })?;
+        if let Some(key) =
+            key.filter(|_| known.len() < MOST_REMEMBERED && value.as_str().is_none_or(|text| text.len() < 1024))
+        {
+            known.insert(key, parsed.clone());
+        }
+        Ok(parsed)
+    }
 }
 
 impl<T: Clone> Field<T> {
@@ -81,16 +117,7 @@ impl<T: Clone> Field<T> {
     pub fn get(&self, scope: &Scope) -> Result<T, Diagnostic> {
         match &self.content {
             Content::Fixed(value) => Ok(value.clone()),
-            Content::Templated(dynamic, parse) => {
-                let value = dynamic.render(scope)?;
-                parse(&value).map_err(|error| {
-                    let diagnostic = error.diagnostic.at(&self.span);
-                    match value.as_str() {
-                        Some(text) => diagnostic.note(format!("it rendered as `{text}`")),
-                        None => diagnostic,
-                    }
-                })
-            }
+            Content::Templated(templated) => templated.get(scope, &self.span),
         }
     }
 
@@ -120,7 +147,7 @@ impl Condition {
         }
     }
 
-    /// ``when `gpus >= 2` is false: gpus = 0 (suite/peers.toml:3)``
+    /// Names the condition, the values that it saw, and its place.
     pub fn why_false(&self, scope: &Scope) -> String {
         let value = |name: &String| Some(format!("{name} = {}", text_of(scope.get(name)?, None).ok()?));
         let values = joined(self.names.iter().filter_map(value), ", ");
@@ -194,9 +221,16 @@ impl<'a> Reader<'a> {
     ) -> Option<Field<T>> {
         let node = node?;
         let parse = move |value: &Value| parse(&text_of(value, separator)?).map_err(Into::into);
+        let first_use = self.used_axes.len();
         let dynamic = self.dynamic(node)?;
         if !dynamic.is_fixed() {
-            let content = Content::Templated(dynamic, Box::new(parse));
+            let axes = self.used_axes[first_use..].to_vec();
+            let content = Content::Templated(Box::new(Templated {
+                dynamic,
+                parse: Box::new(parse),
+                axes,
+                known: RefCell::default(),
+            }));
             return Some(Field { span: node.span.clone(), verbatim: false, content });
         }
         let inside_quotes = match &node.kind {

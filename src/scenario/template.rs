@@ -12,7 +12,7 @@ use crate::model::joined;
 use crate::model::units::Size;
 
 const LARGEST_RENDERED: usize = 1 << 20;
-const FUEL: u64 = 5_000_000;
+const FUEL: u64 = 2_500_000;
 const DEEPEST_RECURSION: usize = 64;
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {

@@ -13,9 +13,9 @@ use crate::model::setting::Setting;
 use crate::model::transfer::Probe;
 use crate::model::units::Size;
 
-const KEYS: [&str; 12] =
+pub const KEYS: [&str; 12] =
     ["name", "was", "tags", "when", "require", "sweep", "where", "transfers", "size", "options", "expect", "check"];
-const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
+pub const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
 
 pub struct Test {
     pub name: String,

@@ -6,8 +6,6 @@ use crate::memory::Buffer;
 use crate::model::transfer::MOST_LOCATIONS;
 use crate::sys::simd::{self, LINE_WORDS, Line, Loop};
 
-/// One thread's prefetchers follow several distant stretches faster than a single one.
-const LANES: usize = 4;
 const LINES_PER_STEP: usize = 2;
 /// Lanes that are a multiple of 4096 bytes apart collide in the caches, and streamed stores then run at a quarter of
 /// their speed. So a lane is whole pages and this many lines more.
@@ -16,6 +14,16 @@ const PAGE_LINES: usize = 64;
 const PREFETCH_WORDS: usize = 128;
 /// Stands for a number of sources or destinations that is known only at run time.
 const ANY: usize = usize::MAX;
+
+/// One thread's prefetchers follow several distant stretches faster than a single one, up to about eight in all.
+const fn lanes(sources: usize, destinations: usize) -> usize {
+    match (sources, destinations) {
+        (1, 0) => 8,
+        (1, 1 | 2) => 4,
+        (2, 1) => 2,
+        _ => 1,
+    }
+}
 
 /// One thread's piece of a transfer.
 pub struct Stretch {
@@ -74,22 +82,22 @@ impl Stretch {
             (pointers(&self.sources), pointers(&self.destinations));
         let from = &from[..if SOURCES == ANY { self.sources.len() } else { SOURCES }];
         let to = &to[..if DESTINATIONS == ANY { self.destinations.len() } else { DESTINATIONS }];
-        // With more streams of its own, a transfer has no use for lanes.
-        let lane = match (lines / LANES).checked_sub(SKEW_LINES) {
-            Some(rest) if STREAMS && SOURCES != ANY => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
+        let lanes = lanes(SOURCES, DESTINATIONS);
+        let lane = match (lines / lanes).checked_sub(SKEW_LINES) {
+            Some(rest) if STREAMS && lanes > 1 => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
             _ => 0,
         };
         // SAFETY: every line lies within the piece, `Isa::run` chose `L`, and streamed lines are aligned.
         unsafe {
             let (fill, mut sums) = (L::splat(self.fill), [L::splat(0); LINES_PER_STEP]);
             for step in (0..lane).step_by(LINES_PER_STEP) {
-                for start in (0..LANES).map(|number| number * lane + step) {
+                for start in (0..lanes).map(|number| number * lane + step) {
                     for (line, sum) in sums.iter_mut().enumerate() {
                         move_line::<L, STREAMS>(from, to, (start + line) * LINE_WORDS, fill, sum);
                     }
                 }
             }
-            for line in LANES * lane..lines {
+            for line in lanes * lane..lines {
                 move_line::<L, STREAMS>(from, to, line * LINE_WORDS, fill, &mut sums[0]);
             }
             let mut words = [0; LINE_WORDS];

@@ -42,6 +42,9 @@ fn reach(location: Location, named: Device, exe: Executor, machine: &Machine) ->
         || format!("{exe} cannot reach {location} on another rank"),
         "use an RDMA executor, `I` or `N`",
     )?;
+    if location.kind == MemoryKind::Pageable && matches!(exe.kind, ExecutorKind::Kernel | ExecutorKind::Tensor) {
+        return needs(Feature::PageableAccess, exe.device(), format_args!("a kernel on {location}"), machine);
+    }
     if !location.kind.is_gpu() || location.kind == MemoryKind::Managed {
         return Ok(());
     }

@@ -97,6 +97,7 @@ impl Runtime for Cuda {
         use Feature::*;
         let mut lacks =
             vec![HostCoherenceChoice, UncachedHostMemory, FineGrainedMemory, LargeBar, HsaCopy, XccChoice, CuMask];
+        lacks.extend((attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? == 0).then_some(PageableAccess));
         lacks.extend((major < 9).then_some(TensorCopy));
         lacks.extend((self.version < BATCHES_SINCE).then_some(BatchedCopy));
         let (clock, width) = (CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
@@ -237,10 +238,8 @@ impl Runtime for Cuda {
 /// Gives machine code rather than PTX, which a driver older than the compiler would refuse.
 pub fn compile(source: &CStr, target: &str) -> Result<Vec<u8>> {
     // SAFETY: this opens the vendor's library, in a process of its own.
-    ensure!(
-        unsafe { nvrtc::sys::is_culib_present() },
-        "cannot open libnvrtc; install NVRTC, and add its folder to LD_LIBRARY_PATH"
-    );
+    let is_installed = unsafe { nvrtc::sys::is_culib_present() };
+    ensure!(is_installed, "cannot open libnvrtc; install NVRTC, and add its folder to LD_LIBRARY_PATH");
     let program = nvrtc::result::create_program(source, Some(c"kernels.cu"))?;
     // SAFETY: the buffer has the size that NVRTC asked for, and the program is destroyed once, after its last use.
     unsafe {

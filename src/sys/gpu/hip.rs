@@ -19,6 +19,7 @@ const ATTRIBUTE_INTEGRATED: c_int = 16;
 const ATTRIBUTE_MEMORY_BUS_WIDTH: c_int = 59;
 const ATTRIBUTE_MEMORY_CLOCK_RATE: c_int = 60;
 const ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 63;
+const ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: c_int = 65;
 const ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
 const ATTRIBUTE_WARP_SIZE: c_int = 87;
 const ATTRIBUTE_IS_LARGE_BAR: c_int = 10011;
@@ -118,6 +119,8 @@ impl Runtime for Hip {
         let lacks = [
             (Feature::UncachedHostMemory, self.version < HIP_7),
             (Feature::LargeBar, attribute(ATTRIBUTE_IS_LARGE_BAR)? == 0),
+            (Feature::PageableAccess, attribute(ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? == 0),
+            (Feature::XccChoice, arch.starts_with("gfx125")),
             (Feature::TensorCopy, !arch.starts_with("gfx125")),
             (Feature::BatchedCopy, self.batch.is_none()),
         ];

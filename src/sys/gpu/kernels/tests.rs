@@ -1,1 +1,128 @@
+//! The kernels under real compilers. `.ci/install-tools` provides them, and sets the variables that name them.
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::*;
+use crate::sys::gpu::cuda;
+use crate::sys::gpu::hiprtc::Hiprtc;
+
+const PLAIN: TransferVariant = TransferVariant {
+    block_size: 256,
+    unroll: 4,
+    word_floats: 4,
+    non_temporal: 0,
+    warp_subexecs: false,
+    copy_only: false,
+};
+const NON_TEMPORAL: TransferVariant = TransferVariant { non_temporal: 3, copy_only: true, ..PLAIN };
+const OTHERS: [Variant; 4] = [
+    Variant::Support,
+    Variant::Latency,
+    Variant::Transfer(TransferVariant { block_size: 1024, unroll: 7, word_floats: 2, non_temporal: 1, ..PLAIN }),
+    Variant::Transfer(TransferVariant { word_floats: 1, non_temporal: 2, warp_subexecs: true, ..PLAIN }),
+];
+
+fn tool(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; see .ci/install-tools")).into()
+}
+
+/// The variant's source, with assertions that its structs are laid out as their twins here.
+fn checked_source(variant: Variant, warp_size: u32, can_take_offsets: bool) -> CString {
+    let mut source = variant.source(warp_size).unwrap().into_string().unwrap();
+    for (name, size, fields) in LAYOUTS {
+        if source.contains(&format!("struct {name} {{")) {
+            source += &format!("static_assert(sizeof({name}) == {size}, \"{name}\");\n");
+            for (field, offset) in fields.iter().filter(|_| can_take_offsets) {
+                source +=
+                    &format!("static_assert(__builtin_offsetof({name}, {field}) == {offset}, \"{name}.{field}\");\n");
+            }
+        }
+    }
+    CString::new(source).unwrap()
+}
+
+/// Runs `program` on a file that holds `input`.
+fn run_on(program: &Path, arguments: &[&str], input: &[u8]) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    let output = Command::new(program).args(arguments).arg(file.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+fn disassemble(code: &[u8]) -> String {
+    String::from_utf8(run_on(&tool("TB_TEST_LLVM").join("llvm-objdump"), &["-d"], code)).unwrap()
+}
+
+fn with_clang(variant: Variant, target: &str, warp_size: u32) -> String {
+    let prelude = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin/clang_prelude.h");
+    let flags = "-x hip --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -O3 -std=c++17 -Wall -Wextra -Werror -o -";
+    let target = format!("--offload-arch={target}");
+    let arguments: Vec<&str> = flags.split(' ').chain([&*target, "-include", prelude]).collect();
+    disassemble(&run_on(
+        &tool("TB_TEST_LLVM").join("clang"),
+        &arguments,
+        checked_source(variant, warp_size, true).as_bytes(),
+    ))
+}
+
+fn count(listing: &str, instruction: &str, suffix: &str) -> usize {
+    let instructions = listing.lines().filter_map(|line| line.split("//").next());
+    instructions.filter(|line| line.trim_start().starts_with(instruction) && line.trim_end().ends_with(suffix)).count()
+}
+
+fn assert_wide_accesses(compile: impl Fn(Variant) -> String, width: &str, non_temporal: [&str; 2]) {
+    let (plain, streaming) = (compile(Variant::Transfer(PLAIN)), compile(Variant::Transfer(NON_TEMPORAL)));
+    for (access, hint) in ["load", "store"].into_iter().zip(non_temporal) {
+        let instruction = format!("global_{access}_{width}");
+        assert!(count(&plain, &instruction, "") >= 8 && count(&plain, &instruction, hint) == 0, "{plain}");
+        assert!(count(&streaming, &instruction, hint) >= 8, "{streaming}");
+        assert_eq!(count(&plain, &format!("flat_{access}_{width}"), ""), 0);
+    }
+    assert_eq!(count(&plain, "scratch_", "") + count(&plain, "buffer_store", ""), 0, "registers spill");
+    OTHERS.into_iter().for_each(|variant| assert!(compile(variant).contains("s_endpgm")));
+}
+
+#[test]
+#[ignore = "needs ROCm's compiler"]
+fn hiprtc_gives_128_bit_accesses() {
+    let hiprtc = Hiprtc::beside(&tool("TB_TEST_ROCM").join("lib")).unwrap();
+    let compile = |variant, target| hiprtc.compile(&checked_source(variant, 64, true), target, 60_300_000);
+    for (target, hint) in [("gfx90a", "glc slc"), ("gfx942:sramecc+:xnack-", " nt")] {
+        assert_wide_accesses(|variant| disassemble(&compile(variant, target).unwrap()), "dwordx4", [hint; 2]);
+    }
+    assert!(disassemble(&compile(Variant::Transfer(PLAIN), "gfx942").unwrap()).contains("HW_REG_XCC_ID"));
+    assert!(compile(Variant::Support, "gfx950").unwrap_err().to_string().contains("too old"));
+    assert!(hiprtc.compile(c"nonsense", "gfx942", 60_300_000).unwrap_err().to_string().contains("nonsense"));
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn clang_gives_128_bit_accesses_on_newer_gpus() {
+    assert_wide_accesses(|variant| with_clang(variant, "gfx950", 64), "dwordx4", [" nt"; 2]);
+    assert_wide_accesses(|variant| with_clang(variant, "gfx1250", 32), "b128", ["TH_LOAD_NT", "TH_STORE_NT"]);
+    let tensor = with_clang(Variant::Tensor, "gfx1250", 32);
+    assert!(
+        ["tensor_load_to_lds", "tensor_store_from_lds", "s_wait_tensorcnt"]
+            .iter()
+            .all(|name| count(&tensor, name, "") > 0)
+    );
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_gives_128_bit_accesses() {
+    let listing = |variant| {
+        let code = cuda::compile(&checked_source(variant, 32, false), "sm_90").unwrap();
+        String::from_utf8(run_on(&tool("TB_TEST_NVDISASM"), &[], &code)).unwrap()
+    };
+    let (plain, streaming) = (listing(Variant::Transfer(PLAIN)), listing(Variant::Transfer(NON_TEMPORAL)));
+    for access in ["LDG", "STG"] {
+        assert!(plain.matches(&format!("{access}.E.128")).count() >= 8, "{plain}");
+        assert!(streaming.matches(&format!("{access}.E.EF.128")).count() >= 8, "{streaming}");
+    }
+    assert!(!plain.contains("STL"), "registers spill");
+    assert!(listing(Variant::Tensor).contains("UBLKCP"));
+    OTHERS.into_iter().for_each(|variant| assert!(listing(variant).contains("EXIT")));
+}

@@ -1,0 +1,108 @@
+//! What the benchmarks share. Each drives the release binary as a user would, and prints a Markdown table.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+/// A folder for scenarios and reports.
+pub struct Bench(tempfile::TempDir);
+
+impl Bench {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().expect("a temporary folder"))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).expect("a writable folder");
+    }
+
+    /// `arguments` are split at blanks.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tb-suite"));
+        command.args(arguments.split(' ')).current_dir(self.0.path()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+
+    pub fn exit_code(&self, arguments: &str) -> i32 {
+        self.command(arguments).status().ok().and_then(|status| status.code()).expect("tb-suite exits by itself")
+    }
+
+    pub fn results(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.path("reports/latest/results.json")).expect("results"))
+            .expect("JSON")
+    }
+
+    /// The rate of each run's first transfer.
+    pub fn rates(&self, arguments: &str) -> Vec<f64> {
+        assert_eq!(self.exit_code(arguments), 0, "{}", self.results());
+        list(&self.results()["runs"]).iter().map(|run| number(&run["transfers"][0]["gb_per_s"])).collect()
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().expect("a list")
+}
+
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().expect("a number")
+}
+
+/// The program that `variable` names, or `None` with a line that says so.
+pub fn peer(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).and_then(|path| Path::new(&path).canonicalize().ok());
+    if path.is_none() {
+        println!("skipped: {variable} names no program");
+    }
+    path
+}
+
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().expect("the peer starts");
+    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stdout));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The words of `text` that are numbers.
+pub fn numbers_in(text: &str) -> Vec<f64> {
+    text.split([' ', ',', ';', '\n']).filter_map(|word| word.parse().ok()).collect()
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+/// Nine rounds of both, taking turns to go first. Prints a row for each figure: both medians, and the geometric mean
+/// of the ratios with its 95% interval.
+pub fn compare(names: &[String], ours: impl Fn() -> Vec<f64>, theirs: impl Fn() -> Vec<f64>) {
+    const ROUNDS: usize = 9;
+    const STUDENT_T: f64 = 2.306;
+    let round = |round: usize| match round % 2 {
+        0 => [ours(), theirs()],
+        _ => {
+            let theirs = theirs();
+            [ours(), theirs]
+        }
+    };
+    let rounds: Vec<[Vec<f64>; 2]> = (0..ROUNDS).map(round).collect();
+    for (at, name) in names.iter().enumerate() {
+        let [ours, theirs] = [0, 1].map(|side| median(&rounds.iter().map(|round| round[side][at]).collect::<Vec<_>>()));
+        let logarithms: Vec<f64> = rounds.iter().map(|[ours, theirs]| (ours[at] / theirs[at]).ln()).collect();
+        let mean = logarithms.iter().sum::<f64>() / ROUNDS as f64;
+        let variance = logarithms.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (ROUNDS - 1) as f64;
+        let [low, ratio, high] =
+            [-1.0, 0.0, 1.0].map(|side| (mean + side * STUDENT_T * (variance / ROUNDS as f64).sqrt()).exp());
+        println!("| {name} | {ours:.1} | {theirs:.1} | {ratio:.2} | {low:.2} to {high:.2} |");
+    }
+}
+
+pub fn print_comparison_header(peer: &str) {
+    println!("\n| Shape | tb-suite | {peer} | Ratio | 95% interval |\n|---|---|---|---|---|");
+}

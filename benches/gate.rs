@@ -1,0 +1,104 @@
+//! How often the gate is wrong. `cargo bench --bench gate -- simulated` or `-- measured` runs one half.
+
+mod common;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use common::{Bench, list};
+
+const SEEDS: usize = 200;
+const UNCHANGED_SUITES: usize = 50;
+const LOADED_SUITES: usize = 10;
+
+/// The ids of the cases with one of these verdicts.
+fn ids(bench: &Bench, verdicts: &[&str]) -> Vec<String> {
+    let results = bench.results();
+    let chosen = list(&results["runs"]).iter().filter(|run| verdicts.iter().any(|verdict| run["verdict"] == *verdict));
+    chosen.map(|run| run["id"].as_str().unwrap_or_default().to_owned()).collect()
+}
+
+/// 500 cases, each on a link of its own, so that a slow link has one chance of being caught.
+fn simulated(bench: &Bench) {
+    let sweep = "sweep = { a = '{{ range(20) }}', b = '{{ range(20, 45) }}' }";
+    bench.write(
+        "links.toml",
+        &format!("[[test]]\nname = 'link'\n{sweep}\ntransfers = '1 8 (G{{{{ a }}}}->G{{{{ a }}}}->G{{{{ b }}}})'\n"),
+    );
+    let machine = |seed: usize, fault: &str| {
+        bench.write("machine.toml", &format!("gpus = 45\n[simulate]\nseed = {seed}\nnoise = '1%'\n{fault}"))
+    };
+    let run = "run links.toml --simulate machine.toml";
+    let (mut false_alarms, mut caught) = (0, 0);
+    for seed in 0..SEEDS {
+        machine(3 * seed, "");
+        assert_eq!(bench.exit_code(&format!("{run} --repeat 5")), 0);
+        assert_eq!(bench.exit_code("baseline save reports/latest/results.json --to base.json --force"), 0);
+        machine(3 * seed + 1, "");
+        false_alarms += usize::from(bench.exit_code(&format!("{run} --baseline base.json")) != 0);
+        let (a, b) = (seed % 20, 20 + seed % 25);
+        machine(3 * seed + 2, &format!("[[simulate.fault]]\nlink = 'G{a}->G{b}'\nfactor = 0.9\n"));
+        let is_red = bench.exit_code(&format!("{run} --baseline base.json")) == 1;
+        caught += usize::from(is_red && ids(bench, &["fail"]) == [format!("links/link[a={a},b={b}]")]);
+    }
+    println!("| Simulated, unchanged: red suites | {false_alarms} of {SEEDS} |");
+    println!("| Simulated, one link 10% slower: caught, and it alone named | {caught} of {SEEDS} |");
+}
+
+fn measured(bench: &Bench) {
+    bench.write("host.cfg", "## copy\n1 1 (C0->C0->C0)\n## read\n1 1 (C0->C0->N)\n## write\n1 1 (N->C0->C0)\n");
+    let run = "run host.cfg --size 128M --cpu-only";
+    let healthy = bench.rates(&format!("{run} --repeat 10"));
+    assert_eq!(bench.exit_code("baseline save reports/latest/results.json --to host.json"), 0);
+    let gate = || bench.exit_code(&format!("{run} --baseline host.json --allow inconclusive"));
+    let (mut red, mut decided) = (0, 0);
+    for _ in 0..UNCHANGED_SUITES {
+        red += usize::from(gate() != 0);
+        decided += ids(bench, &["pass", "fail"]).len();
+    }
+    println!("| Measured, unchanged: red suites | {red} of {UNCHANGED_SUITES} |");
+    println!("| Measured, unchanged: cases decided | {decided} of {} |", UNCHANGED_SUITES * healthy.len());
+
+    // A busy thread on every core takes half of the measuring thread's time.
+    let (is_over, mut shares) = (AtomicBool::new(false), Vec::new());
+    let red = std::thread::scope(|scope| {
+        let allowed = rustix::thread::sched_getaffinity(None).expect("an affinity mask");
+        for cpu in (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)) {
+            let (mut only, is_over) = (rustix::thread::CpuSet::new(), &is_over);
+            only.set(cpu);
+            scope.spawn(move || {
+                rustix::thread::sched_setaffinity(None, &only).expect("an allowed CPU");
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
+        }
+        let red = (0..LOADED_SUITES).filter(|_| {
+            let is_red = gate() != 0;
+            let results = bench.results();
+            shares.extend(
+                list(&results["runs"])
+                    .iter()
+                    .zip(&healthy)
+                    .filter_map(|(run, rate)| Some(run["transfers"][0]["gb_per_s"].as_f64()? / rate)),
+            );
+            is_red
+        });
+        let red = red.count();
+        is_over.store(true, Ordering::Relaxed);
+        red
+    });
+    println!(
+        "| Measured, beside a load that leaves {:.0}% of the rate: red suites | {red} of {LOADED_SUITES} |",
+        common::median(&shares) * 100.0
+    );
+}
+
+fn main() {
+    let (bench, only) = (Bench::new(), std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
+    println!("| Trial | Outcome |\n|---|---|");
+    for (name, half) in [("simulated", simulated as fn(&Bench)), ("measured", measured)] {
+        if only.as_deref().is_none_or(|only| only == name) {
+            half(&bench);
+        }
+    }
+}

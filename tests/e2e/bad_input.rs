@@ -1,0 +1,153 @@
+//! Bad input exits 2 before any transfer, with its place and a remedy.
+
+use crate::sandbox::{RESULTS, Sandbox, pairs};
+
+const HEAD: &str = "[[test]]\nname = 't'\ntransfers = '1 1 (G0->G0->G1)'\n";
+
+#[test]
+fn each_mistake_is_named_at_its_place() {
+    let mistakes = [
+        ("expcet.min = 4", "4:1", "did you mean `expect`?"),
+        ("expect.min = '48 Gb/s'", "4:15", "bits or bytes"),
+        ("expect.min = '43,65'", "4:15", "comma"),
+        ("expect.min = nan", "4:14", "finite"),
+        ("expect.min = '{{ 1e308 * 10 }}'", "4:14", "finite"),
+        ("expect.min = '5%'", "4:15", "not a rate"),
+        ("expect.siblings = 0.1", "4:19", "fraction or a percentage"),
+        ("expect.latency_max = '2 us'", "4:23", "wrong kind"),
+        ("expect = { min = 9, max = 8 }", "4:18", "nothing can pass"),
+        ("expect.min = '{{ flor }}'\n[vars]\nfloor = 1", "4:14", "did you mean `floor`?"),
+        ("when = 'gpus > 9 and tpyo'", "4:8", "unknown variable `tpyo`"),
+        ("when = 'gpus'", "4:8", "not true or false"),
+        ("size = '{{ gpu[7].memory }}'", "4:8", "undefined"),
+        ("size = '{{ 4 + }}'", "4:8", "syntax error"),
+        ("size = 64M", "4:8", "in quotes"),
+        ("size = “64M”", "4:8", "straight quotes"),
+        ("options.gfx_unrol = 2", "4:9", "did you mean `gfx_unroll`?"),
+        ("options.num_iterations = 0", "4:26", "cannot be `0`"),
+        ("options.always_validate = -1", "4:27", "true or false"),
+        ("options.tb_storage_paths = '/dev/sda'", "4:9", "not a scenario option"),
+        ("options.cu_mask = '0-99'", "3:19", "beyond the 38"),
+        ("sweep.a = []", "2:8", "yields no run"),
+        ("sweep.a = ['1M', '1024K']", "2:8", "two cases have the id `s/t[a=1M]`"),
+        ("sweep.a = { from = 1, to = 9, step = 0 }", "4:11", "never reaches"),
+        ("sweep.a = [{ size = 1 }]", "4:11", "no `name`"),
+        ("sweep = { a = '{{ b }}', b = [1] }", "4:15", "unknown variable `b`"),
+        ("[vars]\ngpus = 8", "5:1", "fact of the machine"),
+        ("[[test]]\nname = 'u'", "4:1", "no `transfers`"),
+        ("[[test]]\nname = 'u'\ntransfers = '1 1 (G0->G0->X1)'", "6:27", "names no memory"),
+        ("[[test]]\nname = 'u'\ntransfers = '1 1 (G0->G0->G{{ gpus }})'", "6:13", "there is no GPU 3"),
+        ("[[test.check]]\nname = 'c'\nstat = 'sum'", "4:1", "no single rule"),
+        ("[[test.check]]\nname = 'c'\nstat = 'sum'\nmin = 1\nby = 'dts'", "8:6", "did you mean `dst`?"),
+        ("[[test.check]]\nname = 'c'\nstat = 'sum'\nmin = 1\nwhere = \"src == 'G2'\"", "4:1", "matches no transfer"),
+        ("sweep.a = [1]\n[[test.check]]\nname = 'c'\nalong = 'a'\nmax_dip = '5%'", "5:1", "cannot fail"),
+    ];
+    let sandbox = Sandbox::new();
+    for (text, place, message) in mistakes {
+        sandbox
+            .write("s.toml", format!("{HEAD}{text}"))
+            .simulate("")
+            .exits(2)
+            .says(&format!("s.toml:{place}\n"))
+            .says(message)
+            .says("help:");
+        sandbox.assert_reports_incomplete();
+    }
+}
+
+#[test]
+fn all_errors_of_all_files_come_at_once_and_each_only_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "d/a.toml",
+        format!(
+            "colour = 1\n{}size = 'big'\n[[test]]\nname = 'u'\ntransfers = '1 1 (G9->G0->N)'\nsweep.n = [1, 2, 3]",
+            pairs("")
+        ),
+    );
+    let outcome =
+        sandbox.write("d/b.cfg", "prose\n1 1 (C0 C0 C0)\n1 1 (C0 C0)").run("plan d --machine m.toml").exits(2);
+    let places: Vec<&str> = outcome.stderr.lines().filter_map(|line| line.trim().strip_prefix("--> ")).collect();
+    assert_eq!(places, ["d/a.toml:1:1", "d/a.toml:8:9", "d/a.toml:11:19", "d/b.cfg:1:1", "d/b.cfg:3:11"]);
+}
+
+#[test]
+fn flags_and_other_files_are_checked_too() {
+    let sandbox = Sandbox::with_scenario(&format!("{HEAD}[vars]\nfloor = 1"));
+    sandbox.simulate("--set flor=2").exits(2).says("did you mean `floor`?");
+    sandbox.simulate("--size 1002").exits(2).says("multiple of 4");
+    sandbox.simulate("--filter nothing").exits(2).says("nothing to measure");
+    sandbox.run("run absent.toml --simulate m.toml").exits(2).says("cannot read absent.toml");
+    sandbox.simulate("--baseline absent.json").exits(2).says("cannot read absent.json");
+    sandbox.write("b.json", "{\"format\": 1,\n<<<<<<< HEAD").simulate("--baseline b.json").exits(2).says("b.json:2:1");
+    sandbox.write("r.json", "{\"format\": 2}").run("judge r.json").exits(2).says("format 2");
+    for (machine, message) in
+        [("gpu = 2", "m.toml:1:1"), ("gpus = -1", "m.toml:1:8"), ("[simulate]\nnoise = 0.01", "percentage")]
+    {
+        sandbox.write("m.toml", machine).simulate("").exits(2).says(message);
+    }
+    for (fault, message) in
+        [("link = 'G0->G5'\nfactor = 0.5", "does not have"), ("link = 'G0->G1'", "either a `factor`")]
+    {
+        sandbox.machine(&format!("[[simulate.fault]]\n{fault}")).simulate("").exits(2).says(message);
+    }
+    let waiver = "[[waiver]]\nlink = 'G0-G1'\nmin = 1\nuntil = '31.03.2027'";
+    sandbox
+        .machine("")
+        .write("suite.toml", waiver)
+        .simulate("")
+        .exits(2)
+        .says("not a link")
+        .says("not a date")
+        .says("no `reason`");
+}
+
+#[test]
+fn an_executor_that_is_not_built_plans_but_does_not_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.toml", "nics = 2").write("s.cfg", "1 1 (C0->C0->C0)\n1 1 (C0->I0.1->C0)");
+    sandbox.run("plan s.cfg --machine m.toml").exits(0);
+    sandbox.run("run s.cfg --cpu-only").exits(2).says("cannot run executor I (RDMA)").says("s.cfg:2:6");
+    assert!(!sandbox.read(RESULTS).contains("samples_ms"));
+}
+
+#[test]
+fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
+    let test = |name: &str, rest: &str| format!("[[test]]\nname = '{name}'\n{rest}\n");
+    let copy = |rest: &str| test("t", &format!("transfers = '1 1 (G0->G0->G1)'\n{rest}"));
+    let thousand = "{ from = 1, to = 1000 }";
+    let million = format!("transfers = '1 1 (G0->G0->G1)'\nsweep = {{ a = {thousand}, b = {thousand} }}");
+    let hostile = [
+        (format!("#{}", " ".repeat(16 << 20)), "limit of 16.0 MiB"),
+        (copy("size = \"{{ '4' * 2000000 }}\""), "limit of 1 MiB"),
+        (copy("size = \"{{ '4' * 99999999 ~ '4' * 99999999 }}\""), "template fuel"),
+        (
+            copy("size = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'"),
+            "template fuel",
+        ),
+        (copy("size = '{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}'"), "recursion limit"),
+        (copy("sweep.a = '{{ range(2000000) }}'"), "limit of 1000000 combinations"),
+        (copy("sweep.a = { from = 1, to = '1T' }"), "limit of 1000000 combinations"),
+        (
+            copy(&format!("sweep = {{ a = {thousand}, b = {thousand}, c = [1, 2] }}\nwhere = 'false'")),
+            "limit of 1000000 combinations",
+        ),
+        (
+            copy(&format!("sweep = {{ a = {thousand}, b = {thousand}, c = {thousand}, d = [] }}")),
+            "limit of 1000000 combinations",
+        ),
+        (copy("sweep = { a = '{{ range(9999) }}', b = '{{ range(a) }}' }"), "limit of 1000000 combinations"),
+        (test("t", &million) + &test("u", &million), "limit of 1000000 runs"),
+        (test("t", "transfers = '1 1 (G*G*G*G*G*G*G*G*->G*->G*G*G*G*G*G*G*G*)'"), "limit of 65536"),
+        (test("t", "transfers = '1 1 (R[0..2000000000]G[0..2000000000]->G0->N)'"), "limit of 65536"),
+        (test("t", "transfers = [{ each.a = '{{ range(70000) }}', src = 'G0', exe = 'G0' }]"), "limit of 65536"),
+    ];
+    let sandbox = Sandbox::new();
+    for (text, limit) in hostile {
+        sandbox
+            .write("s.toml", text)
+            .shell("ulimit -v 2000000; tb-suite plan s.toml --machine m.toml")
+            .exits(2)
+            .says(limit);
+    }
+}

@@ -1,0 +1,185 @@
+// A stand-in for libcuda and libnvrtc. CUDA's own header checks the driver's signatures, layouts and constants.
+#include <cuda.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "gpu.h"
+
+using namespace standin;
+
+namespace {
+
+constexpr uint64_t kTicksPerSecond = 1000000000;
+
+// Unlike HIP, CUDA has no device until the thread picks a context.
+thread_local bool has_context = false;
+int shared_bytes_allowed = 0;
+
+CUresult valid(bool is_valid) { return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
+
+CUresult in_context(bool is_valid) { return has_context ? valid(is_valid) : CUDA_ERROR_INVALID_CONTEXT; }
+
+int device_of(CUcontext context) { return static_cast<int>(reinterpret_cast<intptr_t>(context)) - 1; }
+
+void *pointer(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
+
+Stream *own(CUstream stream) { return reinterpret_cast<Stream *>(stream); }
+
+CUresult provide(CUdeviceptr *result, void *memory) {
+  *result = reinterpret_cast<CUdeviceptr>(memory);
+  return memory != nullptr ? in_context(true) : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+} // namespace
+
+CUresult cuInit(unsigned flags) { return gpu_count() == 0 ? CUDA_ERROR_NO_DEVICE : valid(flags == 0); }
+
+CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+
+CUresult cuDeviceGetCount(int *count) { return *count = gpu_count(), CUDA_SUCCESS; }
+
+CUresult cuDeviceGet(CUdevice *device, int index) { return *device = index, valid(index < gpu_count()); }
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+  return snprintf(name, length, "Stand-in GPU"), CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *address, int length, CUdevice device) {
+  return snprintf(address, length, "%s", pci_address(device).c_str()), CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { return *bytes = kMemoryBytes, CUDA_SUCCESS; }
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
+  const std::pair<CUdevice_attribute, int> known[] = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kCus},
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kSharedBytes},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
+      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
+      {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0},
+      {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},
+  };
+  for (const auto &entry : known)
+    if (entry.first == attribute)
+      return *value = entry.second, CUDA_SUCCESS;
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) { return *can = device != peer, CUDA_SUCCESS; }
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  return *context = reinterpret_cast<CUcontext>(intptr_t{device} + 1), CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current_device = device_of(context);
+  has_context = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  if (!enable_peer(current_device, device_of(peer)))
+    return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  return in_context(flags == 0 && device_of(peer) != current_device);
+}
+
+CUresult cuMemAlloc(CUdeviceptr *result, size_t bytes) { return provide(result, allocate(bytes, current_device)); }
+
+CUresult cuMemAllocManaged(CUdeviceptr *result, size_t bytes, unsigned flags) {
+  return flags == CU_MEM_ATTACH_GLOBAL ? provide(result, allocate(bytes, current_device, true))
+                                       : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemHostAlloc(void **result, size_t bytes, unsigned flags) {
+  *result = allocate(bytes, kHost);
+  return in_context(*result != nullptr && (flags & CU_MEMHOSTALLOC_PORTABLE) != 0);
+}
+
+CUresult cuMemFree(CUdeviceptr address) { return in_context(release(pointer(address), false)); }
+
+CUresult cuMemFreeHost(void *address) { return in_context(release(address, true)); }
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  *stream = reinterpret_cast<CUstream>(create_stream());
+  return in_context(flags == CU_STREAM_NON_BLOCKING);
+}
+
+CUresult cuStreamSynchronize(CUstream stream) { return synchronize(own(stream)), in_context(true); }
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  *event = reinterpret_cast<CUevent>(new Event);
+  return in_context(flags == CU_EVENT_DEFAULT);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return in_context(record(reinterpret_cast<Event *>(event), own(stream)));
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
+  const Event *first = reinterpret_cast<Event *>(start), *second = reinterpret_cast<Event *>(stop);
+  *milliseconds = std::chrono::duration<float, std::milli>(second->time - first->time).count();
+  return first->is_recorded && second->is_recorded ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *code) {
+  *module = reinterpret_cast<CUmodule>(load_module(static_cast<const char *>(code)));
+  return in_context(*module != nullptr);
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  *function = reinterpret_cast<CUfunction>(find_function(reinterpret_cast<Module *>(module), name));
+  return in_context(*function != nullptr);
+}
+
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int value) {
+  shared_bytes_allowed = value;
+  return in_context(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
+                        void **extra) {
+  return in_context(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr &&
+                    static_cast<int>(shared_bytes) <= shared_bytes_allowed &&
+                    launch(reinterpret_cast<Function *>(function), own(stream), grid_x, block_x, shared_bytes,
+                           parameters[0], kTicksPerSecond));
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return in_context(copy(own(stream), {{pointer(to), pointer(from), bytes}}));
+}
+
+CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *bytes, size_t count,
+                            CUmemcpyAttributes *attributes, size_t *first_copies, size_t attribute_count,
+                            CUstream stream) {
+  std::vector<Copy> copies(count);
+  for (size_t at = 0; at < count; at++)
+    copies[at] = {pointer(to[at]), pointer(from[at]), bytes[at]};
+  return in_context(attribute_count == 1 && first_copies[0] == 0 &&
+                    attributes->srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM && copy(own(stream), copies));
+}
+
+// The real NVRTC is called in a test of its own.
+extern "C" {
+
+int nvrtcCreateProgram(Program **program, const char *source, const char *, int, const char **, const char **) {
+  return *program = new Program{source, "", ""}, 0;
+}
+
+int nvrtcCompileProgram(Program *program, int, const char **) {
+  program->code = compile(program->source, &program->errors);
+  return program->code.empty() ? 6 : 0;
+}
+
+int nvrtcGetCUBINSize(Program *program, size_t *size) { return *size = program->code.size() + 1, 0; }
+
+int nvrtcGetCUBIN(Program *program, char *code) {
+  return memcpy(code, program->code.c_str(), program->code.size() + 1), 0;
+}
+
+int nvrtcDestroyProgram(Program **program) { return delete *program, 0; }
+}

@@ -1,0 +1,352 @@
+#include "gpu.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <dlfcn.h>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <regex>
+#include <set>
+#include <thread>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "kernel_env.h"
+
+namespace standin {
+
+thread_local int current_device = 0;
+
+std::string setting(const char *name, const char *fallback) {
+  const char *value = getenv(name);
+  return value != nullptr ? value : fallback;
+}
+
+int gpu_count() { return std::stoi(setting("STANDIN_GPUS", "2")); }
+
+void log(const std::string &line) { std::ofstream(setting("STANDIN_LOG", "/dev/null"), std::ios::app) << line + "\n"; }
+
+std::string pci_address(int device) { return "0000:" + std::to_string(device + 1) + "5:00.0"; }
+
+namespace {
+
+struct Block {
+  uintptr_t start, end;
+  int owner;
+  bool is_managed;
+};
+
+std::mutex memory_lock;
+std::map<uintptr_t, Block> blocks_by_end;
+std::set<std::pair<int, int>> peers;
+
+bool find_block(uintptr_t address, size_t bytes, Block *found) {
+  const std::lock_guard<std::mutex> held(memory_lock);
+  const auto next = blocks_by_end.upper_bound(address);
+  if (next == blocks_by_end.end() || address < next->second.start || address + bytes > next->second.end)
+    return false;
+  *found = next->second;
+  return true;
+}
+
+bool can_reach(int device, const Block &block) {
+  const std::lock_guard<std::mutex> held(memory_lock);
+  return block.owner == kHost || block.owner == device || block.is_managed || peers.count({device, block.owner}) != 0;
+}
+
+enum class Fate : uint8_t { Done, Corrupt, Skipped };
+
+Fate next_fate(int device) {
+  static std::atomic<int> transfers{0};
+  const std::string fault = device == 0 ? setting("STANDIN_FAULT", "") : "";
+  if (fault == "crash") {
+    fputs("Memory access fault by GPU node-1\n", stderr);
+    abort();
+  }
+  if (fault == "hang")
+    pause();
+  // After one warm-up and one sample: only a check between samples can see this one.
+  if (fault == "skip" || (fault == "skip-one" && transfers++ == 2))
+    return Fate::Skipped;
+  return fault == "corrupt" ? Fate::Corrupt : Fate::Done;
+}
+
+} // namespace
+
+void *allocate(size_t bytes, int owner, bool is_managed) {
+  const std::lock_guard<std::mutex> held(memory_lock);
+  size_t used = bytes;
+  for (const auto &entry : blocks_by_end)
+    used += entry.second.owner == owner ? entry.second.end - entry.second.start : 0;
+  void *address = nullptr;
+  if (used > kMemoryBytes || posix_memalign(&address, 4096, bytes) != 0)
+    return nullptr;
+  memset(address, 0xA5, bytes);
+  const auto start = reinterpret_cast<uintptr_t>(address);
+  blocks_by_end[start + bytes] = {start, start + bytes, owner, is_managed};
+  return address;
+}
+
+bool release(void *address, bool is_host) {
+  Block block{};
+  if (!find_block(reinterpret_cast<uintptr_t>(address), 1, &block) || (block.owner == kHost) != is_host)
+    return false;
+  const std::lock_guard<std::mutex> held(memory_lock);
+  blocks_by_end.erase(block.end);
+  free(address);
+  return true;
+}
+
+bool find_owner(const void *address, size_t bytes, int *owner) {
+  Block block{};
+  const bool is_known = find_block(reinterpret_cast<uintptr_t>(address), bytes, &block);
+  *owner = block.owner;
+  return is_known;
+}
+
+bool enable_peer(int from, int to) {
+  const std::lock_guard<std::mutex> held(memory_lock);
+  return peers.insert({from, to}).second;
+}
+
+struct Stream {
+  const int device = current_device;
+  std::mutex lock;
+  std::condition_variable changed;
+  std::deque<std::function<void()>> queue;
+
+  void push(std::function<void()> work) {
+    const std::lock_guard<std::mutex> held(lock);
+    queue.push_back(std::move(work));
+    changed.notify_all();
+  }
+
+  [[noreturn]] void serve() {
+    std::unique_lock<std::mutex> held(lock);
+    for (;;) {
+      changed.wait(held, [this] { return !queue.empty(); });
+      const std::function<void()> work = queue.front();
+      held.unlock();
+      work();
+      held.lock();
+      queue.pop_front();
+      changed.notify_all();
+    }
+  }
+};
+
+Stream *create_stream() {
+  auto *stream = new Stream;
+  std::thread([stream] { stream->serve(); }).detach();
+  return stream;
+}
+
+void synchronize(Stream *stream) {
+  std::unique_lock<std::mutex> held(stream->lock);
+  stream->changed.wait(held, [stream] { return stream->queue.empty(); });
+}
+
+bool record(Event *event, Stream *stream) {
+  event->is_recorded = false;
+  stream->push([event] { *event = {std::chrono::steady_clock::now(), true}; });
+  return stream->device == current_device;
+}
+
+void transfer(int device, const Copy &copy) {
+  const Fate fate = next_fate(device);
+  if (fate != Fate::Skipped)
+    memcpy(copy.to, copy.from, copy.bytes);
+  if (fate == Fate::Corrupt)
+    static_cast<char *>(copy.to)[copy.bytes / 3] ^= 1;
+}
+
+bool copy(Stream *stream, const std::vector<Copy> &copies) {
+  for (const Copy &copy : copies) {
+    Block to{}, from{};
+    const bool knows_to = find_block(reinterpret_cast<uintptr_t>(copy.to), copy.bytes, &to);
+    const bool knows_from = find_block(reinterpret_cast<uintptr_t>(copy.from), copy.bytes, &from);
+    if (stream->device != current_device || (knows_to && !can_reach(stream->device, to)) ||
+        (knows_from && !can_reach(stream->device, from)))
+      return false;
+    if (knows_to && knows_from)
+      stream->push([copy, stream] { transfer(stream->device, copy); });
+    else
+      stream->push([copy] { memcpy(copy.to, copy.from, copy.bytes); });
+    // A copy of pageable memory blocks the host.
+    if (!knows_to || !knows_from || setting("STANDIN_FAULT", "") == "block")
+      synchronize(stream);
+  }
+  return true;
+}
+
+std::string compile(const std::string &source, std::string *errors) {
+  std::string text = "#define STANDIN_KERNELS\n#include \"" STANDIN_SOURCES "/kernel_env.h\"\n" + source;
+  const std::regex kernel(R"((tb_\w+)\((\w+))");
+  for (std::sregex_iterator found(source.begin(), source.end(), kernel), end; found != end; ++found)
+    text += found->format(
+        "extern \"C\" const size_t size_$1 = sizeof($2);\n"
+        "extern \"C\" void run_$1(const ThreadEnv *own, const $2 *argument) { env = own; $1(*argument); }\n");
+  text += source.find("__syncthreads()") != std::string::npos ? "extern \"C\" const int has_barriers = 1;\n" : "";
+  std::string path = STANDIN_CACHE "/" + std::to_string(std::hash<std::string>()(text)) + ".so";
+  const std::string draft = path + std::to_string(getpid());
+  if (access(path.c_str(), R_OK) == 0)
+    return path;
+  std::ofstream(draft + ".cpp") << text;
+  const std::string command =
+      "g++ -std=c++17 -O1 -Wall -Wextra -Werror -Wno-unknown-pragmas -fno-strict-aliasing -shared -fPIC '" + draft +
+      ".cpp' -o '" + draft + "' 2>'" + draft + ".log'";
+  if (system(command.c_str()) == 0 && rename(draft.c_str(), path.c_str()) == 0)
+    return path;
+  std::getline(std::ifstream(draft + ".log"), *errors, '\0');
+  return "";
+}
+
+struct Module {
+  void *library;
+  int device;
+};
+
+struct Function {
+  void (*run)(const ThreadEnv *, const void *);
+  size_t argument_bytes;
+  int device;
+  bool has_barriers, is_transfer;
+};
+
+Module *load_module(const char *path) {
+  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  return library != nullptr ? new Module{library, current_device} : nullptr;
+}
+
+Function *find_function(Module *module, const std::string &name) {
+  void *run = dlsym(module->library, ("run_" + name).c_str());
+  if (run == nullptr || module->device != current_device)
+    return nullptr;
+  return new Function{reinterpret_cast<decltype(Function::run)>(run),
+                      *static_cast<size_t *>(dlsym(module->library, ("size_" + name).c_str())), module->device,
+                      dlsym(module->library, "has_barriers") != nullptr, name == "tb_transfer"};
+}
+
+namespace {
+
+struct Launch {
+  Function function;
+  std::vector<char> argument;
+  unsigned blocks, threads, shared_bytes;
+  uint64_t ticks_per_second;
+};
+
+// One block, whose threads are fibers that take turns from barrier to barrier.
+class BlockRun {
+public:
+  BlockRun(const Launch &launch, unsigned block, bool corrupts)
+      : launch_(launch), shared_(launch.shared_bytes), accesses_until_corrupt_(corrupts ? 5 : 0) {
+    env_ = {{0},   {block}, {launch.threads}, {launch.blocks}, block % kXccs, shared_.data(), shared_.size(), barrier,
+            clock, reach};
+  }
+
+  void run() {
+    running = this;
+    if (!launch_.function.has_barriers) {
+      for (env_.thread.x = 0; env_.thread.x < launch_.threads; env_.thread.x++)
+        enter();
+      return;
+    }
+    static thread_local std::vector<char> stacks;
+    stacks.resize(std::max(stacks.size(), launch_.threads * kStackBytes));
+    fibers_.resize(launch_.threads);
+    has_ended_.resize(launch_.threads);
+    for (unsigned thread = 0; thread < launch_.threads; thread++) {
+      getcontext(&fibers_[thread]);
+      fibers_[thread].uc_stack = {&stacks[thread * kStackBytes], 0, kStackBytes};
+      fibers_[thread].uc_link = &scheduler_;
+      makecontext(&fibers_[thread], enter, 0);
+    }
+    while (ended_ < launch_.threads)
+      for (env_.thread.x = 0; env_.thread.x < launch_.threads; env_.thread.x++)
+        if (!has_ended_[env_.thread.x])
+          swapcontext(&scheduler_, &fibers_[env_.thread.x]);
+  }
+
+private:
+  static constexpr size_t kStackBytes = size_t{32} << 10;
+  static thread_local BlockRun *running;
+
+  static void enter() {
+    running->launch_.function.run(&running->env_, running->launch_.argument.data());
+    if (running->launch_.function.has_barriers)
+      running->has_ended_[running->env_.thread.x] = true;
+    running->ended_++;
+  }
+
+  static void barrier() { swapcontext(&running->fibers_[running->env_.thread.x], &running->scheduler_); }
+
+  static uint64_t clock() {
+    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    return std::chrono::nanoseconds(now).count() / (1000000000 / running->launch_.ticks_per_second);
+  }
+
+  static void *reach(uint64_t address, size_t bytes) {
+    if (running->accesses_until_corrupt_ != 0 && --running->accesses_until_corrupt_ == 0)
+      return running->junk_;
+    for (const Block &block : running->reached_)
+      if (address >= block.start && address + bytes <= block.end)
+        return reinterpret_cast<void *>(address);
+    Block block{};
+    if (!find_block(address, bytes, &block) || !can_reach(running->launch_.function.device, block)) {
+      fprintf(stderr, "Memory access fault by GPU %d\n", running->launch_.function.device);
+      abort();
+    }
+    running->reached_.push_back(block);
+    return reinterpret_cast<void *>(address);
+  }
+
+  const Launch &launch_;
+  std::vector<unsigned char> shared_;
+  int accesses_until_corrupt_;
+  ThreadEnv env_{};
+  ucontext_t scheduler_{};
+  std::vector<ucontext_t> fibers_;
+  std::vector<bool> has_ended_;
+  unsigned ended_ = 0;
+  std::vector<Block> reached_;
+  alignas(16) char junk_[16] = {};
+};
+
+thread_local BlockRun *BlockRun::running;
+
+void run_grid(const Launch &launch) {
+  const Fate fate = launch.function.is_transfer ? next_fate(launch.function.device) : Fate::Done;
+  std::vector<std::thread> blocks;
+  for (unsigned block = 0; block < launch.blocks && fate != Fate::Skipped; block++) {
+    const auto run = [&launch, block, fate] { BlockRun(launch, block, fate == Fate::Corrupt).run(); };
+    // Blocks of one thread wait for each other, so they must really run at the same time.
+    if (launch.threads == 1)
+      blocks.emplace_back(run);
+    else
+      run();
+  }
+  for (std::thread &block : blocks)
+    block.join();
+}
+
+} // namespace
+
+bool launch(Function *function, Stream *stream, unsigned blocks, unsigned threads, unsigned shared_bytes,
+            const void *argument, uint64_t ticks_per_second) {
+  if (function->device != current_device || stream->device != current_device || blocks == 0 || threads > 1024 ||
+      shared_bytes > kSharedBytes)
+    return false;
+  const char *bytes = static_cast<const char *>(argument);
+  const Launch launch{*function,       {bytes, bytes + function->argument_bytes}, blocks, threads, shared_bytes,
+                      ticks_per_second};
+  stream->push([launch] { run_grid(launch); });
+  return true;
+}
+
+} // namespace standin

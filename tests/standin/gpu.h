@@ -1,0 +1,70 @@
+// GPUs made of host memory and threads, behind the HIP and CUDA stand-ins. They test loading, argument packing, index
+// arithmetic and the order of calls; they say nothing of speed or coherence.
+//
+// STANDIN_GPUS, STANDIN_ARCH and STANDIN_CLOCK_KHZ describe the machine. STANDIN_LOG names a file that lists calls.
+// STANDIN_FAULT is `corrupt`, `skip`, `skip-one`, `block`, `hang` or `crash`, and strikes transfers on GPU 0.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace standin {
+
+constexpr int kCus = 2, kXccs = 2, kSharedBytes = 8192, kHost = -1;
+constexpr size_t kMemoryBytes = size_t{1} << 30;
+
+struct Stream;
+struct Module;
+struct Function;
+
+struct Event {
+  std::chrono::steady_clock::time_point time;
+  bool is_recorded = false;
+};
+
+struct Copy {
+  void *to;
+  const void *from;
+  size_t bytes;
+};
+
+// Belongs to the thread, and silently starts at 0, as in HIP.
+extern thread_local int current_device;
+
+std::string setting(const char *name, const char *fallback);
+int gpu_count();
+void log(const std::string &line);
+std::string pci_address(int device);
+
+// `owner` is a GPU or kHost. Null if the GPU is full.
+void *allocate(size_t bytes, int owner, bool is_managed = false);
+bool release(void *address, bool is_host);
+// False for memory that was not allocated here.
+bool find_owner(const void *address, size_t bytes, int *owner);
+// False if it was enabled before.
+bool enable_peer(int from, int to);
+
+Stream *create_stream();
+void synchronize(Stream *stream);
+// These return false where the real runtime would refuse, or would act on the wrong GPU.
+bool record(Event *event, Stream *stream);
+bool copy(Stream *stream, const std::vector<Copy> &copies);
+bool launch(Function *function, Stream *stream, unsigned blocks, unsigned threads, unsigned shared_bytes,
+            const void *argument, uint64_t ticks_per_second);
+// A copy by a DMA engine of `device`, with the faults that were asked for.
+void transfer(int device, const Copy &copy);
+
+// The path of a library that holds the kernels, or empty with the reason in `errors`.
+std::string compile(const std::string &source, std::string *errors);
+Module *load_module(const char *path);
+Function *find_function(Module *module, const std::string &name);
+
+// What hiprtc and NVRTC have in common.
+struct Program {
+  std::string source, code, errors;
+};
+
+} // namespace standin
