@@ -4,11 +4,14 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::topology::Topology;
+
+const STAYS_AWAKE: Duration = Duration::from_millis(10);
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -30,6 +33,18 @@ impl<T> Pending<T> {
     pub fn wait(self) -> Result<T> {
         self.0.recv().context("a thread of the worker died")
     }
+}
+
+/// A pinned thread stays awake between samples, so that its core neither slows down nor, in a VM, is moved.
+fn next_task(inbox: &Receiver<Task>, is_pinned: bool) -> Option<Task> {
+    let idle_since = Instant::now();
+    while is_pinned && idle_since.elapsed() < STAYS_AWAKE {
+        if let Ok(task) = inbox.try_recv() {
+            return Some(task);
+        }
+        std::thread::yield_now();
+    }
+    inbox.recv().ok()
 }
 
 impl Threads {
@@ -64,7 +79,7 @@ impl Threads {
                 sched_setaffinity(None, &set)
             };
             pinned.send(cpu.map_or(Ok(()), pin)).ok();
-            inbox.into_iter().for_each(|task| task());
+            std::iter::from_fn(|| next_task(&inbox, cpu.is_some())).for_each(|task| task());
         };
         std::thread::Builder::new().spawn(serve).context("cannot start a thread")?;
         outcome.recv()?.context("cannot pin a thread to its CPU")?;

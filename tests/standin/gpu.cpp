@@ -245,10 +245,12 @@ struct Launch {
 class BlockRun {
 public:
   BlockRun(const Launch &launch, unsigned block, bool corrupts)
-      : launch_(launch), shared_(launch.shared_bytes), accesses_until_corrupt_(corrupts ? 5 : 0) {
+      : launch_(launch), shared_(launch.shared_bytes), corrupt_access_(corrupts ? 5 : 0) {
     env_ = {{0},   {block}, {launch.threads}, {launch.blocks}, block % kXccs, shared_.data(), shared_.size(), barrier,
             clock, reach};
   }
+
+  ~BlockRun() { running = nullptr; }
 
   void run() {
     running = this;
@@ -292,7 +294,7 @@ private:
   }
 
   static void *reach(uint64_t address, size_t bytes) {
-    if (running->accesses_until_corrupt_ != 0 && --running->accesses_until_corrupt_ == 0)
+    if (++running->accesses_ == running->corrupt_access_)
       return running->junk_;
     for (const Block &block : running->reached_)
       if (address >= block.start && address + bytes <= block.end)
@@ -308,7 +310,7 @@ private:
 
   const Launch &launch_;
   std::vector<unsigned char> shared_;
-  int accesses_until_corrupt_;
+  size_t corrupt_access_, accesses_ = 0;
   ThreadEnv env_{};
   ucontext_t scheduler_{};
   std::vector<ucontext_t> fibers_;
