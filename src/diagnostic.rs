@@ -62,6 +62,12 @@ impl Span {
         self.source.line_starts().partition_point(|&start| start <= self.range.start)
     }
 
+    /// The line on which it starts, and that line's offset in the file.
+    pub fn first_line(&self) -> (usize, &str) {
+        let start = self.source.line_starts()[self.line() - 1];
+        (start, self.source.text[start..].lines().next().unwrap_or(""))
+    }
+
     /// `path:line`
     pub fn place(&self) -> String {
         format!("{}:{}", self.source.path, self.line())
@@ -112,9 +118,7 @@ impl Diagnostic {
         let Details { message, remedy, span, notes } = &*self.0;
         let mut group = Group::with_title(Level::ERROR.primary_title(shortened(message)));
         if let Some(span) = span {
-            let line = span.line();
-            let start = span.source.line_starts()[line - 1];
-            let text = span.source.text[start..].lines().next().unwrap_or("");
+            let (line, (start, text)) = (span.line(), span.first_line());
             let marked = (span.range.start - start).min(text.len())..(span.range.end - start).min(text.len());
             let snippet = Snippet::source(text).line_start(line).path(printable(&span.source.path)).fold(false);
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(marked)));

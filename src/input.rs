@@ -50,8 +50,18 @@ pub fn from_json<T: DeserializeOwned>(source: &Arc<Source>, remedy: &str) -> Res
     })
 }
 
+/// What pasting does to a line is hard to see, so it is named in place of `remedy`.
 pub fn toml_error(source: &Arc<Source>, error: &toml::de::Error, remedy: &str) -> Diagnostic {
-    Diagnostic::new(error.message(), remedy).at(&source.span(error.span().unwrap_or(0..0)))
+    let span = source.span(error.span().unwrap_or(0..0));
+    let remedy = match span.first_line().1 {
+        line if line.contains(['“', '”', '‘', '’', '„']) => {
+            "TOML takes only straight quotes; retype the curly ones"
+        }
+        line if line.contains('\u{a0}') => "this line holds a no-break space, which TOML takes only inside quotes",
+        line if line.starts_with("```") => "remove the Markdown fence",
+        _ => remedy,
+    };
+    Diagnostic::new(error.message(), remedy).at(&span)
 }
 
 /// Refuses a file from a later release by name, before its unknown fields can confuse the reader.

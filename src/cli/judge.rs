@@ -42,6 +42,7 @@ fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
     let mut results = input::results(&args.results)?;
     gate.policy = args.judging.policy()?;
     results.forget_missing();
+    let stored_samples = samples(&results);
     results.selection = args.choosing.over(results.selection.clone())?;
     gate.policy.flags.splice(0..0, selection_flags(&results.selection));
     match args.scenarios.is_empty() {
@@ -61,8 +62,15 @@ fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
             Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags").into()
         );
     }
+    if results.complete && samples(&results) == stored_samples && gate.signals.check().is_ok() {
+        gate.folder.release(&args.results);
+    }
     gate.results = results;
     Ok(())
+}
+
+fn samples(results: &Results) -> usize {
+    results.runs.iter().flat_map(|result| &result.attempts).map(|attempt| attempt.wall_ms.len()).sum()
 }
 
 /// Keeps the selected cases, and the runs that selected checks need.

@@ -20,12 +20,10 @@ use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::results::Results;
 use crate::model::selection::{Coverage, Filter, Selection};
-use crate::scenario::{Loaded, Scenario, Scope, Test};
+use crate::scenario::{Loaded, MOST_RUNS, Scenario, Scope, Test};
 
 use self::transfers::RunBuilder;
 pub use self::validate::warnings;
-
-const MOST_RUNS: usize = 1_000_000;
 
 #[derive(Debug, Default)]
 pub struct Plan {

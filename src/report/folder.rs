@@ -15,7 +15,7 @@ use crate::sys::lock::FolderLock;
 
 pub struct ReportFolder {
     path: PathBuf,
-    /// Reports that the command was given to read.
+    /// Reports that the command was given to read, which are left as they are.
     inputs: Vec<&'static str>,
     _lock: FolderLock,
 }
@@ -41,6 +41,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     write().map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
+fn is_same_file(report: &Path, input: &Path) -> bool {
+    report.canonicalize().is_ok_and(|report| input.canonicalize().is_ok_and(|input| input == report))
+}
+
 impl ReportFolder {
     /// Takes the folder for this job, and removes the old reports that are not among `inputs`.
     pub fn claim(path: &Path, inputs: &[&Path]) -> Result<Self> {
@@ -53,11 +57,7 @@ impl ReportFolder {
             )
             .into());
         }
-        let is_input = |name: &&str| {
-            path.join(name)
-                .canonicalize()
-                .is_ok_and(|report| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == report)))
-        };
+        let is_input = |name: &&str| inputs.iter().any(|input| is_same_file(&path.join(name), input));
         let (inputs, old): (Vec<&str>, Vec<&str>) = FORMATS.iter().map(|(name, _)| *name).partition(is_input);
         for report in old.into_iter().map(|name| path.join(name)) {
             match std::fs::remove_file(&report) {
@@ -70,13 +70,18 @@ impl ReportFolder {
         Ok(Self { path: path.to_owned(), inputs, _lock: lock })
     }
 
+    /// Lets complete results that hold every measurement of the input take its place.
+    pub fn release(&mut self, input: &Path) {
+        self.inputs.retain(|name| !is_same_file(&self.path.join(name), input));
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// All reports are staged before any is replaced, so a full disk leaves the red ones that were there.
     pub fn publish(&self, results: &Results) -> Result<()> {
-        let formats = FORMATS.iter().filter(|(name, _)| results.complete || !self.inputs.contains(name));
+        let formats = FORMATS.iter().filter(|(name, _)| !self.inputs.contains(name));
         let files = formats.map(|(name, render)| {
             let path = self.path.join(name);
             Ok((staged(&path, &render(results)?).with_context(|| format!("cannot write {}", path.display()))?, path))

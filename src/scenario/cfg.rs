@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use nom::Offset;
 
+use super::MOST_RUNS;
 use super::file::Scenario;
 use super::reader::Field;
 use super::suite::Suite;
 use super::test::Test;
-use crate::diagnostic::{Diagnostics, Source};
+use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::grammar;
 use crate::model::selection::Dialect;
 
@@ -22,9 +23,18 @@ pub fn read(
     errors: &mut Diagnostics,
 ) -> Scenario {
     let mut tests = Vec::new();
+    let lines = || source.text.split(['\n', '\r']);
+    let span_of = |line: &str| source.span(source.text.offset(line)..source.text.offset(line) + line.len());
+    if let Some(surplus) =
+        lines().filter(|line| !line.trim_start().is_empty() && !line.trim_start().starts_with('#')).nth(MOST_RUNS)
+    {
+        let message = format!("with this line the file is over the limit of {MOST_RUNS} runs");
+        errors.push(Diagnostic::new(message, "split it up").at(&span_of(surplus)));
+        return Scenario::with_tests(source, id, suite, tests);
+    }
     let mut label = None;
     let mut times_named: HashMap<String, usize> = HashMap::new();
-    for text in source.text.split(['\n', '\r']) {
+    for text in lines() {
         if errors.is_full() {
             break;
         }
@@ -33,8 +43,7 @@ pub fn read(
             label = (!words.is_empty()).then(|| words.join(" ")).or(label);
             continue;
         }
-        let start = source.text.offset(text);
-        let span = source.span(start..start + text.len());
+        let span = span_of(text);
         let parsed = grammar::parse_line(text, dialect).map_err(|error| error.diagnostic.at(&span.part(error.range)));
         let Some(line) = errors.keep(parsed).flatten().filter(|line| !line.entries.is_empty()) else { continue };
         let mut name = label.take().unwrap_or_else(|| line.to_string());

@@ -110,11 +110,15 @@ fn blame(source: &Arc<Source>, text: &str, message: String) -> Diagnostic {
 
 impl MachineFile {
     fn into_machine(self) -> Result<Machine, Flaw> {
+        let has_counts =
+            self.ranks.is_some() || self.numa_nodes.is_some() || self.gpus.is_some() || self.nics.is_some();
+        if self.hosts.as_ref().map_or(!has_counts, |hosts| hosts.is_empty() || has_counts) {
+            return Err((
+                "hosts".into(),
+                "a machine needs either counts such as `numa_nodes` and `gpus`, or a list of `hosts`".into(),
+            ));
+        }
         if let Some(hosts) = self.hosts {
-            let counts = [self.ranks.is_some(), self.numa_nodes.is_some(), self.gpus.is_some(), self.nics.is_some()];
-            if hosts.is_empty() || counts.contains(&true) {
-                return Err(("hosts".into(), "`hosts` must list every host, with no counts beside it".into()));
-            }
             return Ok(Machine { hosts });
         }
         let numa_nodes = devices(self.numa_nodes, 1, |id, _| NumaNode { id, ..NumaNode::default() });

@@ -26,3 +26,4 @@ pub use template::{Scope, is_builtin};
 pub use test::{Structured, Test, Transfers};
 
 pub const MOST_COMBINATIONS: usize = 1_000_000;
+pub const MOST_RUNS: usize = 1_000_000;

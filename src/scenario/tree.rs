@@ -40,7 +40,8 @@ impl Node {
             // The parser stumbles on to the end of the line; only its first complaint there is the cause.
             let line = Some(source.span(mistake.span().unwrap_or(0..0)).place());
             if std::mem::replace(&mut last_line, line) != last_line {
-                errors.push(syntax_error(source, mistake));
+                let remedy = "mend the TOML; text, sizes, units and templates go in quotes, such as `size = \"64M\"`";
+                errors.push(input::toml_error(source, mistake, remedy));
             }
             if errors.is_full() {
                 break;
@@ -132,19 +133,6 @@ impl<'a> Table<'a> {
             );
         }
     }
-}
-
-fn syntax_error(source: &Arc<Source>, mistake: &toml::de::Error) -> Diagnostic {
-    let rest = &source.text[source.span(mistake.span().unwrap_or(0..0)).range.start..];
-    let line = rest.lines().next().unwrap_or("");
-    let remedy = if line.contains(['“', '”', '‘', '’', '„']) {
-        "TOML takes only straight quotes; retype the curly ones"
-    } else if line.contains('\u{a0}') {
-        "this line holds a no-break space, which TOML takes only inside quotes; retype its blanks"
-    } else {
-        "mend the TOML; text, sizes, units and templates go in quotes, such as `size = \"64M\"`"
-    };
-    input::toml_error(source, mistake, remedy)
 }
 
 fn table_of(source: &Arc<Source>, table: DeTable<'_>, errors: &mut Diagnostics) -> NodeKind {

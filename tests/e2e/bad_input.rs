@@ -81,9 +81,13 @@ fn flags_and_other_files_are_checked_too() {
     sandbox.simulate("--baseline absent.json").exits(2).says("cannot read absent.json");
     sandbox.write("b.json", "{\"format\": 1,\n<<<<<<< HEAD").simulate("--baseline b.json").exits(2).says("b.json:2:1");
     sandbox.write("r.json", "{\"format\": 2}").run("judge r.json").exits(2).says("format 2");
-    for (machine, message) in
-        [("gpu = 2", "m.toml:1:1"), ("gpus = -1", "m.toml:1:8"), ("[simulate]\nnoise = 0.01", "percentage")]
-    {
+    for (machine, message) in [
+        ("gpu = 2", "m.toml:1:1"),
+        ("", "needs either counts"),
+        ("gpus\u{a0}= 2", "no-break space"),
+        ("gpus = -1", "m.toml:1:8"),
+        ("[simulate]\nnoise = 0.01", "percentage"),
+    ] {
         sandbox.write("m.toml", machine).simulate("").exits(2).says(message);
     }
     for (fault, message) in
@@ -150,4 +154,6 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
             .exits(2)
             .says(limit);
     }
+    sandbox.write("s.cfg", "1 1 C0 C0 N\n".repeat(1_000_001));
+    sandbox.shell("ulimit -v 2000000; tb-suite plan s.cfg --machine m.toml").exits(2).says("limit of 1000000 runs");
 }

@@ -245,3 +245,16 @@ fn a_skipped_test_that_the_baseline_holds_is_one_failed_case() {
     sandbox.run(&format!("judge {RESULTS}")).exits(0);
     assert_eq!(sandbox.exceptions(), ["skipped s/three"]);
 }
+
+#[test]
+fn judging_in_place_never_costs_a_measurement() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 30"));
+    sandbox.simulate("").exits(0);
+    let measured = sandbox.read(RESULTS);
+    sandbox.run(&format!("judge {RESULTS} --filter '*b=1]'")).exits(0);
+    assert_eq!((sandbox.read(RESULTS), sandbox.junit().len()), (measured.clone(), 2));
+    sandbox.run(&format!("judge {RESULTS} --scenarios s.toml --size 1M")).exits(3);
+    assert_eq!(sandbox.read(RESULTS), measured);
+    sandbox.write("s.toml", pairs("expect.min = 99")).run(&format!("judge {RESULTS} --scenarios s.toml")).exits(1);
+    assert_eq!(sandbox.exceptions().len(), 6);
+}
