@@ -12,7 +12,7 @@ use super::gate::Gate;
 use crate::judge::{self, Policy};
 use crate::model::machine::{Host, Machine};
 use crate::model::results::Results;
-use crate::model::selection::Selection;
+use crate::model::selection::{Filter, Selection};
 use crate::model::simulation::Simulation;
 use crate::model::{counted, joined};
 use crate::report::progress::Progress;
@@ -158,6 +158,12 @@ fn measure(args: &RunArgs, Gate { folder, results, policy, signals }: &mut Gate)
     plan.put_into(results);
 
     let mut progress = Progress::new(args.repeat.into());
+    for glob in &results.selection.filters {
+        let filter = Filter::new([glob]);
+        if !results.cases().any(|case| filter.matches(case.id) || filter.reaches_into(case.id)) {
+            progress.remark(&format!("warning: the filter `{glob}` matches no case"));
+        }
+    }
     let _turn =
         args.simulate.is_none().then(|| runner.take_turn(args.wait, &mut |text| progress.remark(text))).transpose()?;
     let (mut next_report, mut is_stale) = (Instant::now() + REPORT_INTERVAL, true);

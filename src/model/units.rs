@@ -27,7 +27,10 @@ impl Size {
     /// `1.5 GiB`: short rather than exact.
     pub fn rounded(self) -> String {
         match SIZE_SUFFIXES.into_iter().find(|(_, shift)| self.0 >> shift > 0) {
-            Some((suffix, shift)) => format!("{:.1} {suffix}iB", self.0 as f64 / (1u64 << shift) as f64),
+            Some((suffix, shift)) => {
+                let tenths = (self.0 as f64 * 10.0 / (1u64 << shift) as f64).round() as u64;
+                format!("{}.{} {suffix}iB", tenths / 10, tenths % 10)
+            }
             None => format!("{} B", self.0),
         }
     }

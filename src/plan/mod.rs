@@ -141,7 +141,9 @@ impl Planner<'_> {
             let count = scope.as_ref().map_or(Ok(1), |scope| points::count(&test.sweep, scope));
             self.errors.keep(count).map(|count| counts.push(count)).is_some()
         });
-        if counts.iter().sum::<usize>() <= MOST_RUNS {
+        let combinations: usize = counts.iter().sum();
+        if combinations <= MOST_RUNS {
+            self.ids.reserve(combinations);
             return true;
         }
         let mut total = 0;
@@ -228,6 +230,8 @@ impl Planner<'_> {
                         let in_case =
                             |error: Diagnostic| if axes.is_empty() { error } else { error.note(format!("in {id}")) };
                         errors.into_iter().for_each(|error| self.errors.push(in_case(error)));
+                        // The other points would meet the same mistake, and some mistakes are slow to meet.
+                        return Ok(false);
                     }
                 }
             }

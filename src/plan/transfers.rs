@@ -1,5 +1,6 @@
 //! One point of a test's sweep becomes the transfers and options of one run.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{expand, points, shape, sizes, validate};
@@ -160,9 +161,9 @@ impl<'a> RunBuilder<'a> {
         Ok(routes)
     }
 
-    fn add_line(&self, field: &Field<Line>, scope: &Scope, size: u64, draft: &mut Draft) -> Result<(), Diagnostic> {
-        for entry in field.get(scope)?.entries {
-            let span = field.part(entry.range);
+    fn add_line(&self, field: &Field<Rc<Line>>, scope: &Scope, size: u64, draft: &mut Draft) -> Result<(), Diagnostic> {
+        for entry in &field.get(scope)?.entries {
+            let span = field.part(entry.range.clone());
             let routes = self.routes(&entry.triple, &span, draft)?;
             match entry.tail {
                 Tail::Copy { subexecs, bytes } => {
@@ -171,8 +172,8 @@ impl<'a> RunBuilder<'a> {
                         .into_iter()
                         .try_for_each(|route| draft.push(copy(route, subexecs, bytes, &self.limits), &span))?;
                 }
-                Tail::Pong { laps, triple } => {
-                    let pongs = self.routes(&triple, &span, draft)?;
+                Tail::Pong { laps, ref triple } => {
+                    let pongs = self.routes(triple, &span, draft)?;
                     for (ping, pong) in routes.iter().flat_map(|ping| pongs.iter().map(move |pong| (ping, pong))) {
                         let pong = Some(Box::new(pong.clone()));
                         draft.push(Transfer { laps, pong, ..copy(ping.clone(), 1, 0, &self.limits) }, &span)?;

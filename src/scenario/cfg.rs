@@ -52,7 +52,7 @@ pub fn read(
         if *times > 1 {
             name = format!("{name} #{times}");
         }
-        let mut test = Test::of_line(name, Field::verbatim(line, span));
+        let mut test = Test::of_line(name, Field::verbatim(Rc::new(line), span));
         if let Some(defaults) = &suite.defaults {
             test.take_defaults(defaults, dialect, errors);
         }

@@ -12,6 +12,8 @@ use crate::model::joined;
 use crate::model::units::Size;
 
 const LARGEST_RENDERED: usize = 1 << 20;
+/// minijinja compiles a chain of operators by recursion, so a long one would overflow the stack.
+const LONGEST_TEMPLATE: usize = 8 << 10;
 const FUEL: u64 = 2_500_000;
 const DEEPEST_RECURSION: usize = 64;
 
@@ -102,6 +104,7 @@ impl Template {
     }
 
     pub fn new(text: &str) -> Result<Self, Diagnostic> {
+        check_length(text)?;
         let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
         if let Some(Ok(expression)) =
             inner.filter(|inner| !inner.contains("{{") && !inner.starts_with('-')).map(Self::expression)
@@ -114,6 +117,7 @@ impl Template {
     }
 
     pub fn expression(text: &str) -> Result<Self, Diagnostic> {
+        check_length(text)?;
         let compiled = ENVIRONMENT.compile_expression_owned(text.replace('\u{a0}', " "));
         compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
     }
@@ -137,6 +141,16 @@ impl Template {
             value => Ok(value),
         }
     }
+}
+
+fn check_length(text: &str) -> Result<(), Diagnostic> {
+    if text.len() > LONGEST_TEMPLATE {
+        return Err(Diagnostic::new(
+            "this template is longer than the limit of 8 KiB",
+            "use `each`, a sweep or `[vars]`",
+        ));
+    }
+    Ok(())
 }
 
 fn too_large() -> Diagnostic {

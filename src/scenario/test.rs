@@ -1,5 +1,7 @@
 //! `[[test]]` tables.
 
+use std::rc::Rc;
+
 use super::axis::Sweep;
 use super::check::CheckSpec;
 use super::expect::Expect;
@@ -34,7 +36,7 @@ pub struct Test {
 }
 
 pub enum Transfers {
-    Compact(Field<Line>),
+    Compact(Field<Rc<Line>>),
     Structured(Vec<Structured>),
 }
 
@@ -52,7 +54,7 @@ pub struct Structured {
 
 impl Test {
     /// A line of a `.cfg` file.
-    pub fn of_line(name: String, line: Field<Line>) -> Self {
+    pub fn of_line(name: String, line: Field<Rc<Line>>) -> Self {
         Self {
             name,
             span: line.span.clone(),
@@ -131,7 +133,7 @@ impl Transfers {
         }
         let dialect = reader.dialect;
         let line = reader.field(Some(node), move |text| match grammar::parse_line(text, dialect)? {
-            Some(line) if !line.entries.is_empty() => Ok(line),
+            Some(line) if !line.entries.is_empty() => Ok(Rc::new(line)),
             _ => Err(SyntaxError::from(Diagnostic::new(
                 "this holds no transfer",
                 "write a line such as \"1 4 (C0->C0->C0)\"",

@@ -76,6 +76,7 @@ fn flags_and_other_files_are_checked_too() {
     let sandbox = Sandbox::with_scenario(&format!("{HEAD}[vars]\nfloor = 1"));
     sandbox.simulate("--set flor=2").exits(2).says("did you mean `floor`?");
     sandbox.simulate("--size 1002").exits(2).says("multiple of 4");
+    sandbox.simulate("--filter s/t --filter tpyo").exits(0).says("the filter `tpyo` matches no case");
     sandbox.simulate("--filter nothing").exits(2).says("nothing to measure");
     sandbox.run("run absent.toml --simulate m.toml").exits(2).says("cannot read absent.toml");
     sandbox.simulate("--baseline absent.json").exits(2).says("cannot read absent.json");
@@ -127,6 +128,14 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
         (copy("size = \"{{ '4' * 99999999 ~ '4' * 99999999 }}\""), "template fuel"),
         (
             copy("size = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'"),
+            "template fuel",
+        ),
+        (copy(&format!("when = '{}1 > 0'", "1+".repeat(300_000))), "limit of 8 KiB"),
+        (copy(&format!("size = '{{{{ {}1 }}}}'", "1+".repeat(4090))), "multiple of 4"),
+        (
+            copy(
+                "sweep.n = '{{ range(9999) }}'\nsize = '{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}'",
+            ),
             "template fuel",
         ),
         (copy("size = '{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}'"), "recursion limit"),

@@ -92,3 +92,16 @@ fn counts_honour_affinity_cgroups_and_gaps_in_the_numbering() {
     assert_eq!(machine["numa_nodes"], json!([{ "id": 0, "cores": 1, "memory": 1_000_000 }]));
     sandbox.write("s.cfg", "-1 (C0 C0 C0 1 1M)").run("run s.cfg --cpu-only").exits(3).says("NUMA node 0 has 976.6 KiB");
 }
+
+#[test]
+#[ignore = "needs the NUMA system calls, which containers may forbid"]
+fn placement_is_checked_and_accepted_where_there_are_several_nodes() {
+    let sandbox = Sandbox::new();
+    for id in [0, 999] {
+        let folder = format!("sys/devices/system/node/node{id}");
+        sandbox
+            .write(&format!("{folder}/cpulist"), "0-1023")
+            .write(&format!("{folder}/meminfo"), "MemTotal: 8000000 kB");
+    }
+    sandbox.write("s.cfg", "-1 (C0 C0 C0 1 4M)").set("TB_SUITE_SYSFS", "sys").run("run s.cfg --cpu-only").exits(0);
+}

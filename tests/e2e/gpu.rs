@@ -168,6 +168,14 @@ fn hip_reuses_buffers_streams_and_kernels_within_a_round() {
 
 #[test]
 #[ignore = "needs the HIP headers"]
+fn hip_frees_the_buffers_that_a_larger_run_cannot_use() {
+    let sandbox = hip();
+    run_lines(&sandbox, "-1 (C0->D0->G0 1 64K)\n-1 (C0->D0->G0 1 1M)", "").exits(0);
+    assert_eq!(["hipFree", "hipHostFree", "a bad free"].map(|call| calls(&sandbox, call)), [1, 1, 0]);
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
 fn hip_that_corrupts_or_skips_a_copy_is_red() {
     let lines = [
         "1 1 (G0->G0->G1)",

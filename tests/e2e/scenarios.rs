@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::sandbox::{Sandbox, list, pairs, project};
 
 const PLAN: &str = "plan s.toml --machine m.toml --json";
+const NO_PEERS: &str = "gpus = [{ arch = 'sm_89', peers = [{ gpu = 1, hops = 1, access = false }] }, {}]";
 const COPY: &str = "transfers = '1 1 (C0->C0->C0)'";
 
 fn ids_of_sweep(sweep: &str) -> Vec<String> {
@@ -164,7 +165,9 @@ fn this_machine_can_be_planned_for_from_its_own_description() {
 #[test]
 fn the_starter_suite_adapts_to_the_machine() {
     let sandbox = Sandbox::new();
-    for (machine, runs, skipped) in [("gpus = 0", 9, 9), ("gpus = 1", 22, 3), ("gpus = 8\nnuma_nodes = 2", 191, 0)] {
+    for (machine, runs, skipped) in
+        [("gpus = 0", 9, 9), ("gpus = 1", 22, 3), (NO_PEERS, 29, 3), ("gpus = 8\nnuma_nodes = 2", 191, 0)]
+    {
         sandbox
             .write("m.toml", machine)
             .run(&format!("run '{}' --simulate m.toml --deny unchecked", project("scenarios").display()))

@@ -31,6 +31,11 @@ hipError_t provide(void **result, void *memory, const std::string &call) {
   return memory != nullptr ? hipSuccess : hipErrorOutOfMemory;
 }
 
+hipError_t freed(bool was_allocated, const char *call) {
+  log(was_allocated ? call : "a bad free");
+  return valid(was_allocated);
+}
+
 Stream *own(hipStream_t stream) { return reinterpret_cast<Stream *>(stream); }
 
 std::atomic<hsa_signal_value_t> *own(hsa_signal_t signal) {
@@ -142,9 +147,9 @@ hipError_t hipHostMalloc(void **result, size_t bytes, unsigned flags) {
   return provide(result, allocate(bytes, kHost), call);
 }
 
-hipError_t hipFree(void *address) { return valid(release(address, false)); }
+hipError_t hipFree(void *address) { return freed(release(address, false), "hipFree"); }
 
-hipError_t hipHostFree(void *address) { return valid(release(address, true)); }
+hipError_t hipHostFree(void *address) { return freed(release(address, true), "hipHostFree"); }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
   log("hipStreamCreateWithFlags");
