@@ -45,8 +45,7 @@ impl Bench {
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;
-        let devices: std::collections::BTreeSet<_> =
-            job.transfers.iter().flat_map(|transfer| machine.devices(transfer)).collect();
+        let devices = machine.devices(&job.transfers);
         let conditions = watch.finish(devices.into_iter().filter_map(|device| machine.gpu(device)?.pci.as_deref()));
         Attempt { seconds: began.elapsed().as_secs_f64(), conditions, ..outcome }
     }

@@ -1,5 +1,6 @@
 //! The links that a transfer crosses.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -142,13 +143,10 @@ impl Machine {
         self.links(transfer).into_iter().map(Link::class).max().unwrap_or(LinkClass::Local)
     }
 
-    /// Every device that a transfer touches.
-    pub fn devices(&self, transfer: &Transfer) -> Vec<Device> {
-        let ends = self.links(transfer).into_iter().flat_map(|link| [link.from, link.to]);
-        let mut devices: Vec<Device> = ends.chain(transfer.routes().map(|route| route.exe.device())).collect();
-        devices.sort_unstable();
-        devices.dedup();
-        devices
+    /// Every device that these transfers touch.
+    pub fn devices(&self, transfers: &[Transfer]) -> BTreeSet<Device> {
+        let ends = transfers.iter().flat_map(|transfer| self.links(transfer)).flat_map(|link| [link.from, link.to]);
+        ends.chain(transfers.iter().flat_map(Transfer::routes).map(|route| route.exe.device())).collect()
     }
 
     pub fn rating(&self, link: Link) -> Rating {

@@ -123,10 +123,7 @@ impl Runner<'_> {
             let mut worker = None;
             for (place, purpose) in wanted {
                 let job = results.runs[place].next_job();
-                let mut devices: Vec<Device> =
-                    job.transfers.iter().flat_map(|transfer| results.machine.devices(transfer)).collect();
-                devices.sort_unstable();
-                devices.dedup();
+                let devices = results.machine.devices(&job.transfers);
                 let attempt = match devices.iter().find(|device| timeouts.get(device) >= Some(&TIMEOUTS_TO_ABANDON)) {
                     Some(device) => Attempt::failed(
                         FaultKind::Abandoned,
