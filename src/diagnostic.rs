@@ -62,7 +62,7 @@ impl Span {
         self.source.line_starts().partition_point(|&start| start <= self.range.start)
     }
 
-    /// The line on which it starts, and that line's offset in the file.
+    /// The offset and the text of the line on which it starts.
     pub fn first_line(&self) -> (usize, &str) {
         let start = self.source.line_starts()[self.line() - 1];
         (start, self.source.text[start..].lines().next().unwrap_or(""))

@@ -10,7 +10,7 @@ use super::Exit;
 use super::args::{Choosing, Judging, selection_flags};
 use super::gate::Gate;
 use crate::diagnostic::Diagnostic;
-use crate::model::attempt::{Attempt, FaultKind};
+use crate::model::attempt::{Attempt, Fault, FaultKind};
 use crate::model::case::Unmet;
 use crate::model::results::{Results, RunResult};
 use crate::model::selection::Filter;
@@ -42,7 +42,7 @@ fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
     let mut results = input::results(&args.results)?;
     gate.policy = args.judging.policy()?;
     results.forget_missing();
-    let stored_samples = samples(&results);
+    let stored = samples_and_faults(&results);
     results.selection = args.choosing.over(results.selection.clone())?;
     gate.policy.flags.splice(0..0, selection_flags(&results.selection));
     match args.scenarios.is_empty() {
@@ -62,15 +62,20 @@ fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
             Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags").into()
         );
     }
-    if results.complete && samples(&results) == stored_samples && gate.signals.check().is_ok() {
+    if results.complete && samples_and_faults(&results) == stored && gate.signals.check().is_ok() {
         gate.folder.release(&args.results);
     }
     gate.results = results;
     Ok(())
 }
 
-fn samples(results: &Results) -> usize {
-    results.runs.iter().flat_map(|result| &result.attempts).map(|attempt| attempt.wall_ms.len()).sum()
+/// An attempt with a fault has no samples, and is evidence all the same.
+fn samples_and_faults(results: &Results) -> (usize, Vec<Fault>) {
+    let attempts = || results.runs.iter().flat_map(|result| &result.attempts);
+    (
+        attempts().map(|attempt| attempt.wall_ms.len()).sum(),
+        attempts().filter_map(|attempt| attempt.fault.clone()).collect(),
+    )
 }
 
 /// Keeps the selected cases, and the runs that selected checks need.

@@ -35,7 +35,7 @@ impl<T> Pending<T> {
     }
 }
 
-/// A pinned thread stays awake between samples, so that its core neither slows down nor, in a VM, is moved.
+/// A pinned thread stays awake between samples, so that no sample starts on a core that has just been idle.
 fn next_task(inbox: &Receiver<Task>, is_pinned: bool) -> Option<Task> {
     let idle_since = Instant::now();
     while is_pinned && idle_since.elapsed() < STAYS_AWAKE {

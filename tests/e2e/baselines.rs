@@ -258,3 +258,12 @@ fn judging_in_place_never_costs_a_measurement() {
     sandbox.write("s.toml", pairs("expect.min = 99")).run(&format!("judge {RESULTS} --scenarios s.toml")).exits(1);
     assert_eq!(sandbox.exceptions().len(), 6);
 }
+
+#[test]
+fn judging_in_place_never_erases_a_record_of_corruption() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 30"));
+    sandbox.machine(&fault("G0->G2", "kind = 'corrupt'")).simulate("").exits(1);
+    let measured = sandbox.read(RESULTS);
+    sandbox.run(&format!("judge {RESULTS} --filter '*b=0]' --filter '*b=1]' --filter '*a=1,*'")).exits(0);
+    assert_eq!((sandbox.read(RESULTS), sandbox.junit().len()), (measured, 5));
+}
