@@ -1,13 +1,14 @@
 //! `tb-suite baseline save` and `tb-suite baseline update`
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
-use super::args::today;
+use super::args::{parse_duration, today};
 use super::{Exit, print};
 use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, Key};
 use crate::diagnostic::{Diagnostic, printable};
@@ -17,9 +18,9 @@ use crate::model::attempt::FaultKind;
 use crate::model::counted;
 use crate::model::results::{Gate, Results};
 use crate::model::selection::Filter;
-use crate::report::folder::write_atomically;
 use crate::report::progress::say;
-use crate::sys::lock::FolderLock;
+use crate::runner::Signals;
+use crate::sys::locked_file::LockedFile;
 
 const MOST_CASES_NAMED: usize = 10;
 
@@ -60,6 +61,25 @@ pub struct Target {
     /// Take red results, and let `save` drop or lower cases; never corrupt or incomplete results
     #[arg(long)]
     force: bool,
+    /// How long to wait while other processes write to the file
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    wait: Duration,
+}
+
+impl Target {
+    fn lock(&self) -> Result<LockedFile> {
+        // A signal must not end the process between writing the new file and putting it in place.
+        let (signals, began) = (Signals::catch()?, Instant::now());
+        LockedFile::take(&self.to, || {
+            signals.check()?;
+            let (file, wait) = (self.to.display(), humantime::format_duration(self.wait));
+            ensure!(
+                began.elapsed() < self.wait,
+                "{file} is unchanged, because it stayed locked for {wait}; `--wait` allows more"
+            );
+            Ok(())
+        })
+    }
 }
 
 /// Why the file is left as it was.
@@ -77,9 +97,8 @@ fn refuse_if(cases: Vec<String>, exit: Exit, why: &'static str, remedy: &'static
 pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
     let (BaselineCommand::Save { target, .. } | BaselineCommand::Update { target, .. }) = command;
     let mut all = target.results.iter().map(|path| input::results(path)).collect::<Result<Vec<_>, _>>()?;
-    let _lock = lock_beside(&target.to);
-    let is_absent = !target.to.metadata().is_ok_and(|file| file.len() > 0);
-    let mut baseline = if is_absent && matches!(command, BaselineCommand::Save { .. }) {
+    let file = target.lock()?;
+    let mut baseline = if file.is_empty() && matches!(command, BaselineCommand::Save { .. }) {
         Baseline::default()
     } else {
         Baseline::load(&target.to)?
@@ -90,7 +109,8 @@ pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
                 .into())
         }
         Ok(Some(done)) => {
-            write_atomically(&target.to, baseline.to_json().as_bytes())?;
+            file.replace(baseline.to_json().as_bytes())
+                .with_context(|| format!("cannot write {}", target.to.display()))?;
             print(|out| writeln!(out, "{}: {done}", printable(&target.to.display().to_string()))).map(|()| Exit::Passed)
         }
         Err(Refused { exit, why, cases, remedy }) => {
@@ -103,15 +123,6 @@ pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
             Ok(exit)
         }
     }
-}
-
-/// Hosts that save into one file at once would lose each other's entries. After a few seconds, this goes on without.
-fn lock_beside(file: &Path) -> Option<FolderLock> {
-    let lock = FolderLock::open(std::path::absolute(file).ok()?.parent()?).ok()?;
-    (0..200)
-        .take_while(|_| !lock.try_take().unwrap_or(true))
-        .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(25)));
-    Some(lock)
 }
 
 /// What was done; `None` if there was nothing to do.

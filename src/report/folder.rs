@@ -32,16 +32,6 @@ fn staged(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// Follows a link, so that the file behind it is replaced and not the link.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let target = path.canonicalize().unwrap_or(path.to_owned());
-    let write = || {
-        target.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        anyhow::Ok(staged(&target, bytes)?.persist(&target)?)
-    };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
 fn is_same_file(report: &Path, input: &Path) -> bool {
     report.canonicalize().is_ok_and(|report| input.canonicalize().is_ok_and(|input| input == report))
 }

@@ -6,6 +6,7 @@ pub mod gpu;
 pub mod hardware;
 mod kfd;
 pub mod lock;
+pub mod locked_file;
 pub mod mapping;
 pub mod nic;
 pub mod numa;

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod bad_input;
+mod baseline_files;
 mod baselines;
 mod clusters;
 mod compare;
