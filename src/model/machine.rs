@@ -95,6 +95,12 @@ pub struct Gpu {
     pub shared_memory: u32,
     pub numa: Option<u32>,
     pub pci: Option<String>,
+    /// The PCI vendor and device id in lower-case hex, such as `1002:74a1`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci_id: Option<String>,
+    /// The partitions of one physical GPU share this number. A whole GPU has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub package: Option<u32>,
     /// The nearest NIC.
     pub nic: Option<u32>,
     /// Rated GB/s of the GPU's memory.
@@ -125,6 +131,8 @@ impl Default for Gpu {
             shared_memory: 64 << 10,
             numa: None,
             pci: None,
+            pci_id: None,
+            package: None,
             nic: None,
             memory_peak: None,
             host_peak: None,
@@ -192,11 +200,13 @@ impl fmt::Display for Feature {
         f.write_str(match self {
             Self::HostCoherenceChoice => "a choice of coherence for host memory (AMD only)",
             Self::UncachedHostMemory => "uncached host memory (ROCm 7 or later)",
-            Self::FineGrainedMemory => "fine-grained or uncached GPU memory (AMD only)",
+            Self::FineGrainedMemory => {
+                "fine-grained or uncached GPU memory (AMD only; without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)"
+            }
             Self::LargeBar => "memory that the CPU can address (AMD with a large BAR)",
             Self::PageableAccess => "access to pageable memory (on AMD, HSA_XNACK=1)",
             Self::TensorCopy => "a tensor copy engine (gfx1250, or sm_90 and later)",
-            Self::BatchedCopy => "batched copies (HIP 7.1 or CUDA 13, or later)",
+            Self::BatchedCopy => "batched copies (HIP 7.1 or CUDA 12.8, or later)",
             Self::HsaCopy => "copies through HSA (AMD only)",
             Self::XccChoice => "a choice of XCC (AMD up to gfx950)",
             Self::CuMask => "CU masks (AMD only)",

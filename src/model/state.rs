@@ -28,6 +28,12 @@ pub struct GpuState {
     pub memory_mhz: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub power_cap_watts: Option<Cap>,
+    /// The kernel's number of the GPU's NUMA node, if this process may not use that node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unusable_numa_node: Option<u32>,
+    /// The lanes that the card has, if its slot is wired for fewer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub card_lanes: Option<u32>,
 }
 
 /// A limit that is set lower than it comes.

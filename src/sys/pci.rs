@@ -103,6 +103,7 @@ pub fn gpu_state(folder: &Path) -> GpuState {
         core_mhz: top_level("pp_dpm_sclk"),
         memory_mhz: top_level("pp_dpm_mclk"),
         power_cap_watts: power_cap.filter(|cap| (1..cap.default).contains(&cap.set)),
+        ..GpuState::default()
     }
 }
 
