@@ -1,5 +1,5 @@
 //! The GPU executors against stand-in libraries, which are built from the vendors' headers and run the kernels'
-//! source on the CPU; and, where there is one, on a real GPU.
+//! source on the CPU.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -52,7 +52,7 @@ pub fn hip() -> Sandbox {
     standin("rocm/lib")
 }
 
-fn run_lines(sandbox: &Sandbox, lines: &str, flags: &str) -> Outcome {
+pub fn run_lines(sandbox: &Sandbox, lines: &str, flags: &str) -> Outcome {
     sandbox.write("calls", "").write("s.cfg", lines).run(&format!("run s.cfg {BRIEF} {flags}"))
 }
 
@@ -60,24 +60,16 @@ pub fn calls(sandbox: &Sandbox, call: &str) -> usize {
     sandbox.read("calls").lines().filter(|line| *line == call).count()
 }
 
-fn run_every_executor(sandbox: &Sandbox) -> Outcome {
+pub fn run_every_executor(sandbox: &Sandbox) -> Outcome {
     sandbox.run(&format!("run '{}' --timeout 5m", project("tests/e2e/gpu/executors.toml").display())).exits(0)
 }
 
-fn run_starter_suite(sandbox: &Sandbox) {
+pub fn run_starter_suite(sandbox: &Sandbox) {
     let floors = "--set link_floor=none --set gpu_floor=none --set host_share=0 --set peer_share=0 --set memory_share=0 --set sibling_gap=none";
     sandbox
         .run(&format!("run '{}' --tag quick {BRIEF} {floors} --timeout 5m", project("scenarios/gpu").display()))
         .exits(0)
         .says("PASSED: 24 pass");
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn real_gpu_passes_every_executor_and_the_starter_suite() {
-    let sandbox = Sandbox::new();
-    run_every_executor(&sandbox);
-    sandbox.run(&format!("run '{}'", project("scenarios").display())).exits(0);
 }
 
 #[test]
@@ -282,27 +274,4 @@ fn the_rocm_flag_takes_that_rocm_and_no_other() {
     // The real library has every function in the table, and gets as far as looking for a device.
     let real = format!("machine --rocm '{}'", std::env::var("TB_TEST_ROCM").unwrap());
     sandbox.set("ROCR_VISIBLE_DEVICES", "").run(&real).exits(3).says("hipInit failed");
-}
-
-#[test]
-#[cfg(not(feature = "link-hip"))]
-#[ignore = "needs the CUDA header"]
-fn cuda_runs_every_executor_and_refuses_what_it_lacks() {
-    let sandbox = standin("cuda");
-    run_every_executor(&sandbox).says("PASSED: 34 pass\n");
-    run_starter_suite(&sandbox);
-    assert_eq!(sandbox.results()["machine"]["gpus"][0]["memory_peak"], 3352.32);
-    for (line, flags) in [
-        ("F0 G0 G0", ""),
-        ("B0 G0 G0", ""),
-        ("G0 C0 C0", ""),
-        ("H0 G0 G0", ""),
-        ("G0 D0.0 G1", ""),
-        ("G0 G0 G1", "--option cu_mask=0"),
-        ("G0 D0 G1", "--option use_hsa_dma=1"),
-    ] {
-        run_lines(&sandbox, &format!("1 1 {line}"), flags).exits(2).says("G0 (Stand-in GPU, sm_90) lacks");
-    }
-    run_lines(&sandbox, "1 1 (C0->D0->G0)", "--dialect 1.60").exits(0);
-    run_lines(sandbox.set("STANDIN_FAULT", "skip"), "1 1 (G0->D0->G1)", "").exits(1).says("was never written");
 }

@@ -1,0 +1,26 @@
+//! The GPU executors against the stand-in for CUDA.
+#![cfg(not(feature = "link-hip"))]
+
+use crate::gpu::{run_every_executor, run_lines, run_starter_suite, standin};
+
+#[test]
+#[ignore = "needs the CUDA header"]
+fn cuda_runs_every_executor_and_refuses_what_it_lacks() {
+    let sandbox = standin("cuda");
+    run_every_executor(&sandbox).says("PASSED: 34 pass\n");
+    run_starter_suite(&sandbox);
+    assert_eq!(sandbox.results()["machine"]["gpus"][0]["memory_peak"], 3352.32);
+    for (line, flags) in [
+        ("F0 G0 G0", ""),
+        ("B0 G0 G0", ""),
+        ("G0 C0 C0", ""),
+        ("H0 G0 G0", ""),
+        ("G0 D0.0 G1", ""),
+        ("G0 G0 G1", "--option cu_mask=0"),
+        ("G0 D0 G1", "--option use_hsa_dma=1"),
+    ] {
+        run_lines(&sandbox, &format!("1 1 {line}"), flags).exits(2).says("G0 (Stand-in GPU, sm_90) lacks");
+    }
+    run_lines(&sandbox, "1 1 (C0->D0->G0)", "--dialect 1.60").exits(0);
+    run_lines(sandbox.set("STANDIN_FAULT", "skip"), "1 1 (G0->D0->G1)", "").exits(1).says("was never written");
+}
