@@ -6,7 +6,7 @@ struct Player {
 };
 
 // `stride` is less than `flag_bytes`.
-struct Pingpong {
+struct PingpongArgs {
   u64 players, stamps, spin_limit;
   u32 flag_bytes, stride;
 };
@@ -17,7 +17,7 @@ struct Ball {
   u8 value;
 
   // Back at the start, the ball has been to each of its places once, and the value changes.
-  TB_INLINE void advance(const Pingpong &launch) {
+  TB_INLINE void advance(const PingpongArgs &launch) {
     place += launch.stride;
     if (place >= launch.flag_bytes)
       place -= launch.flag_bytes;
@@ -26,7 +26,7 @@ struct Ball {
   }
 };
 
-TB_INLINE bool await_ball(const Pingpong &launch, const Player &player, Ball ball) {
+TB_INLINE bool await_ball(const PingpongArgs &launch, const Player &player, Ball ball) {
   for (u64 polls = 0; load_coherent<u8>(player.other_flags + ball.place) != ball.value; polls++)
     if (polls == launch.spin_limit)
       return false;
@@ -40,7 +40,7 @@ TB_INLINE void hit_ball(const Player &player, Ball ball) {
 }
 
 // Lap 0 is not timed: when its answer arrives, the other side is known to be running.
-extern "C" __global__ void tb_pingpong(Pingpong launch) {
+extern "C" __global__ void tb_pingpong(PingpongArgs launch) {
   const Player player = ((const Player *)launch.players)[blockIdx.x];
   Stamp stamp = {};
   Ball ball = {0, 1};
@@ -60,19 +60,19 @@ extern "C" __global__ void tb_pingpong(Pingpong launch) {
   ((Stamp *)launch.stamps)[blockIdx.x] = stamp;
 }
 
-struct Empty {
+struct EmptyArgs {
   u64 unused;
 };
 
-extern "C" __global__ void tb_empty(Empty) {}
+extern "C" __global__ void tb_empty(EmptyArgs) {}
 
-struct Wallclock {
+struct WallclockArgs {
   u64 stamps, patience_ticks;
   u32 ignored_xccs, parties;
 };
 
 // A block on each XCC. They wait at a counter for `parties` to arrive, and then read their clocks together.
-extern "C" __global__ void tb_wallclock(Wallclock launch) {
+extern "C" __global__ void tb_wallclock(WallclockArgs launch) {
   Stamp *stamps = (Stamp *)launch.stamps;
   const u64 arrived = read_clock();
   atomicAdd(&stamps[0].checksum, 1u);
@@ -87,11 +87,11 @@ extern "C" __global__ void tb_wallclock(Wallclock launch) {
     stamps[blockIdx.x].start = stamps[blockIdx.x].stop = now;
 }
 
-struct Timestamps {
+struct TimestampsArgs {
   u64 stamps, readings;
 };
 
-extern "C" __global__ void tb_timestamps(Timestamps launch) {
+extern "C" __global__ void tb_timestamps(TimestampsArgs launch) {
   Stamp stamp = {};
   stamp.start = read_clock();
   for (u64 reading = 0; reading < launch.readings; reading++) {

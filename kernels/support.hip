@@ -1,13 +1,13 @@
 // The start gate, and filling and verifying buffers. Nothing here is timed.
 
-struct Gate {
+struct GateArgs {
   u64 flag, stamps, patience_ticks;
   u32 stamp_count, ticket;
 };
 
 // Holds its stream until the host stores the ticket, so that queueing the timed work costs no time. It clears the
 // stamps of that work first; stamp 0 is its own.
-extern "C" __global__ void tb_gate(Gate gate) {
+extern "C" __global__ void tb_gate(GateArgs gate) {
   Stamp *stamps = (Stamp *)gate.stamps;
   for (u32 at = threadIdx.x; at < gate.stamp_count; at += blockDim.x)
     stamps[at] = Stamp{};
@@ -63,12 +63,12 @@ TB_INLINE u64 thread_number() { return (u64)blockIdx.x * blockDim.x + threadIdx.
 
 TB_INLINE u64 thread_count() { return (u64)gridDim.x * blockDim.x; }
 
-struct Fill {
+struct FillArgs {
   u64 address, words;
   PatternData pattern;
 };
 
-extern "C" __global__ void tb_fill(Fill fill) {
+extern "C" __global__ void tb_fill(FillArgs fill) {
   for (u64 at = thread_number(); at < fill.words; at += thread_count())
     ((u32 *)fill.address)[at] = pattern_word(fill.pattern, at);
   __threadfence_system();
@@ -78,14 +78,14 @@ struct Findings {
   u64 first_wrong, wrong_words;
 };
 
-struct Verify {
+struct VerifyArgs {
   u64 address, words, stride, findings;
   PatternData pattern;
   u32 poison, poisons;
 };
 
 // Compares every `stride`th word, and may poison those that were right, for the next sample to write again.
-extern "C" __global__ void tb_verify(Verify verify) {
+extern "C" __global__ void tb_verify(VerifyArgs verify) {
   u32 *words = (u32 *)verify.address;
   Findings own = {~0ull, 0};
   for (u64 at = thread_number() * verify.stride; at < verify.words; at += thread_count() * verify.stride) {

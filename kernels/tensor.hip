@@ -111,12 +111,12 @@ TB_INLINE void drive(Engine &engine, u64 to, u64 from, u64 bytes, u32 tile, u32 
   engine.await_stores();
 }
 
-struct Tensor {
+struct TensorArgs {
   u64 tasks, stamps;
   u32 passes, staging_bytes;
 };
 
-extern "C" __global__ void tb_tensor(Tensor launch) {
+extern "C" __global__ void tb_tensor(TensorArgs launch) {
   const TB_GLOBAL Task *task = (const TB_GLOBAL Task *)launch.tasks + blockIdx.x;
   const u64 from = task->sources[0], to = task->destinations[0], bytes = task->floats * 4;
   const u64 head = lesser((TB_TILE_ALIGNMENT - from % TB_TILE_ALIGNMENT) % TB_TILE_ALIGNMENT, bytes);

@@ -178,13 +178,13 @@ TB_INLINE void sync_subexec() {
     __syncthreads();
 }
 
-struct Transfer {
+struct TransferArgs {
   u64 tasks, stamps;
   u32 task_count, copies, passes, unused;
 };
 
 // To reach a chosen XCC, every block is launched in `copies` neighbours, which the GPU deals to its XCCs in turn.
-extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(Transfer launch) {
+extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(TransferArgs launch) {
   const u32 thread = threadIdx.x % TB_SUBEXEC_THREADS;
   const u32 number = blockIdx.x / launch.copies * (TB_BLOCK_SIZE / TB_SUBEXEC_THREADS) +
                      (TB_WARP_SUBEXECS ? threadIdx.x / TB_WARP_SIZE : 0);

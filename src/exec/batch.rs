@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 
+use super::context::{PlacedTransfer, RunContext};
+use super::dma;
 use super::pieces::pieces;
-use super::{Context, Executors, Placed, dma};
+use super::work::WorkList;
 use crate::model::options::BLOCK_BYTES;
 use crate::sys::gpu::Copy;
 
-pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let executors = group.iter().map(|placed| {
         let (from, bytes) = (placed.sources[0].address(), placed.words() * 4);
         let copies = pieces(bytes, placed.subexecs, context.options.count(BLOCK_BYTES)).flat_map(|piece| {

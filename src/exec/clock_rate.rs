@@ -8,17 +8,17 @@ const APART: Duration = Duration::from_millis(50);
 const TRIES: usize = 16;
 
 /// The device showed `ticks` at some time within `took` after `asked`.
-struct Reading {
+struct ClockReading {
     ticks: u64,
     asked: Instant,
     took: Duration,
 }
 
 /// The quickest of several, since a host that was held up in one would misjudge the rate, and so every later figure.
-fn best_reading(read_ticks: &mut impl FnMut() -> Result<u64>) -> Result<Reading> {
+fn best_reading(read_ticks: &mut impl FnMut() -> Result<u64>) -> Result<ClockReading> {
     let mut read = || {
         let asked = Instant::now();
-        read_ticks().map(|ticks| Reading { ticks, asked, took: asked.elapsed() })
+        read_ticks().map(|ticks| ClockReading { ticks, asked, took: asked.elapsed() })
     };
     (1..TRIES).try_fold(read()?, |best, _| Ok(std::cmp::min_by_key(best, read()?, |reading| reading.took)))
 }

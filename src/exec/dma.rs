@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 
-use super::crew::Crew;
-use super::lane::{Lane, LaneSpec, Timer};
-use super::{Context, Executor, Executors, Placed};
+use super::context::{PlacedTransfer, RunContext};
+use super::gated_stream::{GatedStream, StreamSpec, Timer};
+use super::thread_group::ThreadGroup;
+use super::work::{PreparedWork, WorkList};
 use crate::model::location::MemoryKind;
 use crate::model::options::USE_HSA_DMA;
 use crate::sys::gpu::{Copy, Stream};
 
-pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let executors = group.iter().map(|placed| {
         let (route, from) = (&placed.transfer.route, placed.sources[0].address());
         let copies: Vec<Copy> =
@@ -29,37 +30,41 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
 
 /// Runs the copies that `enqueue` queues on a stream of their own.
 pub fn on_stream<'a>(
-    context: &'a Context<'a>,
-    placed: &Placed<'_>,
+    context: &'a RunContext<'a>,
+    placed: &PlacedTransfer<'_>,
     enqueue: impl Fn(&Stream) -> Result<()> + Send + Sync + 'static,
-) -> Result<Box<dyn Executor + 'a>> {
+) -> Result<Box<dyn PreparedWork + 'a>> {
     let (route, passes, buffers) = (&placed.transfer.route, context.passes, placed.buffers().collect::<Vec<_>>());
     // The runtime does these on the calling thread, so they cannot wait behind a gate.
     let blocks_host =
         route.locations().any(|location| matches!(location.kind, MemoryKind::Pageable | MemoryKind::Managed))
             || (route.srcs[0].kind.is_host() && route.dsts.iter().any(|to| to.kind.is_host()));
     if blocks_host {
-        let (mut crew, stream) = (Crew::new(context), context.hardware.gpu(route.exe.index)?.stream(&[])?);
-        crew.add(placed.position, context.helper(), move || {
+        let (mut threads, stream) = (ThreadGroup::new(context), context.hardware.gpu(route.exe.index)?.stream(&[])?);
+        threads.add(placed.position, context.helper(), move || {
             let (_keep, queued) = (&buffers, enqueue(&stream));
             stream.synchronize().and(queued).map(|()| 0)
         });
-        return Ok(Box::new(crew));
+        return Ok(Box::new(threads));
     }
     let timer = Timer::of_stream(context, placed.position, passes);
-    let spec = LaneSpec { gpu: route.exe.index, cu_mask: Vec::new(), timer, owners: Vec::new(), buffers };
-    Ok(Box::new(Lane::new(context, spec, move |stream, _, _| (0..passes).try_for_each(|_| enqueue(stream)))?))
+    let spec = StreamSpec { gpu: route.exe.index, cu_mask: Vec::new(), timer, owners: Vec::new(), buffers };
+    Ok(Box::new(GatedStream::new(context, spec, move |stream, _, _| (0..passes).try_for_each(|_| enqueue(stream)))?))
 }
 
-fn through_hsa<'a>(context: &'a Context<'a>, placed: &Placed<'_>, copies: &[Copy]) -> Result<Box<dyn Executor + 'a>> {
+fn through_hsa<'a>(
+    context: &'a RunContext<'a>,
+    placed: &PlacedTransfer<'_>,
+    copies: &[Copy],
+) -> Result<Box<dyn PreparedWork + 'a>> {
     let (hsa, buffers) = (context.hardware.hsa()?, placed.buffers().collect::<Vec<_>>());
     let copies =
         copies.iter().map(|copy| hsa.prepare(*copy, placed.transfer.route.exe.sub)).collect::<Result<Vec<_>>>()?;
-    let mut crew = Crew::new(context);
-    crew.add(placed.position, context.helper(), move || {
+    let mut threads = ThreadGroup::new(context);
+    threads.add(placed.position, context.helper(), move || {
         let _keep = &buffers;
         // SAFETY: this closure keeps the buffers.
         copies.iter().try_for_each(|copy| unsafe { copy.run() }).map(|()| 0)
     });
-    Ok(Box::new(crew))
+    Ok(Box::new(threads))
 }

@@ -2,31 +2,33 @@
 
 use anyhow::Result;
 
-use super::lane::{Lane, LaneSpec};
+use super::context::{PlacedTransfer, RunContext};
+use super::gated_stream::{GatedStream, StreamSpec};
+use super::launch;
 use super::pieces::pieces;
-use super::{Context, Executors, Placed, launch};
+use super::work::WorkList;
 use crate::memory::Buffer;
 use crate::model::link::LinkClass;
 use crate::model::machine::Gpu;
 use crate::model::options::*;
 use crate::sys::gpu::Grid;
-use crate::sys::gpu::kernels::{self, Task, TransferVariant, Variant};
+use crate::sys::gpu::kernels::{Task, TransferArgs, TransferVariant, Variant};
 
 const GENERAL_KERNEL: i64 = 0;
 const NON_TEMPORAL_LOADS_AND_STORES: i64 = 3;
 /// Which of unroll step, warp and team member moves fastest through memory, next and slowest, for each wave order.
 const WAVE_ORDERS: [[usize; 3]; 6] = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
 
-pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let gpu = launch::gpu_of(context, group[0])?;
     let variant = variant(context, gpu, group);
-    let tasks_of = |placed: &Placed<'_>| tasks(context, gpu, variant, placed, &placed.sources);
-    launch::lanes(context, group, gpu, context.options.count(GFX_BLOCK_ORDER), tasks_of, |spec, tasks| {
-        lane(context, gpu, variant, spec, &[tasks])
+    let tasks_of = |placed: &PlacedTransfer<'_>| tasks(context, gpu, variant, placed, &placed.sources);
+    launch::streams(context, group, gpu, context.options.count(GFX_BLOCK_ORDER), tasks_of, |spec, tasks| {
+        on_stream(context, gpu, variant, spec, &[tasks])
     })
 }
 
-pub fn variant(context: &Context<'_>, gpu: &Gpu, group: &[&Placed<'_>]) -> TransferVariant {
+pub fn variant(context: &RunContext<'_>, gpu: &Gpu, group: &[&PlacedTransfer<'_>]) -> TransferVariant {
     let options = context.options;
     let default_unroll = match gpu.arch.as_str() {
         "gfx906" | "gfx90a" => 8,
@@ -52,7 +54,7 @@ pub fn variant(context: &Context<'_>, gpu: &Gpu, group: &[&Placed<'_>]) -> Trans
     }
 }
 
-fn xcc(context: &Context<'_>, placed: &Placed<'_>) -> Option<u32> {
+fn xcc(context: &RunContext<'_>, placed: &PlacedTransfer<'_>) -> Option<u32> {
     let route = &placed.transfer.route;
     let gpus = context.hardware.machine.count(route.exe.rank, route.exe.kind.indexed_by());
     route.exe.sub.or_else(|| match route.dsts[..] {
@@ -66,10 +68,10 @@ fn xcc(context: &Context<'_>, placed: &Placed<'_>) -> Option<u32> {
 }
 
 pub fn tasks(
-    context: &Context<'_>,
+    context: &RunContext<'_>,
     gpu: &Gpu,
     variant: TransferVariant,
-    placed: &Placed<'_>,
+    placed: &PlacedTransfer<'_>,
     sources: &[Buffer],
 ) -> Vec<Task> {
     let options = context.options;
@@ -100,13 +102,13 @@ pub fn tasks(
 }
 
 /// A launch that takes the next of `rotation`'s lists of tasks with each sample.
-pub fn lane<'a>(
-    context: &'a Context<'a>,
+pub fn on_stream<'a>(
+    context: &'a RunContext<'a>,
     gpu: &Gpu,
     variant: TransferVariant,
-    spec: LaneSpec,
+    spec: StreamSpec,
     rotation: &[&[Task]],
-) -> Result<Lane<'a>> {
+) -> Result<GatedStream<'a>> {
     let device = context.hardware.gpu(spec.gpu)?;
     let kernel = device.kernel(Variant::Transfer(variant), 0)?;
     let lists = rotation.iter().map(|tasks| device.scratch(tasks)).collect::<Result<Vec<_>>>()?;
@@ -114,11 +116,9 @@ pub fn lane<'a>(
     let (task_count, passes) = (rotation[0].len() as u32, context.passes);
     let per_block = if variant.warp_subexecs { variant.block_size / gpu.warp_size } else { 1 };
     let grid = Grid { blocks: task_count.div_ceil(per_block) * copies, threads: variant.block_size, shared_bytes: 0 };
-    Lane::new(context, spec, move |stream, stamps, sample| {
+    GatedStream::new(context, spec, move |stream, stamps, sample| {
         let tasks = lists[sample % lists.len()].address_of(0);
-        // SAFETY: the tasks name buffers that the lane keeps until its stream is idle; the rest is scratch memory.
-        unsafe {
-            stream.launch(kernel, grid, kernels::Transfer { tasks, stamps, task_count, copies, passes, unused: 0 })
-        }
+        // SAFETY: the tasks name buffers that the stream keeps until it is idle; the rest is scratch memory.
+        unsafe { stream.launch(kernel, grid, TransferArgs { tasks, stamps, task_count, copies, passes, unused: 0 }) }
     })
 }

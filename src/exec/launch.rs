@@ -5,8 +5,9 @@ use std::ops::Range;
 use anyhow::Result;
 use bytemuck::Zeroable;
 
-use super::lane::{Lane, LaneSpec, Owner, Timer};
-use super::{Context, Executors, Placed};
+use super::context::{PlacedTransfer, RunContext};
+use super::gated_stream::{GatedStream, StampOwner, StreamSpec, Timer};
+use super::work::WorkList;
 use crate::memory::Buffer;
 use crate::model::machine::Gpu;
 use crate::model::options::{CU_MASK, USE_SINGLE_STREAM};
@@ -33,7 +34,7 @@ pub fn task(sources: &[Buffer], destinations: &[Buffer], piece: Range<usize>) ->
 }
 
 /// HIP numbers the bits of a mask across the XCCs first.
-pub fn cu_mask(context: &Context<'_>, gpu: &Gpu) -> Vec<u32> {
+pub fn cu_mask(context: &RunContext<'_>, gpu: &Gpu) -> Vec<u32> {
     let (xccs, mut words) = (gpu.xccs.max(1) as usize, Vec::new());
     for bit in context.options.list(CU_MASK).iter().flat_map(|cu| (0..xccs).map(move |xcc| *cu as usize * xccs + xcc)) {
         words.resize(words.len().max(bit / 32 + 1).max(gpu.cus.div_ceil(32) as usize), 0);
@@ -42,32 +43,32 @@ pub fn cu_mask(context: &Context<'_>, gpu: &Gpu) -> Vec<u32> {
     words
 }
 
-/// One launch for the whole group, or one for each transfer. `lane` makes a launch from its tasks.
-pub fn lanes<'a>(
-    context: &'a Context<'a>,
-    group: &[&Placed<'_>],
+/// One launch for the whole group, or one for each transfer. `make_stream` makes a launch from its tasks.
+pub fn streams<'a>(
+    context: &'a RunContext<'a>,
+    group: &[&PlacedTransfer<'_>],
     gpu: &Gpu,
     block_order: usize,
-    tasks_of: impl Fn(&Placed<'_>) -> Vec<Task>,
-    lane: impl Fn(LaneSpec, &[Task]) -> Result<Lane<'a>>,
-) -> Result<Executors<'a>> {
+    tasks_of: impl Fn(&PlacedTransfer<'_>) -> Vec<Task>,
+    make_stream: impl Fn(StreamSpec, &[Task]) -> Result<GatedStream<'a>>,
+) -> Result<WorkList<'a>> {
     let shares_stream = context.options.is_on(USE_SINGLE_STREAM);
-    let mut lanes = Executors::new();
+    let mut streams = WorkList::new();
     for launch in group.chunks(if shares_stream { group.len() } else { 1 }) {
         let numbered = launch.iter().flat_map(|placed| {
-            let owner = Owner { transfer: placed.position, repeats: context.passes, is_timed: true };
+            let owner = StampOwner { transfer: placed.position, repeats: context.passes, is_timed: true };
             tasks_of(placed).into_iter().enumerate().map(move |(number, task)| (number, owner, task))
         });
-        let mut numbered: Vec<(usize, Owner, Task)> = numbered.collect();
+        let mut numbered: Vec<(usize, StampOwner, Task)> = numbered.collect();
         match block_order {
             INTERLEAVED => numbered.sort_by_key(|(number, ..)| *number),
             // Always the same shuffle, so that results compare.
             RANDOM => fastrand::Rng::with_seed(0).shuffle(&mut numbered),
             _ => {}
         }
-        let (owners, tasks): (Vec<Owner>, Vec<Task>) =
+        let (owners, tasks): (Vec<StampOwner>, Vec<Task>) =
             numbered.into_iter().map(|(_, owner, task)| (owner, task)).unzip();
-        let spec = LaneSpec {
+        let spec = StreamSpec {
             gpu: launch[0].transfer.route.exe.index,
             cu_mask: cu_mask(context, gpu),
             timer: if shares_stream {
@@ -78,13 +79,13 @@ pub fn lanes<'a>(
             owners,
             buffers: launch.iter().flat_map(|placed| placed.buffers()).collect(),
         };
-        lanes.push(Box::new(lane(spec, &tasks)?));
+        streams.push(Box::new(make_stream(spec, &tasks)?));
     }
-    Ok(lanes)
+    Ok(streams)
 }
 
 /// The planned GPU of a transfer's executor.
-pub fn gpu_of<'a>(context: &Context<'a>, placed: &Placed<'_>) -> Result<&'a Gpu> {
+pub fn gpu_of<'a>(context: &RunContext<'a>, placed: &PlacedTransfer<'_>) -> Result<&'a Gpu> {
     let device = placed.transfer.route.exe.device();
     context.hardware.machine.gpu(device).ok_or_else(|| anyhow::anyhow!("there is no {device}"))
 }

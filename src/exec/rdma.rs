@@ -9,24 +9,23 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 
-use self::connect::Connected;
-use super::{Context, Executor, Executors, Placed, Span, Start};
+use self::connect::{BATCHES_UNDER_WAY, Connected, REQUESTS_PER_BATCH};
+use super::context::{PlacedTransfer, RunContext};
+use super::start::StartBarrier;
+use super::work::{PreparedWork, TimedSpan, WorkList};
 use crate::model::options::NIC_CQ_POLL_BATCH;
-use crate::sys::threads::{Pending, Seat};
+use crate::sys::threads::{Pending, ThreadSlot};
 use crate::sys::verbs::{QueuePair, Request};
 
-/// A piece of many chunks goes out in batches, of which one is posted while the other is under way.
-const REQUESTS_PER_BATCH: usize = 32;
-const BATCHES_UNDER_WAY: usize = 2;
 /// Software NICs, and other ranks, may need this thread's core.
 const POLLS_BEFORE_YIELD: u32 = 256;
 
 /// When each transfer was first posted, and when it last completed.
 type Times = Vec<(Instant, Instant)>;
 
-struct Nic<'a> {
-    context: &'a Context<'a>,
-    seat: Seat,
+struct NicWork<'a> {
+    context: &'a RunContext<'a>,
+    slot: ThreadSlot,
     /// The transfers that this NIC executes.
     transfers: Arc<Vec<Connected>>,
     /// Ends that only have to exist, for other NICs to write to or read from.
@@ -36,21 +35,22 @@ struct Nic<'a> {
 }
 
 /// Every rank of the run calls this, since the far end of a transfer needs preparing too.
-pub fn prepare<'a>(context: &'a Context<'a>, transfers: &[&Placed<'_>]) -> Result<Executors<'a>> {
+pub fn prepare<'a>(context: &'a RunContext<'a>, transfers: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let mut by_nic: BTreeMap<_, Vec<Connected>> = BTreeMap::new();
     for connected in connect::ends(context, transfers)? {
         by_nic.entry(connected.end.nic).or_default().push(connected);
     }
     let nics = by_nic.into_values().map(|ends| {
         let (transfers, _targets) = ends.into_iter().partition(|connected| connected.end.writes.is_some());
-        let (seat, transfers) = (context.helper(), Arc::new(transfers));
-        Box::new(Nic { context, seat, transfers, _targets, pending: None, times: Times::new() }) as Box<dyn Executor>
+        let (slot, transfers) = (context.helper(), Arc::new(transfers));
+        Box::new(NicWork { context, slot, transfers, _targets, pending: None, times: Times::new() })
+            as Box<dyn PreparedWork>
     });
     Ok(nics.collect())
 }
 
 /// How far one queue pair has come in a sample.
-struct Flow<'a> {
+struct PairProgress<'a> {
     /// Its place among the NIC's transfers.
     owner: usize,
     pair: &'a QueuePair,
@@ -62,7 +62,7 @@ struct Flow<'a> {
     passes_left: u32,
 }
 
-impl Flow<'_> {
+impl PairProgress<'_> {
     /// Posts what there is room for. A pass begins only once the one before has completed.
     fn post(&mut self) -> Result<()> {
         if self.unposted.is_empty() && self.batches_under_way == 0 && self.passes_left > 0 {
@@ -78,25 +78,26 @@ impl Flow<'_> {
     }
 }
 
-fn flows(transfers: &[Connected], passes: u32) -> Vec<Flow<'_>> {
+fn flows(transfers: &[Connected], passes: u32) -> Vec<PairProgress<'_>> {
     let pairs =
         transfers.iter().enumerate().flat_map(|(owner, own)| own.end.pairs.iter().map(move |pair| (owner, own, pair)));
-    let flows = pairs.enumerate().map(|(id, (owner, Connected { end, other, chunk_bytes, .. }, (pair, piece)))| Flow {
-        owner,
-        pair,
-        request: Request { own: &end.region, other: *other, writes: end.writes == Some(true), id },
-        piece,
-        chunk_bytes: *chunk_bytes,
-        unposted: 0..0,
-        batches_under_way: 0,
-        passes_left: passes,
-    });
+    let flows =
+        pairs.enumerate().map(|(id, (owner, Connected { end, other, chunk_bytes, .. }, (pair, piece)))| PairProgress {
+            owner,
+            pair,
+            request: Request { own: &end.region, other: *other, writes: end.writes == Some(true), id },
+            piece,
+            chunk_bytes: *chunk_bytes,
+            unposted: 0..0,
+            batches_under_way: 0,
+            passes_left: passes,
+        });
     flows.collect()
 }
 
-fn sample(transfers: &[Connected], passes: u32, poll_batch: usize, start: &Start) -> Result<Times> {
+fn sample(transfers: &[Connected], passes: u32, poll_batch: usize, start: &StartBarrier) -> Result<Times> {
     let (mut flows, mut poll) = (flows(transfers, passes), transfers[0].end.completions.poller(poll_batch));
-    let failure = |flow: &Flow<'_>| {
+    let failure = |flow: &PairProgress<'_>| {
         format!("an RDMA {} failed {}", if flow.request.writes { "write" } else { "read" }, transfers[flow.owner].path)
     };
     let (mut times, mut busy, mut idle_polls) = (Times::with_capacity(transfers.len()), flows.len(), 0u32);
@@ -126,16 +127,16 @@ fn sample(transfers: &[Connected], passes: u32, poll_batch: usize, start: &Start
     Ok(times)
 }
 
-impl Executor for Nic<'_> {
-    fn arm(&mut self, start: &Arc<Start>) -> Result<()> {
+impl PreparedWork for NicWork<'_> {
+    fn arm(&mut self, start: &Arc<StartBarrier>) -> Result<()> {
         if self.transfers.is_empty() {
             return Ok(());
         }
-        let (transfers, start, Context { passes, options, hardware, .. }) =
+        let (transfers, start, RunContext { passes, options, hardware, .. }) =
             (self.transfers.clone(), start.clone(), self.context);
         let (passes, poll_batch) = (*passes, options.count(NIC_CQ_POLL_BATCH));
         start.expect_party();
-        self.pending = Some(hardware.threads.start(self.seat, move || sample(&transfers, passes, poll_batch, &start))?);
+        self.pending = Some(hardware.threads.start(self.slot, move || sample(&transfers, passes, poll_batch, &start))?);
         Ok(())
     }
 
@@ -144,8 +145,8 @@ impl Executor for Nic<'_> {
         Ok(self.times.iter().map(|(_, ended)| *ended).max().unwrap_or_else(Instant::now))
     }
 
-    fn spans(&mut self, start: &Start) -> Result<Vec<Span>> {
+    fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {
         let timed = self.transfers.iter().zip(&self.times);
-        Ok(timed.map(|(own, times)| Span::on_host(own.end.transfer, start, *times, self.context.passes)).collect())
+        Ok(timed.map(|(own, times)| TimedSpan::on_host(own.end.transfer, start, *times, self.context.passes)).collect())
     }
 }

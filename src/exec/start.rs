@@ -13,12 +13,12 @@ use crate::sys::gpu::{Allocation, Device};
 const SPINS_BEFORE_YIELD: u32 = 256;
 
 /// A word of host memory that gate kernels poll.
-pub struct Flag {
+pub struct StartFlag {
     memory: Allocation,
     next_ticket: AtomicU32,
 }
 
-impl Flag {
+impl StartFlag {
     pub fn new(device: &Device) -> Result<Arc<Self>> {
         let flag = Self { memory: device.allocate(MemoryKind::Coherent, 4096)?, next_ticket: AtomicU32::new(1) };
         flag.store(0);
@@ -32,16 +32,16 @@ impl Flag {
 }
 
 /// Opens when the last party arrives. The thread that made it is the first party.
-pub struct Start {
+pub struct StartBarrier {
     /// Counts the samples of an attempt, warm-ups included.
     pub sample: usize,
     absent: AtomicUsize,
     opened: OnceLock<Instant>,
-    flag: Option<(Arc<Flag>, u32)>,
+    flag: Option<(Arc<StartFlag>, u32)>,
 }
 
-impl Start {
-    pub fn new(sample: usize, flag: Option<Arc<Flag>>) -> Arc<Self> {
+impl StartBarrier {
+    pub fn new(sample: usize, flag: Option<Arc<StartFlag>>) -> Arc<Self> {
         let flag = flag.map(|flag| (flag.clone(), flag.next_ticket.fetch_add(1, Ordering::Relaxed)));
         Arc::new(Self { sample, absent: AtomicUsize::new(1), opened: OnceLock::new(), flag })
     }

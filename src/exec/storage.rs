@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 
-use super::crew::Crew;
+use super::context::{PlacedTransfer, RunContext};
 use super::pieces::pieces;
-use super::{Context, Executors, Placed};
+use super::thread_group::ThreadGroup;
+use super::work::WorkList;
 use crate::memory::Buffer;
 use crate::model::location::MemoryKind;
 use crate::model::options::{TB_HIPFILE_SKIP_BUF_REGISTER, TB_STORAGE_TIMED_SYNC};
@@ -18,20 +19,21 @@ use crate::sys::storage::BLOCK;
 const STAGE_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
-struct Ends {
+struct StorageEnds {
     region: Buffer,
     memory: Buffer,
     writes: bool,
     flushes: bool,
 }
 
-pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
-    let mut crew = Crew::new(context);
+pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
+    let mut threads = ThreadGroup::new(context);
     for placed in group {
         let (source, destination) = (placed.sources[0].clone(), placed.destinations[0].clone());
         let writes = destination.file().is_some();
         let (region, memory) = if writes { (destination, source) } else { (source, destination) };
-        let ends = Ends { region, memory, writes, flushes: writes && context.options.is_on(TB_STORAGE_TIMED_SYNC) };
+        let ends =
+            StorageEnds { region, memory, writes, flushes: writes && context.options.is_on(TB_STORAGE_TIMED_SYNC) };
         let (bytes, device) = (placed.words() * 4, context.hardware.gpu(placed.transfer.route.exe.index)?);
         let shares = block_aligned_pieces(ends.region.address(), bytes, placed.subexecs);
         let Some(hipfile) = context.hardware.hipfile()? else {
@@ -43,7 +45,7 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
             for piece in shares {
                 let (ends, stage, stream) =
                     (ends.clone(), device.allocate(MemoryKind::Pinned, STAGE_BYTES)?, device.stream(&[])?);
-                crew.add(placed.position, context.helper(), move || {
+                threads.add(placed.position, context.helper(), move || {
                     ends.through_host(piece.clone(), &stage, &stream).and_then(|()| ends.finish())
                 });
             }
@@ -57,14 +59,14 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
         let shared = Arc::new((unsafe { hipfile.connect(file, ends.memory.address(), bytes, registers) }?, ends));
         for piece in shares {
             let shared = shared.clone();
-            crew.add(placed.position, context.helper(), move || {
+            threads.add(placed.position, context.helper(), move || {
                 let (channel, ends) = &*shared;
                 stream.select()?;
                 channel.transfer(ends.writes, piece.clone(), ends.region.address()).and_then(|()| ends.finish())
             });
         }
     }
-    Ok(vec![Box::new(crew)])
+    Ok(vec![Box::new(threads)])
 }
 
 /// Pieces that meet at the file's block boundaries, so that no two threads share a block.
@@ -73,7 +75,7 @@ fn block_aligned_pieces(file_offset: usize, bytes: usize, subexecs: u32) -> impl
     pieces(lead + bytes, subexecs, BLOCK).map(move |piece| piece.start.saturating_sub(lead)..piece.end - lead)
 }
 
-impl Ends {
+impl StorageEnds {
     /// Ends a pass, which has no checksum.
     fn finish(&self) -> Result<u32> {
         self.region.file().filter(|_| self.flushes).map_or(Ok(()), |file| file.direct.sync_data())?;

@@ -2,23 +2,25 @@
 
 use anyhow::Result;
 
-use super::lane::Lane;
+use super::context::{PlacedTransfer, RunContext};
+use super::gated_stream::GatedStream;
+use super::launch;
 use super::pieces::pieces;
-use super::{Context, Executors, Placed, launch};
+use super::work::WorkList;
 use crate::model::options::{BLOCK_BYTES, GFX_BLOCK_ORDER, TDM_BLOCK_ORDER, TDM_BLOCK_SIZE, TDM_LDS_BYTES};
 use crate::sys::gpu::Grid;
-use crate::sys::gpu::kernels::{Tensor, Variant};
+use crate::sys::gpu::kernels::{TensorArgs, Variant};
 
-pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Executors<'a>> {
+pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let (options, gpu, passes) = (context.options, launch::gpu_of(context, group[0])?, context.passes);
     let staging_bytes =
         Some(options.count(TDM_LDS_BYTES) as u32).filter(|bytes| *bytes > 0).unwrap_or(gpu.shared_memory);
     let block_order = options.get(TDM_BLOCK_ORDER).map_or(options.count(GFX_BLOCK_ORDER), |order| order as usize);
-    let tasks_of = |placed: &Placed<'_>| {
+    let tasks_of = |placed: &PlacedTransfer<'_>| {
         let pieces = pieces(placed.words(), placed.subexecs, options.count(BLOCK_BYTES) / 4);
         pieces.map(|piece| launch::task(&placed.sources, &placed.destinations, piece)).collect()
     };
-    launch::lanes(context, group, gpu, block_order, tasks_of, |spec, tasks| {
+    launch::streams(context, group, gpu, block_order, tasks_of, |spec, tasks| {
         let device = context.hardware.gpu(spec.gpu)?;
         let kernel = device.kernel(Variant::Tensor, staging_bytes)?;
         let grid = Grid {
@@ -27,9 +29,9 @@ pub fn prepare<'a>(context: &'a Context<'a>, group: &[&Placed<'_>]) -> Result<Ex
             shared_bytes: staging_bytes,
         };
         let tasks = device.scratch(tasks)?.address_of(0);
-        Lane::new(context, spec, move |stream, stamps, _| {
-            // SAFETY: the tasks name buffers that the lane keeps until its stream is idle; the rest is scratch memory.
-            unsafe { stream.launch(kernel, grid, Tensor { tasks, stamps, passes, staging_bytes }) }
+        GatedStream::new(context, spec, move |stream, stamps, _| {
+            // SAFETY: the tasks name buffers that the stream keeps until it is idle; the rest is scratch memory.
+            unsafe { stream.launch(kernel, grid, TensorArgs { tasks, stamps, passes, staging_bytes }) }
         })
     })
 }

@@ -4,21 +4,21 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use crate::memory::{Buffer, Pool, Request};
+use crate::memory::{Buffer, BufferPool, BufferRequest};
 use crate::model::attempt::Job;
 use crate::model::location::{Device, Location};
 use crate::model::options::{BYTE_OFFSET, PNP_FLAG_BUFFER};
 use crate::model::transfer::{Transfer, Work};
-use crate::sys::gpu::fabric::Ticket;
+use crate::sys::gpu::fabric::FabricHandle;
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
 /// A transfer's position, and a buffer's place within it.
-type Key = (usize, usize);
+type BufferKey = (usize, usize);
 
 struct Need {
-    key: Key,
-    request: Request,
+    key: BufferKey,
+    request: BufferRequest,
     /// The GPUs that work on it.
     users: Vec<Device>,
 }
@@ -31,12 +31,17 @@ fn needs<'a>(job: &'a Job, position: usize, transfer: &'a Transfer) -> impl Iter
     transfer.uses().enumerate().map(move |(place, (location, executors))| {
         let users: Vec<Device> = executors.filter(|exe| exe.kind.runs_on_gpu()).map(|exe| exe.device()).collect();
         let is_on_fabric = users.iter().any(|gpu| gpu.rank != location.rank);
-        Need { key: (position, place), request: Request { location, bytes, offset, is_on_fabric }, users }
+        Need { key: (position, place), request: BufferRequest { location, bytes, offset, is_on_fabric }, users }
     })
 }
 
 /// For each transfer that this rank has a part in, its position and its buffers, sources first.
-pub fn acquire(job: &Job, pool: &mut Pool, hardware: &Hardware, team: &Team<'_>) -> Result<Vec<(usize, Vec<Buffer>)>> {
+pub fn acquire(
+    job: &Job,
+    pool: &mut BufferPool,
+    hardware: &Hardware,
+    team: &Team<'_>,
+) -> Result<Vec<(usize, Vec<Buffer>)>> {
     let has_part = |transfer: &Transfer| transfer.ranks().any(|rank| team.is_own(rank));
     let transfers = job.transfers.iter().enumerate().filter(|(_, transfer)| has_part(transfer));
     let all: Vec<(usize, Vec<Need>)> =
@@ -45,10 +50,10 @@ pub fn acquire(job: &Job, pool: &mut Pool, hardware: &Hardware, team: &Team<'_>)
         all.iter().flat_map(|(_, needs)| needs).filter(|need| team.is_own(need.request.location.rank)).collect();
     let held = pool.acquire(&own.iter().map(|need| need.request).collect::<Vec<_>>(), hardware)?;
     let exported = own.iter().zip(&held).filter_map(|(need, buffer)| {
-        let ticket = buffer.on_fabric()?.export().with_context(|| out_of_reach(need.request.location));
-        Some(ticket.map(|ticket| (need.key, ticket)))
+        let handle = buffer.on_fabric()?.export().with_context(|| out_of_reach(need.request.location));
+        Some(handle.map(|handle| (need.key, handle)))
     });
-    let tickets: HashMap<Key, Ticket> =
+    let handles: HashMap<BufferKey, FabricHandle> =
         team.share(exported.collect::<Result<Vec<_>>>()?)?.into_iter().flatten().collect();
     let mut held = held.into_iter();
     let mut buffer = |Need { key, request, users }: &Need| {
@@ -57,7 +62,7 @@ pub fn acquire(job: &Job, pool: &mut Pool, hardware: &Hardware, team: &Team<'_>)
             (true, _) => held.next().context("the pool gave too few")?,
             (false, None) => request.remote(None),
             (false, Some(gpu)) => request
-                .remote(Some(hardware.gpu(gpu)?.import(*tickets.get(key).context("its rank offers no handle")?)?)),
+                .remote(Some(hardware.gpu(gpu)?.import(*handles.get(key).context("its rank offers no handle")?)?)),
         };
         buffer.on_fabric().map_or(Ok(()), |mapped| gpus().try_for_each(|gpu| mapped.admit(gpu))).map(|()| buffer)
     };

@@ -4,8 +4,8 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::buffers;
-use crate::exec::Placed;
-use crate::memory::{self, Buffer, Pattern, Pool, Reach};
+use crate::exec::PlacedTransfer;
+use crate::memory::{self, Buffer, BufferPool, Comparison, Pattern};
 use crate::model::attempt::Job;
 use crate::model::location::MemoryKind;
 use crate::model::options::{ALWAYS_VALIDATE, Options, VALIDATE_DIRECT, VALIDATE_ON_DEVICE, VALIDATE_SOURCE};
@@ -33,9 +33,9 @@ struct Expected {
     checksums: Vec<u32>,
 }
 
-pub struct Data<'a> {
+pub struct RunData<'a> {
     /// The transfers that this rank has a part in, in order.
-    pub placed: Vec<Placed<'a>>,
+    pub placed: Vec<PlacedTransfer<'a>>,
     expected: Vec<Expected>,
     pub team: &'a Team<'a>,
     hardware: &'a Hardware,
@@ -48,17 +48,17 @@ fn is_protected(buffer: &Buffer) -> bool {
     buffer.file().is_some_and(|file| !file.is_writable)
 }
 
-fn blame(placed: &Placed<'_>, what: impl FnOnce() -> String, flaw: Option<String>) -> Result<()> {
+fn blame(placed: &PlacedTransfer<'_>, what: impl FnOnce() -> String, flaw: Option<String>) -> Result<()> {
     flaw.map_or(Ok(()), |flaw| {
         Err(Corruption { transfer: placed.position, message: format!("{}: {flaw}", what()) }.into())
     })
 }
 
-impl<'a> Data<'a> {
+impl<'a> RunData<'a> {
     /// Acquires the buffers and fills the sources.
     pub fn stage(
         job: &'a Job,
-        pool: &mut Pool,
+        pool: &mut BufferPool,
         hardware: &'a Hardware,
         team: &'a Team<'a>,
         verifies: bool,
@@ -76,15 +76,21 @@ impl<'a> Data<'a> {
             };
             let patterns: Vec<Pattern> = sources.iter().map(|_| pattern()).collect();
             let sum = Pattern::sum(&patterns, rng);
-            let placed =
-                Placed { position, transfer, subexecs: transfer.subexecs, sources, destinations, fill: sum.word(0) };
+            let placed = PlacedTransfer {
+                position,
+                transfer,
+                subexecs: transfer.subexecs,
+                sources,
+                destinations,
+                fill: sum.word(0),
+            };
             for (source, pattern) in placed.sources.iter().zip(&patterns).filter(|(source, _)| !is_protected(source)) {
                 source.fill(*pattern, hardware)?;
                 if job.options.is_on(VALIDATE_SOURCE) {
                     blame(
                         &placed,
                         || "a source, right after filling".to_owned(),
-                        source.verify(*pattern, data.reach(), hardware)?,
+                        source.verify(*pattern, data.comparison(), hardware)?,
                     )?;
                 }
             }
@@ -125,16 +131,19 @@ impl<'a> Data<'a> {
             .map(|placed| placed.position)
     }
 
-    fn reach(&self) -> Reach {
+    fn comparison(&self) -> Comparison {
         match (self.options.is_on(VALIDATE_DIRECT), self.options.is_on(VALIDATE_ON_DEVICE)) {
-            (true, _) => Reach::InPlace,
-            (_, true) => Reach::Kernel,
-            _ => Reach::Download,
+            (true, _) => Comparison::InPlace,
+            (_, true) => Comparison::Kernel,
+            _ => Comparison::Download,
         }
     }
 
     /// Checks each destination of each copy, if it lies on this rank. `check` says what is wrong with it, if anything.
-    fn each_destination(&self, check: impl Fn(&Placed<'_>, &Buffer, Pattern) -> Result<Option<String>>) -> Result<()> {
+    fn each_destination(
+        &self,
+        check: impl Fn(&PlacedTransfer<'_>, &Buffer, Pattern) -> Result<Option<String>>,
+    ) -> Result<()> {
         let copies = self
             .placed
             .iter()
@@ -177,12 +186,12 @@ impl<'a> Data<'a> {
         self.each_destination(|placed, buffer, sum| {
             let flaw = match placed.sources.iter().find(|source| is_protected(source)) {
                 Some(source) => buffer.verify_against(source, self.hardware)?,
-                None => buffer.verify(sum, self.reach(), self.hardware)?,
+                None => buffer.verify(sum, self.comparison(), self.hardware)?,
             };
             if flaw.is_some() || buffer.file().is_some() {
                 return Ok(flaw);
             }
-            let overrun = buffer.guard().verify(Pattern::constant(sum.poison()), self.reach(), self.hardware)?;
+            let overrun = buffer.guard().verify(Pattern::constant(sum.poison()), self.comparison(), self.hardware)?;
             Ok(overrun.map(|_| "memory beyond its end was written".to_owned()))
         })
     }

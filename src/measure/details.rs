@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sample::Sample;
+use super::sample::TimedSample;
 use crate::model::attempt::{Cu, Details, Job};
 use crate::model::location::{Executor, ExecutorKind};
 use crate::model::options::SHOW_ITERATIONS;
 use crate::model::transfer::Work;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct DetailsCollector {
     /// The executor of each copy that shares one, by position.
     shared: BTreeMap<usize, Executor>,
     total_ms: BTreeMap<Executor, f64>,
@@ -17,23 +17,23 @@ pub struct Tally {
     samples: usize,
 }
 
-impl Tally {
+impl DetailsCollector {
     pub fn new(job: &Job) -> Self {
         let mut groups: BTreeMap<Executor, Vec<usize>> = BTreeMap::new();
-        let mut tally = Self::default();
+        let mut details = Self::default();
         for (position, copy) in job.transfers.iter().enumerate().filter(|(_, transfer)| transfer.work() == Work::Copy) {
             groups.entry(copy.route.exe.group()).or_default().push(position);
             if copy.route.exe.kind == ExecutorKind::Kernel && job.options.is_on(SHOW_ITERATIONS) {
-                tally.cus.insert(position, Vec::new());
+                details.cus.insert(position, Vec::new());
             }
         }
         for (exe, positions) in groups.into_iter().filter(|(_, positions)| positions.len() > 1) {
-            tally.shared.extend(positions.into_iter().map(|position| (position, exe)));
+            details.shared.extend(positions.into_iter().map(|position| (position, exe)));
         }
-        tally
+        details
     }
 
-    pub fn add(&mut self, sample: &Sample) {
+    pub fn add(&mut self, sample: &TimedSample) {
         let mut extents: BTreeMap<Executor, (f64, f64)> = BTreeMap::new();
         for span in &sample.spans {
             let Some(exe) = self.shared.get(&span.transfer) else { continue };

@@ -4,19 +4,19 @@ mod buffers;
 mod data;
 mod details;
 mod sample;
-mod stopping;
+pub mod stopping;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 
-use self::data::{Corruption, Data};
-use self::details::Tally;
+use self::data::{Corruption, RunData};
+use self::details::DetailsCollector;
 use self::sample::Sampler;
 use self::stopping::Stopping;
-use crate::exec::{self, Context, Flag};
-use crate::memory::Pool;
+use crate::exec::{self, RunContext, StartFlag};
+use crate::memory::BufferPool;
 use crate::model::attempt::{Attempt, Clock, FaultKind, Job};
 use crate::model::location::ExecutorKind;
 use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
@@ -31,16 +31,16 @@ const LEAST_BYTES_PER_SAMPLE: u64 = 1 << 20;
 const SAMPLES_PER_CANDIDATE: usize = 3;
 
 /// What a worker keeps from run to run.
-pub struct Bench {
+pub struct Measurer {
     hardware: Hardware,
-    pool: Pool,
-    flag: Option<Arc<Flag>>,
+    pool: BufferPool,
+    flag: Option<Arc<StartFlag>>,
     verifies: bool,
 }
 
-impl Bench {
+impl Measurer {
     pub fn new(hardware: Hardware, verifies: bool) -> Self {
-        Self { hardware, pool: Pool::default(), flag: None, verifies }
+        Self { hardware, pool: BufferPool::default(), flag: None, verifies }
     }
 
     /// The answer has the samples of the transfers that this rank executes, and the wall clock of all.
@@ -61,11 +61,11 @@ impl Bench {
         let mut executors = job.transfers.iter().flat_map(Transfer::routes).map(|route| route.exe);
         let on_gpu = executors.find(|exe| exe.kind.runs_on_gpu() && team.is_own(exe.rank));
         if let (None, Some(exe)) = (&self.flag, on_gpu) {
-            self.flag = Some(Flag::new(self.hardware.gpu(exe.index)?)?);
+            self.flag = Some(StartFlag::new(self.hardware.gpu(exe.index)?)?);
         }
-        let mut data = Data::stage(job, &mut self.pool, &self.hardware, team, self.verifies, passes(job))?;
+        let mut data = RunData::stage(job, &mut self.pool, &self.hardware, team, self.verifies, passes(job))?;
         let best_subexecs = self.search(job, &mut data)?;
-        let context = Context::new(&self.hardware, data.team, &job.options, passes(job));
+        let context = RunContext::new(&self.hardware, data.team, &job.options, passes(job));
         let mut sampler = Sampler::new(exec::prepare(&context, &data.placed)?, &data, self.flag.clone());
         for _ in 0..job.options.count(NUM_WARMUPS) {
             sampler.warm_up()?;
@@ -74,13 +74,13 @@ impl Bench {
             sampler.warm_up()?;
         }
         data.poison()?;
-        let mut tally = Tally::new(job);
+        let mut details = DetailsCollector::new(job);
         let (stopping, mut attempt, mut overlaps) = (Stopping::new(&job.options), Attempt::default(), Vec::new());
         attempt.samples_ms.resize(job.transfers.len(), Vec::new());
         attempt.clocks.resize(job.transfers.len(), Clock::Host);
         loop {
             let sample = sampler.take()?;
-            tally.add(&sample);
+            details.add(&sample);
             for span in &sample.spans {
                 attempt.samples_ms[span.transfer].push((span.end_ms - span.start_ms) / f64::from(span.repeats));
                 attempt.clocks[span.transfer] = span.clock;
@@ -95,13 +95,13 @@ impl Bench {
         data.verify()?;
         attempt.notes = context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()).collect();
         attempt.overlap = (!overlaps.is_empty()).then(|| stats::median(&overlaps));
-        attempt.details = tally.finish(context.details.take());
+        attempt.details = details.finish(context.details.take());
         Ok(Attempt { transfer_seconds: sampler.all_seconds, best_subexecs, ..attempt })
     }
 
     /// For a sub-executor count of 0: tries each count briefly, and leaves the fastest in `data`. The winner is then
     /// measured afresh, because the best of many brief tries is biased.
-    fn search(&self, job: &Job, data: &mut Data<'_>) -> Result<Option<u32>> {
+    fn search(&self, job: &Job, data: &mut RunData<'_>) -> Result<Option<u32>> {
         let Some(first) = job.transfers.first().filter(|transfer| transfer.subexecs == 0) else { return Ok(None) };
         let mut sharers = std::collections::HashMap::new();
         job.transfers.iter().for_each(|transfer| *sharers.entry(transfer.route.exe.group()).or_insert(0) += 1);
@@ -111,7 +111,7 @@ impl Bench {
         let mut best = (f64::INFINITY, least);
         for subexecs in least..=most {
             data.set_subexecs(subexecs);
-            let context = Context::new(&self.hardware, data.team, &job.options, passes(job));
+            let context = RunContext::new(&self.hardware, data.team, &job.options, passes(job));
             let mut sampler = Sampler::new(exec::prepare(&context, &data.placed)?, data, self.flag.clone());
             let walls = (0..SAMPLES_PER_CANDIDATE)
                 .map(|_| sampler.take().map(|sample| sample.wall_ms))

@@ -6,31 +6,31 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::data::{Corruption, Data};
-use crate::exec::{Executor, Flag, GateTimedOut, Span, Start};
+use super::data::{Corruption, RunData};
+use crate::exec::{GateTimedOut, StartBarrier, StartFlag, TimedSpan, WorkList};
 use crate::model::attempt::Cu;
 
-pub struct Sample {
+pub struct TimedSample {
     pub wall_ms: f64,
     pub overlap: Option<f64>,
     /// One for each transfer that this rank executes.
-    pub spans: Vec<Span>,
+    pub spans: Vec<TimedSpan>,
     /// Each kernel sub-executor's transfer, and where it ran.
     pub cus: Vec<(usize, Cu)>,
 }
 
 /// What each rank tells the others after a sample. Its times count from its own start.
 #[derive(Serialize, Deserialize)]
-struct Summary {
+struct RankSummary {
     wall_ms: f64,
     /// Those of its spans that decide the overlap.
     extremes: Vec<(f64, f64)>,
 }
 
 pub struct Sampler<'a> {
-    executors: Vec<Box<dyn Executor + 'a>>,
-    data: &'a Data<'a>,
-    flag: Option<Arc<Flag>>,
+    executors: WorkList<'a>,
+    data: &'a RunData<'a>,
+    flag: Option<Arc<StartFlag>>,
     taken: usize,
     /// False once a runtime has blocked while work was queued behind a gate.
     holds_gates: bool,
@@ -39,7 +39,7 @@ pub struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(executors: Vec<Box<dyn Executor + 'a>>, data: &'a Data<'a>, flag: Option<Arc<Flag>>) -> Self {
+    pub fn new(executors: WorkList<'a>, data: &'a RunData<'a>, flag: Option<Arc<StartFlag>>) -> Self {
         Self { executors, data, flag, taken: 0, holds_gates: true, timed_seconds: 0.0, all_seconds: 0.0 }
     }
 
@@ -48,7 +48,7 @@ impl<'a> Sampler<'a> {
         self.run(false).map(drop)
     }
 
-    pub fn take(&mut self) -> Result<Sample> {
+    pub fn take(&mut self) -> Result<TimedSample> {
         let sample = match self.run(self.holds_gates) {
             Err(error) if self.holds_gates && error.is::<GateTimedOut>() => {
                 self.holds_gates = false;
@@ -65,8 +65,8 @@ impl<'a> Sampler<'a> {
             .then(|| "the runtime blocked while work was queued, so the transfers had no common start".to_owned())
     }
 
-    fn run(&mut self, is_gated: bool) -> Result<Sample> {
-        let (start, team) = (Start::new(self.taken, self.flag.clone()), self.data.team);
+    fn run(&mut self, is_gated: bool) -> Result<TimedSample> {
+        let (start, team) = (StartBarrier::new(self.taken, self.flag.clone()), self.data.team);
         self.taken += 1;
         self.data.reset_flags()?;
         // No rank may write to another that is still checking or poisoning.
@@ -84,20 +84,24 @@ impl<'a> Sampler<'a> {
             Err(error) if error.is::<GateTimedOut>() => None,
             outcome => Some(outcome?),
         };
-        let summary = own.as_ref().map(|Sample { wall_ms, spans, .. }| Summary {
+        let summary = own.as_ref().map(|TimedSample { wall_ms, spans, .. }| RankSummary {
             wall_ms: *wall_ms,
             extremes: extremes(spans.iter().map(|span| (span.start_ms, span.end_ms)).collect()),
         });
         // If one rank must take the sample again without a gate, all must.
-        let all: Option<Vec<Summary>> = team.share(summary)?.into_iter().collect();
+        let all: Option<Vec<RankSummary>> = team.share(summary)?.into_iter().collect();
         let (own, all) = own.zip(all).ok_or(GateTimedOut)?;
         let wall_ms = all.iter().map(|rank| rank.wall_ms).fold(0.0, f64::max);
         self.all_seconds += wall_ms / 1e3;
-        Ok(Sample { wall_ms, overlap: least_overlap(all.into_iter().flat_map(|rank| rank.extremes).collect()), ..own })
+        Ok(TimedSample {
+            wall_ms,
+            overlap: least_overlap(all.into_iter().flat_map(|rank| rank.extremes).collect()),
+            ..own
+        })
     }
 
     /// The sample as this rank saw it.
-    fn finish(&mut self, start: &Start) -> Result<Sample> {
+    fn finish(&mut self, start: &StartBarrier) -> Result<TimedSample> {
         let ends: Vec<_> = self.executors.iter_mut().map(|executor| executor.wait()).collect();
         let last_end = ends.into_iter().collect::<Result<Vec<_>>>()?.into_iter().max();
         let mut spans = Vec::new();
@@ -107,21 +111,29 @@ impl<'a> Sampler<'a> {
         let cus = spans.iter().filter_map(|span| Some((span.transfer, span.cu?))).collect();
         let spans = whole_transfers(spans, self.data.executed())?;
         spans.iter().try_for_each(|span| self.data.check_checksum(span.transfer, start.sample, span.checksum))?;
-        Ok(Sample { wall_ms: last_end.map_or(0.0, |end| start.milliseconds_until(end)), overlap: None, spans, cus })
+        Ok(TimedSample {
+            wall_ms: last_end.map_or(0.0, |end| start.milliseconds_until(end)),
+            overlap: None,
+            spans,
+            cus,
+        })
     }
 }
 
 /// One span for each transfer, from its earliest start to its latest end, counted from the common start.
-fn whole_transfers(parts: Vec<Span>, transfers: impl Iterator<Item = usize>) -> Result<Vec<Span>, Corruption> {
+fn whole_transfers(
+    parts: Vec<TimedSpan>,
+    transfers: impl Iterator<Item = usize>,
+) -> Result<Vec<TimedSpan>, Corruption> {
     // A GPU sees the common start when the first of its gates opens.
     let mut released: HashMap<Option<u32>, f64> = HashMap::new();
     for part in &parts {
         released.entry(part.gpu).and_modify(|first| *first = first.min(part.released_ms)).or_insert(part.released_ms);
     }
-    let mut wholes: BTreeMap<usize, Span> = BTreeMap::new();
+    let mut wholes: BTreeMap<usize, TimedSpan> = BTreeMap::new();
     for part in parts {
         let (start_ms, end_ms) = (part.start_ms - released[&part.gpu], part.end_ms - released[&part.gpu]);
-        let whole = wholes.entry(part.transfer).or_insert(Span { start_ms, end_ms, checksum: 0, ..part });
+        let whole = wholes.entry(part.transfer).or_insert(TimedSpan { start_ms, end_ms, checksum: 0, ..part });
         (whole.start_ms, whole.end_ms) = (whole.start_ms.min(start_ms), whole.end_ms.max(end_ms));
         whole.checksum = whole.checksum.wrapping_add(part.checksum);
     }

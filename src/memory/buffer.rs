@@ -45,7 +45,7 @@ pub(super) enum DeviceMemory {
 
 /// How the words of a GPU buffer are compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum Comparison {
     Kernel,
     InPlace,
     Download,
@@ -143,7 +143,7 @@ impl Buffer {
     }
 
     /// What is wrong, if any word differs from the pattern.
-    pub fn verify(&self, pattern: Pattern, reach: Reach, hardware: &Hardware) -> Result<Option<String>> {
+    pub fn verify(&self, pattern: Pattern, comparison: Comparison, hardware: &Hardware) -> Result<Option<String>> {
         let in_place = |node| {
             let buffer = self.clone();
             let compare = move |range: std::ops::Range<usize>| {
@@ -153,11 +153,11 @@ impl Buffer {
                 host::in_parallel(hardware, node, self.words, compare)?.into_iter().fold(NOTHING_WRONG, host::merged),
             )
         };
-        let findings = match (&*self.block, reach) {
+        let findings = match (&*self.block, comparison) {
             (Block::Host { node, .. } | Block::Pinned { node, .. }, _) => in_place(*node)?,
             (Block::Remote(_), _) => NOTHING_WRONG,
-            (Block::Device { allocation: DeviceMemory::Private(_), .. }, Reach::InPlace) => in_place(0)?,
-            (Block::Device { gpu, .. }, Reach::Kernel) => {
+            (Block::Device { allocation: DeviceMemory::Private(_), .. }, Comparison::InPlace) => in_place(0)?,
+            (Block::Device { gpu, .. }, Comparison::Kernel) => {
                 device::compare(hardware.gpu(*gpu)?, self, &pattern, 1, None)?
             }
             _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::buffer::Buffer;
 use super::host::NOTHING_WRONG;
 use super::pattern::Pattern;
-use crate::sys::gpu::kernels::{Fill, Findings, Parameters, Variant, Verify};
+use crate::sys::gpu::kernels::{FillArgs, Findings, Parameters, Variant, VerifyArgs};
 use crate::sys::gpu::{Device, Grid};
 
 const THREADS: u32 = 256;
@@ -25,7 +25,7 @@ pub fn fill(device: &Device, buffer: &Buffer, pattern: &Pattern) -> Result<()> {
         device,
         buffer,
         buffer.words,
-        Fill { address: buffer.address() as u64, words: buffer.words as u64, pattern: pattern.0 },
+        FillArgs { address: buffer.address() as u64, words: buffer.words as u64, pattern: pattern.0 },
     )
 }
 
@@ -39,7 +39,7 @@ pub fn compare(
 ) -> Result<Findings> {
     let findings = device.findings()?;
     findings.write(&[NOTHING_WRONG])?;
-    let verify = Verify {
+    let verify = VerifyArgs {
         address: buffer.address() as u64,
         words: buffer.words as u64,
         stride: stride as u64,

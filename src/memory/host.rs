@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::pattern::Pattern;
 use crate::sys::gpu::kernels::Findings;
 use crate::sys::hardware::Hardware;
-use crate::sys::simd::{self, Isa, LINE_WORDS, Line, Loop};
-use crate::sys::threads::Seat;
+use crate::sys::simd::{self, CacheLine, Isa, LINE_WORDS, Loop};
+use crate::sys::threads::ThreadSlot;
 
 /// Stays in the first-level cache, and divides 2^32.
 const CHUNK_WORDS: usize = 1024;
@@ -35,7 +35,7 @@ pub fn in_parallel<T: Send + 'static>(
     let share = words.div_ceil(threads).next_multiple_of(CHUNK_WORDS);
     let parts = (0..words).step_by(share).enumerate().map(|(number, first)| {
         let work = work.clone();
-        hardware.threads.start(Seat { node: Some(node), number }, move || work(first..words.min(first + share)))
+        hardware.threads.start(ThreadSlot { node: Some(node), number }, move || work(first..words.min(first + share)))
     });
     parts.collect::<Result<Vec<_>>>()?.into_iter().map(|part| part.wait()).collect()
 }
@@ -59,7 +59,7 @@ pub fn fill(pattern: &Pattern, first: usize, words: &mut [u32]) {
         type Output = ();
 
         #[inline(always)]
-        fn run<L: Line>(self) {
+        fn run<L: CacheLine>(self) {
             let Self(pattern, first, words) = self;
             let streams = words.len() >= WORDS_PER_THREAD && words.as_ptr().addr().is_multiple_of(LINE_WORDS * 4);
             for_each_chunk(
@@ -92,7 +92,7 @@ pub fn compare(pattern: &Pattern, first: usize, words: &[u32]) -> Findings {
         type Output = Findings;
 
         #[inline(always)]
-        fn run<L: Line>(self) -> Findings {
+        fn run<L: CacheLine>(self) -> Findings {
             let (Self(pattern, first, words), mut findings) = (self, NOTHING_WRONG);
             for_each_chunk(
                 pattern,
@@ -127,7 +127,7 @@ pub fn checksum(pattern: Pattern, words: usize, hardware: &Hardware) -> Result<u
         type Output = u32;
 
         #[inline(always)]
-        fn run<L: Line>(self) -> u32 {
+        fn run<L: CacheLine>(self) -> u32 {
             let mut sum = 0;
             for_each_chunk(
                 &self.0,

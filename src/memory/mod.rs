@@ -6,7 +6,7 @@ mod host;
 mod pattern;
 mod pool;
 
-pub use buffer::{Buffer, Reach};
+pub use buffer::{Buffer, Comparison};
 pub use host::checksum;
 pub use pattern::Pattern;
-pub use pool::{Pool, Request};
+pub use pool::{BufferPool, BufferRequest};

@@ -14,7 +14,7 @@ use crate::sys::mapping::Mapping;
 use crate::sys::{numa, storage, topology};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Request {
+pub struct BufferRequest {
     pub location: Location,
     pub bytes: usize,
     /// How far into its block the buffer starts.
@@ -23,7 +23,7 @@ pub struct Request {
     pub is_on_fabric: bool,
 }
 
-impl Request {
+impl BufferRequest {
     /// The buffer as a rank that does not hold it sees it.
     pub fn remote(&self, mapped: Option<Mapped>) -> Buffer {
         Buffer { block: Arc::new(Block::Remote(mapped)), offset: self.offset, words: self.bytes / 4 }
@@ -34,7 +34,7 @@ impl Request {
     }
 }
 
-struct Kept {
+struct CachedBlock {
     location: Location,
     is_on_fabric: bool,
     capacity: usize,
@@ -42,19 +42,19 @@ struct Kept {
 }
 
 #[derive(Default)]
-pub struct Pool {
-    kept: Vec<Kept>,
+pub struct BufferPool {
+    kept: Vec<CachedBlock>,
     largest_need: usize,
 }
 
-fn total<'a>(blocks: impl IntoIterator<Item = &'a Kept>) -> usize {
+fn total<'a>(blocks: impl IntoIterator<Item = &'a CachedBlock>) -> usize {
     blocks.into_iter().map(|kept| kept.capacity).sum()
 }
 
-impl Pool {
+impl BufferPool {
     /// A buffer of its own for each request, in order. Those of the run before must have been dropped.
-    pub fn acquire(&mut self, requests: &[Request], hardware: &Hardware) -> Result<Vec<Buffer>> {
-        let in_memory: Vec<&Request> =
+    pub fn acquire(&mut self, requests: &[BufferRequest], hardware: &Hardware) -> Result<Vec<Buffer>> {
+        let in_memory: Vec<&BufferRequest> =
             requests.iter().filter(|request| request.location.kind != MemoryKind::Storage).collect();
         self.check_host_room(&in_memory, hardware)?;
         let mut reused = self.reuse(&in_memory);
@@ -81,7 +81,7 @@ impl Pool {
     }
 
     /// Refuses what could only end with the kernel killing some process.
-    fn check_host_room(&self, requests: &[&Request], hardware: &Hardware) -> Result<()> {
+    fn check_host_room(&self, requests: &[&BufferRequest], hardware: &Hardware) -> Result<()> {
         let mut on_node: HashMap<u32, u64> = HashMap::new();
         for request in requests.iter().filter(|request| request.location.kind.is_host()) {
             *on_node.entry(hardware.machine.device_of(request.location).index).or_default() +=
@@ -103,17 +103,17 @@ impl Pool {
     }
 
     /// For each request the smallest kept block that fits, if any. Frees what would take the total past the bound.
-    fn reuse(&mut self, requests: &[&Request]) -> Vec<Option<Kept>> {
+    fn reuse(&mut self, requests: &[&BufferRequest]) -> Vec<Option<CachedBlock>> {
         self.largest_need = self.largest_need.max(requests.iter().map(|request| request.capacity()).sum());
-        let mut spare: std::collections::BTreeMap<(Location, bool, usize, usize), Kept> = self
+        let mut spare: std::collections::BTreeMap<(Location, bool, usize, usize), CachedBlock> = self
             .kept
             .drain(..)
             .enumerate()
             .map(|(number, kept)| ((kept.location, kept.is_on_fabric, kept.capacity, number), kept))
             .collect();
-        let mut reused: Vec<Option<Kept>> = Vec::new();
+        let mut reused: Vec<Option<CachedBlock>> = Vec::new();
         for request in requests {
-            let Request { location, is_on_fabric, .. } = **request;
+            let BufferRequest { location, is_on_fabric, .. } = **request;
             let fitting = (location, is_on_fabric, request.capacity(), 0)..(location, is_on_fabric, usize::MAX, 0);
             let key = spare.range(fitting).next().map(|(key, _)| *key);
             reused.push(key.and_then(|key| spare.remove(&key)));
@@ -138,17 +138,17 @@ impl Pool {
     }
 }
 
-fn fill_gaps(blocks: &mut [Option<Kept>], requests: &[&Request], hardware: &Hardware) -> Result<()> {
+fn fill_gaps(blocks: &mut [Option<CachedBlock>], requests: &[&BufferRequest], hardware: &Hardware) -> Result<()> {
     for (slot, request) in blocks.iter_mut().zip(requests).filter(|(slot, _)| slot.is_none()) {
         let (location, capacity) = (request.location, request.capacity());
         let block = allocate(request, hardware)
             .with_context(|| format!("cannot allocate {} of {location}", Size(capacity as u64).rounded()))?;
-        *slot = Some(Kept { location, is_on_fabric: request.is_on_fabric, capacity, block: Arc::new(block) });
+        *slot = Some(CachedBlock { location, is_on_fabric: request.is_on_fabric, capacity, block: Arc::new(block) });
     }
     Ok(())
 }
 
-fn allocate(request: &Request, hardware: &Hardware) -> Result<Block> {
+fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Block> {
     let (location @ Location { kind, index, .. }, capacity) = (request.location, request.capacity());
     if kind.is_gpu() {
         let allocation = match request.is_on_fabric {
@@ -175,7 +175,7 @@ fn allocate(request: &Request, hardware: &Hardware) -> Result<Block> {
 }
 
 /// Each storage path of the run, with room for a region for each request, and the start of its next region.
-fn open_files(requests: &[Request], hardware: &Hardware) -> Result<HashMap<Location, (Arc<Block>, usize)>> {
+fn open_files(requests: &[BufferRequest], hardware: &Hardware) -> Result<HashMap<Location, (Arc<Block>, usize)>> {
     let mut ends: HashMap<Location, (usize, usize)> = HashMap::new();
     for request in requests.iter().filter(|request| request.location.kind == MemoryKind::Storage) {
         let (next_region, end) = ends.entry(request.location).or_default();
@@ -197,9 +197,9 @@ mod tests {
 
     #[test]
     fn blocks_are_reused_within_the_largest_need() {
-        let (hardware, mut pool) = (Hardware::new(Machine::default(), Default::default(), 0), Pool::default());
+        let (hardware, mut pool) = (Hardware::new(Machine::default(), Default::default(), 0), BufferPool::default());
         let mut acquire = |sizes: &[usize]| {
-            let request = |kib: &usize| Request {
+            let request = |kib: &usize| BufferRequest {
                 location: "H0".parse().unwrap(),
                 bytes: kib << 10,
                 offset: 0,

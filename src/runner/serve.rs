@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::measure::Bench;
+use crate::measure::Measurer;
 use crate::model::attempt::{Attempt, Job};
 use crate::model::machine::Machine;
 use crate::model::network::ranks_of;
@@ -71,14 +71,14 @@ pub fn serve(runner: i32) -> Result<()> {
         None => Ok(()),
         Some(Role::Discover(access)) => answer(socket, |(), _| discover(&access).map_err(|error| format!("{error:#}"))),
         Some(Role::Measure { machine, access, verifies, rank }) => {
-            let mut bench = Bench::new(Hardware::new(machine, access, rank), verifies);
+            let mut measurer = Measurer::new(Hardware::new(machine, access, rank), verifies);
             answer(socket, |job: Job, socket| {
                 let socket = RefCell::new(socket);
                 let relay = |value| {
                     socket.borrow_mut().get_mut().write_all(&line(&Reply::Share(value))?)?;
                     receive(&mut socket.borrow_mut())?.context("the runner has gone")
                 };
-                Reply::Done(Box::new(bench.attempt(&job, &Team::new(rank, ranks_of(&job.transfers), &relay))))
+                Reply::Done(Box::new(measurer.attempt(&job, &Team::new(rank, ranks_of(&job.transfers), &relay))))
             })
         }
         Some(Role::Simulate { machine, simulation }) => {

@@ -7,7 +7,7 @@ pub const LINE_WORDS: usize = 16;
 /// # Safety
 /// Every method needs the instruction set of its type, which `Isa::run` provides. Pointers must be valid for a whole
 /// line, and `stream` needs one that is aligned to a line.
-pub trait Line: Copy {
+pub trait CacheLine: Copy {
     unsafe fn splat(word: u32) -> Self;
     unsafe fn load(from: *const u32) -> Self;
     unsafe fn store(self, to: *mut u32);
@@ -20,7 +20,7 @@ pub trait Line: Copy {
 /// A loop that is compiled once for each instruction set. `run` must be `#[inline(always)]` to gain from it.
 pub trait Loop {
     type Output;
-    fn run<L: Line>(self) -> Self::Output;
+    fn run<L: CacheLine>(self) -> Self::Output;
 }
 
 /// An instruction set that this CPU has.
@@ -99,10 +99,10 @@ pub fn prefetch(_address: *const u32) {
     }
 }
 
-/// Implements `Line` from one expression for each method.
+/// Implements `CacheLine` from one expression for each method.
 macro_rules! line {
     ($type:ty; $($name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {
-        impl Line for $type {$(
+        impl CacheLine for $type {$(
             #[inline(always)]
             #[allow(unused_unsafe)]
             unsafe fn $name($($parameters)*) $(-> $output)? {
@@ -126,7 +126,7 @@ line! { [u32; LINE_WORDS];
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{Line, Loop};
+    use super::{CacheLine, Loop};
 
     #[target_feature(enable = "avx512f")]
     pub fn with_avx512<T: Loop>(work: T) -> T::Output {

@@ -22,7 +22,7 @@ pub struct StorageAccess {
     pub overwrite_devices: bool,
 }
 
-enum Target<'a> {
+enum StorageTarget<'a> {
     /// A file without a name in this folder, which vanishes with the worker.
     Scratch(&'a Path),
     Existing {
@@ -32,23 +32,23 @@ enum Target<'a> {
 }
 
 impl StorageAccess {
-    fn target<'a>(&self, path: &'a Path) -> Result<Target<'a>> {
+    fn target<'a>(&self, path: &'a Path) -> Result<StorageTarget<'a>> {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         match path.metadata() {
-            Ok(found) if found.is_dir() => Ok(Target::Scratch(path)),
+            Ok(found) if found.is_dir() => Ok(StorageTarget::Scratch(path)),
             Ok(found) if found.file_type().is_block_device() => {
                 let why = "it is a block device; `--overwrite-block-devices` destroys what it holds";
-                Ok(Target::Existing { is_device: true, protected: (!self.overwrite_devices).then_some(why) })
+                Ok(StorageTarget::Existing { is_device: true, protected: (!self.overwrite_devices).then_some(why) })
             }
             Ok(found) if !found.is_file() => bail!("it is no file, folder or block device"),
             Ok(found) if found.len() > 0 => {
                 let why = "it holds data; name a folder or a new file, or pass `--overwrite-files`";
-                Ok(Target::Existing { is_device: false, protected: (!self.overwrite_files).then_some(why) })
+                Ok(StorageTarget::Existing { is_device: false, protected: (!self.overwrite_files).then_some(why) })
             }
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
             Err(_) if path.starts_with("/dev") && !path.starts_with("/dev/shm") => bail!("there is no such device"),
             _ if !parent.is_dir() => bail!("its folder does not exist"),
-            _ => Ok(Target::Scratch(parent)),
+            _ => Ok(StorageTarget::Scratch(parent)),
         }
     }
 
@@ -61,8 +61,8 @@ impl StorageAccess {
                 "the storage path {name} is named twice"
             );
             let protected = match self.target(path).with_context(|| format!("cannot use the storage path {name}"))? {
-                Target::Existing { protected, .. } => protected.map(str::to_owned),
-                Target::Scratch(_) => None,
+                StorageTarget::Existing { protected, .. } => protected.map(str::to_owned),
+                StorageTarget::Scratch(_) => None,
             };
             Ok(Storage { path: name, protected })
         });
@@ -73,8 +73,8 @@ impl StorageAccess {
     pub fn open(&self, index: u32, bytes: usize) -> Result<StorageFile> {
         let path = self.paths.get(index as usize).context("no such storage path")?;
         let (mut cached, is_writable, can_grow) = match self.target(path)? {
-            Target::Scratch(folder) => (tempfile::tempfile_in(folder)?, true, true),
-            Target::Existing { is_device, protected } => {
+            StorageTarget::Scratch(folder) => (tempfile::tempfile_in(folder)?, true, true),
+            StorageTarget::Existing { is_device, protected } => {
                 // The kernel refuses to open a mounted device exclusively.
                 let exclusive = if is_device && protected.is_none() { libc::O_EXCL } else { 0 };
                 let file =

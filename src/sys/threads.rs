@@ -13,18 +13,18 @@ use super::topology::Topology;
 
 const STAYS_AWAKE: Duration = Duration::from_millis(10);
 
-type Task = Box<dyn FnOnce() + Send>;
+type Closure = Box<dyn FnOnce() + Send>;
 
 /// Names a thread. Those of a node are pinned to its CPUs in order; the others go where the scheduler likes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Seat {
+pub struct ThreadSlot {
     pub node: Option<u32>,
     pub number: usize,
 }
 
 pub struct Threads {
     cpus: Vec<Vec<usize>>,
-    seated: RefCell<HashMap<Seat, Sender<Task>>>,
+    running: RefCell<HashMap<ThreadSlot, Sender<Closure>>>,
 }
 
 pub struct Pending<T>(Receiver<T>);
@@ -36,7 +36,7 @@ impl<T> Pending<T> {
 }
 
 /// A pinned thread stays awake between samples, so that no sample starts on a core that has just been idle.
-fn next_task(inbox: &Receiver<Task>, is_pinned: bool) -> Option<Task> {
+fn next_task(inbox: &Receiver<Closure>, is_pinned: bool) -> Option<Closure> {
     let idle_since = Instant::now();
     while is_pinned && idle_since.elapsed() < STAYS_AWAKE {
         if let Ok(task) = inbox.try_recv() {
@@ -55,28 +55,28 @@ impl Threads {
             cpus.rotate_left((node.facts.cores as usize * place / ranks).min(node.cpus.len()));
             cpus
         });
-        Self { cpus: cpus.collect(), seated: RefCell::default() }
+        Self { cpus: cpus.collect(), running: RefCell::default() }
     }
 
     pub fn start<T: Send + 'static>(
         &self,
-        seat: Seat,
+        slot: ThreadSlot,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Pending<T>> {
         let (answer, pending) = mpsc::sync_channel(1);
-        let mut seated = self.seated.borrow_mut();
-        let thread = match seated.entry(seat) {
+        let mut running = self.running.borrow_mut();
+        let thread = match running.entry(slot) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(self.spawn(seat)?),
+            Entry::Vacant(entry) => entry.insert(self.spawn(slot)?),
         };
         thread.send(Box::new(move || drop(answer.send(task())))).ok().context("a thread of the worker died")?;
         Ok(Pending(pending))
     }
 
-    fn spawn(&self, seat: Seat) -> Result<Sender<Task>> {
-        let cpus = seat.node.and_then(|node| self.cpus.get(node as usize)).filter(|cpus| !cpus.is_empty());
-        let cpu = cpus.map(|cpus| cpus[seat.number % cpus.len()]);
-        let (tasks, inbox) = mpsc::channel::<Task>();
+    fn spawn(&self, slot: ThreadSlot) -> Result<Sender<Closure>> {
+        let cpus = slot.node.and_then(|node| self.cpus.get(node as usize)).filter(|cpus| !cpus.is_empty());
+        let cpu = cpus.map(|cpus| cpus[slot.number % cpus.len()]);
+        let (tasks, inbox) = mpsc::channel::<Closure>();
         let (pinned, outcome) = mpsc::sync_channel(1);
         let serve = move || {
             let pin = |cpu| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::memory::Buffer;
 use crate::model::transfer::MOST_LOCATIONS;
-use crate::sys::simd::{self, LINE_WORDS, Line, Loop};
+use crate::sys::simd::{self, CacheLine, LINE_WORDS, Loop};
 
 const LINES_PER_STEP: usize = 2;
 /// Lanes that are a multiple of 4096 bytes apart collide in the caches, and streamed stores then run at a quarter of
@@ -60,7 +60,7 @@ impl Stretch {
 
     /// Moves `lines` lines from the word `first` on, which starts a line in every buffer if `STREAMS`.
     #[inline(always)]
-    fn lines<L: Line, const SOURCES: usize, const DESTINATIONS: usize, const LANES: usize, const STREAMS: bool>(
+    fn lines<L: CacheLine, const SOURCES: usize, const DESTINATIONS: usize, const LANES: usize, const STREAMS: bool>(
         &self,
         first: usize,
         lines: usize,
@@ -98,7 +98,7 @@ impl Stretch {
     /// One thread's prefetchers follow several distant lanes faster than a single one, up to about eight in all.
     /// On Zen 4 that many cost up to a quarter of the rate.
     #[inline(always)]
-    fn lines_of_any_shape<L: Line, const STREAMS: bool>(&self, first: usize, lines: usize) -> u32 {
+    fn lines_of_any_shape<L: CacheLine, const STREAMS: bool>(&self, first: usize, lines: usize) -> u32 {
         let wants_few_lanes = simd::is_zen4_or_later();
         match (self.sources.len(), self.destinations.len()) {
             (1, 1) if wants_few_lanes => self.lines::<L, 1, 1, 1, STREAMS>(first, lines),
@@ -115,9 +115,9 @@ impl Stretch {
 }
 
 /// # Safety
-/// As for the methods of `Line`, at the word `at` of every pointer.
+/// As for the methods of `CacheLine`, at the word `at` of every pointer.
 #[inline(always)]
-unsafe fn move_line<L: Line, const STREAMS: bool>(
+unsafe fn move_line<L: CacheLine, const STREAMS: bool>(
     from: &[*mut u32],
     to: &[*mut u32],
     at: usize,
@@ -148,7 +148,7 @@ impl Loop for &Stretch {
     type Output = u32;
 
     #[inline(always)]
-    fn run<L: Line>(self) -> u32 {
+    fn run<L: CacheLine>(self) -> u32 {
         let address = self.destinations.first().or(self.sources.first()).copied().unwrap_or(0);
         let head = ((address.next_multiple_of(LINE_WORDS * 4) - address) / 4).min(self.words);
         let lines = (self.words - head) / LINE_WORDS;
@@ -165,20 +165,21 @@ impl Loop for &Stretch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{self, Pattern, Pool, Reach, Request};
+    use crate::memory::{self, BufferPool, BufferRequest, Comparison, Pattern};
     use crate::sys::hardware::Hardware;
     use crate::sys::simd::Isa;
 
     #[test]
     fn every_loop_moves_exactly_its_piece() {
-        let (hardware, mut pool) = (Hardware::new(Default::default(), Default::default(), 0), Pool::default());
+        let (hardware, mut pool) = (Hardware::new(Default::default(), Default::default(), 0), BufferPool::default());
         let shapes = [(1, 1), (1, 0), (0, 1), (2, 1), (1, 2), (3, 0), (0, 3), (8, 8)];
         let sizes = [(1, 0), (17, 60), (1152, 0), (20_011, 4)];
         let loops = Isa::available().flat_map(|isa| [(isa, false), (isa, true)]);
         for ((isa, streams), (sources, destinations), (words, offset)) in
             loops.flat_map(|how| shapes.into_iter().flat_map(move |shape| sizes.map(|size| (how, shape, size))))
         {
-            let request = Request { location: "H0".parse().unwrap(), bytes: words * 4, offset, is_on_fabric: false };
+            let request =
+                BufferRequest { location: "H0".parse().unwrap(), bytes: words * 4, offset, is_on_fabric: false };
             let buffers = pool.acquire(&vec![request; sources + destinations], &hardware).unwrap();
             let (from, to) = buffers.split_at(sources);
             let rng = &mut fastrand::Rng::with_seed(1);
@@ -192,7 +193,7 @@ mod tests {
             let case = format!("{isa:?}, streams {streams}, {sources} to {destinations}, {words} words at {offset}");
             assert!(destinations > 0 || checksum == memory::checksum(sum, words, &hardware).unwrap(), "{case}");
             for (buffer, pattern) in to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard(), untouched)]) {
-                assert_eq!(buffer.verify(pattern, Reach::Kernel, &hardware).unwrap(), None, "{case}");
+                assert_eq!(buffer.verify(pattern, Comparison::Kernel, &hardware).unwrap(), None, "{case}");
             }
         }
     }

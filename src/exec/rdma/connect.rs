@@ -8,13 +8,16 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::{BATCHES_UNDER_WAY, REQUESTS_PER_BATCH};
+use crate::exec::context::{PlacedTransfer, RunContext};
 use crate::exec::pieces::pieces;
-use crate::exec::{Context, Placed};
 use crate::memory::Buffer;
 use crate::model::location::{Device, Location, MemoryKind};
 use crate::model::options::*;
 use crate::sys::verbs::{Address, CompletionQueue, GidChoice, Port, QueuePair, Region, Traffic, Window};
+
+/// A piece of many chunks goes out in batches, of which one is posted while the other is under way.
+pub const REQUESTS_PER_BATCH: usize = 32;
+pub const BATCHES_UNDER_WAY: usize = 2;
 
 /// One end of one transfer. Its fields are dropped in the order in which they may go.
 pub struct End {
@@ -46,7 +49,7 @@ struct Card {
     pairs: Vec<u32>,
 }
 
-fn open_port(context: &Context<'_>, nic: Device) -> Result<Port> {
+fn open_port(context: &RunContext<'_>, nic: Device) -> Result<Port> {
     let (options, name) = (context.options, &context.hardware.machine.nic(nic).context("it is unknown")?.name);
     let choice = GidChoice {
         index: options.get(IB_GID_INDEX).and_then(|index| index.try_into().ok()),
@@ -59,7 +62,7 @@ fn open_port(context: &Context<'_>, nic: Device) -> Result<Port> {
 }
 
 /// GPU memory goes through dmabuf where the kernel, the runtime and the NIC all offer it, and otherwise as peer memory.
-fn register(context: &Context<'_>, port: Port, buffer: &Buffer, location: Location) -> Result<Region> {
+fn register(context: &RunContext<'_>, port: Port, buffer: &Buffer, location: Location) -> Result<Region> {
     let (range, is_relaxed) = ((buffer.address(), buffer.words * 4), context.options.is_on(NIC_RELAX_ORDER));
     // SAFETY: the `End` keeps the buffer for longer than the region, and buffers are lent only between samples.
     let register = |dmabuf| unsafe { port.adapter.register(range, dmabuf, is_relaxed) };
@@ -80,12 +83,12 @@ fn register(context: &Context<'_>, port: Port, buffer: &Buffer, location: Locati
     Ok(region)
 }
 
-fn name(context: &Context<'_>, nic: Device) -> String {
+fn name(context: &RunContext<'_>, nic: Device) -> String {
     context.hardware.machine.nic(nic).map_or(nic.to_string(), |found| format!("{nic} ({})", found.name))
 }
 
 /// This rank's ends on one NIC. The flag says whether an end is the executor's.
-fn open_ends(context: &Context<'_>, nic: Device, wanted: &[(&Placed<'_>, bool)]) -> Result<Vec<End>> {
+fn open_ends(context: &RunContext<'_>, nic: Device, wanted: &[(&PlacedTransfer<'_>, bool)]) -> Result<Vec<End>> {
     let port = open_port(context, nic)?;
     let pair_count: usize = wanted.iter().map(|(placed, _)| placed.subexecs as usize).sum();
     let completions = CompletionQueue::new(port.adapter, pair_count * BATCHES_UNDER_WAY)?;
@@ -113,7 +116,7 @@ fn open_ends(context: &Context<'_>, nic: Device, wanted: &[(&Placed<'_>, bool)])
 }
 
 /// Every rank of the run calls this, with the transfers that it has an end of.
-pub fn ends(context: &Context<'_>, transfers: &[&Placed<'_>]) -> Result<Vec<Connected>> {
+pub fn ends(context: &RunContext<'_>, transfers: &[&PlacedTransfer<'_>]) -> Result<Vec<Connected>> {
     let (mut wanted, mut paths): (BTreeMap<Device, Vec<_>>, HashMap<usize, String>) = Default::default();
     for placed in transfers {
         let [near, far] = context.hardware.machine.nics(&placed.transfer.route).context("a GPU has no nearest NIC")?;

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 
-use super::fabric::{Mapped, Ticket};
+use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
 use super::{Description, Handle, Runtime, Stream};
 use crate::model::location::MemoryKind;
@@ -47,31 +47,31 @@ impl Gpus {
     /// Takes back the streams and scratch memory that the run before was lent.
     pub fn recycle(&self) {
         for device in self.devices.iter().filter_map(OnceCell::get) {
-            device.streams.borrow_mut().values_mut().for_each(|shelf| shelf.lent = 0);
-            device.scratch.borrow_mut().values_mut().for_each(|shelf| shelf.lent = 0);
+            device.streams.borrow_mut().values_mut().for_each(|cache| cache.lent = 0);
+            device.scratch.borrow_mut().values_mut().for_each(|cache| cache.lent = 0);
         }
     }
 }
 
 /// Things of one kind, of which the first `lent` are in use.
-struct Shelf<T> {
+struct ReuseCache<T> {
     items: Vec<T>,
     lent: usize,
 }
 
-impl<T: Clone> Shelf<T> {
+impl<T: Clone> ReuseCache<T> {
     fn lend<K: Eq + std::hash::Hash>(
-        shelves: &RefCell<HashMap<K, Self>>,
+        caches: &RefCell<HashMap<K, Self>>,
         key: K,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let mut shelves = shelves.borrow_mut();
-        let shelf = shelves.entry(key).or_insert(Self { items: Vec::new(), lent: 0 });
-        if shelf.lent == shelf.items.len() {
-            shelf.items.push(make()?);
+        let mut caches = caches.borrow_mut();
+        let cache = caches.entry(key).or_insert(Self { items: Vec::new(), lent: 0 });
+        if cache.lent == cache.items.len() {
+            cache.items.push(make()?);
         }
-        shelf.lent += 1;
-        Ok(shelf.items[shelf.lent - 1].clone())
+        cache.lent += 1;
+        Ok(cache.items[cache.lent - 1].clone())
     }
 }
 
@@ -86,8 +86,8 @@ pub struct Device {
     index: u32,
     compiled: Compiled,
     modules: RefCell<HashMap<Variant, Handle>>,
-    streams: RefCell<HashMap<Vec<u32>, Shelf<Stream>>>,
-    scratch: RefCell<HashMap<usize, Shelf<usize>>>,
+    streams: RefCell<HashMap<Vec<u32>, ReuseCache<Stream>>>,
+    scratch: RefCell<HashMap<usize, ReuseCache<usize>>>,
     findings: Cell<Option<usize>>,
 }
 
@@ -130,8 +130,8 @@ impl Device {
         self.utility.select()?.fabric().allocate(self.index, bytes, kind != MemoryKind::Device)
     }
 
-    pub fn import(&self, ticket: Ticket) -> Result<Mapped> {
-        self.utility.select()?.fabric().import(self.index, ticket)
+    pub fn import(&self, handle: FabricHandle) -> Result<Mapped> {
+        self.utility.select()?.fabric().import(self.index, handle)
     }
 
     pub fn export_dmabuf(&self, address: usize, bytes: usize) -> Result<(OwnedFd, u64)> {
@@ -140,13 +140,13 @@ impl Device {
 
     /// A stream that nothing else in this run has.
     pub fn stream(&self, cu_mask: &[u32]) -> Result<Stream> {
-        Shelf::lend(&self.streams, cu_mask.to_vec(), || Stream::new(self.runtime, self.index, cu_mask))
+        ReuseCache::lend(&self.streams, cu_mask.to_vec(), || Stream::new(self.runtime, self.index, cu_mask))
     }
 
     /// GPU memory that holds `values`, and that nothing else in this run has.
     pub fn scratch<T: Pod>(&self, values: &[T]) -> Result<Scratch<T>> {
         let capacity = size_of_val(values).next_power_of_two().max(4096);
-        let address = Shelf::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
+        let address = ReuseCache::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
         // SAFETY: the scratch memory is never freed, and has room for the values.
         unsafe { self.utility.upload(address, values) }?;
         Ok(Scratch { address, length: values.len(), stream: self.utility, values: PhantomData })

@@ -16,7 +16,7 @@ const RECOMMENDED_GRANULARITY: c_int = 1;
 
 /// `hipMemAllocationProp`, `CUmemAllocationProp`
 #[repr(C)]
-struct Properties {
+struct AllocationProperties {
     kind: c_int,
     handle_kind: c_int,
     location: [c_int; 2],
@@ -25,14 +25,14 @@ struct Properties {
 
 /// `hipMemAccessDesc`, `CUmemAccessDesc`
 #[repr(C)]
-struct Access {
+struct AccessDescription {
     location: [c_int; 2],
     flags: c_int,
 }
 
 /// Names an allocation to any host of the pod.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct FabricHandle {
     handle: [u64; 8],
     bytes: usize,
 }
@@ -70,17 +70,21 @@ pub struct Mapped {
 impl Fabric {
     pub(super) fn allocate(self, gpu: u32, bytes: usize, is_uncached: bool) -> Result<Mapped> {
         let kind = if is_uncached { UNCACHED } else { PINNED };
-        let properties =
-            Properties { kind, handle_kind: FABRIC_HANDLE, location: [ON_DEVICE, gpu as c_int], unused: [0; 2] };
+        let properties = AllocationProperties {
+            kind,
+            handle_kind: FABRIC_HANDLE,
+            location: [ON_DEVICE, gpu as c_int],
+            unused: [0; 2],
+        };
         let (mut unit, mut allocation) = (0, 0);
-        call!(self, MemGetAllocationGranularity(&mut unit => *mut usize, &properties => *const Properties, RECOMMENDED_GRANULARITY => c_int))?;
+        call!(self, MemGetAllocationGranularity(&mut unit => *mut usize, &properties => *const AllocationProperties, RECOMMENDED_GRANULARITY => c_int))?;
         ensure!(unit > 0, "the runtime offers no memory for a fabric");
         let bytes = bytes.next_multiple_of(unit);
-        call!(self, MemCreate(&mut allocation => *mut usize, bytes => usize, &properties => *const Properties, 0 => u64))?;
+        call!(self, MemCreate(&mut allocation => *mut usize, bytes => usize, &properties => *const AllocationProperties, 0 => u64))?;
         self.map(allocation, bytes, gpu)
     }
 
-    pub(super) fn import(self, gpu: u32, Ticket { mut handle, bytes }: Ticket) -> Result<Mapped> {
+    pub(super) fn import(self, gpu: u32, FabricHandle { mut handle, bytes }: FabricHandle) -> Result<Mapped> {
         let mut allocation = 0;
         call!(self, MemImportFromShareableHandle(&mut allocation => *mut usize, &mut handle => *mut [u64; 8], FABRIC_HANDLE => c_int))?;
         self.map(allocation, bytes, gpu)
@@ -101,15 +105,15 @@ impl Mapped {
 
     /// Lets a GPU of this host at it, which enabling peer access does not do for such memory.
     pub fn admit(&self, gpu: u32) -> Result<()> {
-        let access = Access { location: [ON_DEVICE, gpu as c_int], flags: READ_AND_WRITE };
-        call!(self.fabric, MemSetAccess(self.address => usize, self.bytes => usize, &access => *const Access, 1 => usize))
+        let access = AccessDescription { location: [ON_DEVICE, gpu as c_int], flags: READ_AND_WRITE };
+        call!(self.fabric, MemSetAccess(self.address => usize, self.bytes => usize, &access => *const AccessDescription, 1 => usize))
     }
 
-    pub fn export(&self) -> Result<Ticket> {
+    pub fn export(&self) -> Result<FabricHandle> {
         let mut handle = [0; 8];
         call!(self.fabric, MemExportToShareableHandle(&mut handle => *mut [u64; 8], self.allocation => usize, FABRIC_HANDLE => c_int, 0 => u64))
             .context("the runtime gives no fabric handle")?;
-        Ok(Ticket { handle, bytes: self.bytes })
+        Ok(FabricHandle { handle, bytes: self.bytes })
     }
 }
 

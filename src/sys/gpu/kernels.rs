@@ -127,13 +127,13 @@ shared_structs! {
     /// One side of a pingpong.
     Player { source: u64, own_flags: u64, other_flags: u64, laps: u32, serves: u32, }
 
-    Gate for c"tb_gate" { flag: u64, stamps: u64, patience_ticks: u64, stamp_count: u32, ticket: u32, }
-    Fill for c"tb_fill" { address: u64, words: u64, pattern: PatternData, }
-    Verify for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, pattern: PatternData, poison: u32, poisons: u32, }
-    Transfer for c"tb_transfer" { tasks: u64, stamps: u64, task_count: u32, copies: u32, passes: u32, unused: u32, }
-    Tensor for c"tb_tensor" { tasks: u64, stamps: u64, passes: u32, staging_bytes: u32, }
-    Pingpong for c"tb_pingpong" { players: u64, stamps: u64, spin_limit: u64, flag_bytes: u32, stride: u32, }
-    Empty for c"tb_empty" { unused: u64, }
-    Wallclock for c"tb_wallclock" { stamps: u64, patience_ticks: u64, ignored_xccs: u32, parties: u32, }
-    Timestamps for c"tb_timestamps" { stamps: u64, readings: u64, }
+    GateArgs for c"tb_gate" { flag: u64, stamps: u64, patience_ticks: u64, stamp_count: u32, ticket: u32, }
+    FillArgs for c"tb_fill" { address: u64, words: u64, pattern: PatternData, }
+    VerifyArgs for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, pattern: PatternData, poison: u32, poisons: u32, }
+    TransferArgs for c"tb_transfer" { tasks: u64, stamps: u64, task_count: u32, copies: u32, passes: u32, unused: u32, }
+    TensorArgs for c"tb_tensor" { tasks: u64, stamps: u64, passes: u32, staging_bytes: u32, }
+    PingpongArgs for c"tb_pingpong" { players: u64, stamps: u64, spin_limit: u64, flag_bytes: u32, stride: u32, }
+    EmptyArgs for c"tb_empty" { unused: u64, }
+    WallclockArgs for c"tb_wallclock" { stamps: u64, patience_ticks: u64, ignored_xccs: u32, parties: u32, }
+    TimestampsArgs for c"tb_timestamps" { stamps: u64, readings: u64, }
 }

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Context, Executor, Span, Start};
-use crate::sys::threads::{Pending, Seat};
+use super::context::RunContext;
+use super::start::StartBarrier;
+use super::work::{PreparedWork, TimedSpan};
+use crate::sys::threads::{Pending, ThreadSlot};
 
 /// One pass over a part. It returns the checksum of what it read, if there is no destination.
 type Pass = Arc<dyn Fn() -> Result<u32> + Send + Sync>;
@@ -17,29 +19,29 @@ struct Done {
     checksum: u32,
 }
 
-pub struct Crew<'a> {
-    context: &'a Context<'a>,
-    parts: Vec<(usize, Seat, Pass)>,
+pub struct ThreadGroup<'a> {
+    context: &'a RunContext<'a>,
+    parts: Vec<(usize, ThreadSlot, Pass)>,
     pending: Vec<Pending<Result<Done>>>,
     done: Vec<Done>,
 }
 
-impl<'a> Crew<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
+impl<'a> ThreadGroup<'a> {
+    pub fn new(context: &'a RunContext<'a>) -> Self {
         Self { context, parts: Vec::new(), pending: Vec::new(), done: Vec::new() }
     }
 
-    pub fn add(&mut self, transfer: usize, seat: Seat, pass: impl Fn() -> Result<u32> + Send + Sync + 'static) {
-        self.parts.push((transfer, seat, Arc::new(pass)));
+    pub fn add(&mut self, transfer: usize, slot: ThreadSlot, pass: impl Fn() -> Result<u32> + Send + Sync + 'static) {
+        self.parts.push((transfer, slot, Arc::new(pass)));
     }
 }
 
-impl Executor for Crew<'_> {
-    fn arm(&mut self, start: &Arc<Start>) -> Result<()> {
-        for (_, seat, pass) in &self.parts {
+impl PreparedWork for ThreadGroup<'_> {
+    fn arm(&mut self, start: &Arc<StartBarrier>) -> Result<()> {
+        for (_, slot, pass) in &self.parts {
             let (start, pass, passes) = (start.clone(), pass.clone(), self.context.passes);
             start.expect_party();
-            self.pending.push(self.context.hardware.threads.start(*seat, move || {
+            self.pending.push(self.context.hardware.threads.start(*slot, move || {
                 start.arrive_and_wait();
                 let began = Instant::now();
                 let checksum =
@@ -56,10 +58,10 @@ impl Executor for Crew<'_> {
         Ok(self.done.iter().map(|done| done.ended).max().unwrap_or_else(Instant::now))
     }
 
-    fn spans(&mut self, start: &Start) -> Result<Vec<Span>> {
-        let spans = self.parts.iter().zip(&self.done).map(|((transfer, ..), done)| Span {
+    fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {
+        let spans = self.parts.iter().zip(&self.done).map(|((transfer, ..), done)| TimedSpan {
             checksum: done.checksum,
-            ..Span::on_host(*transfer, start, (done.began, done.ended), self.context.passes)
+            ..TimedSpan::on_host(*transfer, start, (done.began, done.ended), self.context.passes)
         });
         Ok(spans.collect())
     }

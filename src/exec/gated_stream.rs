@@ -7,13 +7,16 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, bail};
 use bytemuck::Zeroable;
 
-use super::{Context, Executor, Flag, Span, Start, clock_rate};
+use super::clock_rate;
+use super::context::RunContext;
+use super::start::{StartBarrier, StartFlag};
+use super::work::{PreparedWork, TimedSpan};
 use crate::memory::Buffer;
 use crate::model::attempt::Clock;
 use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS};
-use crate::sys::gpu::kernels::{Gate, Kernel, Stamp, Variant};
+use crate::sys::gpu::kernels::{GateArgs, Kernel, Stamp, Variant};
 use crate::sys::gpu::{Device, Grid, Scratch, Stream};
-use crate::sys::threads::{Pending, Seat};
+use crate::sys::threads::{Pending, ThreadSlot};
 
 const GATE_PATIENCE_MS: f64 = 1000.0;
 
@@ -34,7 +37,7 @@ type Enqueue = Box<dyn Fn(&Stream, u64, usize) -> Result<()>>;
 
 /// Whose stamp a sub-executor writes.
 #[derive(Clone, Copy)]
-pub struct Owner {
+pub struct StampOwner {
     pub transfer: usize,
     pub repeats: u32,
     /// If not, the stamp only tells whether a wait ran out.
@@ -45,33 +48,33 @@ pub struct Owner {
 pub enum Timer {
     /// Each transfer's span comes from the stamps of its sub-executors.
     Stamps,
-    Events(Owner),
-    Host(Owner, Seat),
+    Events(StampOwner),
+    Host(StampOwner, ThreadSlot),
 }
 
 impl Timer {
-    /// For a lane with a single transfer.
-    pub fn of_stream(context: &Context<'_>, transfer: usize, repeats: u32) -> Self {
-        let owner = Owner { transfer, repeats, is_timed: true };
+    /// For a stream with a single transfer.
+    pub fn of_stream(context: &RunContext<'_>, transfer: usize, repeats: u32) -> Self {
+        let owner = StampOwner { transfer, repeats, is_timed: true };
         if context.options.is_on(USE_HIP_EVENTS) { Self::Events(owner) } else { Self::Host(owner, context.helper()) }
     }
 }
 
-pub struct LaneSpec {
+pub struct StreamSpec {
     pub gpu: u32,
     pub cu_mask: Vec<u32>,
     pub timer: Timer,
-    pub owners: Vec<Owner>,
+    pub owners: Vec<StampOwner>,
     /// Kept alive for the work that names them.
     pub buffers: Vec<Buffer>,
 }
 
-pub struct Lane<'a> {
-    context: &'a Context<'a>,
-    spec: LaneSpec,
+pub struct GatedStream<'a> {
+    context: &'a RunContext<'a>,
+    spec: StreamSpec,
     device: Rc<Device>,
     stream: Stream,
-    gate: Kernel<Gate>,
+    gate: Kernel<GateArgs>,
     ticks_per_ms: f64,
     /// The gate's own, then one for each owner.
     stamps: Scratch<Stamp>,
@@ -82,28 +85,28 @@ pub struct Lane<'a> {
 
 fn queue_gate(
     stream: &Stream,
-    gate: Kernel<Gate>,
+    gate: Kernel<GateArgs>,
     stamps: &Scratch<Stamp>,
-    start: &Start,
+    start: &StartBarrier,
     patience_ticks: u64,
 ) -> Result<()> {
     let (flag, ticket) = start.ticket().context("this start has no flag for GPUs")?;
     let parameters =
-        Gate { flag, stamps: stamps.address_of(0), patience_ticks, stamp_count: stamps.len() as u32, ticket };
+        GateArgs { flag, stamps: stamps.address_of(0), patience_ticks, stamp_count: stamps.len() as u32, ticket };
     // SAFETY: scratch memory is never freed, and the flag is kept until the stream has been waited for.
     unsafe { stream.launch(gate, Grid { blocks: 1, threads: 64, shared_bytes: 0 }, parameters) }
 }
 
 /// The rate of the GPU's clock. Some drivers report 0, and then it is measured against the host's.
-pub fn ticks_per_ms(context: &Context<'_>, device: &Device) -> Result<f64> {
+pub fn ticks_per_ms(context: &RunContext<'_>, device: &Device) -> Result<f64> {
     let stated =
         Some(i64::from(device.facts.clock_khz)).filter(|khz| *khz > 0).or(context.options.get(TB_WALLCLOCK_RATE));
     if let Some(khz) = stated.map(|khz| khz as f64).or(device.measured_clock_khz.get()) {
         return Ok(khz);
     }
-    let (flag, stamps) = (Flag::new(device)?, device.scratch(&[Stamp::zeroed()])?);
+    let (flag, stamps) = (StartFlag::new(device)?, device.scratch(&[Stamp::zeroed()])?);
     let khz = clock_rate::measure_khz(|| {
-        let start = Start::new(0, Some(flag.clone()));
+        let start = StartBarrier::new(0, Some(flag.clone()));
         start.open();
         queue_gate(&device.utility, device.kernel(Variant::Support, 0)?, &stamps, &start, 0)?;
         device.utility.synchronize()?;
@@ -113,10 +116,10 @@ pub fn ticks_per_ms(context: &Context<'_>, device: &Device) -> Result<f64> {
     Ok(khz)
 }
 
-impl<'a> Lane<'a> {
+impl<'a> GatedStream<'a> {
     pub fn new(
-        context: &'a Context<'a>,
-        spec: LaneSpec,
+        context: &'a RunContext<'a>,
+        spec: StreamSpec,
         enqueue: impl Fn(&Stream, u64, usize) -> Result<()> + 'static,
     ) -> Result<Self> {
         let device = context.hardware.gpu(spec.gpu)?.clone();
@@ -141,18 +144,18 @@ impl<'a> Lane<'a> {
     }
 }
 
-impl Executor for Lane<'_> {
-    fn arm(&mut self, start: &Arc<Start>) -> Result<()> {
+impl PreparedWork for GatedStream<'_> {
+    fn arm(&mut self, start: &Arc<StartBarrier>) -> Result<()> {
         queue_gate(&self.stream, self.gate, &self.stamps, start, (GATE_PATIENCE_MS * self.ticks_per_ms) as u64)?;
         let enqueue = || (self.enqueue)(&self.stream, self.stamps.address_of(1), start.sample);
         match self.spec.timer {
             Timer::Stamps => enqueue(),
             Timer::Events(_) => self.stream.timed(enqueue),
-            Timer::Host(_, seat) => {
+            Timer::Host(_, slot) => {
                 enqueue()?;
                 let (stream, start) = (self.stream, start.clone());
                 start.expect_party();
-                self.watcher = Some(self.context.hardware.threads.start(seat, move || {
+                self.watcher = Some(self.context.hardware.threads.start(slot, move || {
                     start.arrive();
                     stream.synchronize().map(|()| Instant::now())
                 })?);
@@ -169,7 +172,7 @@ impl Executor for Lane<'_> {
         Ok(self.ended)
     }
 
-    fn spans(&mut self, start: &Start) -> Result<Vec<Span>> {
+    fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {
         let stamps = self.stamps.read()?;
         let (gate, stamps) = (stamps[0], &stamps[1..]);
         if gate.gave_up != 0 {
@@ -182,7 +185,7 @@ impl Executor for Lane<'_> {
             );
         }
         let released_ms = self.milliseconds(gate.stop);
-        let span = |Owner { transfer, repeats, .. }: Owner, clock, start_ms, end_ms, checksum| Span {
+        let span = |StampOwner { transfer, repeats, .. }: StampOwner, clock, start_ms, end_ms, checksum| TimedSpan {
             transfer,
             clock,
             gpu: Some(self.spec.gpu),
@@ -199,7 +202,7 @@ impl Executor for Lane<'_> {
                 vec![span(owner, Clock::Events, released_ms, released_ms + self.stream.elapsed_ms()?, checksum)]
             }
             Timer::Host(owner, _) => {
-                vec![Span {
+                vec![TimedSpan {
                     gpu: None,
                     released_ms: 0.0,
                     ..span(owner, Clock::Host, 0.0, start.milliseconds_until(self.ended), checksum)
@@ -210,7 +213,7 @@ impl Executor for Lane<'_> {
                     self.spec.owners.iter().zip(stamps).filter(|(owner, stamp)| owner.is_timed && stamp.stop != 0);
                 let spans = timed.map(|(owner, stamp)| {
                     let [start_ms, end_ms] = [stamp.start, stamp.stop].map(|tick| self.milliseconds(tick));
-                    Span {
+                    TimedSpan {
                         cu: Some((stamp.xcc, stamp.cu)),
                         ..span(*owner, Clock::Kernel, start_ms, end_ms, stamp.checksum)
                     }
@@ -221,7 +224,7 @@ impl Executor for Lane<'_> {
     }
 }
 
-impl Drop for Lane<'_> {
+impl Drop for GatedStream<'_> {
     fn drop(&mut self) {
         // After an error, work may still be queued on the buffers.
         self.stream.synchronize().ok();
