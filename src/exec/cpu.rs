@@ -4,7 +4,7 @@ mod loops;
 
 use anyhow::Result;
 
-use self::loops::Stretch;
+use self::loops::Piece;
 use super::context::{PlacedTransfer, RunContext};
 use super::pieces::pieces;
 use super::thread_group::ThreadGroup;
@@ -18,10 +18,16 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
         // What cannot stay in the cache anyway is fastest past it.
         let streams = placed.words() * 4 * placed.buffers().count() >= context.hardware.topology.last_level_cache;
         for piece in pieces(placed.words(), placed.subexecs, context.options.count(BLOCK_BYTES) / 4) {
-            let stretch = Stretch::new(&placed.sources, &placed.destinations, piece, placed.fill, streams);
-            threads.add(placed.position, context.pinned_thread(placed.transfer.route.exe.index), move || {
-                Ok(isa.run(&stretch))
-            });
+            let (sources, destinations, fill) = (placed.sources.clone(), placed.destinations.clone(), placed.fill);
+            threads.add_with_setup(
+                placed.position,
+                context.pinned_thread(placed.transfer.route.exe.index),
+                move || {
+                    let mut piece = Piece::claim(&sources, &destinations, piece.clone(), fill, streams)?;
+                    // To the compiler, one pass would do the work of all.
+                    Ok(Box::new(move || Ok(isa.run(std::hint::black_box(&mut piece)))))
+                },
+            );
         }
     }
     Ok(vec![Box::new(threads)])

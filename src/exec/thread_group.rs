@@ -11,7 +11,9 @@ use super::work::{PreparedWork, TimedSpan};
 use crate::sys::threads::{Pending, ThreadSlot};
 
 /// One pass over a part. It returns the checksum of what it read, if there is no destination.
-type Pass = Arc<dyn Fn() -> Result<u32> + Send + Sync>;
+type Pass = Box<dyn FnMut() -> Result<u32> + Send>;
+/// Gives the pass of one sample, before the start.
+type Setup = Box<dyn Fn() -> Result<Pass>>;
 
 struct Done {
     began: Instant,
@@ -21,7 +23,7 @@ struct Done {
 
 pub struct ThreadGroup<'a> {
     context: &'a RunContext<'a>,
-    parts: Vec<(usize, ThreadSlot, Pass)>,
+    parts: Vec<(usize, ThreadSlot, Setup)>,
     pending: Vec<Pending<Result<Done>>>,
     done: Vec<Done>,
 }
@@ -32,14 +34,23 @@ impl<'a> ThreadGroup<'a> {
     }
 
     pub fn add(&mut self, transfer: usize, slot: ThreadSlot, pass: impl Fn() -> Result<u32> + Send + Sync + 'static) {
-        self.parts.push((transfer, slot, Arc::new(pass)));
+        let pass = Arc::new(pass);
+        self.add_with_setup(transfer, slot, move || {
+            let pass = pass.clone();
+            Ok(Box::new(move || pass()))
+        });
+    }
+
+    /// For a pass that holds something, such as a claim on memory, from the start of each sample to its end.
+    pub fn add_with_setup(&mut self, transfer: usize, slot: ThreadSlot, setup: impl Fn() -> Result<Pass> + 'static) {
+        self.parts.push((transfer, slot, Box::new(setup)));
     }
 }
 
 impl PreparedWork for ThreadGroup<'_> {
     fn arm(&mut self, start: &Arc<StartBarrier>) -> Result<()> {
-        for (_, slot, pass) in &self.parts {
-            let (start, pass, passes) = (start.clone(), pass.clone(), self.context.passes);
+        for (_, slot, setup) in &self.parts {
+            let (start, mut pass, passes) = (start.clone(), setup()?, self.context.passes);
             start.expect_party();
             self.pending.push(self.context.hardware.threads.start(*slot, move || {
                 start.arrive_and_wait();

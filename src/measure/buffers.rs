@@ -60,9 +60,9 @@ pub fn acquire(
         let gpus = || users.iter().filter(|gpu| team.is_own(gpu.rank)).map(|gpu| gpu.index);
         let buffer = match (team.is_own(request.location.rank), gpus().next()) {
             (true, _) => held.next().context("the pool gave too few")?,
-            (false, None) => request.remote(None),
+            (false, None) => request.remote(None)?,
             (false, Some(gpu)) => request
-                .remote(Some(hardware.gpu(gpu)?.import(*handles.get(key).context("its rank offers no handle")?)?)),
+                .remote(Some(hardware.gpu(gpu)?.import(*handles.get(key).context("its rank offers no handle")?)?))?,
         };
         buffer.on_fabric().map_or(Ok(()), |mapped| gpus().try_for_each(|gpu| mapped.admit(gpu))).map(|()| buffer)
     };

@@ -165,7 +165,7 @@ impl<'a> RunData<'a> {
             let poison = Pattern::constant(sum.poison());
             buffer.fill(poison, self.hardware)?;
             if buffer.file().is_none() {
-                buffer.guard().fill(poison, self.hardware)?;
+                buffer.guard()?.fill(poison, self.hardware)?;
             }
             Ok(None)
         })
@@ -191,7 +191,7 @@ impl<'a> RunData<'a> {
             if flaw.is_some() || buffer.file().is_some() {
                 return Ok(flaw);
             }
-            let overrun = buffer.guard().verify(Pattern::constant(sum.poison()), self.comparison(), self.hardware)?;
+            let overrun = buffer.guard()?.verify(Pattern::constant(sum.poison()), self.comparison(), self.hardware)?;
             Ok(overrun.map(|_| "memory beyond its end was written".to_owned()))
         })
     }

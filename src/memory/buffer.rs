@@ -1,228 +1,126 @@
-//! A stretch of words in host memory, GPU memory or a file, on this rank or another.
+//! A range of words in host memory, GPU memory or a file, on this rank or another.
 
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
-use super::host::{self, NOTHING_WRONG};
-use super::{Pattern, device};
-use crate::sys::gpu::Allocation;
+use super::block::{Backing, Block, ClaimedWords};
 use crate::sys::gpu::fabric::Mapped;
-use crate::sys::gpu::kernels::Findings;
-use crate::sys::hardware::Hardware;
-use crate::sys::mapping::Mapping;
 use crate::sys::storage::StorageFile;
 
 /// Words after the end of each buffer, which no transfer may touch.
 pub(super) const GUARD_WORDS: usize = 64;
-/// How much passes through the host at a time, for memory that the CPU does not address.
-const STAGED_WORDS: usize = 1 << 20;
-const SPOTS: usize = 16;
 
-pub(super) enum Block {
-    Host {
-        mapping: Mapping,
-        node: u32,
-    },
-    Pinned {
-        allocation: Allocation,
-        node: u32,
-    },
-    Device {
-        allocation: DeviceMemory,
-        gpu: u32,
-    },
-    File(StorageFile),
-    /// Another rank's, which fills and verifies it. It is mapped here if a GPU of this rank works on it.
-    Remote(Option<Mapped>),
-}
-
-pub(super) enum DeviceMemory {
-    Private(Allocation),
-    OnFabric(Mapped),
-}
-
-/// How the words of a GPU buffer are compared.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Comparison {
-    Kernel,
-    InPlace,
-    Download,
-}
-
-/// A clone names the same words. They are written by one party at a time: executors during a sample, each within
-/// its own piece, and this module between samples.
+/// It always lies within its block, and a clone names the same words. The CPU reaches them through `claim` alone.
+/// A device is given their `address` in an unsafe call, and works on them only while no thread does.
 #[derive(Clone)]
 pub struct Buffer {
-    pub(super) block: Arc<Block>,
-    pub(super) offset: usize,
-    pub words: usize,
+    block: Arc<Block>,
+    /// Counted from the start of the block.
+    first_word: usize,
+    words: usize,
 }
 
 impl Buffer {
+    pub(super) fn new(block: Arc<Block>, offset_bytes: usize, words: usize) -> Result<Self> {
+        let first_word = offset_bytes / 4;
+        let fits = first_word.checked_add(words).is_some_and(|end| end <= block.words());
+        ensure!(fits && words > 0 && offset_bytes.is_multiple_of(4), "a buffer does not fit its allocation");
+        Ok(Self { block, first_word, words })
+    }
+
+    pub fn words(&self) -> usize {
+        self.words
+    }
+
     /// For a file, the offset within it.
     pub fn address(&self) -> usize {
-        self.offset
-            + match &*self.block {
-                Block::Host { mapping, .. } => mapping.address(),
-                Block::Pinned { allocation, .. }
-                | Block::Device { allocation: DeviceMemory::Private(allocation), .. } => allocation.address(),
-                Block::Device { allocation: DeviceMemory::OnFabric(mapped), .. } | Block::Remote(Some(mapped)) => {
-                    mapped.address()
-                }
-                Block::File(_) | Block::Remote(None) => 0,
-            }
+        self.block.address() + self.first_word * 4
+    }
+
+    pub(super) fn backing(&self) -> &Backing {
+        self.block.backing()
+    }
+
+    pub(super) fn is_cpu_addressable(&self) -> bool {
+        self.block.is_cpu_addressable()
+    }
+
+    /// The GPU of this rank that holds it.
+    pub(super) fn gpu(&self) -> Option<u32> {
+        match self.backing() {
+            Backing::Device { gpu, .. } | Backing::OnFabric { gpu, .. } => Some(*gpu),
+            _ => None,
+        }
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(*self.block, Block::Remote(_))
+        matches!(self.backing(), Backing::Remote { .. })
     }
 
     /// Its mapping, if it is shared through a pod's fabric.
     pub fn on_fabric(&self) -> Option<&Mapped> {
-        match &*self.block {
-            Block::Device { allocation: DeviceMemory::OnFabric(mapped), .. } | Block::Remote(Some(mapped)) => {
-                Some(mapped)
-            }
+        match self.backing() {
+            Backing::OnFabric { mapped, .. } | Backing::Remote { mapped: Some(mapped), .. } => Some(mapped),
             _ => None,
         }
     }
 
     pub fn file(&self) -> Option<&StorageFile> {
-        if let Block::File(file) = &*self.block { Some(file) } else { None }
+        if let Backing::File { file, .. } = self.backing() { Some(file) } else { None }
     }
 
-    pub fn guard(&self) -> Self {
-        Self { block: self.block.clone(), offset: self.offset + self.words * 4, words: GUARD_WORDS }
+    /// The words behind its end.
+    pub fn guard(&self) -> Result<Self> {
+        Self::new(self.block.clone(), (self.first_word + self.words) * 4, GUARD_WORDS)
     }
 
-    /// Lends words that the CPU can address.
-    fn in_place<T>(&self, range: std::ops::Range<usize>, work: impl FnOnce(&mut [u32]) -> T) -> T {
-        assert!(range.end <= self.words && self.file().is_none() && !self.is_remote());
-        // SAFETY: the range lies within the block, which `self` keeps alive. No sample is under way, and threads
-        // are given ranges that do not overlap.
-        work(unsafe { std::slice::from_raw_parts_mut((self.address() as *mut u32).add(range.start), range.len()) })
+    /// Fails for memory that the CPU cannot address, and for words that another claim has.
+    pub fn claim(&self, range: Range<usize>) -> Result<ClaimedWords> {
+        ensure!(range.start < range.end && range.end <= self.words, "the words {range:?} lie outside their buffer");
+        self.block.claim(self.first_word + range.start..self.first_word + range.end)
     }
 
-    fn read(&self, first: usize, words: &mut [u32], hardware: &Hardware) -> Result<()> {
-        assert!(first + words.len() <= self.words);
-        let address = self.address() + first * 4;
-        match &*self.block {
-            Block::File(file) => file.cached.read_exact_at(bytemuck::cast_slice_mut(words), address as u64)?,
-            // SAFETY: the range was checked to lie within the buffer.
-            Block::Device { gpu, .. } => unsafe { hardware.gpu(*gpu)?.utility.download(address, words) }?,
-            _ => self.in_place(first..first + words.len(), |own| words.copy_from_slice(own)),
+    /// Keeps the CPU's threads away from the whole buffer, for as long as a device works on it.
+    pub(super) fn claim_if_addressable(&self) -> Result<Option<ClaimedWords>> {
+        self.is_cpu_addressable().then(|| self.claim(0..self.words)).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::mapping::Mapping;
+
+    fn page() -> Arc<Block> {
+        Block::new(Backing::Pageable { mapping: Mapping::new(4096).unwrap(), node: 0 })
+    }
+
+    #[test]
+    fn no_word_is_claimed_twice_even_through_another_buffer() {
+        let block = page();
+        let (buffer, shifted) = (Buffer::new(block.clone(), 0, 100).unwrap(), Buffer::new(block, 40, 100).unwrap());
+        let mut held = buffer.claim(20..30).unwrap();
+        held.fill(7);
+        for range in [0..21, 29..40, 22..25, 0..100, 20..30] {
+            assert!(buffer.clone().claim(range.clone()).is_err(), "{range:?}");
         }
-        Ok(())
+        assert!(shifted.claim(10..11).is_err());
+        assert!(buffer.claim(0..20).is_ok() && buffer.claim(30..100).is_ok());
+        drop(held);
+        assert_eq!(*shifted.claim(9..12).unwrap(), [0, 7, 7]);
     }
 
-    fn stages(&self) -> impl Iterator<Item = (usize, Vec<u32>)> {
-        (0..self.words).step_by(STAGED_WORDS).map(|first| (first, vec![0; STAGED_WORDS.min(self.words - first)]))
-    }
-
-    pub fn fill(&self, pattern: Pattern, hardware: &Hardware) -> Result<()> {
-        match &*self.block {
-            Block::Host { node, .. } | Block::Pinned { node, .. } => {
-                let buffer = self.clone();
-                let fill = move |range: std::ops::Range<usize>| {
-                    buffer.in_place(range.clone(), |words| host::fill(&pattern, range.start, words))
-                };
-                host::in_parallel(hardware, *node, self.words, fill).map(drop)
-            }
-            Block::Device { gpu, .. } => device::fill(hardware.gpu(*gpu)?, self, &pattern),
-            Block::Remote(_) => Ok(()),
-            Block::File(file) => {
-                for (first, mut words) in self.stages() {
-                    host::fill(&pattern, first, &mut words);
-                    file.cached.write_all_at(bytemuck::cast_slice(&words), (self.address() + first * 4) as u64)?;
-                }
-                Ok(file.drop_cache()?)
-            }
+    #[test]
+    fn nothing_outside_an_allocation_or_out_of_the_cpus_reach_is_lent() {
+        for (offset, words) in [(0, 1025), (4, 1024), (2, 1), (4, usize::MAX)] {
+            assert!(Buffer::new(page(), offset, words).is_err(), "{words} words at {offset}");
         }
-    }
-
-    /// What is wrong, if any word differs from the pattern.
-    pub fn verify(&self, pattern: Pattern, comparison: Comparison, hardware: &Hardware) -> Result<Option<String>> {
-        let in_place = |node| {
-            let buffer = self.clone();
-            let compare = move |range: std::ops::Range<usize>| {
-                buffer.in_place(range.clone(), |words| host::compare(&pattern, range.start, words))
-            };
-            anyhow::Ok(
-                host::in_parallel(hardware, node, self.words, compare)?.into_iter().fold(NOTHING_WRONG, host::merged),
-            )
-        };
-        let findings = match (&*self.block, comparison) {
-            (Block::Host { node, .. } | Block::Pinned { node, .. }, _) => in_place(*node)?,
-            (Block::Remote(_), _) => NOTHING_WRONG,
-            (Block::Device { allocation: DeviceMemory::Private(_), .. }, Comparison::InPlace) => in_place(0)?,
-            (Block::Device { gpu, .. }, Comparison::Kernel) => {
-                device::compare(hardware.gpu(*gpu)?, self, &pattern, 1, None)?
-            }
-            _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
-                self.read(first, &mut words, hardware)
-                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words)))
-            })?,
-        };
-        self.explain(findings, self.words, pattern, hardware)
-    }
-
-    /// Verifies a few words and poisons them again, which shows a sample that moved nothing at almost no cost.
-    pub fn spot_check(&self, pattern: Pattern, hardware: &Hardware) -> Result<Option<String>> {
-        let (stride, poison) = (((self.words - 1) / (SPOTS - 1)).max(1), pattern.poison());
-        let mut findings = NOTHING_WRONG;
-        if let Block::Device { gpu, .. } = &*self.block {
-            findings = device::compare(hardware.gpu(*gpu)?, self, &pattern, stride, Some(poison))?;
-        } else {
-            for position in (0..self.words).step_by(stride) {
-                let mut found = [0];
-                self.read(position, &mut found, hardware)?;
-                match self.file() {
-                    _ if found[0] != pattern.word(position) => {
-                        findings = host::merged(findings, Findings { first_wrong: position as u64, wrong_words: 1 });
-                    }
-                    Some(file) => {
-                        file.cached.write_all_at(&poison.to_ne_bytes(), (self.address() + position * 4) as u64)?
-                    }
-                    None => self.in_place(position..position + 1, |word| word[0] = poison),
-                }
-            }
-            self.file().map_or(Ok(()), StorageFile::drop_cache)?;
-        }
-        self.explain(findings, self.words.div_ceil(stride), pattern, hardware)
-    }
-
-    /// As `verify`, against a source that could not be filled because it may only be read.
-    pub fn verify_against(&self, source: &Self, hardware: &Hardware) -> Result<Option<String>> {
-        if source.words != self.words {
-            bail!("a source and its destination differ in size");
-        }
-        for (first, mut found) in self.stages() {
-            let mut expected = found.clone();
-            self.read(first, &mut found, hardware)?;
-            source.read(first, &mut expected, hardware)?;
-            if let Some(at) = found.iter().zip(&expected).position(|(found, expected)| found != expected) {
-                return Ok(Some(format!("at byte {} it differs from what the storage holds", (first + at) * 4)));
-            }
-        }
-        Ok(None)
-    }
-
-    fn explain(
-        &self,
-        findings: Findings,
-        checked: usize,
-        pattern: Pattern,
-        hardware: &Hardware,
-    ) -> Result<Option<String>> {
-        let (Findings { first_wrong, wrong_words: wrong @ 1.. }, mut found) = (findings, [0]) else { return Ok(None) };
-        let position = (first_wrong as usize).min(self.words - 1);
-        self.read(position, &mut found, hardware)?;
-        let what = match found[0] {
-            word if word == pattern.poison() => "was never written".to_owned(),
-            word => format!("holds {word:#010x}, not {:#010x}", pattern.word(position)),
-        };
-        Ok(Some(format!("{wrong} of {checked} words checked are wrong; the first, at byte {}, {what}", position * 4)))
+        let buffer = Buffer::new(page(), 0, 1024 - GUARD_WORDS).unwrap();
+        assert!(buffer.claim(0..buffer.words() + 1).is_err());
+        assert!(buffer.guard().unwrap().guard().is_err());
+        let remote = Block::new(Backing::Remote { mapped: None, bytes: 4096 });
+        assert!(Buffer::new(remote, 0, 1).unwrap().claim(0..1).is_err());
     }
 }

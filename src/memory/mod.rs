@@ -1,12 +1,16 @@
 //! Acquires, places, fills, poisons and verifies buffers.
 
+mod block;
 mod buffer;
+mod contents;
 mod device;
 mod host;
 mod pattern;
 mod pool;
 
-pub use buffer::{Buffer, Comparison};
+pub use block::ClaimedWords;
+pub use buffer::Buffer;
+pub use contents::Comparison;
 pub use host::checksum;
 pub use pattern::Pattern;
 pub use pool::{BufferPool, BufferRequest};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::buffer::{Block, Buffer, DeviceMemory, GUARD_WORDS};
+use super::block::{Backing, Block};
+use super::buffer::{Buffer, GUARD_WORDS};
 use crate::model::location::{Location, MemoryKind};
 use crate::model::units::Size;
 use crate::sys::gpu::fabric::Mapped;
@@ -25,8 +26,8 @@ pub struct BufferRequest {
 
 impl BufferRequest {
     /// The buffer as a rank that does not hold it sees it.
-    pub fn remote(&self, mapped: Option<Mapped>) -> Buffer {
-        Buffer { block: Arc::new(Block::Remote(mapped)), offset: self.offset, words: self.bytes / 4 }
+    pub fn remote(&self, mapped: Option<Mapped>) -> Result<Buffer> {
+        Buffer::new(Block::new(Backing::Remote { mapped, bytes: self.capacity() }), self.offset, self.bytes / 4)
     }
 
     fn capacity(&self) -> usize {
@@ -75,9 +76,9 @@ impl BufferPool {
                     (self.kept.last()?.block.clone(), 0)
                 }
             };
-            Some(Buffer { block, offset: start + request.offset, words: request.bytes / 4 })
+            Some(Buffer::new(block, start + request.offset, request.bytes / 4))
         });
-        Ok(buffers.collect())
+        buffers.collect()
     }
 
     /// Refuses what could only end with the kernel killing some process.
@@ -141,37 +142,38 @@ impl BufferPool {
 fn fill_gaps(blocks: &mut [Option<CachedBlock>], requests: &[&BufferRequest], hardware: &Hardware) -> Result<()> {
     for (slot, request) in blocks.iter_mut().zip(requests).filter(|(slot, _)| slot.is_none()) {
         let (location, capacity) = (request.location, request.capacity());
-        let block = allocate(request, hardware)
+        let backing = allocate(request, hardware)
             .with_context(|| format!("cannot allocate {} of {location}", Size(capacity as u64).rounded()))?;
-        *slot = Some(CachedBlock { location, is_on_fabric: request.is_on_fabric, capacity, block: Arc::new(block) });
+        *slot =
+            Some(CachedBlock { location, is_on_fabric: request.is_on_fabric, capacity, block: Block::new(backing) });
     }
     Ok(())
 }
 
-fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Block> {
+fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Backing> {
     let (location @ Location { kind, index, .. }, capacity) = (request.location, request.capacity());
     if kind.is_gpu() {
-        let allocation = match request.is_on_fabric {
-            true => DeviceMemory::OnFabric(hardware.gpu(index)?.allocate_for_fabric(kind, capacity)?),
-            false => DeviceMemory::Private(hardware.gpu(index)?.allocate(kind, capacity)?),
-        };
-        return Ok(Block::Device { allocation, gpu: index });
+        let device = hardware.gpu(index)?;
+        return Ok(match request.is_on_fabric {
+            true => Backing::OnFabric { mapped: device.allocate_for_fabric(kind, capacity)?, gpu: index },
+            false => Backing::Device { allocation: device.allocate(kind, capacity)?, gpu: index },
+        });
     }
     let node = hardware.machine.device_of(location).index;
     let id = hardware.topology.nodes.get(node as usize).context("its NUMA node has vanished since planning")?.facts.id;
-    let (address, block) = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
+    let (address, backing) = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
         let mapping = numa::bound_to(id, || Mapping::new(capacity))?;
         numa::keep_on(id, mapping.address(), capacity);
-        (mapping.address(), Block::Host { mapping, node })
+        (mapping.address(), Backing::Pageable { mapping, node })
     } else {
         let gpu = hardware.gpu(if kind == MemoryKind::PinnedNearGpu { index } else { 0 })?;
         let allocation = numa::bound_to(id, || gpu.allocate(kind, capacity))?;
-        (allocation.address(), Block::Pinned { allocation, node })
+        (allocation.address(), Backing::Pinned { allocation, node })
     };
     if hardware.topology.is_numa {
         numa::check_placement(address, capacity, id)?;
     }
-    Ok(block)
+    Ok(backing)
 }
 
 /// Each storage path of the run, with room for a region for each request, and the start of its next region.
@@ -185,7 +187,7 @@ fn open_files(requests: &[BufferRequest], hardware: &Hardware) -> Result<HashMap
     let files = ends.into_iter().map(|(location, (_, end))| {
         let file =
             hardware.access.storage.open(location.index, end).with_context(|| format!("cannot open {location}"))?;
-        Ok((location, (Arc::new(Block::File(file)), 0)))
+        Ok((location, (Block::new(Backing::File { file, bytes: end }), 0)))
     });
     files.collect()
 }

@@ -10,6 +10,7 @@ pub struct Mapping {
     start: usize,
     length: usize,
     address: usize,
+    bytes: usize,
 }
 
 impl Mapping {
@@ -20,7 +21,8 @@ impl Mapping {
         let start = unsafe {
             mm::mmap_anonymous(std::ptr::null_mut(), length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
         }?;
-        let mapping = Self { start: start as usize, length, address: (start as usize).next_multiple_of(alignment) };
+        let mapping =
+            Self { start: start as usize, length, address: (start as usize).next_multiple_of(alignment), bytes };
         // SAFETY: the advice covers part of the new mapping, and changes no contents. Small pages will do if refused.
         unsafe { mm::madvise(mapping.address as *mut _, bytes, Advice::LinuxHugepage) }.ok();
         // SAFETY: within the mapping, which nothing else knows of yet.
@@ -30,6 +32,10 @@ impl Mapping {
 
     pub fn address(&self) -> usize {
         self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 }
 

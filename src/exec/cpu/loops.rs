@@ -1,8 +1,12 @@
 //! The vector loops of the CPU executor.
 
 use std::ops::Range;
+use std::ptr::null_mut;
 
-use crate::memory::Buffer;
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use crate::memory::{Buffer, ClaimedWords};
 use crate::model::transfer::MOST_LOCATIONS;
 use crate::sys::simd::{self, CacheLine, LINE_WORDS, Loop};
 
@@ -15,68 +19,78 @@ const PREFETCH_WORDS: usize = 128;
 /// Stands for a number of sources or destinations that is known only at run time.
 const ANY: usize = usize::MAX;
 
-/// One thread's piece of a transfer.
-pub struct Stretch {
-    sources: Vec<usize>,
-    destinations: Vec<usize>,
+/// One thread's piece of a transfer, for one sample. It has claimed equally many words of every buffer.
+pub struct Piece {
+    sources: Vec<ClaimedWords>,
+    destinations: Vec<ClaimedWords>,
     words: usize,
     fill: u32,
     streams: bool,
-    _buffers: Vec<Buffer>,
 }
 
-impl Stretch {
-    pub fn new(sources: &[Buffer], destinations: &[Buffer], piece: Range<usize>, fill: u32, streams: bool) -> Self {
-        let buffers: Vec<Buffer> = sources.iter().chain(destinations).cloned().collect();
-        let misalignment = |buffer: &Buffer| buffer.address() % (LINE_WORDS * 4);
-        assert!(sources.len().max(destinations.len()) <= MOST_LOCATIONS);
-        assert!(buffers.iter().all(|buffer| piece.end <= buffer.words && buffer.file().is_none()));
-        let streams = streams && buffers.iter().all(|buffer| misalignment(buffer) == misalignment(&buffers[0]));
-        let starts = |buffers: &[Buffer]| buffers.iter().map(|buffer| buffer.address() + piece.start * 4).collect();
-        Self {
-            sources: starts(sources),
-            destinations: starts(destinations),
-            words: piece.len(),
+impl Piece {
+    pub fn claim(
+        sources: &[Buffer],
+        destinations: &[Buffer],
+        range: Range<usize>,
+        fill: u32,
+        streams: bool,
+    ) -> Result<Self> {
+        ensure!(sources.len().max(destinations.len()) <= MOST_LOCATIONS, "a transfer has too many locations");
+        let mut misalignments = sources.iter().chain(destinations).map(|buffer| buffer.address() % (LINE_WORDS * 4));
+        let claim =
+            |buffers: &[Buffer]| buffers.iter().map(|buffer| buffer.claim(range.clone())).collect::<Result<_>>();
+        Ok(Self {
+            sources: claim(sources)?,
+            destinations: claim(destinations)?,
+            words: range.len(),
             fill,
-            streams,
-            _buffers: buffers,
-        }
+            streams: streams && misalignments.all_equal(),
+        })
     }
 
     /// Moves single words, and returns their checksum.
-    fn words(&self, range: Range<usize>) -> u32 {
+    fn words(&mut self, range: Range<usize>) -> u32 {
         range.fold(0, |checksum, at| {
-            // SAFETY: `new` checked that the piece lies within each buffer, and no other thread has this piece.
-            let terms = self.sources.iter().map(|source| unsafe { (*source as *const u32).add(at).read_volatile() });
+            let terms = self.sources.iter().map(|source| source[at]);
             let word =
                 terms.reduce(|sum, term| (f32::from_bits(sum) + f32::from_bits(term)).to_bits()).unwrap_or(self.fill);
-            for destination in &self.destinations {
-                // SAFETY: as above.
-                unsafe { (*destination as *mut u32).add(at).write_volatile(word) };
+            for destination in &mut self.destinations {
+                destination[at] = word;
             }
             checksum.wrapping_add(word)
         })
     }
 
-    /// Moves `lines` lines from the word `first` on, which starts a line in every buffer if `STREAMS`.
+    /// Moves `lines` lines from the word `first` on.
+    ///
+    /// # Safety
+    /// The lines lie within the piece. If `STREAMS`, `first` starts a line in every buffer. `SOURCES` and
+    /// `DESTINATIONS` are the piece's own counts, or `ANY`.
     #[inline(always)]
-    fn lines<L: CacheLine, const SOURCES: usize, const DESTINATIONS: usize, const LANES: usize, const STREAMS: bool>(
-        &self,
+    unsafe fn lines<
+        L: CacheLine,
+        const SOURCES: usize,
+        const DESTINATIONS: usize,
+        const LANES: usize,
+        const STREAMS: bool,
+    >(
+        &mut self,
         first: usize,
         lines: usize,
     ) -> u32 {
-        let pointers = |addresses: &[usize]| {
-            std::array::from_fn(|at| addresses.get(at).map_or(0, |address| address + first * 4) as *mut u32)
+        let pointers = |claims: &mut [ClaimedWords]| {
+            std::array::from_fn(|at| claims.get_mut(at).map_or(null_mut(), |words| words[first..].as_mut_ptr()))
         };
         let (from, to): ([_; MOST_LOCATIONS], [_; MOST_LOCATIONS]) =
-            (pointers(&self.sources), pointers(&self.destinations));
+            (pointers(&mut self.sources), pointers(&mut self.destinations));
         let from = &from[..if SOURCES == ANY { self.sources.len() } else { SOURCES }];
         let to = &to[..if DESTINATIONS == ANY { self.destinations.len() } else { DESTINATIONS }];
         let lane = match (lines / LANES).checked_sub(SKEW_LINES) {
             Some(rest) if STREAMS && LANES > 1 => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
             _ => 0,
         };
-        // SAFETY: every line lies within the piece, `Isa::run` chose `L`, and streamed lines are aligned.
+        // SAFETY: the caller vouches for the lines, and only `Isa::run` can choose `L`.
         unsafe {
             let (fill, mut sums) = (L::splat(self.fill), [L::splat(0); LINES_PER_STEP]);
             for step in (0..lane).step_by(LINES_PER_STEP) {
@@ -97,19 +111,25 @@ impl Stretch {
 
     /// One thread's prefetchers follow several distant lanes faster than a single one, up to about eight in all.
     /// On Zen 4 that many cost up to a quarter of the rate.
+    ///
+    /// # Safety
+    /// As for the arguments of `lines`.
     #[inline(always)]
-    fn lines_of_any_shape<L: CacheLine, const STREAMS: bool>(&self, first: usize, lines: usize) -> u32 {
+    unsafe fn lines_of_any_shape<L: CacheLine, const STREAMS: bool>(&mut self, first: usize, lines: usize) -> u32 {
         let wants_few_lanes = simd::is_zen4_or_later();
-        match (self.sources.len(), self.destinations.len()) {
-            (1, 1) if wants_few_lanes => self.lines::<L, 1, 1, 1, STREAMS>(first, lines),
-            (1, 0) if wants_few_lanes => self.lines::<L, 1, 0, 2, STREAMS>(first, lines),
-            (2, 1) if wants_few_lanes => self.lines::<L, 2, 1, 1, STREAMS>(first, lines),
-            (1, 1) => self.lines::<L, 1, 1, 4, STREAMS>(first, lines),
-            (1, 0) => self.lines::<L, 1, 0, 8, STREAMS>(first, lines),
-            (0, 1) => self.lines::<L, 0, 1, 1, STREAMS>(first, lines),
-            (2, 1) => self.lines::<L, 2, 1, 2, STREAMS>(first, lines),
-            (1, 2) => self.lines::<L, 1, 2, 4, STREAMS>(first, lines),
-            _ => self.lines::<L, ANY, ANY, 1, STREAMS>(first, lines),
+        // SAFETY: the caller vouches for the lines, and the counts are those that were matched.
+        unsafe {
+            match (self.sources.len(), self.destinations.len()) {
+                (1, 1) if wants_few_lanes => self.lines::<L, 1, 1, 1, STREAMS>(first, lines),
+                (1, 0) if wants_few_lanes => self.lines::<L, 1, 0, 2, STREAMS>(first, lines),
+                (2, 1) if wants_few_lanes => self.lines::<L, 2, 1, 1, STREAMS>(first, lines),
+                (1, 1) => self.lines::<L, 1, 1, 4, STREAMS>(first, lines),
+                (1, 0) => self.lines::<L, 1, 0, 8, STREAMS>(first, lines),
+                (0, 1) => self.lines::<L, 0, 1, 1, STREAMS>(first, lines),
+                (2, 1) => self.lines::<L, 2, 1, 2, STREAMS>(first, lines),
+                (1, 2) => self.lines::<L, 1, 2, 4, STREAMS>(first, lines),
+                _ => self.lines::<L, ANY, ANY, 1, STREAMS>(first, lines),
+            }
         }
     }
 }
@@ -144,20 +164,26 @@ unsafe fn move_line<L: CacheLine, const STREAMS: bool>(
 }
 
 /// One pass. Its output is the checksum of the sum of the sources, which only counts without a destination.
-impl Loop for &Stretch {
+impl Loop for &mut Piece {
     type Output = u32;
 
     #[inline(always)]
     fn run<L: CacheLine>(self) -> u32 {
-        let address = self.destinations.first().or(self.sources.first()).copied().unwrap_or(0);
+        let address = self.destinations.first().or(self.sources.first()).map_or(0, |words| words.as_ptr().addr());
         let head = ((address.next_multiple_of(LINE_WORDS * 4) - address) / 4).min(self.words);
         let lines = (self.words - head) / LINE_WORDS;
         let edges = self.words(0..head).wrapping_add(self.words(head + lines * LINE_WORDS..self.words));
-        if !self.streams {
-            return edges.wrapping_add(self.lines_of_any_shape::<L, false>(head, lines));
+        // SAFETY: the lines end within the piece. It streams only if all its buffers are misaligned alike, so
+        // `head` starts a line in each.
+        let checksum = unsafe {
+            match self.streams {
+                true => self.lines_of_any_shape::<L, true>(head, lines),
+                false => self.lines_of_any_shape::<L, false>(head, lines),
+            }
+        };
+        if self.streams {
+            simd::drain_stores();
         }
-        let checksum = self.lines_of_any_shape::<L, true>(head, lines);
-        simd::drain_stores();
         edges.wrapping_add(checksum)
     }
 }
@@ -186,13 +212,15 @@ mod tests {
             let patterns: Vec<Pattern> = from.iter().map(|_| Pattern::unique(rng)).collect();
             from.iter().zip(&patterns).for_each(|(buffer, pattern)| buffer.fill(*pattern, &hardware).unwrap());
             let (sum, untouched) = (Pattern::sum(&patterns, rng), Pattern::constant(7));
-            to.iter().for_each(|buffer| buffer.guard().fill(untouched, &hardware).unwrap());
+            to.iter().for_each(|buffer| buffer.guard().unwrap().fill(untouched, &hardware).unwrap());
 
-            let checksum = isa.run(&Stretch::new(from, to, 0..words, sum.word(0), streams));
+            let checksum = isa.run(&mut Piece::claim(from, to, 0..words, sum.word(0), streams).unwrap());
 
             let case = format!("{isa:?}, streams {streams}, {sources} to {destinations}, {words} words at {offset}");
             assert!(destinations > 0 || checksum == memory::checksum(sum, words, &hardware).unwrap(), "{case}");
-            for (buffer, pattern) in to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard(), untouched)]) {
+            for (buffer, pattern) in
+                to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard().unwrap(), untouched)])
+            {
                 assert_eq!(buffer.verify(pattern, Comparison::Kernel, &hardware).unwrap(), None, "{case}");
             }
         }

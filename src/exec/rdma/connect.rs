@@ -63,8 +63,8 @@ fn open_port(context: &RunContext<'_>, nic: Device) -> Result<Port> {
 
 /// GPU memory goes through dmabuf where the kernel, the runtime and the NIC all offer it, and otherwise as peer memory.
 fn register(context: &RunContext<'_>, port: Port, buffer: &Buffer, location: Location) -> Result<Region> {
-    let (range, is_relaxed) = ((buffer.address(), buffer.words * 4), context.options.is_on(NIC_RELAX_ORDER));
-    // SAFETY: the `End` keeps the buffer for longer than the region, and buffers are lent only between samples.
+    let (range, is_relaxed) = ((buffer.address(), buffer.words() * 4), context.options.is_on(NIC_RELAX_ORDER));
+    // SAFETY: the `End` keeps the buffer for longer than the region, and the CPU claims it only between samples.
     let register = |dmabuf| unsafe { port.adapter.register(range, dmabuf, is_relaxed) };
     if !location.kind.is_gpu() || location.kind == MemoryKind::Managed {
         return register(None)
@@ -99,7 +99,7 @@ fn open_ends(context: &RunContext<'_>, nic: Device, wanted: &[(&PlacedTransfer<'
             false => (placed.destinations[0].clone(), route.dsts[0]),
         };
         let depth = if *is_executor { REQUESTS_PER_BATCH * BATCHES_UNDER_WAY } else { 1 };
-        let pairs = pieces(buffer.words * 4, placed.subexecs, context.options.count(BLOCK_BYTES))
+        let pairs = pieces(buffer.words() * 4, placed.subexecs, context.options.count(BLOCK_BYTES))
             .map(|piece| Ok((QueuePair::new(port, &completions, depth)?, piece)));
         Ok(End {
             transfer: placed.position,

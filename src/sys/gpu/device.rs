@@ -14,6 +14,7 @@ use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
 use super::{Description, Handle, Runtime, Stream};
 use crate::model::location::MemoryKind;
+use crate::model::machine::Feature;
 use crate::sys::mapping::touch_pages;
 
 /// Compiled code, by target and variant.
@@ -122,7 +123,9 @@ impl Device {
             // SAFETY: the memory is new, the CPU's own, and that long.
             unsafe { touch_pages(address, bytes) };
         }
-        Ok(Allocation { runtime: self.runtime, device: self.index, kind, address })
+        let is_cpu_addressable =
+            kind.is_host() || kind == MemoryKind::Managed || !self.facts.gpu.lacks.contains(&Feature::LargeBar);
+        Ok(Allocation { runtime: self.runtime, device: self.index, kind, address, bytes, is_cpu_addressable })
     }
 
     /// Memory that other hosts can map. A fabric has no fine-grained kind, and uncached memory is as coherent.
@@ -199,11 +202,21 @@ pub struct Allocation {
     device: u32,
     kind: MemoryKind,
     address: usize,
+    bytes: usize,
+    is_cpu_addressable: bool,
 }
 
 impl Allocation {
     pub fn address(&self) -> usize {
         self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_cpu_addressable(&self) -> bool {
+        self.is_cpu_addressable
     }
 }
 

@@ -103,6 +103,10 @@ impl Mapped {
         self.address
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Lets a GPU of this host at it, which enabling peer access does not do for such memory.
     pub fn admit(&self, gpu: u32) -> Result<()> {
         let access = AccessDescription { location: [ON_DEVICE, gpu as c_int], flags: READ_AND_WRITE };

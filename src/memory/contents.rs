@@ -1,0 +1,154 @@
+//! Filling and verifying a buffer, wherever it lies.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Result, bail, ensure};
+
+use super::block::Backing;
+use super::buffer::Buffer;
+use super::device;
+use super::host::{self, NOTHING_WRONG};
+use super::pattern::Pattern;
+use crate::sys::gpu::kernels::Findings;
+use crate::sys::hardware::Hardware;
+use crate::sys::storage::StorageFile;
+
+/// How much passes through the host at a time, for memory that the CPU does not address.
+const STAGED_WORDS: usize = 1 << 20;
+const SPOTS: usize = 16;
+
+/// How the words of a GPU buffer are compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Kernel,
+    InPlace,
+    Download,
+}
+
+impl Buffer {
+    fn read(&self, first: usize, words: &mut [u32], hardware: &Hardware) -> Result<()> {
+        let range = first..first + words.len();
+        ensure!(range.end <= self.words(), "the words {range:?} lie outside their buffer");
+        let address = self.address() + first * 4;
+        match (self.file(), self.gpu()) {
+            (Some(file), _) => file.cached.read_exact_at(bytemuck::cast_slice_mut(words), address as u64)?,
+            (_, Some(gpu)) => {
+                let _claim = self.claim_if_addressable()?;
+                // SAFETY: the range was checked to lie within the buffer, which no thread of the CPU is using.
+                unsafe { hardware.gpu(gpu)?.utility.download(address, words) }?
+            }
+            _ => words.copy_from_slice(&self.claim(range)?),
+        }
+        Ok(())
+    }
+
+    fn stages(&self) -> impl Iterator<Item = (usize, Vec<u32>)> {
+        (0..self.words()).step_by(STAGED_WORDS).map(|first| (first, vec![0; STAGED_WORDS.min(self.words() - first)]))
+    }
+
+    pub fn fill(&self, pattern: Pattern, hardware: &Hardware) -> Result<()> {
+        match self.backing() {
+            Backing::Pageable { node, .. } | Backing::Pinned { node, .. } => {
+                let buffer = self.clone();
+                let fill = move |range: Range<usize>| {
+                    buffer.claim(range.clone()).map(|mut words| host::fill(&pattern, range.start, &mut words))
+                };
+                host::in_parallel(hardware, *node, self.words(), fill)?.into_iter().collect()
+            }
+            Backing::Device { .. } | Backing::OnFabric { .. } => device::fill(self, &pattern, hardware),
+            Backing::Remote { .. } => Ok(()),
+            Backing::File { file, .. } => {
+                for (first, mut words) in self.stages() {
+                    host::fill(&pattern, first, &mut words);
+                    file.cached.write_all_at(bytemuck::cast_slice(&words), (self.address() + first * 4) as u64)?;
+                }
+                Ok(file.drop_cache()?)
+            }
+        }
+    }
+
+    fn compare_in_place(&self, pattern: Pattern, node: u32, hardware: &Hardware) -> Result<Findings> {
+        let buffer = self.clone();
+        let compare = move |range: Range<usize>| {
+            buffer.claim(range.clone()).map(|words| host::compare(&pattern, range.start, &words))
+        };
+        let parts = host::in_parallel(hardware, node, self.words(), compare)?;
+        parts.into_iter().try_fold(NOTHING_WRONG, |findings, part| Ok(host::merged(findings, part?)))
+    }
+
+    /// What is wrong, if any word differs from the pattern.
+    pub fn verify(&self, pattern: Pattern, comparison: Comparison, hardware: &Hardware) -> Result<Option<String>> {
+        let findings = match (self.backing(), comparison) {
+            (Backing::Pageable { node, .. } | Backing::Pinned { node, .. }, _) => {
+                self.compare_in_place(pattern, *node, hardware)?
+            }
+            (Backing::Remote { .. }, _) => NOTHING_WRONG,
+            (_, Comparison::InPlace) if self.is_cpu_addressable() => self.compare_in_place(pattern, 0, hardware)?,
+            (_, Comparison::Kernel) if self.gpu().is_some() => device::compare(self, &pattern, 1, None, hardware)?,
+            _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
+                self.read(first, &mut words, hardware)
+                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words)))
+            })?,
+        };
+        self.explain(findings, self.words(), pattern, hardware)
+    }
+
+    /// Verifies a few words and poisons them again, which shows a sample that moved nothing at almost no cost.
+    pub fn spot_check(&self, pattern: Pattern, hardware: &Hardware) -> Result<Option<String>> {
+        let (stride, poison) = (((self.words() - 1) / (SPOTS - 1)).max(1), pattern.poison());
+        let mut findings = NOTHING_WRONG;
+        if self.gpu().is_some() {
+            findings = device::compare(self, &pattern, stride, Some(poison), hardware)?;
+        } else {
+            for position in (0..self.words()).step_by(stride) {
+                let mut found = [0];
+                self.read(position, &mut found, hardware)?;
+                match self.file() {
+                    _ if found[0] != pattern.word(position) => {
+                        findings = host::merged(findings, Findings { first_wrong: position as u64, wrong_words: 1 });
+                    }
+                    Some(file) => {
+                        file.cached.write_all_at(&poison.to_ne_bytes(), (self.address() + position * 4) as u64)?
+                    }
+                    None => self.claim(position..position + 1)?[0] = poison,
+                }
+            }
+            self.file().map_or(Ok(()), StorageFile::drop_cache)?;
+        }
+        self.explain(findings, self.words().div_ceil(stride), pattern, hardware)
+    }
+
+    /// As `verify`, against a source that could not be filled because it may only be read.
+    pub fn verify_against(&self, source: &Self, hardware: &Hardware) -> Result<Option<String>> {
+        if source.words() != self.words() {
+            bail!("a source and its destination differ in size");
+        }
+        for (first, mut found) in self.stages() {
+            let mut expected = found.clone();
+            self.read(first, &mut found, hardware)?;
+            source.read(first, &mut expected, hardware)?;
+            if let Some(at) = found.iter().zip(&expected).position(|(found, expected)| found != expected) {
+                return Ok(Some(format!("at byte {} it differs from what the storage holds", (first + at) * 4)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn explain(
+        &self,
+        findings: Findings,
+        checked: usize,
+        pattern: Pattern,
+        hardware: &Hardware,
+    ) -> Result<Option<String>> {
+        let (Findings { first_wrong, wrong_words: wrong @ 1.. }, mut found) = (findings, [0]) else { return Ok(None) };
+        let position = (first_wrong as usize).min(self.words() - 1);
+        self.read(position, &mut found, hardware)?;
+        let what = match found[0] {
+            word if word == pattern.poison() => "was never written".to_owned(),
+            word => format!("holds {word:#010x}, not {:#010x}", pattern.word(position)),
+        };
+        Ok(Some(format!("{wrong} of {checked} words checked are wrong; the first, at byte {}, {what}", position * 4)))
+    }
+}
