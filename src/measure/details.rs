@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::merging::Placement;
 use super::sample::TimedSample;
 use crate::model::attempt::{Cu, Details, Job};
 use crate::model::location::{Executor, ExecutorKind};
@@ -33,7 +34,7 @@ impl DetailsCollector {
         details
     }
 
-    pub fn add(&mut self, sample: &TimedSample) {
+    pub fn add(&mut self, sample: &TimedSample, placement: Placement) {
         let mut extents: BTreeMap<Executor, (f64, f64)> = BTreeMap::new();
         for span in &sample.spans {
             let Some(exe) = self.shared.get(&span.transfer) else { continue };
@@ -44,11 +45,12 @@ impl DetailsCollector {
         for (exe, (start, end)) in extents {
             *self.total_ms.entry(exe).or_default() += end - start;
         }
-        for (position, cu) in &sample.cus {
-            if let Some(samples) = self.cus.get_mut(position) {
-                samples.resize_with(self.samples + 1, BTreeSet::new);
-                samples[self.samples].insert(*cu);
-            }
+        let mut used: BTreeMap<usize, BTreeSet<Cu>> = BTreeMap::new();
+        for (position, cu) in sample.cus.iter().filter(|(position, _)| self.cus.contains_key(position)) {
+            used.entry(*position).or_default().insert(*cu);
+        }
+        for (position, cus) in used {
+            placement.store(self.cus.entry(position).or_default(), cus, |earlier, later, _| earlier | later);
         }
         self.samples += 1;
     }

@@ -1,8 +1,10 @@
 //! One attempt at one run: the single timing loop.
 
 mod buffers;
+mod collect;
 mod data;
 mod details;
+mod merging;
 mod sample;
 pub mod stopping;
 
@@ -11,13 +13,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use self::collect::SampleCollector;
 use self::data::{Corruption, RunData};
-use self::details::DetailsCollector;
 use self::sample::Sampler;
 use self::stopping::Stopping;
 use crate::exec::{self, RunContext, StartFlag};
 use crate::memory::BufferPool;
-use crate::model::attempt::{Attempt, Clock, FaultKind, Job};
+use crate::model::attempt::{Attempt, FaultKind, Job};
 use crate::model::location::ExecutorKind;
 use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
 use crate::model::transfer::Transfer;
@@ -74,28 +76,24 @@ impl Measurer {
             sampler.warm_up()?;
         }
         data.poison()?;
-        let mut details = DetailsCollector::new(job);
-        let (stopping, mut attempt, mut overlaps) = (Stopping::new(&job.options), Attempt::default(), Vec::new());
-        attempt.samples_ms.resize(job.transfers.len(), Vec::new());
-        attempt.clocks.resize(job.transfers.len(), Clock::Host);
+        let stopping = Stopping::new(&job.options);
+        let mut samples = SampleCollector::new(job, context.passes, stopping.capacity(job.transfers.len()));
+        let began = Instant::now();
         loop {
-            let sample = sampler.take()?;
-            details.add(&sample);
-            for span in &sample.spans {
-                attempt.samples_ms[span.transfer].push((span.end_ms - span.start_ms) / f64::from(span.repeats));
-                attempt.clocks[span.transfer] = span.clock;
-            }
-            attempt.wall_ms.push(sample.wall_ms / f64::from(context.passes));
-            overlaps.extend(sample.overlap);
-            if !team.share(stopping.is_done(&attempt.samples_ms, sampler.timed_seconds))?.contains(&false) {
+            samples.add(&sampler.take()?);
+            // Tiny transfers fill a small part of the time, so a stated time is counted on the wall clock.
+            let seconds = match stopping {
+                Stopping::AfterSeconds(_) => began.elapsed().as_secs_f64(),
+                _ => sampler.timed_seconds,
+            };
+            if !team.share(stopping.is_done(samples.samples_ms(), seconds))?.contains(&false) {
                 break;
             }
             data.check_between_samples()?;
         }
         data.verify()?;
-        attempt.notes = context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()).collect();
-        attempt.overlap = (!overlaps.is_empty()).then(|| stats::median(&overlaps));
-        attempt.details = details.finish(context.details.take());
+        let mut attempt = samples.finish(context.details.take());
+        attempt.notes.extend(context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()));
         Ok(Attempt { transfer_seconds: sampler.all_seconds, best_subexecs, ..attempt })
     }
 

@@ -6,7 +6,8 @@ use crate::stats;
 /// TransferBench's default.
 const FEWEST_SAMPLES: usize = 10;
 const MOST_SAMPLES: usize = 100;
-const MOST_TIMED_SAMPLES: usize = 1 << 20;
+/// Of all transfers together. The timing loop merges samples to stay below it; a caller that does not is stopped here.
+const MOST_STORED_SAMPLES: usize = 1 << 20;
 /// Beyond this, more samples teach nothing: what is left of the noise lies between attempts.
 const ENOUGH_SECONDS: f64 = 0.25;
 const STEADY_ERROR: f64 = 0.005;
@@ -26,13 +27,21 @@ impl Stopping {
         }
     }
 
+    /// How many samples of each of this many transfers may be stored.
+    pub fn capacity(&self, transfers: usize) -> usize {
+        match self {
+            Self::AfterSeconds(_) => (MOST_STORED_SAMPLES - 1) / transfers.max(1),
+            Self::After(_) | Self::WhenSteady => usize::MAX,
+        }
+    }
+
     /// `samples` holds a list for each transfer, which together took `seconds`. Those of other ranks are empty.
     pub fn is_done(&self, samples: &[Vec<f64>], seconds: f64) -> bool {
         let own = || samples.iter().filter(|samples| !samples.is_empty());
         let Some(taken) = own().next().map(Vec::len) else { return true };
         match *self {
             Self::After(count) => taken >= count,
-            Self::AfterSeconds(enough) => seconds > enough || taken * samples.len() >= MOST_TIMED_SAMPLES,
+            Self::AfterSeconds(enough) => seconds > enough || taken * samples.len() >= MOST_STORED_SAMPLES,
             Self::WhenSteady => {
                 let is_steady = || own().all(|samples| stats::relative_error_of_median(samples) < STEADY_ERROR);
                 taken >= FEWEST_SAMPLES && (taken >= MOST_SAMPLES || seconds >= ENOUGH_SECONDS || is_steady())

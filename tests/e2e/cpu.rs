@@ -68,8 +68,17 @@ fn an_attempt_records_its_samples_its_shape_and_its_conditions() {
         let mut spans = list(&attempt["wall_ms"]).iter().zip(list(&attempt["samples_ms"][1]));
         assert!(spans.all(|(wall, own)| wall.as_f64().unwrap() * 1.000_001 >= own.as_f64().unwrap()));
     }
-    sandbox.run("run s.toml --cpu-only --option num_iterations=-1").exits(0);
-    assert!(sandbox.case("s/t")["attempts"][0]["transfer_seconds"].as_f64() > Some(1.0));
+}
+
+#[test]
+fn a_stated_time_is_sampled_to_its_end_in_bounded_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.cfg", "## tiny\n-1 (C0 C0 C0 1 4)");
+    sandbox.run("run s.cfg --cpu-only --option num_iterations=-8").exits(0);
+    let attempt = &sandbox.case("s/tiny")["attempts"][0];
+    assert!(attempt["seconds"].as_f64() > Some(8.0));
+    let stored = list(&attempt["wall_ms"]).len();
+    assert!(stored < 1 << 20 && stored == list(&attempt["samples_ms"][0]).len());
 }
 
 #[test]
