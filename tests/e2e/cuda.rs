@@ -1,7 +1,7 @@
 //! The GPU executors against the stand-in for CUDA.
 #![cfg(not(feature = "link-hip"))]
 
-use crate::gpu::{run_every_executor, run_lines, run_starter_suite, standin};
+use crate::gpu::{calls, run_every_executor, run_lines, run_starter_suite, standin};
 
 #[test]
 #[ignore = "needs the CUDA header"]
@@ -23,4 +23,14 @@ fn cuda_runs_every_executor_and_refuses_what_it_lacks() {
     }
     run_lines(&sandbox, "1 1 (C0->D0->G0)", "--dialect 1.60").exits(0);
     run_lines(sandbox.set("STANDIN_FAULT", "skip"), "1 1 (G0->D0->G1)", "").exits(1).says("was never written");
+}
+
+#[test]
+#[ignore = "needs the CUDA header"]
+fn cuda_batches_copies_with_the_call_that_its_driver_has() {
+    let sandbox = standin("cuda");
+    for (version, older_calls) in [("12080", 4), ("12090", 4), ("13000", 0)] {
+        run_lines(sandbox.set("STANDIN_CUDA_VERSION", version), "1 3 (G0->B0->G0C0)", "").exits(0);
+        assert_eq!(calls(&sandbox, "cuMemcpyBatchAsync of CUDA 12"), older_calls, "{version}");
+    }
 }

@@ -1,4 +1,5 @@
 // A stand-in for libcuda, libnvrtc and NVML. CUDA's own header checks the driver's signatures, layouts and constants.
+// STANDIN_CUDA_VERSION is the driver's, such as 12080.
 #include <cuda.h>
 
 #include <cstdio>
@@ -16,6 +17,8 @@ constexpr uint64_t kTicksPerSecond = 1000000000;
 // Unlike HIP, CUDA has no device until the thread picks a context.
 thread_local bool has_context = false;
 int shared_bytes_allowed = 0;
+
+int driver_version() { return std::stoi(setting("STANDIN_CUDA_VERSION", "13000")); }
 
 CUresult valid(bool is_valid) { return is_valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
 
@@ -36,7 +39,7 @@ CUresult provide(CUdeviceptr *result, void *memory) {
 
 CUresult cuInit(unsigned flags) { return gpu_count() == 0 ? CUDA_ERROR_NO_DEVICE : valid(flags == 0); }
 
-CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) { return *version = driver_version(), CUDA_SUCCESS; }
 
 CUresult cuDeviceGetCount(int *count) { return *count = gpu_count(), CUDA_SUCCESS; }
 
@@ -211,14 +214,36 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   return in_context(copy(own(stream), {{pointer(to), pointer(from), bytes}}));
 }
 
-CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *bytes, size_t count,
-                            CUmemcpyAttributes *attributes, size_t *first_copies, size_t attribute_count,
-                            CUstream stream) {
+namespace {
+
+CUresult copy_batch(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *bytes, size_t count,
+                    const CUmemcpyAttributes *attributes, const size_t *first_copies, size_t attribute_count,
+                    CUstream stream) {
   std::vector<Copy> copies(count);
   for (size_t at = 0; at < count; at++)
     copies[at] = {pointer(to[at]), pointer(from[at]), bytes[at]};
   return in_context(attribute_count == 1 && first_copies[0] == 0 &&
                     attributes->srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM && copy(own(stream), copies));
+}
+
+} // namespace
+
+CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *bytes, size_t count,
+                            CUmemcpyAttributes *attributes, size_t *first_copies, size_t attribute_count,
+                            CUstream stream) {
+  if (driver_version() < 13000)
+    return CUDA_ERROR_NOT_FOUND;
+  return copy_batch(to, from, bytes, count, attributes, first_copies, attribute_count, stream);
+}
+
+// The call of CUDA 12.8 and 12.9. The header gives its name to the one above, and declares it only for the driver.
+#undef cuMemcpyBatchAsync
+extern "C" CUresult cuMemcpyBatchAsync(CUdeviceptr *to, CUdeviceptr *from, size_t *bytes, size_t count,
+                                       CUmemcpyAttributes *attributes, size_t *first_copies, size_t attribute_count,
+                                       size_t *failed_copy, CUstream stream) {
+  log("cuMemcpyBatchAsync of CUDA 12");
+  *failed_copy = SIZE_MAX;
+  return copy_batch(to, from, bytes, count, attributes, first_copies, attribute_count, stream);
 }
 
 // The real NVRTC is called in a test of its own.

@@ -17,9 +17,23 @@ use crate::model::machine::{Feature, Gpu, Peer, Software};
 
 /// The first driver with every function used here. cudarc panics on one that is missing.
 const OLDEST_DRIVER: i32 = 12_080;
-const BATCHES_SINCE: i32 = 13_000;
+/// `cuMemcpyBatchAsync` lost a parameter with this release, and took a new symbol.
+const SECOND_BATCH_CALL_SINCE: i32 = 13_000;
 /// `%globaltimer` counts nanoseconds.
 const CLOCK_KHZ: u32 = 1_000_000;
+
+/// `cuMemcpyBatchAsync` of CUDA 12.8 and 12.9. cudarc declares only the call of the release that it is built for.
+type FirstBatchCall = unsafe extern "C" fn(
+    destinations: *mut usize,
+    sources: *mut usize,
+    sizes: *mut usize,
+    count: usize,
+    attributes: *mut sys::CUmemcpyAttributes,
+    first_copies: *mut usize,
+    attribute_count: usize,
+    failed_copy: *mut usize,
+    stream: sys::CUstream,
+) -> CUresult;
 
 pub struct Cuda {
     version: i32,
@@ -101,7 +115,6 @@ impl Runtime for Cuda {
             vec![HostCoherenceChoice, UncachedHostMemory, FineGrainedMemory, LargeBar, HsaCopy, XccChoice, CuMask];
         lacks.extend((attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? == 0).then_some(PageableAccess));
         lacks.extend((major < 9).then_some(TensorCopy));
-        lacks.extend((self.version < BATCHES_SINCE).then_some(BatchedCopy));
         let (clock, width) = (CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
         let gpu = Gpu {
             name: text_in(&name),
@@ -238,6 +251,15 @@ impl Runtime for Cuda {
             sys::CUmemcpyAttributes { srcAccessOrder: order, srcLocHint: nowhere, dstLocHint: nowhere, flags: 0 };
         let (mut lists, mut first_copy) = (batch_lists(copies), 0);
         let [to, from, bytes] = lists.each_mut().map(|list| list.as_mut_ptr());
+        if self.version < SECOND_BATCH_CALL_SINCE {
+            let (count, stream, mut failed_copy) = (copies.len(), stream.pointer(), 0);
+            // SAFETY: the signature is that of the header, and the pointers are as for the newer call.
+            let status = unsafe {
+                let call = sys::culib().get::<FirstBatchCall>(b"cuMemcpyBatchAsync")?;
+                call(to, from, bytes, count, &mut attributes, &mut first_copy, 1, &mut failed_copy, stream)
+            };
+            return check("cuMemcpyBatchAsync", status);
+        }
         call!(cuMemcpyBatchAsync_v2(
             to.cast(),
             from.cast(),
