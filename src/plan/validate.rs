@@ -1,5 +1,6 @@
 //! The rules that a run must keep on a given machine.
 
+mod capacity;
 mod executor;
 mod memory;
 mod options;
@@ -66,7 +67,10 @@ pub fn run(transfers: &[Transfer], options: &Options, machine: &Machine) -> Vec<
         Some((at, flaw.note(format!("in the transfer {}", transfer.name()))))
     });
     let flaws: Vec<(usize, Diagnostic)> = alone.collect();
-    if flaws.is_empty() { together(transfers).into_iter().collect() } else { flaws }
+    if !flaws.is_empty() {
+        return flaws;
+    }
+    together(transfers).or_else(|| capacity::check(transfers, options, machine)).into_iter().collect()
 }
 
 fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {

@@ -195,9 +195,9 @@ fn hip_that_corrupts_or_skips_a_copy_is_red() {
 fn hip_faults_cost_one_case() {
     let sandbox = hip();
     let lines = "## hit\n1 1 (G0->D0->G0)\n## spared\n1 1 (G1->D1->G1)";
-    run_lines(&sandbox, &format!("-1 (G0->D0->G0 1 2G)\n{lines}"), "")
+    run_lines(&sandbox, &format!("-1 (G0->D0->G1 1 1000M)\n{lines}"), "")
         .exits(3)
-        .says("cannot allocate 2.0 GiB of G0: hipMalloc failed: out of memory (2)");
+        .says("cannot allocate 1000.0 MiB of G0: hipMalloc failed: out of memory (2)");
     assert_eq!(sandbox.exceptions().len(), 1);
     for (fault, message) in [("crash", "Memory access fault by GPU"), ("hang", "timed out after 3s")] {
         run_lines(sandbox.set("STANDIN_FAULT", fault), lines, "--timeout 3s").exits(3).says(message);

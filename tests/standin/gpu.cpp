@@ -89,7 +89,7 @@ Fate next_fate(int device) {
 
 void *allocate(size_t bytes, int owner, bool is_managed) {
   const std::lock_guard<std::mutex> held(memory_lock);
-  size_t used = bytes;
+  size_t used = kReservedBytes + bytes;
   for (const auto &entry : blocks_by_end)
     used += entry.second.owner == owner ? entry.second.end - entry.second.start : 0;
   void *address = nullptr;

@@ -1,7 +1,8 @@
 // GPUs made of host memory and threads, behind the HIP and CUDA stand-ins. They test loading, argument packing, index
 // arithmetic and the order of calls; they say nothing of speed or coherence.
 //
-// STANDIN_GPUS, STANDIN_ARCH and STANDIN_CLOCK_KHZ describe the machine. STANDIN_LOG names a file that lists calls.
+// STANDIN_GPUS, STANDIN_ARCH and STANDIN_CLOCK_KHZ describe the machine, and STANDIN_MEMORY is the size that HIP
+// states. STANDIN_LOG names a file that lists calls.
 // STANDIN_FAULT is `corrupt`, `skip`, `skip-one`, `block`, `hang` or `crash`, and strikes transfers on GPU 0; or
 // `unseen`, under which GPU 0 neither sees a pingpong's flags nor shows its own.
 #pragma once
@@ -16,6 +17,8 @@ namespace standin {
 
 constexpr int kCus = 2, kXccs = 2, kSharedBytes = 8192, kHost = -1;
 constexpr size_t kMemoryBytes = size_t{1} << 30;
+// The part of it that the driver keeps for itself.
+constexpr size_t kReservedBytes = size_t{64} << 20;
 
 struct Stream;
 struct Module;
