@@ -1,20 +1,21 @@
 //! Describes this host. It touches GPU drivers, so only a worker calls it.
 
+mod gpus;
+mod missing;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use self::missing::VISIBILITY_VARIABLES;
 use super::gpu::{self, Runtime};
-use super::kfd::KfdNode;
 use super::simd::Isa;
 use super::storage::StorageAccess;
 use super::topology::Topology;
 use super::{nic, pci, pod, sysfs};
-use crate::model::joined;
 use crate::model::machine::{Gpu, Host, Software};
 
-const VISIBILITY_VARIABLES: [&str; 3] = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
 /// Other software's variables that change what a figure means.
 const RECORDED_VARIABLES: [&str; 9] = [
     "GPU_MAX_HW_QUEUES",
@@ -76,23 +77,14 @@ pub fn discover(access: &Access) -> Result<Discovery> {
     nic::pair_with_gpus(&mut host);
     pod::describe(&mut host, access.force_single_pod);
     let usable: Vec<String> = host.gpus.iter().filter_map(|gpu| gpu.pci.as_deref().map(pci::card)).collect();
-    let unusable_gpus =
+    let unusable_gpus: Vec<String> =
         pci::data_centre_gpus().into_iter().filter(|address| !usable.contains(&pci::card(address))).collect();
-    Ok(Discovery { host, unusable_gpus, cause: cause(runtime.err()) })
+    let cause = missing::cause(&host.gpus, &unusable_gpus, runtime.err());
+    Ok(Discovery { host, unusable_gpus, cause })
 }
 
 fn variables(names: &[&str]) -> Software {
     names.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect()
-}
-
-fn cause(runtime_error: Option<anyhow::Error>) -> String {
-    let hiding = variables(&VISIBILITY_VARIABLES).into_iter().map(|(name, value)| format!("{name}=\"{value}\" is set"));
-    let forbidden = ["/dev/kfd", "/dev/nvidiactl"].into_iter().filter_map(|device| {
-        let refusal = rustix::fs::access(device, rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK).err()?;
-        (refusal != rustix::io::Errno::NOENT).then(|| format!("there is no permission to use {device}"))
-    });
-    let causes: Vec<String> = hiding.chain(forbidden).chain(runtime_error.map(|error| format!("{error:#}"))).collect();
-    if causes.is_empty() { "the driver does not offer more; see `dmesg`".to_owned() } else { joined(causes, "; ") }
 }
 
 fn cpu_name() -> String {
@@ -121,35 +113,11 @@ fn software() -> Software {
 fn add_gpus(host: &mut Host, runtime: &dyn Runtime, topology: &Topology) -> Result<()> {
     host.software.extend(runtime.software());
     host.software.extend(variables(&RECORDED_VARIABLES).into_iter().chain(variables(&VISIBILITY_VARIABLES)));
-    let described = (0..runtime.device_count()).map(|device| runtime.describe(device)).collect::<Result<Vec<_>>>()?;
-    let nodes: Vec<Option<KfdNode>> = described.iter().map(|found| KfdNode::at(found.gpu.pci.as_deref()?)).collect();
-    for (index, found) in described.into_iter().enumerate() {
-        let address = found.gpu.pci.clone().unwrap_or_default();
-        let (folder, node) = (pci::folder(&address), nodes[index].as_ref());
-        let property = |key| node.and_then(|node| node.property(key));
-        let mut peers = Vec::new();
-        for other in (0..nodes.len()).filter(|other| *other != index) {
-            let mut peer = runtime.peer(index as u32, other as u32)?;
-            peer.peak = node.zip(nodes[other].as_ref()).and_then(|(own, other)| own.xgmi_peak(other));
-            peers.push(peer);
-        }
-        let state = pci::gpu_state(&folder);
+    host.gpus = gpus::describe(runtime, topology)?;
+    for Gpu { state, .. } in &host.gpus {
         for (mode, partition) in [("compute", &state.compute_partition), ("memory", &state.memory_partition)] {
             host.software.extend(partition.clone().map(|partition| (format!("{mode} partition"), partition)));
         }
-        host.gpus.push(Gpu {
-            xccs: property("num_xcc").unwrap_or(found.gpu.xccs),
-            dma_engines: ["num_sdma_engines", "num_sdma_xgmi_engines"]
-                .into_iter()
-                .filter_map(property)
-                .reduce(u32::saturating_add)
-                .unwrap_or(found.gpu.dma_engines),
-            numa: topology.index_of(pci::numa_node(&folder)),
-            host_peak: pci::link_peak(&address).filter(|_| !found.shares_host_memory),
-            peers,
-            state,
-            ..found.gpu
-        });
     }
     Ok(())
 }

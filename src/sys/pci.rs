@@ -10,6 +10,9 @@ const NVIDIA: u32 = 0x10de;
 const CLASS_DISPLAY: u32 = 0x03;
 const CLASS_3D_CONTROLLER: u32 = 0x0302;
 const CLASS_ACCELERATOR: u32 = 0x1200;
+const LANES: std::ops::RangeInclusive<u32> = 1..=32;
+/// What a virtual machine's root port may claim, whatever the real one does.
+const EMULATED_PORT: PcieLink = PcieLink { gt_per_s: 2.5, lanes: 1 };
 
 /// Function 0 of an address. A partition's number can stand in the function's place.
 pub fn card(address: &str) -> String {
@@ -22,6 +25,20 @@ pub fn folder(address: &str) -> PathBuf {
 
 pub fn numa_node(folder: &Path) -> Option<u32> {
     sysfs::value(folder.join("numa_node"))
+}
+
+/// Such as `1002:74a1`.
+pub fn id(folder: &Path) -> Option<String> {
+    Some(format_id(sysfs::hex(folder.join("vendor"))?, sysfs::hex(folder.join("device"))?))
+}
+
+pub fn format_id(vendor: u32, device: u32) -> String {
+    format!("{vendor:04x}:{device:04x}")
+}
+
+/// The name of the driver that is bound to a device.
+pub fn driver(address: &str) -> Option<String> {
+    Some(folder(address).join("driver").read_link().ok()?.file_name()?.to_string_lossy().into_owned())
 }
 
 /// A laptop's second GPU is a 3D controller too, so the class alone does not tell.
@@ -59,7 +76,7 @@ fn narrowest(folder: &Path, which: &str) -> Option<(PcieLink, String)> {
         let gt_per_s = sysfs::value(port.join(format!("{which}_link_speed")))?;
         let lanes = sysfs::value(port.join(format!("{which}_link_width")))?;
         let name = port.file_name()?.to_string_lossy().into_owned();
-        ((1.0..=256.0).contains(&gt_per_s) && (1..=32).contains(&lanes)).then_some((PcieLink { gt_per_s, lanes }, name))
+        ((1.0..=256.0).contains(&gt_per_s) && LANES.contains(&lanes)).then_some((PcieLink { gt_per_s, lanes }, name))
     };
     folder.canonicalize().ok()?.ancestors().filter_map(read).reduce(|(near, near_name), (far, far_name)| {
         let least = PcieLink { gt_per_s: near.gt_per_s.min(far.gt_per_s), lanes: near.lanes.min(far.lanes) };
@@ -67,14 +84,33 @@ fn narrowest(folder: &Path, which: &str) -> Option<(PcieLink, String)> {
     })
 }
 
-/// A link under four lanes only configures a GPU whose data takes another way, as on a Grace Hopper module.
-fn capability(folder: &Path) -> Option<PcieLink> {
-    narrowest(folder, "max").map(|(link, _)| link).filter(|link| link.lanes >= 4)
+/// The lanes at the card's edge. AMD's cards have bridges of their own, behind which the GPU always shows 16 lanes.
+/// The root port of a Grace module counts as such a bridge too.
+fn card_lanes(folder: &Path) -> Option<u32> {
+    let (device, vendor) = (folder.canonicalize().ok()?, |port: &Path| sysfs::hex(port.join("vendor")));
+    let own_vendor = vendor(&device);
+    let own_bridges = device.ancestors().skip(1).take_while(|port| own_vendor.is_some() && vendor(port) == own_vendor);
+    let widths = own_bridges.chain([device.as_path()]).filter_map(|port| sysfs::value(port.join("max_link_width")));
+    widths.filter(|lanes| LANES.contains(lanes)).min()
 }
 
-/// GB/s one way of what the slot and the card are capable of, which is not what they trained to.
-pub fn link_peak(address: &str) -> Option<f64> {
-    capability(&folder(address)).map(PcieLink::peak)
+/// What the way to the host is capable of, which is not what it trained to.
+struct Capability {
+    path: PcieLink,
+    card_lanes: u32,
+}
+
+fn capability(folder: &Path) -> Option<Capability> {
+    let (path, _) = narrowest(folder, "max")?;
+    let card_lanes = card_lanes(folder).unwrap_or(path.lanes);
+    // A card's link under four lanes only configures a GPU whose data takes another way, as on Grace Hopper.
+    (card_lanes >= 4 && path != EMULATED_PORT).then_some(Capability { path, card_lanes })
+}
+
+/// GB/s one way of all the card's lanes, at the speed that its path is capable of. So a slot of an older generation
+/// lowers the peak, and one that is wired for too few lanes falls short of it.
+pub fn link_peak(folder: &Path) -> Option<f64> {
+    capability(folder).map(|Capability { path, card_lanes }| PcieLink { lanes: card_lanes, ..path }.peak())
 }
 
 /// What the kernel and AMD's driver show of a GPU's settings.
@@ -94,9 +130,11 @@ pub fn gpu_state(folder: &Path) -> GpuState {
             |file| sysfs::value::<u64>(monitor.join(file)).and_then(|micro| (micro / 1_000_000).try_into().ok());
         Some(Cap { set: watts("power1_cap")?, default: watts("power1_cap_default")? })
     });
-    let links = narrowest(folder, "current").zip(capability(folder));
+    let capability = capability(folder);
+    let links = narrowest(folder, "current").zip(capability.as_ref().map(|found| found.path));
     GpuState {
         pcie: links.map(|((trained, at), capable)| PciePath { trained, capable, at }),
+        card_lanes: capability.filter(|found| found.path.lanes < found.card_lanes).map(|found| found.card_lanes),
         compute_partition: word("current_compute_partition"),
         memory_partition: word("current_memory_partition"),
         performance_level: word("power_dpm_force_performance_level"),

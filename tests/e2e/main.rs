@@ -9,6 +9,7 @@ mod clusters;
 mod compare;
 mod cpu;
 mod cuda;
+mod discovery;
 mod exit_codes;
 mod faults;
 mod fleet;

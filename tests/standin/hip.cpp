@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "gpu.h"
+#include "topology.h"
 
 using namespace standin;
 using std::to_string;
@@ -24,7 +25,7 @@ constexpr int kEngines = 4;
 
 hipError_t valid(bool is_valid) { return is_valid ? hipSuccess : hipErrorInvalidValue; }
 
-bool is_device(int device) { return device >= 0 && device < gpu_count(); }
+bool is_device(int device) { return device >= 0 && device < static_cast<int>(devices().size()); }
 
 hipError_t provide(void **result, void *memory, const std::string &call) {
   log(call);
@@ -59,7 +60,7 @@ bool owns(hsa_agent_t agent, const void *address, size_t bytes, int *owner) {
 
 } // namespace
 
-hipError_t hipInit(unsigned flags) { return gpu_count() == 0 ? hipErrorNoDevice : valid(flags == 0); }
+hipError_t hipInit(unsigned flags) { return devices().empty() ? hipErrorNoDevice : valid(flags == 0); }
 
 const char *hipGetErrorString(hipError_t error) { return error == hipErrorOutOfMemory ? "out of memory" : "refused"; }
 
@@ -70,7 +71,7 @@ hipError_t hipRuntimeGetVersion(int *version) {
 }
 
 hipError_t hipGetDeviceCount(int *count) {
-  *count = gpu_count();
+  *count = static_cast<int>(devices().size());
   return hipSuccess;
 }
 
@@ -80,18 +81,24 @@ hipError_t hipSetDevice(int device) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
+  if (!is_device(device))
+    return hipErrorInvalidDevice;
   *properties = {};
   snprintf(properties->name, sizeof properties->name, "Stand-in GPU");
   snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:sramecc+:xnack-",
-           setting("STANDIN_ARCH", "gfx942").c_str());
-  properties->totalGlobalMem = kMemoryBytes;
-  return valid(is_device(device));
+           devices()[device].arch.c_str());
+  properties->totalGlobalMem = std::stoull(setting("STANDIN_MEMORY", to_string(kMemoryBytes).c_str()));
+  return hipSuccess;
 }
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
+  if (!is_device(device))
+    return hipErrorInvalidDevice;
   const std::pair<hipDeviceAttribute_t, int> known[] = {
-      {hipDeviceAttributeMultiprocessorCount, kCus},
-      {hipDeviceAttributeNumberOfXccs, kXccs},
+      {hipDeviceAttributeMultiprocessorCount, devices()[device].cus},
+      {hipDeviceAttributeNumberOfXccs, devices()[device].xccs},
+      {hipDeviceAttributeFineGrainSupport,
+       devices()[device].is_in_hive || setting("HSA_FORCE_FINE_GRAIN_PCIE", "") == "1"},
       {hipDeviceAttributeWarpSize, 64},
       {hipDeviceAttributeMaxSharedMemoryPerBlock, kSharedBytes},
       {hipDeviceAttributeMemoryClockRate, 1300000},
@@ -104,19 +111,20 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int
   for (const auto &entry : known) {
     *value = entry.second;
     if (entry.first == attribute)
-      return valid(is_device(device));
+      return hipSuccess;
   }
   return hipErrorInvalidValue;
 }
 
 hipError_t hipDeviceGetPCIBusId(char *address, int length, int device) {
-  snprintf(address, length, "%s", pci_address(device).c_str());
-  return valid(is_device(device));
+  return valid(is_device(device) && snprintf(address, length, "%s", devices()[device].address.c_str()) < length);
 }
 
 hipError_t hipDeviceCanAccessPeer(int *can, int device, int peer) {
-  *can = device != peer;
-  return valid(is_device(device) && is_device(peer));
+  if (!is_device(device) || !is_device(peer))
+    return hipErrorInvalidDevice;
+  *can = static_cast<int>(devices()[device].links.count(devices()[peer].node));
+  return hipSuccess;
 }
 
 hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
@@ -125,10 +133,20 @@ hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
   return enable_peer(current_device, peer) ? hipSuccess : hipErrorPeerAccessAlreadyEnabled;
 }
 
+// HIP knows no hops. It divides the driver's weight by 13 for xGMI, and by 20 for PCIe.
 hipError_t hipExtGetLinkTypeAndHopCount(int first, int second, uint32_t *type, uint32_t *hops) {
-  *type = HSA_AMD_LINK_INFO_TYPE_XGMI;
-  *hops = 1;
-  return valid(first != second);
+  if (first == second || !is_device(first) || !is_device(second))
+    return hipErrorInvalidValue;
+  const auto &links = devices()[first].links;
+  const auto link = links.find(devices()[second].node);
+  if (link == links.end()) {
+    *type = ~0U;
+    *hops = 0;
+  } else {
+    *type = link->second.is_xgmi ? HSA_AMD_LINK_INFO_TYPE_XGMI : HSA_AMD_LINK_INFO_TYPE_PCIE;
+    *hops = link->second.weight / (link->second.is_xgmi ? 13 : 20);
+  }
+  return hipSuccess;
 }
 
 hipError_t hipMalloc(void **result, size_t bytes) {

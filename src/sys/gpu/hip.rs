@@ -26,6 +26,7 @@ const ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: c_int = 65;
 const ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
 const ATTRIBUTE_WARP_SIZE: c_int = 87;
 const ATTRIBUTE_IS_LARGE_BAR: c_int = 10011;
+const ATTRIBUTE_FINE_GRAIN_SUPPORT: c_int = 10016;
 const ATTRIBUTE_WALL_CLOCK_RATE: c_int = 10017;
 const ATTRIBUTE_NUMBER_OF_XCCS: c_int = 10018;
 const HOST_UNCACHED: u32 = 0x1000_0000;
@@ -123,6 +124,8 @@ impl Runtime for Hip {
         let arch = target.split(':').next().unwrap_or(&target).to_owned();
         let lacks = [
             (Feature::UncachedHostMemory, self.version < HIP_7),
+            // Asked for it all the same, HIP would hand out ordinary memory and report success.
+            (Feature::FineGrainedMemory, attribute(ATTRIBUTE_FINE_GRAIN_SUPPORT)? == 0),
             (Feature::LargeBar, attribute(ATTRIBUTE_IS_LARGE_BAR)? == 0),
             (Feature::PageableAccess, attribute(ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? == 0),
             (Feature::XccChoice, arch.starts_with("gfx125")),
@@ -158,14 +161,14 @@ impl Runtime for Hip {
 
     fn peer(&self, from: u32, to: u32) -> Result<Peer> {
         let (mut kind, mut hops) = (0, 1);
-        // This fails for GPUs with no path between them, which `access` then says.
+        // For GPUs with no path between them, this fails or counts no hop, and `access` says so.
         call!(self, hipExtGetLinkTypeAndHopCount(from as c_int, to as c_int, &mut kind, &mut hops)).ok();
         let kind = [(LINK_PCIE, "pcie"), (LINK_XGMI, "xgmi")]
             .into_iter()
             .find(|known| known.0 == kind)
             .map(|known| known.1.to_owned());
         let access = get!(self, hipDeviceCanAccessPeer(_, from as c_int, to as c_int))? != 0;
-        Ok(Peer { gpu: to, kind, hops, peak: None, access })
+        Ok(Peer { gpu: to, kind, hops: hops.max(1), peak: None, access })
     }
 
     fn select(&self, device: u32) -> Result<()> {

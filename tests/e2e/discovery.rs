@@ -1,0 +1,198 @@
+//! What `machine` makes of hosts: real driver topologies, slots, cpusets and containers.
+
+mod tree;
+
+use serde_json::{Value, json};
+
+use self::tree::{AMD, GEN5_SLOT, INTEL, NODES, NVIDIA, Port, add_card, add_node, gpus, host, published};
+use crate::sandbox::{Sandbox, list};
+
+const GEN4_SLOT: [Port; 2] = [(INTEL, 16.0, 16), (AMD, 16.0, 16)];
+
+fn column(gpus: &[Value], field: &str) -> Vec<Value> {
+    gpus.iter().map(|gpu| gpu[field].clone()).collect()
+}
+
+/// `expected` gives the kind, hops and peak from one GPU to another.
+#[track_caller]
+fn assert_peers(gpus: &[Value], expected: impl Fn(usize, usize) -> (&'static str, u32, Option<f64>)) {
+    for (own, gpu) in gpus.iter().enumerate() {
+        let peers = (0..gpus.len()).filter(|other| *other != own).map(|other| {
+            let (kind, hops, peak) = expected(own, other);
+            json!({ "gpu": other, "kind": kind, "hops": hops, "peak": peak, "access": true })
+        });
+        assert_eq!(list(&gpu["peers"]), peers.collect::<Vec<_>>(), "G{own}");
+    }
+}
+
+/// Whole GPUs in no hive, the first on NUMA node 0 and the second on node 1.
+fn two_cards(path: &[Port]) -> Sandbox {
+    let sandbox = host();
+    for node in [0, 1] {
+        add_node(&sandbox, node, 0);
+        add_card(&sandbox, &format!("0000:{node}5:00.0"), 0x74a1, node, path);
+    }
+    sandbox
+}
+
+#[test]
+#[ignore = "needs the HIP headers and ../shared"]
+fn published_files_of_mi210_give_two_hives() {
+    let sandbox = published("kfd-mi210", 64, &GEN4_SLOT);
+    let gpus = gpus(&sandbox);
+    assert_eq!(column(&gpus, "numa"), [0, 0, 0, 0, 1, 1, 1, 1]);
+    for gpu in &gpus {
+        let facts = ["arch", "cus", "pci_id", "package", "dma_engines"].map(|field| &gpu[field]);
+        assert_eq!(json!(facts), json!(["gfx90a", 104, "1002:740f", null, 5]));
+        assert_eq!(gpu["host_peak"].as_f64().unwrap().round(), 32.0);
+    }
+    assert_peers(&gpus, |own, other| if own / 4 == other / 4 { ("xgmi", 1, Some(50.0)) } else { ("pcie", 3, None) });
+}
+
+#[test]
+#[ignore = "needs the HIP headers and ../shared"]
+fn published_files_of_partitioned_hosts_give_packages_and_no_ratings() {
+    for (archive, gibibytes, pci_id, cus, count, per_package) in
+        [("kfd-mi300x-cpx", 24, "1002:74a1", 38, 63, 8), ("kfd-mi308x-cpx", 48, "1002:74a2", 20, 32, 4)]
+    {
+        let sandbox = published(archive, gibibytes, &GEN5_SLOT);
+        let gpus = gpus(&sandbox);
+        assert_eq!(gpus.len(), count);
+        for (index, gpu) in gpus.iter().enumerate() {
+            let package = index / per_package;
+            let facts = ["arch", "cus", "xccs", "pci_id", "package", "numa", "memory_peak"].map(|field| &gpu[field]);
+            assert_eq!(json!(facts), json!(["gfx942", cus, 1, pci_id, package, package / 4, 5324.8]), "G{index}");
+            assert_eq!(gpu["host_peak"].as_f64().unwrap().round(), 63.0);
+        }
+        assert_peers(&gpus, |_, _| ("xgmi", 1, None));
+    }
+}
+
+#[test]
+#[ignore = "needs the HIP headers and ../shared"]
+fn published_files_number_packages_in_the_order_of_the_visible_gpus() {
+    let sandbox = published("kfd-mi300x-cpx", 24, &GEN5_SLOT);
+    assert_eq!(column(&gpus(sandbox.set("ROCR_VISIBLE_DEVICES", "62,3,56,17")), "package"), [0, 1, 0, 2]);
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn a_lone_partition_is_known_by_the_mode_of_its_card() {
+    let sandbox = two_cards(&GEN5_SLOT);
+    for (card, mode) in [(0, "SPX"), (1, "CPX")] {
+        sandbox.write(&format!("sys/bus/pci/devices/0000:{card}5:00.0/current_compute_partition"), mode);
+    }
+    assert_eq!(column(&gpus(&sandbox), "package"), [json!(null), json!(0)]);
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn gpus_of_a_hive_that_are_not_neighbours_keep_their_hops() {
+    let sandbox = host();
+    for node in 0..3u32 {
+        add_node(&sandbox, node, 7);
+        for (link, other) in (0..3).filter(|other| *other != node).enumerate() {
+            let (weight, rating) = if node.abs_diff(other) == 1 { (15, 50000) } else { (30, 0) };
+            let properties = format!("type 11\nnode_to {other}\nweight {weight}\nmax_bandwidth {rating}");
+            sandbox.write(&format!("{NODES}/{node}/io_links/{link}/properties"), properties);
+        }
+    }
+    let gpus = gpus(&sandbox);
+    assert_peers(
+        &gpus,
+        |own, other| if own.abs_diff(other) == 1 { ("xgmi", 1, Some(50.0)) } else { ("xgmi", 2, None) },
+    );
+    // There is no PCI tree, so the id is the driver's.
+    assert_eq!(column(&gpus, "pci_id"), ["1002:74a1"; 3]);
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn gpus_with_no_path_between_them_are_on_pcie_without_access() {
+    let peers = gpus(&two_cards(&GEN5_SLOT))[0]["peers"].clone();
+    assert_eq!(peers, json!([{ "gpu": 1, "kind": "pcie", "hops": 1, "peak": null, "access": false }]));
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn the_host_link_is_rated_by_the_lanes_of_the_card() {
+    let card = (AMD, 32.0, 16);
+    let slots: [(&str, &[Port], Option<f64>, Option<u32>); 9] = [
+        ("a full slot", &GEN5_SLOT, Some(63.0), None),
+        ("a x4 slot", &[(INTEL, 32.0, 4), card], Some(63.0), Some(16)),
+        ("a x1 slot", &[(INTEL, 32.0, 1), card], Some(63.0), Some(16)),
+        ("a x4 slot, and the card's bridges", &[(INTEL, 32.0, 4), card, card, card], Some(63.0), Some(16)),
+        ("a gen4 slot", &[(INTEL, 16.0, 16), card], Some(32.0), None),
+        ("a x8 card", &[(INTEL, 32.0, 16), (AMD, 32.0, 8), card, card], Some(32.0), None),
+        ("an emulated root port", &[(0x1b36, 2.5, 1), card], None, None),
+        ("a module whose GPU shows one lane", &[(INTEL, 16.0, 1), (NVIDIA, 32.0, 1)], None, None),
+        ("a module whose root port shows one lane", &[(NVIDIA, 16.0, 1), (NVIDIA, 32.0, 16)], None, None),
+    ];
+    for (what, path, peak, card_lanes) in slots {
+        let gpu = &gpus(&two_cards(path))[0];
+        assert_eq!(gpu["host_peak"].as_f64().map(f64::round), peak, "{what}");
+        assert_eq!(gpu["state"]["card_lanes"], json!(card_lanes), "{what}");
+    }
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn a_gpu_whose_numa_node_is_outside_the_cpuset_says_so() {
+    let nodes = |sandbox: &Sandbox| {
+        json!(gpus(sandbox).iter().map(|gpu| [&gpu["numa"], &gpu["state"]["unusable_numa_node"]]).collect::<Vec<_>>())
+    };
+    let sandbox = two_cards(&GEN5_SLOT);
+    assert_eq!(nodes(&sandbox), json!([[0, null], [1, null]]));
+    tree::allow_nodes(&sandbox, "1");
+    assert_eq!(nodes(&sandbox), json!([[null, 0], [0, null]]));
+    tree::allow_nodes(&sandbox, "0-1");
+    assert_eq!(nodes(sandbox.write("sys/devices/system/node/node1/cpulist", "5000")), json!([[0, null], [null, 1]]));
+    sandbox.write("sys/bus/pci/devices/0000:15:00.0/numa_node", "-1");
+    assert_eq!(nodes(&sandbox), json!([[0, null], [null, null]]));
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn fine_grained_memory_is_refused_where_hip_would_make_it_coarse() {
+    let sandbox = two_cards(&GEN5_SLOT);
+    for line in ["1 1 (F0->G0->G0)", "1 1 (G0->G0->U0)"] {
+        sandbox.write("s.cfg", line).run("plan s.cfg").exits(2).says("set HSA_FORCE_FINE_GRAIN_PCIE=1");
+    }
+    sandbox.set("HSA_FORCE_FINE_GRAIN_PCIE", "1").run("plan s.cfg").exits(0);
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn a_container_with_some_gpus_is_told_from_a_driver_that_lost_one() {
+    let cause = |sandbox: &Sandbox| {
+        let outcome = sandbox.write("s.cfg", "1 1 (G0->D0->G0)").run("run s.cfg").exits(3).says("0000:15:00.0");
+        ["given only some of the host's GPUs", "see `dmesg`", "vfio-pci"].map(|words| outcome.stderr.contains(words))
+    };
+    let without_device_file = two_cards(&GEN5_SLOT);
+    without_device_file.set("STANDIN_KFD", "given");
+    without_device_file.shell(&format!("mkdir given && cp -r {NODES}/0 given")).exits(0);
+    assert_eq!(cause(&without_device_file), [true, false, false]);
+
+    let sandbox = two_cards(&GEN5_SLOT);
+    sandbox.shell(&format!("rm {NODES}/1/properties")).exits(0);
+    assert_eq!(cause(&sandbox), [true, false, false], "a node that cannot be read");
+    sandbox.shell(&format!("rm -r {NODES}/1")).exits(0);
+    assert_eq!(cause(&sandbox), [false, true, false], "no node");
+    tree::bind_driver(&sandbox, "0000:15:00.0", "vfio-pci");
+    assert_eq!(cause(&sandbox), [false, false, true], "another driver");
+}
+
+#[test]
+#[cfg(not(feature = "link-hip"))]
+#[ignore = "needs the CUDA header"]
+fn nvidia_gpus_have_a_pci_id_and_their_container_is_named() {
+    let sandbox = host();
+    // More cards than any host that runs this test has device files.
+    for address in (0x15..0x35).map(|bus| format!("0000:{bus:02x}:00.0")) {
+        add_card(&sandbox, &address, 0x2330, 0, &[(INTEL, 32.0, 16), (NVIDIA, 32.0, 16)]);
+        tree::bind_driver(&sandbox, &address, "nvidia");
+    }
+    sandbox.set("LD_LIBRARY_PATH", crate::gpu::LIBRARIES.join("cuda"));
+    assert_eq!(column(&gpus(&sandbox), "pci_id"), ["10de:2330"; 2]);
+    sandbox.run("machine").says("given only some of the host's GPUs");
+}
