@@ -1,9 +1,11 @@
 //! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
 
 use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::link::Link;
+use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
 use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS};
-use crate::model::simulation::{Injected, Mishap, Simulation};
+use crate::model::simulation::{Injected, Mishap, Rate, Simulation};
 use crate::model::transfer::Transfer;
 use crate::model::units::Unit;
 
@@ -27,25 +29,47 @@ fn is_run_by(transfer: &Transfer, letters: &str) -> bool {
 }
 
 impl Simulator {
-    /// GB/s on healthy hardware.
-    fn rate(&self, transfer: &Transfer) -> f64 {
+    fn applies(&self, rate: &Rate, transfer: &Transfer, job: &Job) -> bool {
         let (class, route) = (self.machine.class(transfer), &transfer.route);
-        let peak = || {
-            let links = self.machine.links(transfer).into_iter().filter(|link| link.class() == class);
-            links.filter_map(|link| self.machine.rating(link).peak).reduce(f64::min)
+        let links = || self.machine.links(transfer).into_iter().filter(|link| link.class() == class);
+        let peak = || links().filter_map(|link| self.machine.rating(link).peak).reduce(f64::min);
+        let is_within_package = |link: Link| {
+            self.machine.gpu(link.from).zip(self.machine.gpu(link.to)).is_some_and(|(a, b)| a.shares_package_with(b))
         };
-        let refinements = self.simulation.rate.iter().filter(|rate| {
-            transfer.probe.is_none()
-                && rate.class.is_none_or(|own| own == class)
-                && is_run_by(transfer, &rate.exe)
-                && rate.sources.is_none_or(|count| count == route.srcs.len())
-                && rate.destinations.is_none_or(|count| count == route.dsts.len())
-                && rate.peak.is_none_or(|own| Some(own) == peak())
-        });
-        let (factor, per_subexec) = refinements
-            .fold((1.0, f64::MAX), |(factor, most), rate| (factor * rate.factor, rate.per_subexec.min(most)));
+        let memory = route.locations().next().map(|location| location.kind);
+        transfer.probe.is_none()
+            && rate.class.is_none_or(|own| own == class)
+            && is_run_by(transfer, &rate.exe)
+            && rate.sources.is_none_or(|count| count == route.srcs.len())
+            && rate.destinations.is_none_or(|count| count == route.dsts.len())
+            && rate.memory.is_none_or(|letter| MemoryKind::from_letter(letter) == memory)
+            && rate.subexecs.is_none_or(|count| count == transfer.subexecs)
+            && rate.transfers <= job.transfers.len()
+            && job.options.includes(&rate.options)
+            && rate.peak.is_none_or(|own| Some(own) == peak())
+            && rate.within_package.is_none_or(|own| own == links().all(is_within_package))
+    }
+
+    /// From -1 to 1, by how far along the ring of GPUs the destination lies, so that each GPU has links of every speed.
+    fn place_in_spread(&self, transfer: &Transfer) -> f64 {
+        let Some(link) = self.machine.links(transfer).pop() else { return 0.0 };
+        let count = self.machine.count(link.from.rank, link.from.kind).max(3) as i64;
+        let distance = (i64::from(link.to.index) - i64::from(link.from.index) - 1).rem_euclid(count);
+        2.0 * distance.min(count - 2) as f64 / (count - 2) as f64 - 1.0
+    }
+
+    /// GB/s on healthy hardware.
+    fn rate(&self, transfer: &Transfer, job: &Job) -> f64 {
+        let (mut gb_per_s, mut per_subexec) = (self.simulation.bandwidth.of(self.machine.class(transfer)), f64::MAX);
+        for rate in self.simulation.rate.iter().filter(|rate| self.applies(rate, transfer, job)) {
+            if let Some(own) = rate.gb_per_s {
+                (gb_per_s, per_subexec) = (own, f64::MAX);
+            }
+            gb_per_s *= rate.factor * (1.0 + rate.spread * self.place_in_spread(transfer));
+            per_subexec = per_subexec.min(rate.per_subexec);
+        }
         let subexecs = if transfer.subexecs == 0 { f64::INFINITY } else { transfer.subexecs.into() };
-        (self.simulation.bandwidth.of(class) * factor).min(per_subexec * subexecs)
+        gb_per_s.min(per_subexec * subexecs)
     }
 
     /// The same seed, id and attempt give the same noise, whatever else is run.
@@ -94,7 +118,9 @@ impl Simulator {
                 }
             }
             let healthy_ms = match transfer.unit() {
-                Unit::GbPerS => transfer.bytes as f64 / self.rate(transfer) / 1e6 + self.simulation.overhead_us / 1e3,
+                Unit::GbPerS => {
+                    transfer.bytes as f64 / self.rate(transfer, job) / 1e6 + self.simulation.overhead_us / 1e3
+                }
                 Unit::Microseconds => self.simulation.latency_us / 1e3,
             };
             let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * (noise * normal(&mut rng)).exp();

@@ -79,7 +79,9 @@ impl Baseline {
     /// The cases that replacing whole entries by `new` would drop or lower.
     pub fn losses(&self, new: &BTreeMap<Key, Cases>, all: &[Results]) -> Refusal {
         let mut losses = Refusal::new();
-        for (key, new, old) in new.iter().filter_map(|(key, new)| Some((key, new, self.entries.get(key)?))) {
+        for (key, new, old) in
+            new.iter().filter_map(|(key, new)| Some((key, new, &self.entries[self.own_key(key, false)?])))
+        {
             let runs = all.iter().filter(|results| Key::of(results) == *key).flat_map(|results| &results.runs);
             let successors: BTreeMap<&str, (&Case, &RunResult)> = runs
                 .filter_map(|result| Some((case_for(old, result)?.id.as_str(), (new.get(&result.run.id)?, result))))
@@ -94,7 +96,12 @@ impl Baseline {
 
     /// Replaces the entries of these hosts, and leaves those of others.
     pub fn replace(&mut self, new: BTreeMap<Key, Cases>) {
-        self.entries.extend(new);
+        for (key, cases) in new {
+            if let Some(old) = self.own_key(&key, false).cloned() {
+                self.entries.remove(&old);
+            }
+            self.entries.insert(key, cases);
+        }
     }
 
     /// Replaces the cases in `new` alone, and with `prune` removes the missing cases that match. Returns how many
@@ -105,10 +112,8 @@ impl Baseline {
             let (key, cpu_only) = (Key::of(results), results.selection.cpu_only);
             // A host that was judged by its model's cases keeps them; without them, they would all count as new.
             let inherited = self.reference(&key, cpu_only).map(|reference| reference.cases).unwrap_or_default();
-            let own = self.entries.keys().find(|own| {
-                cpu_only && (&own.host, &own.model.cpu, own.simulated) == (&key.host, &key.model.cpu, key.simulated)
-            });
-            let cases = self.entries.entry(own.unwrap_or(&key).clone()).or_insert(inherited);
+            let own = self.own_key(&key, cpu_only).unwrap_or(&key).clone();
+            let cases = self.entries.entry(own).or_insert(inherited);
             if let Some(filter) = prune {
                 let is_measured = |id: &String| new.get(&key).is_some_and(|new| new.contains_key(id));
                 let gone = missing(cases, results).into_iter().map(|case| case.id.clone());

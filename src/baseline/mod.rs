@@ -9,8 +9,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::edit::recorded;
+use crate::model::hardware::HardwareModel;
 use crate::model::is_default;
-use crate::model::machine::{HardwareModel, Software};
+use crate::model::machine::Software;
 use crate::model::options::Options;
 use crate::model::results::{Results, RunResult};
 use crate::model::selection::{Filter, Folder};
@@ -131,7 +132,7 @@ pub struct Reference {
 
 impl Key {
     pub fn of(results: &Results) -> Self {
-        Self { model: results.machine.model(), host: results.host.clone(), simulated: results.simulated }
+        Self { model: HardwareModel::of(&results.machine), host: results.host.clone(), simulated: results.simulated }
     }
 }
 
@@ -146,19 +147,22 @@ impl Baseline {
         self.entries.keys()
     }
 
-    /// The host's own entry, else the attempts of all hosts of its model together. `--cpu-only` sees no GPUs, so
-    /// then the CPU alone names the model.
+    /// The entries among `keys` that are of this hardware. `--cpu-only` sees no GPUs, so then the CPU alone decides.
+    fn of_model<'a>(keys: impl Iterator<Item = &'a Key>, key: &Key, cpu_only: bool) -> Vec<&'a Key> {
+        let keys = keys.filter(|other| other.simulated == key.simulated && other.model.cpu == key.model.cpu);
+        if cpu_only { keys.collect() } else { key.model.select(keys, |other| &other.model) }
+    }
+
+    /// The key that this host's entry is stored under, which may name its GPUs otherwise.
+    fn own_key(&self, key: &Key, cpu_only: bool) -> Option<&Key> {
+        Self::of_model(self.keys().filter(|other| other.host == key.host), key, cpu_only).first().copied()
+    }
+
+    /// The host's own entry, else the attempts of all hosts of its model together.
     pub fn reference(&self, key: &Key, cpu_only: bool) -> Option<Reference> {
-        let fits = |other: &Key| {
-            other.simulated == key.simulated
-                && other.model.cpu == key.model.cpu
-                && (cpu_only || other.model.gpu == key.model.gpu)
-        };
-        let mut entries: Vec<(&Key, &Cases)> = self.entries.iter().filter(|(other, _)| fits(other)).collect();
-        if entries.iter().any(|(other, _)| other.host == key.host) {
-            entries.retain(|(other, _)| other.host == key.host);
-            entries.truncate(1);
-        }
+        let keys =
+            self.own_key(key, cpu_only).map_or_else(|| Self::of_model(self.keys(), key, cpu_only), |own| vec![own]);
+        let entries: Vec<(&Key, &Cases)> = keys.into_iter().map(|key| (key, &self.entries[key])).collect();
         let mut cases = Cases::new();
         for case in entries.iter().flat_map(|(_, cases)| cases.values()) {
             match cases.get_mut(&case.id) {

@@ -22,7 +22,7 @@ pub struct PlanArgs {
     /// `.toml` scenarios, `.cfg` files, or folders of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Plan for this machine file or shipped machine (mi300x, mi250, mi355x, h100), and touch no device
+    /// Plan for this machine file or shipped machine, such as mi300x, and touch no device
     #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
     machine: Option<PathBuf>,
     /// Print every transfer, as JSON

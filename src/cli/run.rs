@@ -47,7 +47,7 @@ pub struct RunArgs {
     /// The number of GPUs that must be usable, in place of the number on the PCI bus
     #[arg(long, value_name = "N", conflicts_with = "cpu_only")]
     gpus: Option<usize>,
-    /// Rehearse on this machine file, or a shipped machine (mi300x, mi250, mi355x, h100); no transfer is made
+    /// Rehearse on this machine file, or a shipped machine such as mi300x; no transfer is made
     #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
     simulate: Option<PathBuf>,
     /// Do not verify the data that arrives

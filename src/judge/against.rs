@@ -64,7 +64,7 @@ pub fn geometric_mean(figures: &[f64]) -> f64 {
 }
 
 pub fn kind_of(key: &Key) -> String {
-    format!("{}{}", if key.simulated { "simulated " } else { "measured " }, key.model)
+    format!("{}{}", if key.simulated { "simulated " } else { "measured " }, key.model.in_full())
 }
 
 impl<'a> Against<'a> {

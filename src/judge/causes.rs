@@ -227,7 +227,9 @@ impl<'a> Inquiry<'a> {
         let basis = match shortfall.basis {
             Basis::Limit => "its limit",
             Basis::WallLimit => "the run's limit over the wall clock",
+            Basis::Target => "its target",
             Basis::Siblings => "its siblings",
+            Basis::Counterpart => "its counterpart",
             Basis::Baseline => "the baseline",
         };
         let [figure, expected] = [shortfall.figure, shortfall.expected].map(|figure| unit.show(figure));

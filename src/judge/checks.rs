@@ -115,6 +115,15 @@ fn judge_one(check: &Check, parts: &[Part<'_>], machine: &Machine, waivers: &Wai
             }
         }
     }
+    if let Rule::Bound { stat, target: Some(target), .. } = &check.rule
+        && matches!(judgement.verdict, Verdict::Pass | Verdict::Flaky)
+        && is_under(reading.value, target.value)
+    {
+        let [value, wanted] = [reading.value, target.value].map(|rate| Unit::GbPerS.show(rate));
+        let (count, origin) = (counted(parts.len(), "transfer"), provenance(target, check.source.as_ref()));
+        judgement
+            .below_target(format!("the {} of {count}, {value}, is under its target of {wanted} {origin}", stat.name()));
+    }
     Outcome { judgement, value: Some(reading.value).filter(|value| value.is_finite()), limit: Some(reading.limit) }
 }
 
@@ -146,7 +155,7 @@ fn rates(points: &[Point<'_>]) -> Vec<f64> {
 fn read(check: &Check, points: &[Point<'_>], machine: &Machine) -> Reading {
     let show = |rate| Unit::GbPerS.show(rate);
     match &check.rule {
-        Rule::Bound { stat, min, max } => {
+        Rule::Bound { stat, min, target, max } => {
             let value = stat.of(&rates(points));
             let under = min.as_ref().filter(|min| is_under(value, min.value)).map(|min| (min, "under its min"));
             let missed =
@@ -162,7 +171,7 @@ fn read(check: &Check, points: &[Point<'_>], machine: &Machine) -> Reading {
                     counted(points.len(), "transfer"),
                     show(value),
                     show(limit.value),
-                    provenance(limit, check.source.as_ref())
+                    provenance(limit, check.source.as_ref().filter(|_| target.is_none()))
                 )
             });
             Reading {
@@ -171,6 +180,7 @@ fn read(check: &Check, points: &[Point<'_>], machine: &Machine) -> Reading {
                     .map(|(limit, _)| limit)
                     .or(min.as_ref())
                     .or(max.as_ref())
+                    .or(target.as_ref())
                     .map_or(0.0, |limit| limit.value),
                 miss,
             }

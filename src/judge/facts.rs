@@ -12,9 +12,6 @@ use crate::model::results::RunResult;
 use crate::model::transfer::Transfer;
 use crate::model::{counted, joined_briefly};
 
-/// Where this share of a host's pairs is wired one way, the others are taken to differ by a fault.
-const USUAL: f64 = 0.75;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
     Link(Link),
@@ -98,11 +95,19 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, 
             format!("its PCIe link{bridge} trained to {}, and can do {}{doubt}", path.trained, path.capable),
         );
     }
-    if gpu.numa.is_none() && host.numa_nodes.len() > 1 && gpu.pci.is_some() {
+    if let Some((lanes, path)) = state.card_lanes.zip(state.pcie.as_ref()) {
         add(
             Subject::Pcie(device),
-            "its NUMA node is unknown or not usable, so host memory may be far from it".to_owned(),
+            format!("it is a x{lanes} card in a slot that is wired for x{}", path.capable.lanes),
         );
+    }
+    if let Some(node) = state.unusable_numa_node {
+        let text = format!(
+            "this process may not use its NUMA node {node}, so it is measured with far host memory; widen the cpuset"
+        );
+        add(Subject::Pcie(device), text);
+    } else if gpu.numa.is_none() && host.numa_nodes.len() > 1 && gpu.pci.is_some() {
+        add(Subject::Pcie(device), "its NUMA node is unknown, so host memory may be far from it".to_owned());
     }
     for (kind, mode, whole) in
         [("compute", &state.compute_partition, "SPX"), ("memory", &state.memory_partition, "NPS1")]
@@ -118,7 +123,12 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, 
     }
     type Clock = fn(&Gpu) -> Option<u32>;
     for (name, clock) in [("core", (|gpu| gpu.state.core_mhz) as Clock), ("memory", |gpu| gpu.state.memory_mhz)] {
-        let highest = host.gpus.iter().filter(|other| other.name == gpu.name).filter_map(clock).max();
+        let highest = host
+            .gpus
+            .iter()
+            .filter(|other| (&other.arch, &other.pci_id) == (&gpu.arch, &gpu.pci_id))
+            .filter_map(clock)
+            .max();
         // The list of levels holds the present clock too, which can be a little over the top one.
         if let Some((own, highest)) = clock(gpu).zip(highest).filter(|(own, highest)| *own < highest - highest / 20) {
             add(
@@ -134,22 +144,17 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, 
 
 /// The links that differ from how nearly all pairs of the host are wired.
 fn odd_links(host: &Host) -> Vec<(u32, &Peer, String)> {
-    let peers = || (0..).zip(&host.gpus).flat_map(|(index, gpu)| gpu.peers.iter().map(move |peer| (index, peer)));
-    let is_usual = |is_so: &dyn Fn(&Peer) -> bool| {
-        peers().filter(|(_, peer)| is_so(peer)).count() as f64 >= USUAL * peers().count() as f64
-    };
-    let is_direct = |peer: &Peer| peer.kind.as_deref() == Some("xgmi") && peer.hops == 1;
-    let best = peers().filter_map(|(_, peer)| peer.peak).reduce(f64::max);
-    let (is_mesh, best) = (is_usual(&is_direct), best.filter(|_| is_usual(&|peer| peer.peak == best)));
-    let odd = peers().filter_map(|(index, peer)| {
-        let text = if is_mesh && !is_direct(peer) {
+    let Some(usual) = host.usual_link().filter(|usual| usual.kind.is_some()) else { return Vec::new() };
+    let odd = host.links_between_packages().filter_map(|(index, peer)| {
+        let text = if peer.hops > 1 || peer.kind != usual.kind {
             let way = peer.kind.as_ref().map_or(String::new(), |kind| format!(" over {kind}"));
             format!(
-                "the direct xGMI link that other pairs have is missing; data takes {}{way}",
+                "the direct {} link that other pairs have is missing; data takes {}{way}",
+                if usual.kind.as_deref() == Some("xgmi") { "xGMI" } else { "NVLink" },
                 counted(peer.hops as usize, "hop")
             )
         } else {
-            let (own, best) = peer.peak.zip(best).filter(|(own, best)| own < best)?;
+            let (own, best) = peer.peak.zip(usual.peak).filter(|(own, best)| own < best)?;
             format!("the driver rates it at {own} GB/s, and other links at {best}")
         };
         Some((index, peer, text))

@@ -1,9 +1,9 @@
 //! Limits that need no baseline: `min`, `max`, `latency_max`, `wall_min` and `siblings`.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::evidence::{Evidence, View, describe};
+use super::peers::{FEWEST_SIBLINGS, Peers};
 use super::waivers::{Waivers, waived_by};
 use crate::model::cause::{Basis, Shortfall};
 use crate::model::limits::{Limit, Limits};
@@ -14,9 +14,6 @@ use crate::model::results::{Judgement, Results, RunResult, Verdict};
 use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, gb_per_s, percent};
 use crate::model::{counted, joined};
-use crate::stats;
-
-const FEWEST_SIBLINGS: usize = 3;
 
 /// Equal for transfers that should be equally fast on healthy hardware.
 pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> String {
@@ -33,10 +30,6 @@ pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> St
     )
 }
 
-fn family(result: &RunResult, transfer: &Transfer, machine: &Machine) -> (String, String) {
-    (result.run.test.id(), likeness(transfer, &result.run.options, machine))
-}
-
 /// `(suite.toml:12; AMD's acceptance guide)`
 pub fn provenance(limit: &Limit, source: Option<&Arc<str>>) -> String {
     format!("({})", joined([&limit.at].into_iter().chain(source), "; "))
@@ -51,31 +44,20 @@ struct Miss {
 pub struct Fixed<'a> {
     machine: &'a Machine,
     waivers: &'a Waivers<'a>,
-    /// The median figure of each family, and its size.
-    families: HashMap<(String, String), (f64, usize)>,
+    peers: Peers<'a>,
 }
 
 impl<'a> Fixed<'a> {
     pub fn new(results: &'a Results, evidence: &[Result<Evidence, Box<Judgement>>], waivers: &'a Waivers<'a>) -> Self {
-        let with_siblings =
-            results.runs.iter().filter(|result| result.transfers().any(|transfer| transfer.expect.siblings.is_some()));
-        let tests: HashSet<String> = with_siblings.map(|result| result.run.test.id()).collect();
-        let mut figures: HashMap<(String, String), Vec<f64>> = HashMap::new();
-        for (result, evidence) in
-            results.runs.iter().zip(evidence).filter(|(result, _)| tests.contains(&result.run.test.id()))
-        {
-            for (transfer, figure) in
-                result.transfers().zip(evidence.iter().flat_map(|evidence| &evidence.regular.figures))
-            {
-                figures.entry(family(result, transfer, &results.machine)).or_default().push(*figure);
-            }
-        }
-        let families = figures.into_iter().map(|(family, figures)| (family, (stats::median(&figures), figures.len())));
-        Self { machine: &results.machine, waivers, families: families.collect() }
+        let figures = results.runs.iter().zip(evidence).flat_map(|(result, evidence)| {
+            let figures = evidence.iter().flat_map(|evidence| &evidence.regular.figures);
+            result.transfers().zip(figures).map(move |(transfer, figure)| (result, transfer, *figure))
+        });
+        Self { machine: &results.machine, waivers, peers: Peers::new(&results.machine, figures) }
     }
 
     /// The verdict, the figures that it rests on, and whether anything bound them.
-    pub fn judge<'e>(&self, result: &RunResult, evidence: &'e Evidence) -> (Judgement, &'e View, bool) {
+    pub fn judge<'e>(&self, result: &'a RunResult, evidence: &'e Evidence) -> (Judgement, &'e View, bool) {
         let is_met = |misses: &[Miss]| misses.iter().all(|miss| miss.is_waived);
         let (mut judgement, mut shown, first) =
             (Judgement::passed(), &evidence.regular, self.misses(result, &evidence.regular, true));
@@ -115,12 +97,35 @@ impl<'a> Fixed<'a> {
         if judgement.verdict == Verdict::Fail && !evidence.retries.is_empty() {
             judgement.notes.push(format!("{} missed too", counted(evidence.retries.len(), "further attempt")));
         }
+        for (position, (transfer, &figure)) in result.transfers().zip(&shown.figures).enumerate() {
+            let (limits, unit) = (&transfer.expect, transfer.unit());
+            let Some(target) =
+                limits.target.as_ref().filter(|target| unit == Unit::GbPerS && is_under(figure, target.value))
+            else {
+                continue;
+            };
+            if judgement.slow.iter().all(|slow| slow.transfer != position)
+                && self.waivers.covering(&[&result.run.id], transfer, figure).is_none()
+            {
+                judgement.below_target(format!(
+                    "{}: {} is {} under its target of {} {}",
+                    describe(transfer, self.machine),
+                    unit.show(figure),
+                    percent(1.0 - figure / target.value),
+                    unit.show(target.value),
+                    provenance(target, limits.source.as_ref())
+                ));
+            }
+        }
         let mut is_bound = false;
         for transfer in result.transfers() {
-            let Limits { min, max, wall_min, latency_max, siblings, unlimited, .. } = &*transfer.expect;
+            let Limits { min, target, max, wall_min, latency_max, siblings, counterparts, unlimited, .. } =
+                &*transfer.expect;
             let has_siblings = self.siblings(result, transfer).is_some();
-            is_bound |=
-                *unlimited || has_siblings || [min, max, wall_min, latency_max].iter().any(|limit| limit.is_some());
+            is_bound |= *unlimited
+                || has_siblings
+                || [min, target, max, wall_min, latency_max].iter().any(|limit| limit.is_some());
+            is_bound |= counterparts.is_some() && self.peers.counterpart(result, transfer).is_some();
             let note =
                 format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike");
             if siblings.is_some() && !has_siblings && !judgement.notes.contains(&note) {
@@ -130,13 +135,12 @@ impl<'a> Fixed<'a> {
         (judgement, shown, is_bound)
     }
 
-    fn siblings<'t>(&self, result: &RunResult, transfer: &'t Transfer) -> Option<(&'t Limit, f64, usize)> {
+    fn siblings<'t>(&self, result: &'a RunResult, transfer: &'t Transfer) -> Option<(&'t Limit, f64, usize)> {
         let limit = transfer.expect.siblings.as_ref()?;
-        let (median, count) = *self.families.get(&family(result, transfer, self.machine))?;
-        (count >= FEWEST_SIBLINGS).then_some((limit, median, count))
+        self.peers.siblings(result, transfer).map(|(median, count)| (limit, median, count))
     }
 
-    fn misses(&self, result: &RunResult, view: &View, with_siblings: bool) -> Vec<Miss> {
+    fn misses(&self, result: &'a RunResult, view: &View, with_siblings: bool) -> Vec<Miss> {
         let mut misses = Vec::new();
         for (position, (transfer, &figure)) in result.transfers().zip(&view.figures).enumerate() {
             let (limits, unit) = (&*transfer.expect, transfer.unit());
@@ -156,7 +160,21 @@ impl<'a> Fixed<'a> {
             };
             if let Some(min) = floor.filter(|min| is_under(figure, min.value)) {
                 let how = format!("{} under its min of {}", percent(1.0 - figure / min.value), unit.show(min.value));
-                miss(how, provenance(min, limits.source.as_ref()), Some((min.value, Basis::Limit)));
+                // Beside a target, the source is the target's.
+                let source = limits.source.as_ref().filter(|_| limits.target.is_none());
+                miss(how, provenance(min, source), Some((min.value, Basis::Limit)));
+            }
+            if let Some(limit) = limits.counterparts.as_ref().filter(|_| with_siblings && unit == Unit::GbPerS)
+                && let Some((best, other)) = self.peers.counterpart(result, transfer)
+                && is_under(figure / best, 1.0 - limit.value)
+            {
+                let (drop, allowed) = (percent(1.0 - figure / best), percent(limit.value));
+                let how = format!(
+                    "{drop} slower than the {} of its counterpart {}; {allowed} is allowed",
+                    unit.show(best),
+                    other.name()
+                );
+                miss(how, provenance(limit, None), Some((best, Basis::Counterpart)));
             }
             if let Some(max) = ceiling.filter(|max| is_under(max.value, figure)) {
                 let how = format!("over its {ceiling_key} of {}", unit.show(max.value));

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 pub use self::digest::{Catalogue, Digest, Stored};
 use self::outliers::Yardstick;
 use crate::model::counted;
+use crate::model::hardware::HardwareModel;
 use crate::model::results::Gate;
 
 /// Of two hosts that differ, neither is the odd one.
@@ -94,12 +95,15 @@ impl Fleet {
 }
 
 pub fn judge(digests: &[Digest], catalogue: &Catalogue, expectation: &Expectation) -> Fleet {
-    let (mut by_model, mut unfinished) = (BTreeMap::<_, Vec<&Digest>>::new(), Vec::new());
+    let (mut by_model, mut unfinished) = (BTreeMap::<(bool, &HardwareModel), Vec<&Digest>>::new(), Vec::new());
     for digest in digests {
-        match &digest.incomplete {
-            Some(why) => unfinished.push(Standing::failed(&digest.host, format!("its results are incomplete: {why}"))),
-            None => by_model.entry((digest.simulated, &digest.model)).or_default().push(digest),
+        if let Some(why) = &digest.incomplete {
+            unfinished.push(Standing::failed(&digest.host, format!("its results are incomplete: {why}")));
+            continue;
         }
+        let known = by_model.keys().copied().filter(|(simulated, _)| *simulated == digest.simulated);
+        let same = digest.model.select(known, |(_, model)| model).first().copied();
+        by_model.entry(same.unwrap_or((digest.simulated, &digest.model))).or_default().push(digest);
     }
     let groups = by_model.into_iter().map(|((simulated, model), hosts)| {
         group(format!("{}{model}", if simulated { "SIMULATED " } else { "" }), &hosts, catalogue, expectation.tolerance)

@@ -7,6 +7,7 @@ mod evidence;
 mod facts;
 mod fixed;
 pub mod fleet;
+mod peers;
 mod regression;
 mod remarks;
 mod rerun;
@@ -35,6 +36,7 @@ pub enum Deniable {
     New,
     Unchecked,
     PoorOverlap,
+    BelowTarget,
     Flaky,
     Waived,
     Skipped,
@@ -171,6 +173,7 @@ fn set_gate(judgement: &mut Judgement, drop: f64, policy: &Policy) -> Gate {
         Deniable::New => judgement.marks.contains(&Mark::New),
         Deniable::Unchecked => judgement.marks.contains(&Mark::Unchecked),
         Deniable::PoorOverlap => judgement.marks.contains(&Mark::PoorOverlap),
+        Deniable::BelowTarget => judgement.marks.contains(&Mark::BelowTarget),
         Deniable::Flaky => judgement.verdict == Verdict::Flaky,
         Deniable::Waived => judgement.verdict == Verdict::Waived,
         Deniable::Skipped => judgement.verdict == Verdict::Skipped,
@@ -182,6 +185,9 @@ fn set_gate(judgement: &mut Judgement, drop: f64, policy: &Policy) -> Gate {
             let name =
                 clap::ValueEnum::to_possible_value(denied).map_or(String::new(), |value| value.get_name().to_owned());
             judgement.reasons.insert(0, format!("`--deny {name}` makes this case red"));
+            if *denied == Deniable::BelowTarget {
+                judgement.verdict = Verdict::Fail;
+            }
             Gate::Failure
         }
         (Verdict::Inconclusive, None) if !policy.allows_inconclusive || drop >= LARGEST_ALLOWED_DOUBT => Gate::Error,
@@ -201,6 +207,11 @@ impl Judgement {
 
     fn passed() -> Self {
         Self { verdict: Verdict::Pass, ..Self::default() }
+    }
+
+    fn below_target(&mut self, reason: String) {
+        self.marks.extend((!self.marks.contains(&Mark::BelowTarget)).then_some(Mark::BelowTarget));
+        self.reasons.push(reason);
     }
 
     /// Adds a finding. The worst one gives the verdict, and its reason comes first.

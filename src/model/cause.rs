@@ -11,7 +11,9 @@ pub enum Basis {
     Limit,
     /// The run's `wall_min`, which its longest transfer stands for.
     WallLimit,
+    Target,
     Siblings,
+    Counterpart,
     Baseline,
 }
 

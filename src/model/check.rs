@@ -43,8 +43,17 @@ impl Stat {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rule {
-    Bound { stat: Stat, min: Option<Limit>, max: Option<Limit> },
-    Dip { along: String, max_dip: Limit },
+    Bound {
+        stat: Stat,
+        min: Option<Limit>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        target: Option<Limit>,
+        max: Option<Limit>,
+    },
+    Dip {
+        along: String,
+        max_dip: Limit,
+    },
 }
 
 impl Rule {

@@ -39,6 +39,9 @@ impl Statistic {
 pub struct Limits {
     #[serde(skip_serializing_if = "is_default")]
     pub min: Option<Limit>,
+    /// What the vendor accepts. Missing it is marked, and is no failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: Option<Limit>,
     #[serde(skip_serializing_if = "is_default")]
     pub max: Option<Limit>,
     /// Binds the run as a whole, so all its transfers carry the same.
@@ -50,6 +53,8 @@ pub struct Limits {
     pub max_regression: Option<Limit>,
     #[serde(skip_serializing_if = "is_default")]
     pub siblings: Option<Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub counterparts: Option<Limit>,
     #[serde(skip_serializing_if = "is_default")]
     pub statistic: Statistic,
     #[serde(skip_serializing_if = "is_default")]

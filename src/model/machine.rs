@@ -1,14 +1,14 @@
 //! The hardware that scenarios are planned for: a list of hosts, one per rank.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
 use super::link::Link;
 use super::location::{Device, DeviceKind, Rank};
 use super::state::{Cap, GpuState};
-use super::{is_default, joined};
 
 /// Stands for "enough" where a machine file states no memory size.
 pub const AMPLE_MEMORY: u64 = 1 << 50;
@@ -215,19 +215,6 @@ impl fmt::Display for Feature {
     }
 }
 
-/// What has to agree for two hosts' figures to compare. Counts are left out, so a host that lost a GPU still matches.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct HardwareModel {
-    pub cpu: String,
-    pub gpu: Option<String>,
-}
-
-impl fmt::Display for HardwareModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&joined(self.gpu.iter().chain([&self.cpu]), " with "))
-    }
-}
-
 impl Host {
     pub fn count(&self, kind: DeviceKind) -> usize {
         match kind {
@@ -263,12 +250,5 @@ impl Machine {
     pub fn peer(&self, link: Link) -> Option<&Peer> {
         let peers = &self.gpu(link.from).filter(|_| link.from.rank == link.to.rank)?.peers;
         peers.iter().find(|peer| peer.gpu == link.to.index)
-    }
-
-    pub fn model(&self) -> HardwareModel {
-        let cpus: BTreeSet<&str> = self.hosts.iter().map(|host| host.cpu.as_str()).collect();
-        let gpus = self.hosts.iter().flat_map(|host| &host.gpus);
-        let gpus: BTreeSet<String> = gpus.map(|gpu| format!("{} ({}, {} CUs)", gpu.name, gpu.arch, gpu.cus)).collect();
-        HardwareModel { cpu: joined(cpus, " and "), gpu: (!gpus.is_empty()).then(|| joined(gpus, " and ")) }
     }
 }

@@ -4,6 +4,7 @@ pub mod attempt;
 pub mod case;
 pub mod cause;
 pub mod check;
+pub mod hardware;
 pub mod limits;
 pub mod link;
 pub mod location;
@@ -17,6 +18,7 @@ pub mod simulation;
 pub mod state;
 pub mod transfer;
 pub mod units;
+pub mod wiring;
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.
 macro_rules! serde_as_text {

@@ -213,6 +213,11 @@ impl Options {
         self.0.extend(winner.0.clone());
     }
 
+    /// Whether every option that `other` states is the same here.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.0.iter().all(|(key, setting)| self.0.get(key) == Some(setting))
+    }
+
     pub fn stated(&self, spec: &Spec) -> Option<&Setting> {
         self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(spec.variable)).map(|(_, setting)| setting)
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::link::{Link, LinkClass};
 use super::location::ExecutorKind;
+use super::options::Options;
 use super::units::{parse_rate, parse_share};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,6 +88,22 @@ pub struct Rate {
     pub destinations: Option<usize>,
     /// The rated GB/s of the link, where links of one class differ.
     pub peak: Option<f64>,
+    /// The letter of the first source, or of the first destination if there is no source.
+    pub memory: Option<char>,
+    pub subexecs: Option<u32>,
+    /// The run has at least this many transfers.
+    #[serde(default)]
+    pub transfers: usize,
+    /// Whether it is between partitions of one GPU.
+    pub within_package: Option<bool>,
+    #[serde(default)]
+    pub options: Options,
+    /// Takes the place of the class's rate, and of what earlier entries made of it.
+    #[serde(default, deserialize_with = "optional_rate", skip_serializing_if = "Option::is_none")]
+    pub gb_per_s: Option<f64>,
+    /// Links differ for good, evenly from this much slower to this much faster.
+    #[serde(default, deserialize_with = "read_share", serialize_with = "write_share")]
+    pub spread: f64,
     #[serde(default = "one", deserialize_with = "positive")]
     pub factor: f64,
     /// The most GB/s that each sub-executor adds.
@@ -160,6 +177,10 @@ fn executors<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Er
 
 fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     above_zero(parse_rate(&text(deserializer)?).map_err(D::Error::custom)?)
+}
+
+fn optional_rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    rate(deserializer).map(Some)
 }
 
 fn read_share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {

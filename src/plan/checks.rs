@@ -28,7 +28,9 @@ fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
         None => Ok(None),
     };
     Ok(match &spec.rule {
-        CheckRule::Bound { stat, min, max } => Rule::Bound { stat: *stat, min: bound(min)?, max: bound(max)? },
+        CheckRule::Bound { stat, min, target, max } => {
+            Rule::Bound { stat: *stat, min: bound(min)?, target: bound(target)?, max: bound(max)? }
+        }
         CheckRule::Dip { along, max_dip } => {
             Rule::Dip { along: along.clone(), max_dip: limit(max_dip.get(scope)?, &max_dip.span) }
         }
@@ -90,6 +92,6 @@ pub fn plan(
             Diagnostic::new("every curve of this check has a single point, so it cannot fail", remedy).at(&spec.span)
         );
     }
-    checks.retain(|check| !matches!(check.rule, Rule::Bound { min: None, max: None, .. }));
+    checks.retain(|check| !matches!(check.rule, Rule::Bound { min: None, target: None, max: None, .. }));
     Ok(checks)
 }

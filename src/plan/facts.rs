@@ -3,18 +3,19 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use minijinja::value::Serde;
+use minijinja::value::{Serde, ValueKind};
 use minijinja::{ErrorKind, Value};
 
 use crate::model::joined;
 use crate::model::link::Link;
 use crate::model::location::Device;
-use crate::model::machine::{Gpu, Host, Machine};
+use crate::model::machine::{Gpu, Host, Machine, Peer};
+use crate::model::units::parse_rate;
 use crate::scenario::Scope;
 
 /// Facts that a variable may hide, because scenarios could use these names before the facts existed.
 pub fn may_be_shadowed(name: &str) -> bool {
-    matches!(name, "node" | "nic" | "disk" | "no_access")
+    matches!(name, "node" | "nic" | "disk" | "no_access" | "packages" | "mesh" | "share_of")
 }
 
 /// The facts of rank 0's host.
@@ -27,6 +28,9 @@ pub fn facts(machine: &Machine) -> Scope {
     scope.define("cores", host.numa_nodes.iter().map(|node| u64::from(node.cores)).sum::<u64>().into());
     scope.define("memory", host.numa_nodes.iter().fold(0u64, |sum, node| sum.saturating_add(node.memory)).into());
     scope.define("gpus", host.gpus.len().into());
+    scope.define("packages", host.packages().into());
+    scope.define("mesh", host.is_mesh().into());
+    scope.define("share_of", Value::from_function(share_of));
     scope.define("nics", host.nics.len().into());
     scope.define("storage", host.storage.len().into());
     let gpus = host.gpus.iter().zip(neighbours(host)).map(|(gpu, neighbours)| gpu_facts(gpu, neighbours));
@@ -46,6 +50,26 @@ pub fn facts(machine: &Machine) -> Scope {
     let machine = Arc::new(machine.clone());
     scope.define("link", Value::from_function(move |from: Value, to: Value| link_facts(&machine, &from, &to)));
     scope
+}
+
+/// `percent` of a rate, or of each in a list or table. Where there is no rate, or `percent` is 0, it gives
+/// `otherwise`, which is "none" unless it is stated.
+fn share_of(rate: Value, percent: f64, otherwise: Option<Value>) -> Result<Value, minijinja::Error> {
+    let each = |item: Value| share_of(item, percent, otherwise.clone());
+    match rate.kind() {
+        ValueKind::Seq => return Ok(rate.try_iter()?.map(each).collect::<Result<Vec<_>, _>>()?.into()),
+        ValueKind::Map => {
+            let pairs = rate.try_iter()?.map(|key| Ok((key.clone(), each(rate.get_item(&key)?)?)));
+            return Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, minijinja::Error>>()?));
+        }
+        _ => {}
+    }
+    let text = if rate.is_undefined() { "none".to_owned() } else { rate.to_string() };
+    let whole = if text.trim().eq_ignore_ascii_case("none") { Ok(0.0) } else { parse_rate(&text) };
+    let whole = whole.map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
+    // Rounding keeps 97% of 45 from being shown as 43.650000000000006.
+    let share = (whole * percent * 1e4).round() / 1e6;
+    Ok(if share > 0.0 { share.into() } else { otherwise.unwrap_or("none".into()) })
 }
 
 /// What is not known stays undefined.
@@ -70,6 +94,8 @@ fn gpu_facts(gpu: &Gpu, neighbours: usize) -> Value {
     known([
         ("name", Some(gpu.name.as_str().into())),
         ("arch", Some(gpu.arch.as_str().into())),
+        ("pci_id", gpu.pci_id.as_deref().map(Value::from)),
+        ("package", gpu.package.map(Value::from)),
         ("cus", Some(gpu.cus.into())),
         ("xccs", Some(gpu.xccs.into())),
         ("dma_engines", Some(gpu.dma_engines.into())),
@@ -79,6 +105,7 @@ fn gpu_facts(gpu: &Gpu, neighbours: usize) -> Value {
         ("shared_memory", Some(gpu.shared_memory.into())),
         ("neighbours", Some(neighbours.into())),
         ("partition", gpu.state.compute_partition.as_deref().map(Value::from)),
+        ("memory_partition", gpu.state.memory_partition.as_deref().map(Value::from)),
         ("lacks", Some(Value::from(Serde(&gpu.lacks)))),
         ("generic", Some(gpu.generic.into())),
     ])
@@ -114,6 +141,7 @@ fn link_facts(machine: &Machine, from: &Value, to: &Value) -> Result<Value, mini
     Ok(known([
         ("class", Some(link.class().name().into())),
         ("kind", machine.peer(link).and_then(|peer| peer.kind.as_deref()).map(Value::from)),
+        ("direct", Some(machine.peer(link).is_none_or(Peer::is_direct).into())),
         ("hops", Some(rating.hops.into())),
         ("peak", rating.peak.map(Value::from)),
         ("access", Some(machine.has_access(link).into())),

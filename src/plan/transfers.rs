@@ -222,6 +222,7 @@ impl<'a> RunBuilder<'a> {
 fn check_kinds(expect: &Expect, limits: &Limits, transfers: &[Transfer]) -> Result<(), Diagnostic> {
     let stated = [
         ("min", &limits.min, Unit::GbPerS),
+        ("target", &limits.target, Unit::GbPerS),
         ("max", &limits.max, Unit::GbPerS),
         ("wall_min", &limits.wall_min, Unit::GbPerS),
         ("latency_max", &limits.latency_max, Unit::Microseconds),

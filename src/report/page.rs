@@ -54,7 +54,7 @@ struct ShownCause<'a> {
 
 fn plot(measured: &Measured) -> Plot {
     let (transfer, limits) = (&measured.transfer, &measured.transfer.expect);
-    let bounds = [("min", &limits.min), ("max", &limits.max), ("max", &limits.latency_max)];
+    let bounds = [("min", &limits.min), ("target", &limits.target), ("max", &limits.max), ("max", &limits.latency_max)];
     let bounds = bounds.into_iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?.value)));
     let marks = bounds.chain(measured.baseline.as_ref().map(|comparison| ("baseline", comparison.was)));
     Plot {
@@ -108,7 +108,9 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         cause.cases.iter().for_each(|id| causes_of.entry(id).or_default().push(number));
     }
     let mut cases: Vec<Case<'_>> = results.cases().collect();
-    cases.sort_by_key(|case| std::cmp::Reverse((case.judgement.gate, case.judgement.verdict)));
+    cases.sort_by_key(|case| {
+        std::cmp::Reverse((case.judgement.gate, case.judgement.verdict, case.judgement.marks.len()))
+    });
     let has_baseline = results.has_comparisons();
     let rows = cases
         .iter()

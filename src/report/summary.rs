@@ -6,7 +6,7 @@ use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
 use super::wording::{heading, marks, outcome, platform_warning};
 use crate::model::counted;
-use crate::model::results::{Case, Gate, Results, Verdict};
+use crate::model::results::{Case, Gate, Mark, Results, Verdict};
 
 const MOST_CASES: usize = 50;
 /// A wider table scrolls.
@@ -29,7 +29,11 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     if let Some(matrix) = matrix::all(results).iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS) {
         write_matrix(matrix, &mut page);
     }
-    let is_notable = |case: &Case<'_>| case.judgement.gate != Gate::Green || case.judgement.verdict > Verdict::Pass;
+    let is_notable = |case: &Case<'_>| {
+        case.judgement.gate != Gate::Green
+            || case.judgement.verdict > Verdict::Pass
+            || case.judgement.marks.contains(&Mark::BelowTarget)
+    };
     let mut cases: Vec<Case<'_>> = results.cases().filter(is_notable).collect();
     cases.sort_by_key(|case| std::cmp::Reverse((case.judgement.gate, case.judgement.verdict)));
     if !cases.is_empty() {

@@ -1,7 +1,8 @@
 //! The words and figures that every format shares.
 
 use crate::model::check::Rule;
-use crate::model::results::{Case, CheckResult, Detail, Gate, Measured, Results, RunResult, Verdict};
+use crate::model::hardware::HardwareModel;
+use crate::model::results::{Case, CheckResult, Detail, Gate, Mark, Measured, Results, RunResult, Verdict};
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined};
 
@@ -36,8 +37,10 @@ pub type Cells = [String; 4];
 pub fn cells(measured: &Measured) -> Cells {
     let (limits, unit) = (&measured.transfer.expect, measured.transfer.unit());
     let bounds = match unit {
-        Unit::GbPerS => [("min", &limits.min), ("max", &limits.max), ("wall", &limits.wall_min)],
-        Unit::Microseconds => [("max", &limits.latency_max), ("", &None), ("", &None)],
+        Unit::GbPerS => {
+            vec![("min", &limits.min), ("max", &limits.max), ("wall", &limits.wall_min), ("target", &limits.target)]
+        }
+        Unit::Microseconds => vec![("max", &limits.latency_max)],
     };
     let bound = bounds.into_iter().find_map(|(key, limit)| Some(format!("{key} {}", short(limit.as_ref()?.value))));
     let change = measured.baseline.as_ref().map(|comparison| {
@@ -70,8 +73,16 @@ pub fn marks(case: &Case<'_>) -> String {
 pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
     let (value, limit) = result.value.zip(result.limit)?;
     Some(match &result.check.rule {
-        Rule::Bound { min, .. } => {
-            let key = if min.as_ref().is_some_and(|min| min.value == limit) { "min" } else { "max" };
+        Rule::Bound { min, target, .. } => {
+            let is_it =
+                |bound: &Option<crate::model::limits::Limit>| bound.as_ref().is_some_and(|bound| bound.value == limit);
+            let key = if is_it(min) {
+                "min"
+            } else if is_it(target) {
+                "target"
+            } else {
+                "max"
+            };
             [Unit::GbPerS.show(value), format!("{key} {}", short(limit))]
         }
         Rule::Dip { .. } => [format!("{} dip", percent(value)), format!("max {}", percent(limit))],
@@ -106,7 +117,13 @@ pub fn seconds(case: &Case<'_>) -> f64 {
 pub fn counts(results: &Results) -> String {
     use Verdict::*;
     let count = |verdict| results.cases().filter(|case| case.judgement.verdict == verdict).count();
-    tally([Fail, Error, Inconclusive, Flaky, Waived, Pass, Skipped].map(|verdict| (count(verdict), verdict.name())))
+    let counts = tally(
+        [Fail, Error, Inconclusive, Flaky, Waived, Pass, Skipped].map(|verdict| (count(verdict), verdict.name())),
+    );
+    match results.cases().filter(|case| case.judgement.marks.contains(&Mark::BelowTarget)).count() {
+        0 => counts,
+        below => format!("{counts}; {below} below target"),
+    }
 }
 
 /// Leaves out what there is none of.
@@ -144,8 +161,11 @@ pub fn platform_warning(results: &Results) -> Option<String> {
 /// The lines that open every report.
 pub fn heading(results: &Results) -> Vec<String> {
     let label = results.label.as_ref().map_or(String::new(), |label| format!(", {label}"));
-    let model =
-        if results.machine.hosts.is_empty() { String::new() } else { format!(" ({})", results.machine.model()) };
+    let model = if results.machine.hosts.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", HardwareModel::of(&results.machine))
+    };
     let simulated = results.simulated.then(|| "SIMULATED: no transfer was made".to_owned());
     simulated
         .into_iter()

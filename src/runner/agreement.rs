@@ -22,8 +22,9 @@ const OF_ONE_RANK: [&Spec; 6] =
 pub fn digest<'a>(transfers: impl IntoIterator<Item = &'a Transfer>, options: &Options) -> u64 {
     let mut hasher = DefaultHasher::new();
     for transfer in transfers {
-        let Limits { min, max, wall_min, latency_max, max_regression, siblings, .. } = &*transfer.expect;
-        let limits = [min, max, wall_min, latency_max, max_regression, siblings];
+        let Limits { min, target, max, wall_min, latency_max, max_regression, siblings, counterparts, .. } =
+            &*transfer.expect;
+        let limits = [min, target, max, wall_min, latency_max, max_regression, siblings, counterparts];
         limits.map(|limit| limit.as_ref().map(|limit| limit.value.to_bits())).hash(&mut hasher);
         (&transfer.route, &transfer.pong, transfer.probe).hash(&mut hasher);
         (transfer.subexecs, transfer.bytes, transfer.laps).hash(&mut hasher);

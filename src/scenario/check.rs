@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::model::check::Stat;
 use crate::model::units::{parse_rate, parse_share};
 
-pub const KEYS: [&str; 9] = ["name", "where", "by", "stat", "min", "max", "along", "max_dip", "source"];
+pub const KEYS: [&str; 10] = ["name", "where", "by", "stat", "min", "target", "max", "along", "max_dip", "source"];
 
 pub struct CheckSpec {
     pub name: String,
@@ -21,8 +21,10 @@ pub struct CheckSpec {
 }
 
 /// A bound that is "none" is lifted, and a group that has none left is no case.
+pub type CheckBound = Option<Box<Field<Option<f64>>>>;
+
 pub enum CheckRule {
-    Bound { stat: Stat, min: Option<Box<Field<Option<f64>>>>, max: Option<Box<Field<Option<f64>>>> },
+    Bound { stat: Stat, min: CheckBound, target: CheckBound, max: CheckBound },
     Dip { along: String, max_dip: Field<f64> },
 }
 
@@ -73,12 +75,12 @@ fn stat_of(node: &Node) -> Result<Stat, Diagnostic> {
 
 impl CheckRule {
     fn read(reader: &mut Reader<'_>, node: &Node, table: Table<'_>, axes: &[Arc<str>]) -> Option<Self> {
-        let has_bound = table.get("min").or(table.get("max")).is_some();
+        let has_bound = ["min", "target", "max"].into_iter().any(|key| table.get(key).is_some());
         match (table.get("stat"), has_bound, table.get("along"), table.get("max_dip")) {
             (Some(stat), true, None, None) => {
-                let [min, max] = ["min", "max"]
+                let [min, target, max] = ["min", "target", "max"]
                     .map(|key| reader.field(table.get(key), |text| unless_none(text, parse_rate)).map(Box::new));
-                Some(Self::Bound { stat: reader.errors.keep(stat_of(stat))?, min, max })
+                Some(Self::Bound { stat: reader.errors.keep(stat_of(stat))?, min, target, max })
             }
             (None, false, Some(along), Some(max_dip)) => {
                 let max_dip = reader.field(Some(max_dip), parse_share);
@@ -88,7 +90,7 @@ impl CheckRule {
                 })
             }
             _ => {
-                let remedy = "give either `stat` with `min` or `max`, or `along` with `max_dip`";
+                let remedy = "give either `stat` with `min`, `target` or `max`, or `along` with `max_dip`";
                 reader.errors.push(Diagnostic::new("this check has no single rule", remedy).at(&node.span));
                 None
             }

@@ -12,13 +12,15 @@ use crate::model::units::{parse_latency, parse_rate, parse_share};
 type Parse = fn(&str) -> Result<f64, Diagnostic>;
 type Slot = fn(&mut Limits) -> &mut Option<Limit>;
 
-const BOUNDS: [(&str, Parse, Slot); 6] = [
+const BOUNDS: [(&str, Parse, Slot); 8] = [
     ("min", parse_rate, |limits| &mut limits.min),
+    ("target", parse_rate, |limits| &mut limits.target),
     ("max", parse_rate, |limits| &mut limits.max),
     ("wall_min", parse_rate, |limits| &mut limits.wall_min),
     ("latency_max", parse_latency, |limits| &mut limits.latency_max),
     ("max_regression", parse_share, |limits| &mut limits.max_regression),
     ("siblings", parse_share, |limits| &mut limits.siblings),
+    ("counterparts", parse_share, |limits| &mut limits.counterparts),
 ];
 
 pub fn keys() -> Vec<&'static str> {

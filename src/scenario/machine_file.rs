@@ -14,6 +14,7 @@ use self::hardware::MachineFile;
 use super::SHIPPED;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
+use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
 use crate::model::simulation::Simulation;
 
@@ -99,6 +100,11 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), Flaw> {
                 ));
             }
         }
+    }
+    if let Some(letter) =
+        simulation.rate.iter().filter_map(|rate| rate.memory).find(|own| MemoryKind::from_letter(*own).is_none())
+    {
+        return Err(("memory".into(), format!("`{letter}` is not the letter of a memory type")));
     }
     for fault in &simulation.fault {
         let (link, factor_is_sound) =

@@ -5,6 +5,21 @@ use serde_json::{Value, json};
 use crate::sandbox::{Outcome, RESULTS, Sandbox, fault, list, pairs, project};
 
 mod causes;
+mod faults;
+mod identity;
+mod published;
+
+/// Each shipped machine, and its platform.
+const MACHINES: [(&str, &str); 8] = [
+    ("mi300x", "mi300x"),
+    ("mi250", "mi250"),
+    ("mi355x", "mi355x"),
+    ("h100", "h100"),
+    ("gfx942-published", "mi300x"),
+    ("mi300x-guide", "mi300x"),
+    ("mi210", "mi210"),
+    ("mi300x-cpx", "mi300x-partitioned"),
+];
 
 const SUMMARY: &str = "reports/latest/summary.md";
 const PAGE: &str = "reports/latest/report.html";
@@ -21,11 +36,13 @@ fn with_machine(text: &str) -> Sandbox {
 
 #[test]
 fn each_shipped_machine_passes_the_shipped_suite_under_its_platform() {
-    for machine in ["mi300x", "mi250", "mi355x", "h100"] {
+    for (machine, platform) in MACHINES {
         let sandbox = Sandbox::new();
         shipped(&sandbox, "run", &format!("--simulate {machine} --deny unchecked,flaky")).exits(0).says("from \\ to");
-        assert_eq!(sandbox.results()["platform"], machine);
-        assert!(machine != "mi300x" || sandbox.exceptions().iter().all(|case| case.starts_with("skipped cluster/")));
+        assert_eq!(sandbox.results()["platform"], platform);
+        let needs_other_hardware =
+            |case: &String| case.starts_with("skipped cluster/") || case.starts_with("skipped gpu/partitions/");
+        assert!(machine != "mi300x" || sandbox.exceptions().iter().all(needs_other_hardware));
     }
 }
 
@@ -45,15 +62,16 @@ fn the_tag_full_is_everything_and_the_first_ids_are_kept() {
     assert!(all.iter().any(|id| id == "gpu/curve/host to device[size=256K]") && quick.len() < all.len());
 }
 
-/// Every floor of a plan with a source, as `case = floor`.
-fn published_floors(plan: &Value) -> Vec<String> {
+/// Every target of a plan with a source, or else the floor, as `case = figure`.
+fn published_figures(plan: &Value) -> Vec<String> {
+    let bound = |limits: &Value| limits[if limits["target"].is_null() { "min" } else { "target" }].clone();
     let of_runs = list(&plan["runs"]).iter().flat_map(|run| {
         list(&run["transfers"])
             .iter()
-            .map(|transfer| (&run["id"], &transfer["expect"]["min"], &transfer["expect"]["source"]))
+            .map(|transfer| (&run["id"], bound(&transfer["expect"]), &transfer["expect"]["source"]))
     });
     let of_checks =
-        list(&plan["checks"]).iter().map(|check| (&check["id"], &check["rule"]["bound"]["min"], &check["source"]));
+        list(&plan["checks"]).iter().map(|check| (&check["id"], bound(&check["rule"]["bound"]), &check["source"]));
     let sourced = of_runs.chain(of_checks).filter(|(_, min, source)| !min.is_null() && !source.is_null());
     sourced.map(|(id, min, _)| format!("{} = {}", id.as_str().unwrap(), min["value"].as_f64().unwrap())).collect()
 }
@@ -107,8 +125,8 @@ fn each_platform_matches_its_hardware_and_binds_its_floors() {
     for (platform, machine, floors) in platforms {
         let sandbox = with_machine(&machine);
         let plan = |flags: &str| shipped(&sandbox, "plan", &format!("--machine m.toml --json {flags}")).exits(0).json();
-        let (matched, found) = (plan(""), published_floors(&plan(&format!("--platform {platform}"))));
-        assert!(published_floors(&matched) == found, "{platform}");
+        let (matched, found) = (plan(""), published_figures(&plan(&format!("--platform {platform}"))));
+        assert!(published_figures(&matched) == found, "{platform}");
         assert!(list(&matched["unmet"]).iter().all(|run| run["unmet"]["require"].is_null()), "{platform}");
         assert!(floors.iter().all(|floor| found.iter().any(|own| own == floor)), "{platform}: {found:#?}");
         assert!(!found.iter().any(|floor| floor.contains("near pair[a=0,b=4]")), "{platform}");

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::model::hardware::HardwareModel;
 use crate::model::limits::Limits;
 use crate::model::location::{Executor, Location};
-use crate::model::machine::{HardwareModel, Machine, Software};
+use crate::model::machine::{Machine, Software};
 use crate::model::options::Options;
 use crate::model::results::Gate;
 use crate::model::transfer::{Probe, Route, Transfer};
@@ -113,7 +114,7 @@ impl Stored {
         let why = self.stopped.as_deref().and_then(|why| why.lines().next()).unwrap_or("the run did not finish");
         Digest {
             incomplete: (!self.complete).then(|| why.to_owned()),
-            model: self.machine.model(),
+            model: HardwareModel::of(&self.machine),
             host: self.host,
             started: self.started,
             simulated: self.simulated,

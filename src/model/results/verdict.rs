@@ -44,6 +44,8 @@ pub enum Mark {
     PoorOverlap,
     /// In the baseline, but no longer planned.
     Missing,
+    /// It is slower than its vendor accepts.
+    BelowTarget,
 }
 
 impl Mark {
@@ -53,6 +55,7 @@ impl Mark {
             Self::Unchecked => "unchecked",
             Self::PoorOverlap => "poor_overlap",
             Self::Missing => "missing",
+            Self::BelowTarget => "below_target",
         }
     }
 }

@@ -38,6 +38,8 @@ pub struct MachineFile {
     dma_engines: Option<u8>,
     gpu_nic: Option<Vec<u32>>,
     gpu_pci: Option<Vec<String>>,
+    /// How many partitions each GPU is split into.
+    partitions: Option<Vec<u32>>,
     #[serde(default)]
     link: Vec<Wiring>,
     /// What every GPU has. This and the next are only checked here, and merged from what was written.
@@ -79,6 +81,9 @@ impl MachineFile {
         self.count_devices(&mut host);
         self.describe_gpus(&mut host.gpus, every_gpu)?;
         wire(&mut host.gpus, &self.link)?;
+        if let Some(counts) = &self.partitions {
+            host.gpus = partitioned(&host.gpus, counts)?;
+        }
         let ranks = self.ranks.unwrap_or(1);
         let devices = host.numa_nodes.len() + host.gpus.len() + host.nics.len() + host.storage.len();
         let links: usize = host.gpus.iter().map(|gpu| gpu.peers.len()).sum();
@@ -120,6 +125,7 @@ impl MachineFile {
             numa: spread_over(nodes, index, count),
             nic: spread_over(nics, index, count),
             pci: None,
+            package: None,
             peers: Vec::new(),
             ..model.clone()
         });
@@ -153,6 +159,26 @@ impl MachineFile {
         }
         Ok(())
     }
+}
+
+/// Each partition is wired as its GPU was, and directly to the other partitions of that GPU.
+fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, Flaw> {
+    if counts.len() != gpus.len() || gpus.len() > 128 || counts.iter().any(|count| !(1..=8).contains(count)) {
+        return Err(("partitions".into(), "`partitions` must give 1 to 8 for each of at most 128 GPUs".into()));
+    }
+    let parts: Vec<(u32, u32)> =
+        (0..).zip(counts).flat_map(|(package, count)| (0..*count).map(move |part| (package, part))).collect();
+    let partitions = (0..).zip(&parts).map(|(own, &(package, part))| {
+        let whole = &gpus[package as usize];
+        let peers = (0..).zip(&parts).filter(|(other, _)| *other != own).filter_map(|(gpu, &(far, _))| {
+            let inner = || Peer { gpu, kind: Some("xgmi".to_owned()), hops: 1, peak: None, access: true };
+            let outer = whole.peers.iter().find(|peer| peer.gpu == far).map(|peer| Peer { gpu, ..peer.clone() });
+            if far == package { Some(inner()) } else { outer }
+        });
+        let pci = whole.pci.as_ref().and_then(|address| Some(format!("{}.{part}", address.rsplit_once('.')?.0)));
+        Gpu { package: Some(package), pci, peers: peers.collect(), ..whole.clone() }
+    });
+    Ok(partitions.collect())
 }
 
 fn wire(gpus: &mut [Gpu], wirings: &[Wiring]) -> Result<(), Flaw> {

@@ -380,7 +380,12 @@ fn the_suite_has_the_same_healthcheck_as_the_preset() {
             on("mi300x").run(&format!("plan '{}' --machine mi300x --json", project(file).display())).exits(0).json();
         let transfers = list(&plan["runs"]).iter().flat_map(|run| list(&run["transfers"]));
         let floor = |transfer: &Value| {
-            transfer["expect"]["min"]["value"].as_f64().filter(|floor| *floor > 40.0).map(|floor| format!("{floor:.2}"))
+            let limits = &transfer["expect"];
+            limits["target"]["value"]
+                .as_f64()
+                .or(limits["min"]["value"].as_f64())
+                .filter(|floor| *floor > 40.0)
+                .map(|floor| format!("{floor:.2}"))
         };
         transfers
             .map(|transfer| (["exe", "subexecs", "bytes"].map(|key| transfer[key].to_string()), floor(transfer)))
