@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::args::HardwareArgs;
 use super::run::load_machine;
-use crate::legacy::{self, Ground, Request};
+use crate::legacy::{self, Backend, Invocation};
 use crate::model::selection::Dialect;
 
 pub const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
@@ -42,18 +42,18 @@ pub fn arguments() -> Vec<OsString> {
     words
 }
 
-fn ground(args: &LegacyArgs) -> Result<Ground> {
+fn backend(args: &LegacyArgs) -> Result<Backend> {
     Ok(match &args.simulate {
         Some(path) => load_machine(path, args.hardware.cpu_only)
-            .map(|(machine, simulation)| Ground::Simulated(machine, simulation))?,
-        None => Ground::Hardware(args.hardware.access()?),
+            .map(|(machine, simulation)| Backend::Simulated(machine, simulation))?,
+        None => Backend::Hardware(args.hardware.access()?),
     })
 }
 
 pub fn legacy(args: &LegacyArgs) -> u8 {
-    legacy::main(Request {
+    legacy::main(Invocation {
         words: &args.words,
-        ground: ground(args),
+        backend: backend(args),
         dialect: args.dialect,
         timeout: args.hardware.timeout,
     })

@@ -121,7 +121,7 @@ impl PartialEq for Entry {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Line {
+pub struct ConfigLine {
     /// The basic form's count for every entry; `None` in the advanced form.
     pub subexecs: Option<u32>,
     pub entries: Vec<Entry>,
@@ -160,7 +160,7 @@ impl fmt::Display for Triple {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ConfigLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.subexecs {
             Some(subexecs) => write!(f, "{} {subexecs}", self.entries.len())?,

@@ -6,7 +6,7 @@ use nom::combinator::opt;
 use nom::sequence::preceded;
 use nom::{Offset, Parser};
 
-use super::ast::{Entry, Line, Tail, Triple};
+use super::ast::{ConfigLine, Entry, Tail, Triple};
 use super::token::{Parsed, SyntaxError, consumed, executor, locate, memory, number, refuse, refuse_with};
 use crate::model::counted;
 use crate::model::selection::Dialect;
@@ -122,7 +122,7 @@ fn tail(input: &str, shared_subexecs: Option<u32>, dialect: Dialect) -> Parsed<'
     size(rest).map(|(rest, bytes)| (rest, Tail::Copy { subexecs, bytes }))
 }
 
-fn line(whole: &str, dialect: Dialect) -> Parsed<'_, Line> {
+fn line(whole: &str, dialect: Dialect) -> Parsed<'_, ConfigLine> {
     let (start, _) = take_while(is_blank).parse(whole)?;
     let (rest, (minus, count)) = (opt(one_of(MINUS_SIGNS)), opt(number)).parse(start)?;
     let Some(count) = count.map(|count| count as usize) else {
@@ -152,7 +152,7 @@ fn line(whole: &str, dialect: Dialect) -> Parsed<'_, Line> {
         rest = after_tail;
     }
     match separators(rest)?.0.trim_end_matches(is_separator) {
-        "" => Ok(("", Line { subexecs: shared_subexecs, entries })),
+        "" => Ok(("", ConfigLine { subexecs: shared_subexecs, entries })),
         surplus => {
             let message = format!("the count is {count}, so `{surplus}` would be dropped");
             let remedy = match whole.to_ascii_uppercase().contains(":N") {
@@ -167,7 +167,7 @@ fn line(whole: &str, dialect: Dialect) -> Parsed<'_, Line> {
 }
 
 /// `None` for a line that is blank or a remark.
-pub fn parse_line(text: &str, dialect: Dialect) -> Result<Option<Line>, SyntaxError> {
+pub fn parse_line(text: &str, dialect: Dialect) -> Result<Option<ConfigLine>, SyntaxError> {
     let code = text.split('#').next().unwrap_or(text);
     if let Some(line_break) = text[code.len()..].trim_end().find(['\n', '\r']) {
         let hidden = &text[code.len() + line_break..];

@@ -6,6 +6,6 @@ mod line;
 mod tests;
 mod token;
 
-pub use ast::{ExecutorPattern, Line, MemoryPattern, Set, Tail, Triple};
+pub use ast::{ConfigLine, ExecutorPattern, MemoryPattern, Set, Tail, Triple};
 pub use line::parse_line;
 pub use token::{SyntaxError, parse_executor, parse_memory};

@@ -28,7 +28,7 @@ fn triple() -> impl Strategy<Value = Triple> {
     (side(), exe, side()).prop_map(|(srcs, exe, dsts)| Triple { srcs, exe, dsts })
 }
 
-fn line() -> impl Strategy<Value = Line> {
+fn line() -> impl Strategy<Value = ConfigLine> {
     let entry = (triple(), option::weighted(0.2, (1..i32::MAX as u32, triple())), 0..2000u32, 0..1u64 << 12, 0..32u32);
     (option::of(0..2000u32), collection::vec(entry, 1..4)).prop_map(|(shared, entries)| {
         let entries = entries.into_iter().map(|(triple, pong, subexecs, bytes, shift)| {
@@ -39,7 +39,7 @@ fn line() -> impl Strategy<Value = Line> {
             };
             Entry { triple, tail, range: 0..0 }
         });
-        Line { subexecs: shared, entries: entries.collect() }
+        ConfigLine { subexecs: shared, entries: entries.collect() }
     })
 }
 

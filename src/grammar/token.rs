@@ -42,18 +42,18 @@ impl<'a> ParseError<&'a str> for Mistake<'a> {
     }
 }
 
-pub(super) type Failure<'a> = nom::Err<Mistake<'a>>;
-pub(super) type Parsed<'a, T> = Result<(&'a str, T), Failure<'a>>;
+pub(super) type ParseFailure<'a> = nom::Err<Mistake<'a>>;
+pub(super) type Parsed<'a, T> = Result<(&'a str, T), ParseFailure<'a>>;
 
-pub(super) fn refuse<'a>(text: &'a str, message: impl Into<String>, remedy: impl Into<String>) -> Failure<'a> {
+pub(super) fn refuse<'a>(text: &'a str, message: impl Into<String>, remedy: impl Into<String>) -> ParseFailure<'a> {
     refuse_with(text, Diagnostic::new(message, remedy))
 }
 
-pub(super) fn refuse_with(text: &str, diagnostic: Diagnostic) -> Failure<'_> {
+pub(super) fn refuse_with(text: &str, diagnostic: Diagnostic) -> ParseFailure<'_> {
     nom::Err::Failure(Mistake { text, diagnostic: Some(diagnostic) })
 }
 
-pub(super) fn locate(whole: &str, failure: Failure<'_>) -> SyntaxError {
+pub(super) fn locate(whole: &str, failure: ParseFailure<'_>) -> SyntaxError {
     let (text, diagnostic) = match failure {
         nom::Err::Error(mistake) | nom::Err::Failure(mistake) => (mistake.text, mistake.diagnostic),
         nom::Err::Incomplete(_) => (whole, None),
@@ -162,7 +162,7 @@ fn no_memory(input: &str) -> Parsed<'_, ()> {
     value((), (word, opt(|input| set(number, input)))).parse(input)
 }
 
-pub(super) fn memory(token: &str, dialect: Dialect) -> Result<Vec<MemoryPattern>, Failure<'_>> {
+pub(super) fn memory(token: &str, dialect: Dialect) -> Result<Vec<MemoryPattern>, ParseFailure<'_>> {
     let mut patterns = Vec::with_capacity(1);
     let mut input = token;
     loop {
@@ -190,7 +190,7 @@ pub(super) fn memory(token: &str, dialect: Dialect) -> Result<Vec<MemoryPattern>
     }
 }
 
-pub(super) fn executor(token: &str) -> Result<ExecutorPattern, Failure<'_>> {
+pub(super) fn executor(token: &str) -> Result<ExecutorPattern, ParseFailure<'_>> {
     if token.eq_ignore_ascii_case("n") {
         return Ok(ExecutorPattern::Nearest);
     }

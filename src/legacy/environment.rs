@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::preset::Preset;
-use super::screen::Style;
+use super::console::Style;
 use super::variables::{GENERAL, parse_setting};
 use crate::diagnostic::Diagnostic;
 use crate::model::options::*;
@@ -71,7 +70,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(environment: &Environment, preset: Option<&Preset>) -> Result<Self, Diagnostic> {
+    pub fn read(environment: &Environment, takes_options: bool) -> Result<Self, Diagnostic> {
         let is_on = |name| environment.general(name).map(|switch| switch == Some(1));
         let mut settings = Self {
             options: Options::default(),
@@ -89,7 +88,7 @@ impl Settings {
             warnings: Vec::new(),
         };
         settings.options.set(NUM_ITERATIONS, Setting::Number(DEFAULT_ITERATIONS));
-        if preset.is_none_or(Preset::takes_options) {
+        if takes_options {
             common_options().try_for_each(|spec| settings.read_option(spec, environment))?;
             settings.let_win(FILL_COMPRESS, FILL_PATTERN);
             settings.let_win(VALIDATE_ON_DEVICE, VALIDATE_DIRECT);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::bench::Bench;
-use super::screen::Screen;
-use super::{help, view};
+use super::console::Console;
+use super::session::Session;
+use super::{listing, view};
 use crate::diagnostic::{Diagnostic, Source};
 use crate::grammar::{self, Tail};
 use crate::model::machine::Machine;
@@ -18,39 +18,39 @@ use crate::scenario::{Loaded, Syntax};
 /// A leftover that describes no row. Scrapers skip a line for it.
 const CSV_HEADING: &str = "Test#,Transfer#,NumBytes,Src,Exe,Dst,CUs,BW(GB/s),Time(ms),SrcAddr,DstAddr";
 
-pub fn run(bench: &mut Bench<'_>, source: &Arc<Source>, selection: &Selection) -> Result<()> {
+pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selection) -> Result<()> {
     let loaded = Loaded::from_source(source, "line", Syntax::Lines, selection.dialect);
     let tests = loaded.scenarios.iter().flat_map(|scenario| &scenario.tests);
     let starts: HashMap<String, usize> = tests.map(|test| (test.name.clone(), test.span.range.start)).collect();
-    let runs = plan::plan(loaded, bench.machine, selection)?.runs;
-    let screen = bench.screen;
-    help::list_settings(screen, bench.settings, &selection.options);
-    if screen.style.is_csv {
-        screen.line(CSV_HEADING);
+    let runs = plan::plan(loaded, session.machine, selection)?.runs;
+    let console = session.console;
+    listing::list_settings(console, session.settings, &selection.options);
+    if console.style.is_csv {
+        console.line(CSV_HEADING);
     }
     let mut reached = 0;
     let mut echo_until = |end: usize| {
         let passed = &source.text[std::mem::replace(&mut reached, end)..end];
-        passed.split(['\n', '\r']).filter(|line| line.starts_with("##")).for_each(|line| screen.prose(line));
+        passed.split(['\n', '\r']).filter(|line| line.starts_with("##")).for_each(|line| console.prose(line));
     };
     let outcome = runs.iter().try_for_each(|run| {
         echo_until(starts[&run.test.name]);
-        let reading = bench.measure(run)?;
-        view::standard(bench, &reading, &run.options);
+        let measurement = session.measure(run)?;
+        view::standard(session, &measurement, &run.options);
         anyhow::Ok(())
     });
     if runs.is_empty() {
-        bench.warn(format!("{} holds no transfer", source.path));
+        session.warn(format!("{} holds no transfer", source.path));
     }
-    bench.finish(outcome).map(|()| echo_until(source.text.len()))
+    session.finish(outcome).map(|()| echo_until(source.text.len()))
 }
 
 /// Lists what a line expands to, without asking whether the machine can run it.
-pub fn dry_run(screen: &Screen, source: &Arc<Source>, machine: &Machine, dialect: Dialect) -> Result<(), Diagnostic> {
+pub fn dry_run(console: &Console, source: &Arc<Source>, machine: &Machine, dialect: Dialect) -> Result<(), Diagnostic> {
     let line =
         grammar::parse_line(&source.text, dialect).map_err(|error| error.diagnostic.at(&source.span(error.range)))?;
     let mut count = 0;
-    screen.title("Transfers to be executed (dry-run):");
+    console.title("Transfers to be executed (dry-run):");
     for entry in line.iter().flat_map(|line| &line.entries) {
         let routes =
             |triple| plan::routes(triple, machine).map_err(|error| error.at(&source.span(entry.range.clone())));
@@ -59,12 +59,12 @@ pub fn dry_run(screen: &Screen, source: &Arc<Source>, machine: &Machine, dialect
             Tail::Pong { laps, triple } => routes(triple)?.iter().map(|pong| format!("+{laps}({pong})")).collect(),
         };
         for (route, way_back) in itertools::iproduct!(routes(&entry.triple)?, &ways_back) {
-            screen.line(&format!("Transfer {count:5}: ({route}){way_back}"));
+            console.line(&format!("Transfer {count:5}: ({route}){way_back}"));
             count += 1;
         }
     }
     if count == 0 {
-        screen.line("<none>");
+        console.line("<none>");
     }
     Ok(())
 }

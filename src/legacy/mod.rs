@@ -1,12 +1,15 @@
 //! TransferBench's command line, tables and exit codes, over the same planner and runner as `run`.
 
-mod bench;
+mod console;
 mod environment;
+mod exit;
 mod help;
 mod lines;
+mod listing;
+mod measurement;
+mod planned;
 mod preset;
-mod reading;
-mod screen;
+mod session;
 mod spellings;
 mod subsets;
 mod table;
@@ -18,10 +21,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use self::bench::Bench;
+use self::console::Console;
 use self::environment::{Environment, Settings};
+use self::exit::{BAD_INPUT, ExitError, NO_HARDWARE, OrExit};
 use self::preset::Preset;
-use self::screen::Screen;
+use self::session::Session;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
 use crate::model::joined;
@@ -30,48 +34,25 @@ use crate::model::selection::{Dialect, Selection};
 use crate::model::simulation::Simulation;
 use crate::model::units::Size;
 use crate::report::progress;
-use crate::runner::{self, Interrupted, Runner, Signals};
+use crate::runner::{self, Runner, Signals};
 use crate::sys::discover::Access;
 use crate::sys::ranks::{Launch, Ranks};
 
-/// The release whose behaviour this follows.
-const RELEASE: &str = "1.72.00";
 const RANK_PATIENCE: Duration = Duration::from_secs(60);
 
-const BAD_INPUT: u8 = 1;
-const PRESET_FAILED: u8 = 2;
-const INTERRUPTED: u8 = 130;
-const NO_HARDWARE: u8 = 255;
-
 /// Where the transfers are made.
-pub enum Ground {
+pub enum Backend {
     Hardware(Access),
     Simulated(Machine, Simulation),
 }
 
-pub struct Request<'a> {
+pub struct Invocation<'a> {
     /// TransferBench's own arguments.
     pub words: &'a [String],
     /// An error in it is reported as TransferBench reports its own.
-    pub ground: Result<Ground>,
+    pub backend: Result<Backend>,
     pub dialect: Dialect,
     pub timeout: Duration,
-}
-
-struct Failure {
-    code: u8,
-    error: anyhow::Error,
-}
-
-trait OrExit<T> {
-    fn or_exit(self, code: u8) -> Result<T, Failure>;
-}
-
-impl<T, E: Into<anyhow::Error>> OrExit<T> for Result<T, E> {
-    fn or_exit(self, code: u8) -> Result<T, Failure> {
-        self.map_err(Into::into)
-            .map_err(|error| Failure { code: if error.is::<Interrupted>() { INTERRUPTED } else { code }, error })
-    }
 }
 
 /// Whether this rank prints, its signals, and all ranks.
@@ -83,15 +64,15 @@ fn join(timeout: Duration) -> Result<(bool, Signals, Box<dyn Ranks>)> {
 }
 
 /// Returns the exit code.
-pub fn main(request: Request<'_>) -> u8 {
-    let (speaks, signals, ranks) = match join(request.timeout) {
+pub fn main(invocation: Invocation<'_>) -> u8 {
+    let (prints, signals, ranks) = match join(invocation.timeout) {
         Ok(joined) => joined,
-        Err(error) => return Screen::new(true).close(Some((BAD_INPUT, &error))),
+        Err(error) => return Console::new(true).close(Some((BAD_INPUT, &error))),
     };
-    let mut screen = Screen::new(speaks);
-    let runner = Runner { ranks: &*ranks, signals, timeout: request.timeout, is_interactive: false };
-    let failure = serve(request, runner, &mut screen).err();
-    let code = screen.close(failure.as_ref().map(|failure| (failure.code, &failure.error)));
+    let mut console = Console::new(prints);
+    let runner = Runner { ranks: &*ranks, signals, timeout: invocation.timeout, is_interactive: false };
+    let failure = execute(invocation, runner, &mut console).err();
+    let code = console.close(failure.as_ref().map(|failure| (failure.code, &failure.error)));
     ranks.leave(code, failure.map(|failure| format!("{:#}", failure.error)).as_deref())
 }
 
@@ -104,56 +85,58 @@ fn parse_size(word: &str) -> Result<u64, Diagnostic> {
     Ok(bytes)
 }
 
-fn serve(request: Request<'_>, runner: Runner<'_>, screen: &mut Screen) -> Result<(), Failure> {
-    let (command, rest) = (request.words.first().map(String::as_str), request.words.get(2..).unwrap_or_default());
+fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console) -> Result<(), ExitError> {
+    let (command, rest) = (invocation.words.first().map(String::as_str), invocation.words.get(2..).unwrap_or_default());
     let mut environment = Environment::of_process();
     let (command, notes) = spellings::modernise(command, rest, &mut environment);
-    notes.iter().filter(|_| screen.speaks).for_each(|note| progress::say(&format!("note: {note}")));
+    notes.iter().filter(|_| console.is_enabled).for_each(|note| progress::say(&format!("note: {note}")));
 
     let preset = command.and_then(Preset::named);
-    let settings = Settings::read(&environment, preset).or_exit(BAD_INPUT)?;
-    screen.style = settings.style;
-    let size = request.words.get(1).map(|word| parse_size(word)).transpose().or_exit(BAD_INPUT)?;
+    let settings = Settings::read(&environment, preset.is_none_or(Preset::takes_options)).or_exit(BAD_INPUT)?;
+    console.style = settings.style;
+    let size = invocation.words.get(1).map(|word| parse_size(word)).transpose().or_exit(BAD_INPUT)?;
     let selection =
-        Selection { size, dialect: request.dialect, options: settings.options.clone(), ..Selection::default() };
+        Selection { size, dialect: invocation.dialect, options: settings.options.clone(), ..Selection::default() };
 
-    let ground = request.ground.or_exit(BAD_INPUT)?;
-    let is_simulated = matches!(ground, Ground::Simulated(..));
+    let backend = invocation.backend.or_exit(BAD_INPUT)?;
+    let is_simulated = matches!(backend, Backend::Simulated(..));
     if let Some(page) = command.and_then(help::page) {
-        page(screen);
+        page(console);
         return Ok(());
     }
     let runner = Runner { is_interactive: settings.is_interactive, ..runner };
-    let survey = runner.survey(match ground {
-        Ground::Simulated(machine, simulation) => runner::Source::Simulated { machine, simulation },
-        Ground::Hardware(access) => {
+    let survey = runner.survey(match backend {
+        Backend::Simulated(machine, simulation) => runner::Source::Simulated { machine, simulation },
+        Backend::Hardware(access) => {
             runner::Source::Hardware { access: environment.complete(access), verifies: settings.verifies }
         }
     });
     let survey = survey.or_exit(NO_HARDWARE)?;
-    help::banner(screen, survey.machine.hosts.len(), is_simulated);
+    help::banner(console, survey.machine.hosts.len(), is_simulated);
     for found in survey.found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
-        screen.warn(&format!("the GPUs at {} are not in use: {}", joined(&found.unusable_gpus, ", "), found.cause));
+        console.warn(&format!("the GPUs at {} are not in use: {}", joined(&found.unusable_gpus, ", "), found.cause));
     }
 
     let typed = || Source::new("the command line", rest.join(" "));
-    let bench = || Bench::new(&runner, &survey, screen, &settings).or_exit(BAD_INPUT);
+    let session = || Session::new(&runner, &survey, console, &settings).or_exit(BAD_INPUT);
     match (command, preset) {
         (None, _) => {
-            help::usage(screen);
-            view::topology(screen, &survey.machine);
+            help::usage(console);
+            view::topology(console, &survey.machine);
             Ok(())
         }
         (_, Some(preset)) => {
             let selection = preset.selection(selection, &environment).or_exit(BAD_INPUT)?;
-            preset.run(&mut bench()?, selection).or_exit(preset.failure_code())
+            preset.run(&mut session()?, selection).or_exit(preset.failure_code())
         }
-        (Some("dryrun"), _) => lines::dry_run(screen, &typed(), &survey.machine, request.dialect).or_exit(BAD_INPUT),
-        (Some("cmdline"), _) => lines::run(&mut bench()?, &typed(), &selection).or_exit(BAD_INPUT),
+        (Some("dryrun"), _) => {
+            lines::dry_run(console, &typed(), &survey.machine, invocation.dialect).or_exit(BAD_INPUT)
+        }
+        (Some("cmdline"), _) => lines::run(&mut session()?, &typed(), &selection).or_exit(BAD_INPUT),
         (Some(path), _) => {
             let source = input::read(Path::new(path), input::LARGEST_WRITTEN);
             let source = source.map_err(|error| error.note("`presets` lists the names that are not files"));
-            lines::run(&mut bench()?, &source.or_exit(BAD_INPUT)?, &selection).or_exit(BAD_INPUT)
+            lines::run(&mut session()?, &source.or_exit(BAD_INPUT)?, &selection).or_exit(BAD_INPUT)
         }
     }
 }

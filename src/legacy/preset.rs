@@ -4,29 +4,26 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Result, bail};
-use minijinja::Value;
 
-use super::bench::Bench;
 use super::environment::Environment;
-use super::variables::Variable;
+use super::exit::{BAD_INPUT, PRESET_FAILED};
+use super::planned::{self, Planned};
+use super::session::Session;
+use super::variables::EnvVar;
 use super::view::{checklist, curve, list, matrix, probes, totals};
-use super::{BAD_INPUT, PRESET_FAILED, help, subsets};
-use crate::diagnostic::{Diagnostic, Source};
-use crate::model::case::{Run, Unmet};
-use crate::model::check::Check;
-use crate::model::machine::Machine;
-use crate::model::selection::{Dialect, Selection};
+use super::{listing, subsets};
+use crate::diagnostic::Diagnostic;
+use crate::model::case::Unmet;
+use crate::model::selection::Selection;
 use crate::model::units::Size;
-use crate::plan::{self, Plan};
-use crate::scenario::{Loaded, SHIPPED, Scope, Syntax};
 
-type View = fn(&mut Bench<'_>, &Planned) -> Result<()>;
+type PresetView = fn(&mut Session<'_>, &Planned) -> Result<()>;
 
 pub struct Preset {
     pub name: &'static str,
     /// What its block of settings is called.
     block: &'static str,
-    view: View,
+    view: PresetView,
     pub summary: &'static str,
 }
 
@@ -70,17 +67,6 @@ presets! {
 /// With one GPU these have no pair, which TransferBench only warns of.
 const MAY_HAVE_NO_PAIR: [&str; 4] = ["a2a", "a2a_latency", "a2asweep", "one2all_latency"];
 
-/// A preset's runs on one machine, with the values of its variables.
-pub struct Planned {
-    pub preset: &'static Preset,
-    pub runs: Vec<Run>,
-    pub checks: Vec<Check>,
-    /// Why tests have no runs.
-    unmet: Vec<Unmet>,
-    vars: Scope,
-    selection: Selection,
-}
-
 impl Preset {
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.iter().find(|preset| preset.name == name)
@@ -95,16 +81,10 @@ impl Preset {
         if self.name == "healthcheck" { BAD_INPUT } else { PRESET_FAILED }
     }
 
-    fn load(&self, dialect: Dialect) -> Loaded {
-        let path = format!("presets/{}.toml", if self.name == "rsweep" { "sweep" } else { self.name });
-        let text = SHIPPED.get_file(&path).and_then(|file| file.contents_utf8()).unwrap_or_default();
-        Loaded::from_source(&Source::new(path, text), self.name, Syntax::Toml, dialect)
-    }
-
     /// The environment variables that it reads, beyond the common ones.
-    pub fn variables(&self) -> Vec<Variable> {
-        let scenarios = self.load(Dialect::default()).scenarios;
-        scenarios.iter().flat_map(|scenario| &scenario.vars.0).filter_map(|var| Variable::for_key(&var.name)).collect()
+    pub fn variables(&self) -> Vec<EnvVar> {
+        let scenarios = planned::load(self.name).scenarios;
+        scenarios.iter().flat_map(|scenario| &scenario.vars.0).filter_map(|var| EnvVar::for_key(&var.name)).collect()
     }
 
     /// The common `selection`, with the preset's own variables. An option that the file sets stays the file's, which
@@ -122,40 +102,30 @@ impl Preset {
             };
             selection.set.push((variable.name.to_ascii_lowercase(), value.to_string()));
         }
-        let scenarios = self.load(Dialect::default()).scenarios;
+        let scenarios = planned::load(self.name).scenarios;
         for (spec, _) in scenarios.iter().flat_map(|scenario| &scenario.tests).flat_map(|test| &test.options) {
             selection.options.unset(spec);
         }
         Ok(selection)
     }
 
-    fn plan(&'static self, machine: &Machine, selection: Selection) -> Result<Planned> {
-        // The files are written with today's letters.
-        let selection = Selection { dialect: Dialect::default(), ..selection };
-        let loaded = self.load(selection.dialect);
-        let vars = loaded.scenarios.first().map(|scenario| plan::variables(scenario, machine, &selection));
-        let Plan { mut runs, checks, .. } = plan::plan(loaded, machine, &selection)?;
-        let unmet = runs.extract_if(.., |run| run.unmet.is_some()).filter_map(|run| run.unmet).collect();
-        Ok(Planned { preset: self, runs, checks, unmet, vars: vars.unwrap_or_default(), selection })
-    }
-
-    pub fn run(&'static self, bench: &mut Bench<'_>, selection: Selection) -> Result<()> {
-        let planned = self.plan(bench.machine, selection)?;
+    pub fn run(&self, session: &mut Session<'_>, selection: Selection) -> Result<()> {
+        let planned = Planned::new(self.name, session.machine, selection)?;
         let options = planned.runs.first().map_or(Arc::default(), |run| run.options.clone());
         if self.takes_options() {
-            help::list_settings(bench.screen, bench.settings, &options);
+            listing::list_settings(session.console, session.settings, &options);
             let values = self
                 .variables()
                 .into_iter()
                 .map(|variable| (variable, planned.var(&variable.name.to_ascii_lowercase())));
-            help::list_variables(bench.screen, bench.settings, self.block, values);
+            listing::list_variables(session.console, session.settings, self.block, values);
         }
-        let has_gpu = bench.machine.hosts.iter().any(|host| !host.gpus.is_empty());
+        let has_gpu = session.machine.hosts.iter().any(|host| !host.gpus.is_empty());
         match planned.unmet.iter().find(|unmet| matches!(unmet, Unmet::Require(_)) || planned.runs.is_empty()) {
             Some(Unmet::When(_))
-                if MAY_HAVE_NO_PAIR.contains(&self.name) && has_gpu && bench.machine.hosts.len() == 1 =>
+                if MAY_HAVE_NO_PAIR.contains(&self.name) && has_gpu && session.machine.hosts.len() == 1 =>
             {
-                bench.screen.warn("there is no pair of GPUs, so nothing was measured");
+                session.console.warn("there is no pair of GPUs, so nothing was measured");
                 return Ok(());
             }
             Some(Unmet::When(why)) => bail!("the preset `{}` is not for this machine: {why}", self.name),
@@ -164,41 +134,10 @@ impl Preset {
         }
         for (dma, tensor) in [("use_dma_exec", "use_tdm_exec"), ("use_gpu_dma", "use_gpu_tdm")] {
             if planned.is_on(dma) && planned.is_on(tensor) {
-                bench.warn(format!("{} is ignored, since {} is set", tensor.to_uppercase(), dma.to_uppercase()));
+                session.warn(format!("{} is ignored, since {} is set", tensor.to_uppercase(), dma.to_uppercase()));
             }
         }
-        let outcome = (self.view)(bench, &planned);
-        bench.finish(outcome)
-    }
-}
-
-impl Planned {
-    /// Undefined if the preset has none of that name.
-    pub fn var(&self, name: &str) -> Value {
-        self.vars.get(name).cloned().unwrap_or_default()
-    }
-
-    pub fn is_on(&self, name: &str) -> bool {
-        self.var(name).is_true()
-    }
-
-    pub fn count(&self, name: &str) -> usize {
-        self.var(name).as_usize().unwrap_or(0)
-    }
-
-    pub fn list(&self, name: &str) -> Vec<Value> {
-        self.var(name).try_iter().into_iter().flatten().collect()
-    }
-
-    /// The size of the first transfer, which in most presets is that of all.
-    pub fn bytes(&self) -> u64 {
-        self.runs[0].transfers[0].bytes
-    }
-
-    /// Planned again, with another value for one variable.
-    pub fn with(&self, machine: &Machine, name: &str, value: &str) -> Result<Self> {
-        let mut selection = self.selection.clone();
-        selection.set.push((name.to_owned(), value.to_owned()));
-        self.preset.plan(machine, selection)
+        let outcome = (self.view)(session, &planned);
+        session.finish(outcome)
     }
 }

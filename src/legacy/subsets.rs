@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::bench::{Bench, Log};
-use super::preset::Planned;
+use super::planned::Planned;
+use super::session::{Log, Session};
 use super::view;
 use crate::model::case::Run;
 use crate::model::transfer::MOST_TRANSFERS;
@@ -24,23 +24,23 @@ fn rng(planned: &Planned) -> fastrand::Rng {
     fastrand::Rng::with_seed(planned.count("sweep_seed") as u64)
 }
 
-pub fn in_order(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
+pub fn in_order(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let subsets = sizes(planned)?.flat_map(|size| (0..planned.runs.len()).combinations(size));
-    sweep(bench, planned, subsets, rng(planned))
+    sweep(session, planned, subsets, rng(planned))
 }
 
-pub fn at_random(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
+pub fn at_random(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let (sizes, mut rng) = (sizes(planned)?, rng(planned));
     let for_bytes = rng.fork();
     let subsets = std::iter::repeat_with(|| {
         let size = rng.usize(sizes.clone());
         rng.choose_multiple(0..planned.runs.len(), size).into_iter().sorted().collect()
     });
-    sweep(bench, planned, subsets, for_bytes)
+    sweep(session, planned, subsets, for_bytes)
 }
 
 fn sweep(
-    bench: &mut Bench<'_>,
+    session: &mut Session<'_>,
     planned: &Planned,
     subsets: impl Iterator<Item = Vec<usize>>,
     mut rng: fastrand::Rng,
@@ -48,10 +48,10 @@ fn sweep(
     let path = planned.var("sweep_file").to_string();
     match Log::create(&path) {
         Ok(log) => {
-            bench.screen.line(&format!("Sweep configuration saved to: {path}"));
-            bench.logs.push(log);
+            session.console.line(&format!("Sweep configuration saved to: {path}"));
+            session.logs.push(log);
         }
-        Err(error) => bench.screen.warn(&format!("{error}, so the runs are not logged")),
+        Err(error) => session.console.warn(&format!("{error}, so the runs are not logged")),
     }
     let (began, time_limit) = (Instant::now(), Duration::from_secs(planned.count("sweep_time_limit") as u64));
     for subset in subsets {
@@ -59,22 +59,22 @@ fn sweep(
         for transfer in transfers.iter_mut().filter(|_| planned.is_on("sweep_rand_bytes")) {
             transfer.bytes = 4 * rng.u64(1..=transfer.bytes / 4);
         }
-        let run = Run { id: format!("sweep/{}", bench.count + 1), transfers, ..planned.runs[0].clone() };
-        let reading =
-            if planned.is_on("continue_on_error") { bench.try_measure(&run)? } else { Some(bench.measure(&run)?) };
-        match reading {
-            Some(reading) => view::standard(bench, &reading, &run.options),
-            None => bench.speak_up(),
+        let run = Run { id: format!("sweep/{}", session.count + 1), transfers, ..planned.runs[0].clone() };
+        let measurement =
+            if planned.is_on("continue_on_error") { session.try_measure(&run)? } else { Some(session.measure(&run)?) };
+        match measurement {
+            Some(measurement) => view::standard(session, &measurement, &run.options),
+            None => session.print_problems(),
         }
-        if bench.count == planned.count("sweep_test_limit") {
-            bench.screen.line("Sweep Test limit reached");
+        if session.count == planned.count("sweep_test_limit") {
+            session.console.line("Sweep Test limit reached");
             return Ok(());
         }
         if !time_limit.is_zero() && began.elapsed() > time_limit {
-            bench.screen.line("Sweep Time limit exceeded");
+            session.console.line("Sweep Time limit exceeded");
             return Ok(());
         }
     }
-    bench.screen.line("Sweep complete");
+    session.console.line("Sweep complete");
     Ok(())
 }

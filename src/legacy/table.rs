@@ -1,9 +1,9 @@
 //! A table whose columns are as wide as their longest cell, with TransferBench's rules and bars.
 
-use super::screen::Screen;
+use super::console::Console;
 
 #[derive(Default)]
-pub struct Table {
+pub struct TextTable {
     /// `None` is a rule.
     rows: Vec<Option<Vec<String>>>,
     /// A bar stands before each of these columns.
@@ -13,7 +13,7 @@ pub struct Table {
     left: Vec<usize>,
 }
 
-impl Table {
+impl TextTable {
     /// Without a frame. Cells bring their own padding.
     pub fn open(bars: impl IntoIterator<Item = usize>, left: &[usize]) -> Self {
         Self { bars: bars.into_iter().collect(), left: left.to_vec(), ..Self::default() }
@@ -46,7 +46,7 @@ impl Table {
         }
     }
 
-    pub fn print(mut self, screen: &Screen) {
+    pub fn print(mut self, console: &Console) {
         self.rule();
         let mut widths: Vec<usize> = Vec::new();
         for cells in self.rows.iter().flatten() {
@@ -55,32 +55,32 @@ impl Table {
         }
         for (at, row) in self.rows.iter().enumerate() {
             match row {
-                Some(cells) => self.print_cells(cells, &widths, screen),
-                None if screen.style.has_borders => {
+                Some(cells) => self.print_cells(cells, &widths, console),
+                None if console.style.has_borders => {
                     let joints = match at {
                         0 => ['┌', '┬', '┐'],
                         _ if at + 1 == self.rows.len() => ['└', '┴', '┘'],
                         _ => ['├', '┼', '┤'],
                     };
-                    screen.prose(&self.join(widths.iter().map(|width| "-".repeat(*width)), joints, '-'));
+                    console.prose(&self.join(widths.iter().map(|width| "-".repeat(*width)), joints, '-'));
                 }
                 None => {}
             }
         }
     }
 
-    fn print_cells(&self, cells: &[String], widths: &[usize], screen: &Screen) {
+    fn print_cells(&self, cells: &[String], widths: &[usize], console: &Console) {
         let padded = widths.iter().enumerate().map(|(column, width)| {
             let cell = cells.get(column).map_or("", String::as_str);
-            match (screen.style.is_csv && cell.contains([',', '"']), self.left.contains(&column)) {
+            match (console.style.is_csv && cell.contains([',', '"']), self.left.contains(&column)) {
                 (true, _) => format!("\"{}\"", cell.trim().replace('"', "\"\"")),
                 (_, true) => format!("{cell:<width$}"),
                 _ => format!("{cell:>width$}"),
             }
         });
-        match screen.style.is_csv {
-            true => screen.cells(padded),
-            false => screen.line(&self.join(padded, [if screen.style.has_borders { '│' } else { ' ' }; 3], ' ')),
+        match console.style.is_csv {
+            true => console.cells(padded),
+            false => console.line(&self.join(padded, [if console.style.has_borders { '│' } else { ' ' }; 3], ' ')),
         }
     }
 

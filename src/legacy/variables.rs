@@ -9,7 +9,7 @@ use crate::model::setting::{Kind, Setting};
 use crate::model::units::Size;
 
 #[derive(Debug, Clone, Copy)]
-enum Takes {
+enum ValueType {
     One(Kind),
     /// A lone comma is the empty list.
     List(Kind),
@@ -25,31 +25,31 @@ enum Takes {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Variable {
+pub struct EnvVar {
     pub name: &'static str,
-    takes: Takes,
+    value_type: ValueType,
     pub remark: &'static str,
 }
 
-const SWITCH: Takes = Takes::One(Kind::Switch);
+const SWITCH: ValueType = ValueType::One(Kind::Switch);
 const MANY: i64 = 1 << 20;
-const COUNT: Takes = between(0, MANY);
-const POSITIVE: Takes = between(1, MANY);
-const POSITIVES: Takes = list(1, MANY);
+const COUNT: ValueType = between(0, MANY);
+const POSITIVE: ValueType = between(1, MANY);
+const POSITIVES: ValueType = list(1, MANY);
 const GPU_MEMORY: &str = "GPU memory: 0 default, 1 fine-grained, 2 uncached, 3 managed";
 const EITHER_MEMORY: &str = "As GPU_MEM_TYPE, or as CPU_MEM_TYPE where the memory is the host's";
 
-const fn between(least: i64, most: i64) -> Takes {
-    Takes::One(Kind::Whole(least, most, 1))
+const fn between(least: i64, most: i64) -> ValueType {
+    ValueType::One(Kind::Whole(least, most, 1))
 }
 
-const fn list(least: i64, most: i64) -> Takes {
-    Takes::List(Kind::Whole(least, most, 1))
+const fn list(least: i64, most: i64) -> ValueType {
+    ValueType::List(Kind::Whole(least, most, 1))
 }
 
 macro_rules! variables {
-    ($table:ident: $($name:ident: $takes:expr, $remark:expr;)*) => {
-        pub const $table: &[Variable] = &[$(Variable { name: stringify!($name), takes: $takes, remark: $remark }),*];
+    ($table:ident: $($name:ident: $value_type:expr, $remark:expr;)*) => {
+        pub const $table: &[EnvVar] = &[$(EnvVar { name: stringify!($name), value_type: $value_type, remark: $remark }),*];
     };
 }
 
@@ -58,16 +58,16 @@ variables! { GENERAL:
     OUTPUT_TO_CSV: SWITCH, "Print commas in place of rules and bars";
     SHOW_BORDERS: SWITCH, "Draw the rules and bars of tables";
     USE_INTERACTIVE: SWITCH, "Name the measuring process, and wait for Enter, before each run";
-    TB_PAUSE: Takes::Text, "Any value: as USE_INTERACTIVE";
+    TB_PAUSE: ValueType::Text, "Any value: as USE_INTERACTIVE";
     TB_VERBOSE: SWITCH, "Print each run's transfers, options and timers";
-    TB_DUMP_CFG_FILE: Takes::Text, "Write every run to this file, as a config line";
+    TB_DUMP_CFG_FILE: ValueType::Text, "Write every run to this file, as a config line";
     TB_DUMP_LINES: between(0, 4096), "Print this many 64-byte lines of the fill pattern";
 }
 
 variables! { OF_PRESETS:
     A2A_DIRECT: SWITCH, "Only pairs that are one hop apart";
     A2A_LOCAL: SWITCH, "Also pair each device with itself";
-    A2A_MODE: Takes::Mode, "0 copy, 1 read only, 2 write only, or sources:destinations";
+    A2A_MODE: ValueType::Mode, "0 copy, 1 read only, 2 write only, or sources:destinations";
     BATCHSIZES: list(0, 1024), "Launches in a batch";
     BLOCKSIZES: list(1, 1024), "Threads in a block";
     BLOCK_ORDERS: list(0, 2), "Values of TDM_BLOCK_ORDER";
@@ -75,11 +75,11 @@ variables! { OF_PRESETS:
     CPU_MEM_TYPE: between(0, 4), "Host memory: 0 default, 1 coherent, 2 non-coherent, 3 uncached, 4 unpinned";
     CRITERIA: between(0, 2), "The winner has the best 0 maximum, 1 average, 2 minimum";
     DST_MEM_TYPE: between(0, 4), EITHER_MEMORY;
-    ELEM_BYTES: Takes::List(Kind::OneOf(&[4, 8, 16])), "Bytes in one load";
+    ELEM_BYTES: ValueType::List(Kind::OneOf(&[4, 8, 16])), "Bytes in one load";
     EXE_INDEX: COUNT, "The GPU that executes";
     GFX_SE_LIST: POSITIVES, "CUs of each GPU";
     GFX_SUB_EXECS: POSITIVES, "CU counts for executor G";
-    GFX_TRANSFER: Takes::Text, "The transfers to tune";
+    GFX_TRANSFER: ValueType::Text, "The transfers to tune";
     GPU_INDICES: list(0, MANY), "The GPUs to measure";
     GPU_MEM_TYPE: between(0, 3), GPU_MEMORY;
     GRIDSIZES: list(1, 65535), "Blocks in a launch; a lone comma is every count";
@@ -113,30 +113,30 @@ variables! { OF_PRESETS:
     REMOTE_IDX: COUNT, "The other GPU";
     RING_SIZE: POSITIVE, "GPUs in a ring";
     RUN_PARALLEL: SWITCH, "All GPUs at once; otherwise a row for each";
-    SE_MAX_BYTES: Takes::Size, "Leave out sizes that give one CU more than this";
+    SE_MAX_BYTES: ValueType::Size, "Leave out sizes that give one CU more than this";
     SHOW_DETAILS: between(0, 2), "Also print what lies behind the summary";
     SHOW_EXTRA: SWITCH, "Also print the winner's settings";
     SHOW_MIN_ONLY: SWITCH, "Only the slowest GPU; otherwise the fastest too";
-    SIZE_LIST: Takes::Sizes, "Sizes, unless an argument gives one";
+    SIZE_LIST: ValueType::Sizes, "Sizes, unless an argument gives one";
     SRC_MEM_TYPE: between(0, 4), EITHER_MEMORY;
     STRIDE: COUNT, "The stride that orders GPUs before they are cut into rings";
     SWEEP_DIR: between(0, 1), "0 to the peers, 1 from them";
-    SWEEP_DST: Takes::Letters("CPBDKHGFUMN"), "Memory letters of destinations";
-    SWEEP_EXE: Takes::Letters("CGDBT"), "Executor letters";
-    SWEEP_FILE: Takes::Text, "Each run is first written to this file";
+    SWEEP_DST: ValueType::Letters("CPBDKHGFUMN"), "Memory letters of destinations";
+    SWEEP_EXE: ValueType::Letters("CGDBT"), "Executor letters";
+    SWEEP_FILE: ValueType::Text, "Each run is first written to this file";
     SWEEP_MAX: COUNT, "The last count of the sweep";
     SWEEP_MIN: POSITIVE, "The first count of the sweep";
     SWEEP_RAND_BYTES: SWITCH, "Random sizes, up to the size given";
     SWEEP_SEED: between(0, u32::MAX as i64), "Seeds the random choices";
-    SWEEP_SRC: Takes::Letters("CPBDKHGFUMN"), "Memory letters of sources";
+    SWEEP_SRC: ValueType::Letters("CPBDKHGFUMN"), "Memory letters of sources";
     SWEEP_TEST_LIMIT: between(0, i32::MAX as i64), "Stop after so many runs; 0 never";
     SWEEP_TIME_LIMIT: between(0, i32::MAX as i64), "Stop after so many seconds; 0 never";
     SWEEP_XGMI_MAX: between(-1, MANY), "The most xGMI hops of a transfer; -1 any";
     SWEEP_XGMI_MIN: COUNT, "The fewest xGMI hops of a transfer";
-    TDM_TRANSFER: Takes::Text, "The transfers to tune";
+    TDM_TRANSFER: ValueType::Text, "The transfers to tune";
     TEMPORAL_MASK: between(1, 3), "1 ordinary loads, 2 non-temporal loads, 3 both";
     TEMPORAL_MODES: list(0, 3), "Values of GFX_TEMPORAL";
-    TEST_LIST: Takes::Tests, "Numbers and ranges, or dma, gfx or fast";
+    TEST_LIST: ValueType::Tests, "Numbers and ranges, or dma, gfx or fast";
     TIMING_MODE: between(-1, 2), "0 the aggregate, 1 the best executor, 2 the best transfer, -1 whichever fits";
     UNROLLS: list(1, 32), "Values of GFX_UNROLL";
     USE_BDMA: SWITCH, "Executor B in place of D";
@@ -153,7 +153,7 @@ variables! { OF_PRESETS:
     USE_WALLCLOCK: SWITCH, "Time inside the kernel; otherwise with events";
     VERBOSE: SWITCH, "Print every figure";
     WAVE_ORDERS: list(0, 5), "Values of GFX_WAVE_ORDER";
-    WORDSIZES: Takes::List(Kind::OneOf(&[1, 2, 4])), "Values of GFX_WORD_SIZE";
+    WORDSIZES: ValueType::List(Kind::OneOf(&[1, 2, 4])), "Values of GFX_WORD_SIZE";
 }
 
 /// As `Kind::parse`, but any whole number is a switch, as it is in TransferBench.
@@ -164,13 +164,13 @@ pub fn parse_setting(kind: Kind, name: &str, text: &str) -> Result<Setting, Diag
     }
 }
 
-impl From<&Spec> for Variable {
+impl From<&Spec> for EnvVar {
     fn from(spec: &Spec) -> Self {
-        Self { name: spec.variable, takes: Takes::One(spec.kind), remark: spec.help }
+        Self { name: spec.variable, value_type: ValueType::One(spec.kind), remark: spec.help }
     }
 }
 
-impl Variable {
+impl EnvVar {
     /// The variable that sets a preset's `[vars]` key, if any does.
     pub fn for_key(key: &str) -> Option<Self> {
         let mut all = OF_PRESETS.iter().copied().chain(options::ALL.iter().map(|spec| Self::from(*spec)));
@@ -190,13 +190,13 @@ impl Variable {
             _ => Err(refusal("sizes such as `16M`, each a positive multiple of 4")),
         };
         let items = || text.split(',').map(str::trim).filter(|item| !item.is_empty()).unique();
-        match self.takes {
-            Takes::One(kind) => number(kind, text),
-            Takes::List(kind) => items().map(|item| number(kind, item)).collect::<Result<_, _>>().map(Value::Array),
-            Takes::Size => size(text),
-            Takes::Sizes => items().map(size).collect::<Result<_, _>>().map(Value::Array),
-            Takes::Text => Ok(text.into()),
-            Takes::Letters(known) => {
+        match self.value_type {
+            ValueType::One(kind) => number(kind, text),
+            ValueType::List(kind) => items().map(|item| number(kind, item)).collect::<Result<_, _>>().map(Value::Array),
+            ValueType::Size => size(text),
+            ValueType::Sizes => items().map(size).collect::<Result<_, _>>().map(Value::Array),
+            ValueType::Text => Ok(text.into()),
+            ValueType::Letters(known) => {
                 let letters = text.to_ascii_uppercase();
                 let is_sound =
                     letters.chars().all(|letter| known.contains(letter) && letters.matches(letter).count() == 1);
@@ -204,7 +204,7 @@ impl Variable {
                     .then(|| letters.into())
                     .ok_or_else(|| refusal(&format!("letters of {known}, each at most once")))
             }
-            Takes::Mode => {
+            ValueType::Mode => {
                 let count = |text| number(Kind::Whole(0, 8, 1), text);
                 let mode = match text.split_once(':') {
                     Some((reads, writes)) => {
@@ -214,7 +214,7 @@ impl Variable {
                 };
                 mode.map_err(|_| refusal("0, 1, 2, or up to 8 sources and 8 destinations such as `2:1`"))
             }
-            Takes::Tests => match Kind::List(16).parse(name, text) {
+            ValueType::Tests => match Kind::List(16).parse(name, text) {
                 _ if matches!(text, "dma" | "gfx" | "fast") => Ok(text.into()),
                 Ok(Setting::List(numbers)) if !numbers.is_empty() && !numbers.contains(&0.0) => {
                     Ok(Value::Array(numbers.into_iter().map(|number| Value::Integer(number as i64)).collect()))

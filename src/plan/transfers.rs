@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{expand, points, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::grammar::{ExecutorPattern, Line, MemoryPattern, Tail, Triple};
+use crate::grammar::{ConfigLine, ExecutorPattern, MemoryPattern, Tail, Triple};
 use crate::model::limits::Limits;
 use crate::model::location::{DeviceKind, Location, MemoryKind};
 use crate::model::machine::{Feature, Machine};
@@ -152,7 +152,13 @@ impl<'a> RunBuilder<'a> {
         Ok(routes)
     }
 
-    fn add_line(&self, field: &Field<Rc<Line>>, scope: &Scope, size: u64, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn add_line(
+        &self,
+        field: &Field<Rc<ConfigLine>>,
+        scope: &Scope,
+        size: u64,
+        draft: &mut Draft,
+    ) -> Result<(), Diagnostic> {
         for entry in &field.get(scope)?.entries {
             let span = field.part(entry.range.clone());
             let routes = self.routes(&entry.triple, &span, draft)?;

@@ -4,61 +4,22 @@ mod capacity;
 mod executor;
 mod memory;
 mod options;
+mod rules;
 
 use std::collections::{BTreeMap, HashMap};
 
+use self::rules::{Checked, exists, rule};
 use crate::diagnostic::Diagnostic;
 use crate::model::counted;
-use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind};
-use crate::model::machine::{Feature, Machine};
+use crate::model::location::{Executor, ExecutorKind};
+use crate::model::machine::Machine;
 use crate::model::options::{GFX_SE_TYPE, Options};
 use crate::model::transfer::{Transfer, Work};
 use crate::model::units::Unit;
 
-type Checked = Result<(), Diagnostic>;
-
 /// More than any device runs at once, and few enough that their descriptors and threads can exist.
 const MOST_GPU_SUBEXECS: u32 = 1 << 20;
 const MOST_THREADS: u32 = 4096;
-
-fn rule(holds: bool, message: impl FnOnce() -> String, remedy: &str) -> Checked {
-    if holds { Ok(()) } else { Err(Diagnostic::new(message(), remedy)) }
-}
-
-fn exists(device: Device, machine: &Machine) -> Checked {
-    let ranks = machine.hosts.len();
-    rule(
-        device.rank.number() < ranks,
-        || format!("there is no rank {}: the machine has {}", device.rank.number(), counted(ranks, "rank")),
-        "ranks count from 0",
-    )?;
-    let (noun, count) = (device.kind.noun(), machine.count(device.rank, device.kind));
-    let remedy = match device.kind {
-        DeviceKind::Storage => "name files or devices with `--storage`; they count from 0",
-        _ => {
-            "indices count from 0; `tb-suite machine` lists the devices, and `when` skips a test where they are missing"
-        }
-    };
-    rule(
-        (device.index as usize) < count,
-        || {
-            let owner = if ranks > 1 { format!("rank {}", device.rank.number()) } else { "the machine".to_owned() };
-            format!("there is no {noun} {}: {owner} has {}", device.index, counted(count, noun))
-        },
-        remedy,
-    )
-}
-
-/// The GPU must have the feature, because `what` asks for it.
-fn needs(feature: Feature, gpu: Device, what: impl std::fmt::Display, machine: &Machine) -> Checked {
-    match machine.gpu(gpu).filter(|gpu| gpu.lacks.contains(&feature)) {
-        None => Ok(()),
-        Some(lacking) => {
-            let message = format!("{what} needs {feature}, which {gpu} ({}, {}) lacks", lacking.name, lacking.arch);
-            Err(Diagnostic::new(message, "remove it, or skip the test on this hardware with `when`"))
-        }
-    }
-}
 
 /// What is wrong with the run, by the position of the transfer at fault.
 pub fn run(transfers: &[Transfer], options: &Options, machine: &Machine) -> Vec<(usize, Diagnostic)> {

@@ -32,18 +32,18 @@ pub struct Axis {
 
 enum Values {
     Listed(Dynamic),
-    Range { from: Field<Bound>, to: Field<Bound>, stride: Box<Field<Bound>>, multiplies: bool },
+    Range { from: Field<RangeNumber>, to: Field<RangeNumber>, stride: Box<Field<RangeNumber>>, multiplies: bool },
 }
 
 /// A whole number, and whether it was written as a size.
 #[derive(Clone, Copy)]
-struct Bound(i64, bool);
+struct RangeNumber(i64, bool);
 
-fn parse_bound(text: &str) -> Result<Bound, Diagnostic> {
+fn parse_range_number(text: &str) -> Result<RangeNumber, Diagnostic> {
     match text.trim().parse::<i32>() {
-        Ok(number) => Ok(Bound(number.into(), false)),
+        Ok(number) => Ok(RangeNumber(number.into(), false)),
         Err(_) => match text.parse::<Size>() {
-            Ok(Size(bytes)) => Ok(Bound(bytes as i64, has_unit(text))),
+            Ok(Size(bytes)) => Ok(RangeNumber(bytes as i64, has_unit(text))),
             Err(_) => Err(Diagnostic::new(
                 format!("`{text}` cannot bound a range"),
                 "use a whole number, or a size such as \"4K\"",
@@ -84,12 +84,12 @@ impl Values {
         }
         let table = reader.table(node, "a range", &RANGE_KEYS);
         table.require(node, "this range", &[("from", "1"), ("to", "8")], reader.errors);
-        let [from, to, step, times] = RANGE_KEYS.map(|key| reader.field(table.get(key), parse_bound));
+        let [from, to, step, times] = RANGE_KEYS.map(|key| reader.field(table.get(key), parse_range_number));
         if step.is_some() && times.is_some() {
             reader.errors.push(Diagnostic::new("this range has both `step` and `times`", "keep one").at(&node.span));
         }
         let multiplies = times.is_some();
-        let stride = times.or(step).unwrap_or(Field::verbatim(Bound(1, false), node.span.clone()));
+        let stride = times.or(step).unwrap_or(Field::verbatim(RangeNumber(1, false), node.span.clone()));
         Some(Self::Range { from: from?, to: to?, stride: Box::new(stride), multiplies })
     }
 }
@@ -145,8 +145,8 @@ fn respell_size(value: Value) -> Value {
 }
 
 fn range(
-    Bound(from, from_is_size): Bound,
-    Bound(to, to_is_size): Bound,
+    RangeNumber(from, from_is_size): RangeNumber,
+    RangeNumber(to, to_is_size): RangeNumber,
     stride: i64,
     multiplies: bool,
 ) -> Result<impl Iterator<Item = Value>, Diagnostic> {

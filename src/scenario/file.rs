@@ -1,16 +1,14 @@
-//! One scenario file, and the `[vars]` that it shares with `suite.toml`.
+//! One scenario file.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use minijinja::Value;
-
-use super::reader::{Condition, Dynamic, Mention, Reader};
+use super::reader::{Condition, Mention, Reader};
 use super::suite::Suite;
-use super::template::Scope;
 use super::test::Test;
 use super::tree::{Node, Table};
-use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use super::variables::Variables;
+use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::model::selection::Dialect;
 
 pub const KEYS: [&str; 7] = ["description", "tags", "when", "require", "vars", "defaults", "test"];
@@ -26,36 +24,6 @@ pub struct Scenario {
     pub vars: Variables,
     pub mentions: Vec<Mention>,
     pub tests: Vec<Test>,
-}
-
-/// In the order written; each may use those before it.
-#[derive(Default)]
-pub struct Variables(pub Vec<Variable>);
-
-pub struct Variable {
-    pub name: Rc<str>,
-    pub span: Span,
-    pub mentions: Vec<Mention>,
-    value: Dynamic,
-}
-
-impl Variable {
-    pub fn value(&self, scope: &Scope) -> Result<Value, Diagnostic> {
-        self.value.render(scope)
-    }
-}
-
-impl Variables {
-    pub fn read(table: Table<'_>, errors: &mut Diagnostics) -> Self {
-        let pairs = table.get("vars").and_then(|vars| errors.keep(vars.pairs("`vars`"))).unwrap_or_default();
-        let variables = pairs.iter().map(|pair| {
-            let mut reader = Reader::new(errors, Dialect::default());
-            // A variable with a broken template still exists, or each use of it would be a second error.
-            let value = reader.dynamic(&pair.value).unwrap_or(Dynamic::Fixed(Value::UNDEFINED));
-            Variable { name: pair.key.clone(), span: pair.key_span.clone(), mentions: reader.mentions, value }
-        });
-        Self(variables.collect())
-    }
 }
 
 impl Scenario {

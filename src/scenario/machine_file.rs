@@ -2,15 +2,16 @@
 
 mod devices;
 mod hardware;
+mod merge;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::hardware::MachineFile;
+use self::merge::{Flaw, merged};
 use super::SHIPPED;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
@@ -63,27 +64,6 @@ fn read(source: &Arc<Source>) -> Result<(Machine, Simulation), Diagnostic> {
         check(&machine, &simulation).map(|()| (machine, simulation))
     };
     described().map_err(|(key, message)| Diagnostic::new(message, "correct the machine file").at(&place(&key)))
-}
-
-/// The text to point at, and what is wrong with it.
-type Flaw = (String, String);
-
-/// `base`, with what is written in the table `key` in place of its own. Tables merge key by key.
-fn merged<T: Serialize + DeserializeOwned>(base: &T, written: &Value, key: &str) -> Result<T, Flaw> {
-    fn merge(base: &mut Value, written: &Value) {
-        match written {
-            Value::Null => {}
-            Value::Object(table) if base.is_object() => {
-                table.iter().for_each(|(key, value)| merge(&mut base[key], value))
-            }
-            _ => *base = written.clone(),
-        }
-    }
-    let merged = serde_json::to_value(base).and_then(|mut value| {
-        merge(&mut value, written);
-        serde_json::from_value(value)
-    });
-    merged.map_err(|error| (key.to_owned(), error.to_string()))
 }
 
 fn check(machine: &Machine, simulation: &Simulation) -> Result<(), Flaw> {

@@ -15,11 +15,12 @@ mod suite;
 mod template;
 mod test;
 mod tree;
+mod variables;
 
 pub use axis::{Axis, Sweep};
 pub use check::{CheckRule, CheckSpec};
 pub use expect::Expect;
-pub use file::{Scenario, Variable, Variables};
+pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
 pub use platform::Platform;
 pub use reader::{Condition, Field, Mention};
@@ -27,6 +28,7 @@ pub use schema::schema;
 pub use suite::Suite;
 pub use template::{Budget, Scope, is_builtin};
 pub use test::{Structured, Test, Transfers};
+pub use variables::{Variable, Variables};
 
 /// The folder `scenarios/`, as it was when the binary was built.
 pub static SHIPPED: include_dir::Dir<'static> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/scenarios");

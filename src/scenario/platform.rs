@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::file::Variables;
 use super::reader::{Condition, Field, Mention, Reader};
 use super::tree::{Node, NodeKind, Table};
+use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::input;
 use crate::model::selection::Dialect;

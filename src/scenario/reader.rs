@@ -58,7 +58,7 @@ impl Dynamic {
 
 const MOST_REMEMBERED: usize = 1 << 14;
 
-type Parse<T> = Box<dyn Fn(&Value) -> Result<T, SyntaxError>>;
+type FieldParser<T> = Box<dyn Fn(&Value) -> Result<T, SyntaxError>>;
 
 /// The value of one key.
 pub struct Field<T> {
@@ -75,7 +75,7 @@ enum Content<T> {
 
 struct Templated<T> {
     dynamic: Dynamic,
-    parse: Parse<T>,
+    parse: FieldParser<T>,
     axes: Vec<String>,
     /// By the values of `axes`. Most templates use only some axes of a sweep, and so meet the same values often.
     known: RefCell<HashMap<Vec<Value>, T>>,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use toml::value::Datetime;
 
-use super::file::Variables;
 use super::platform::Platform;
 use super::reader::Reader;
 use super::template::Scope;
 use super::tree::{Node, Table};
+use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::model::limits::{Limit, Waiver};
 use crate::model::link::Link;

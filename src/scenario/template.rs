@@ -1,23 +1,25 @@
 //! minijinja, with limits on what a template may cost.
 
 mod budget;
+mod errors;
 mod lists;
+mod text;
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 use std::sync::{Arc, LazyLock};
 
-use minijinja::value::{Object, ValueKind};
+use minijinja::value::Object;
 use minijinja::{Environment, ErrorKind, Expression, UndefinedBehavior, Value};
 
 pub use self::budget::Budget;
+use self::errors::{explain, invalid};
+pub use self::text::text_of;
+use self::text::{Bounded, LARGEST_RENDERED, too_large};
 use super::MOST_COMBINATIONS;
 use crate::diagnostic::Diagnostic;
 use crate::input;
-use crate::model::joined;
 use crate::model::units::Size;
 
-const LARGEST_RENDERED: usize = 1 << 20;
 /// minijinja compiles a chain of operators by recursion, so a long one would overflow the stack.
 const LONGEST_TEMPLATE: usize = 8 << 10;
 const FUEL: u64 = 2_500_000;
@@ -40,10 +42,6 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     });
     environment
 });
-
-fn invalid(why: impl ToString) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::InvalidOperation, why.to_string())
-}
 
 /// minijinja's own stops at 100,000, which is under the limit on combinations.
 fn range(first: i32, end: Option<i32>, step: Option<i32>) -> Result<Value, minijinja::Error> {
@@ -162,20 +160,6 @@ impl Template {
     }
 }
 
-/// Takes no more than a value may hold. Printing one nested list costs no fuel, however long it is.
-#[derive(Default)]
-struct Bounded(Vec<u8>);
-
-impl io::Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(&bytes[..bytes.len().min(LARGEST_RENDERED - self.0.len())])
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 fn with_plain_blanks(text: &str) -> String {
     text.replace(input::is_pasted_blank, " ")
 }
@@ -188,51 +172,4 @@ fn check_length(text: &str) -> Result<(), Diagnostic> {
         ));
     }
     Ok(())
-}
-
-fn too_large() -> Diagnostic {
-    Diagnostic::new(
-        "this renders to more than the limit of 1 MiB for a value",
-        "use `each` or a sweep to repeat things",
-    )
-}
-
-fn explain(error: minijinja::Error) -> Diagnostic {
-    let cause = std::iter::successors(Some(&error), |&error| std::error::Error::source(error)?.downcast_ref()).last();
-    let cause = cause.unwrap_or(&error);
-    let message = cause.detail().map_or(cause.kind().to_string(), |detail| format!("{}: {detail}", cause.kind()));
-    match cause.kind() {
-        ErrorKind::OutOfFuel => Diagnostic::new(
-            "this template is over the limit on template fuel (steps, and bytes built)",
-            "use `each` or a sweep to repeat things",
-        ),
-        ErrorKind::UndefinedError => Diagnostic::new(
-            message,
-            "check indices and field names; guard what a machine may lack with `when` or `is defined`",
-        ),
-        _ => Diagnostic::new(message, "mend the template; it is Jinja, such as `G{{ (a + 1) % gpus }}`"),
-    }
-}
-
-/// A value as a scenario would spell it. A list's items are joined by `separator`; without one it is an error.
-pub fn text_of(value: &Value, separator: Option<&str>) -> Result<String, Diagnostic> {
-    match (value.kind(), separator) {
-        (ValueKind::Bool, _) => Ok(value.is_true().to_string()),
-        (ValueKind::String | ValueKind::Number, _) => Ok(value.to_string()),
-        (ValueKind::Seq | ValueKind::Iterable, Some(separator)) => {
-            let (mut items, mut length) = (Vec::new(), 0);
-            for item in value.try_iter().map_err(explain)? {
-                let text = text_of(&item, None)?;
-                length += text.len() + 1;
-                if length > LARGEST_RENDERED {
-                    return Err(too_large());
-                }
-                items.push(text);
-            }
-            Ok(joined(items, separator))
-        }
-        (kind, _) => {
-            Err(Diagnostic::new(format!("expected a number or text, found a {kind} value"), "give a single value"))
-        }
-    }
 }

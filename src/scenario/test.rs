@@ -8,7 +8,7 @@ use super::expect::Expect;
 use super::reader::{Condition, Field, Mention, Reader};
 use super::tree::{Node, NodeKind};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::grammar::{self, ExecutorPattern, Line, MemoryPattern, SyntaxError};
+use crate::grammar::{self, ConfigLine, ExecutorPattern, MemoryPattern, SyntaxError};
 use crate::model::options::Spec;
 use crate::model::selection::Dialect;
 use crate::model::setting::Setting;
@@ -36,7 +36,7 @@ pub struct Test {
 }
 
 pub enum Transfers {
-    Compact(Field<Rc<Line>>),
+    Compact(Field<Rc<ConfigLine>>),
     Structured(Vec<Structured>),
 }
 
@@ -54,7 +54,7 @@ pub struct Structured {
 
 impl Test {
     /// A line of a `.cfg` file.
-    pub fn of_line(name: String, line: Field<Rc<Line>>) -> Self {
+    pub fn of_line(name: String, line: Field<Rc<ConfigLine>>) -> Self {
         Self {
             name,
             span: line.span.clone(),

@@ -1,15 +1,16 @@
 //! The one operation that ranks share. The runner holds it, failures travel as values, and rank 0 decides.
 
-mod greeting;
+mod communicator;
+mod handshake;
+mod join;
 mod launch;
 mod message;
 mod mpi;
 mod socket;
-mod star;
 mod team;
 #[cfg(test)]
 mod tests;
-mod wire;
+mod transport;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -19,10 +20,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::greeting::Greeting;
+pub use self::join::join;
 pub use self::launch::Launch;
-use self::launch::Way;
-use self::star::Star;
 pub use self::team::Team;
 use crate::model::joined_briefly;
 
@@ -66,9 +65,9 @@ pub trait Ranks {
 }
 
 /// A job of one rank.
-pub struct Alone;
+pub struct SingleRank;
 
-impl Ranks for Alone {}
+impl Ranks for SingleRank {}
 
 impl dyn Ranks + '_ {
     pub fn gather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Result<Vec<T>> {
@@ -123,20 +122,4 @@ impl Watch {
     fn limit(&self) -> humantime::FormattedDuration {
         humantime::format_duration(self.patience)
     }
-}
-
-pub fn join(launch: Launch, mut watch: Watch) -> Result<Box<dyn Ranks>> {
-    let grace = if launch.rank == 0 { Duration::ZERO } else { GRACE_FOR_FIRST };
-    watch.patience = watch.patience.max(LEAST_PATIENCE).saturating_add(grace);
-    let (wire, count): (Box<dyn wire::Wire>, usize) = match &launch.way {
-        Way::Alone => return Ok(Box::new(Alone)),
-        Way::Launcher(launcher) if launcher.count == Some(1) => {
-            greeting::pinning(&[Greeting::new(true)?]).inspect(|warning| (watch.say)(warning));
-            return Ok(Box::new(Alone));
-        }
-        Way::Launcher(launcher) => mpi::join(launch.rank, launcher, &watch)?,
-        Way::Sockets(settings) => (socket::join(launch.rank, settings, &watch)?, settings.count),
-    };
-    let greeting = Greeting::new(matches!(launch.way, Way::Launcher(_)))?;
-    Ok(Box::new(Star::new(&launch, count, wire, greeting, watch)))
 }

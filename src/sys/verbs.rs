@@ -21,7 +21,7 @@ pub struct Adapter {
     pub name: String,
     verbs: Verbs,
     dmabuf: Option<DmabufVerbs>,
-    context: *mut abi::Context,
+    context: *mut abi::DeviceContext,
     domain: *mut c_void,
 }
 

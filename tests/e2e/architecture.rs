@@ -1,5 +1,7 @@
 //! The code keeps to `docs/architecture.md`.
 
+mod circles;
+
 use std::collections::HashMap;
 
 use regex_lite::Regex;

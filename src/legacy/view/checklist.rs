@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::{axis, label, pair};
 use crate::judge::{self, Policy};
-use crate::legacy::bench::Bench;
-use crate::legacy::preset::Planned;
+use crate::legacy::planned::Planned;
+use crate::legacy::session::Session;
 use crate::model::case::Run;
 use crate::model::counted;
 use crate::model::results::{Gate, Results, RunResult};
@@ -21,25 +21,25 @@ struct Finding {
 }
 
 /// One test's runs and checks, as the judge of `run` sees them.
-fn judged(bench: &mut Bench<'_>, planned: &Planned, runs: &[Run]) -> Result<Results> {
+fn judged(session: &mut Session<'_>, planned: &Planned, runs: &[Run]) -> Result<Results> {
     let mut results = Results {
-        machine: bench.machine.clone(),
+        machine: session.machine.clone(),
         complete: true,
         ..Results::begun(String::new(), String::new(), None, false)
     };
     results.checks =
         planned.checks.iter().filter(|check| check.test == runs[0].test).cloned().map(Into::into).collect();
     for run in runs {
-        let attempts = bench.try_measure(run)?.map(|reading| reading.attempt).into_iter().collect();
+        let attempts = session.try_measure(run)?.map(|measurement| measurement.attempt).into_iter().collect();
         results.runs.push(RunResult { attempts, ..run.clone().into() });
     }
     judge::judge(&mut results, &Policy::default());
     Ok(results)
 }
 
-fn findings(bench: &Bench<'_>, planned: &Planned, results: &Results) -> Vec<Finding> {
+fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<Finding> {
     let of_transfers = results.runs.iter().flat_map(|result| &result.run.transfers).filter_map(|measured| {
-        let link = pair(bench.machine, planned, &measured.transfer);
+        let link = pair(session.machine, planned, &measured.transfer);
         let is_peer = link.from != link.to && link.from.kind == link.to.kind;
         let own = label(measured.transfer.route.exe.device());
         let what = if is_peer { format!("{own} to {}", label(link.to)) } else { own };
@@ -53,52 +53,52 @@ fn findings(bench: &Bench<'_>, planned: &Planned, results: &Results) -> Vec<Find
 }
 
 /// Each test against the limits in its file.
-pub fn limits(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    bench.screen.line("NOTE: other work on this host lowers these figures too");
+pub fn limits(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    session.console.line("NOTE: other work on this host lowers these figures too");
     for runs in planned.runs.chunk_by(|a, b| a.test == b.test) {
-        let (name, results) = (&runs[0].test.name, judged(bench, planned, runs)?);
-        let findings = findings(bench, planned, &results);
+        let (name, results) = (&runs[0].test.name, judged(session, planned, runs)?);
+        let findings = findings(session, planned, &results);
         let misses = findings.iter().filter(|finding| finding.rate < finding.floor).count();
         let red = results.cases().filter(|case| case.judgement.gate != Gate::Green).collect_vec();
         let verdict =
             if red.is_empty() { "PASS".to_owned() } else { format!("FAIL ({} test(s))", misses.max(red.len())) };
-        bench.screen.line(&format!("Testing {name:<38}{} {verdict}", ".".repeat(planned.count("gpus"))));
+        session.console.line(&format!("Testing {name:<38}{} {verdict}", ".".repeat(planned.count("gpus"))));
         for Finding { what, rate, floor } in
             findings.iter().filter(|finding| planned.is_on("verbose") || finding.rate < finding.floor)
         {
-            bench.screen.line(&format!(" {what}: Measured: {rate:7.2} GB/s      Criteria: {floor:7.2} GB/s"));
+            session.console.line(&format!(" {what}: Measured: {rate:7.2} GB/s      Criteria: {floor:7.2} GB/s"));
         }
         if misses > 0 {
-            bench.fail(format!("{name}: {} below the criteria", counted(misses, "figure")));
+            session.fail(format!("{name}: {} below the criteria", counted(misses, "figure")));
         } else if let Some(case) = red.first().filter(|_| results.runs.iter().all(|result| !result.attempts.is_empty()))
         {
-            bench.fail(format!("{name}: {}", case.judgement.reasons.join("; ")));
+            session.fail(format!("{name}: {}", case.judgement.reasons.join("; ")));
         }
     }
     Ok(())
 }
 
 /// Each pattern by each executor, with a character for each size.
-pub fn data(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let screen = bench.screen;
+pub fn data(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let console = session.console;
     let [counts, sizes] = ["gfx_se_list", "size_list"]
         .map(|name| planned.list(name).iter().map(ToString::to_string).unique().collect_vec());
     let (width, total) = (sizes.len().max(3) + 2, planned.count("total"));
     let line = |name: &str, gpu: &str, numbers: [String; 2], cells: Vec<String>| {
         let cells = cells.iter().map(|cell| format!("{cell:^width$}|")).collect_vec();
         let [dma, gfx] = numbers.map(|number| format!("{number:^6}|"));
-        screen.line(&format!("| {name:<25} | {gpu:>3} |{dma}{}{gfx}{}", cells[0], cells[1..].concat()));
+        console.line(&format!("| {name:<25} | {gpu:>3} |{dma}{}{gfx}{}", cells[0], cells[1..].concat()));
     };
     let rule = || {
-        screen.line(&format!(
+        console.line(&format!(
             "|{:-<27}|-----|------|{:-<width$}|------|{}",
             "",
             "",
             format!("{:-<width$}|", "").repeat(counts.len())
         ))
     };
-    screen.line(&format!("Running tests on {total} GPUs total across {} rank(s)", bench.machine.hosts.len()));
-    screen.line("Legend: *=Pass .=Skip F=Fail");
+    console.line(&format!("Running tests on {total} GPUs total across {} rank(s)", session.machine.hosts.len()));
+    console.line("Legend: *=Pass .=Skip F=Fail");
     line(
         "Name",
         "GPU",
@@ -124,7 +124,7 @@ pub fn data(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
                         .flatten()
                         .filter(|run| is_one_row || axis(run, "g") == gpu);
                     let passed: Vec<bool> =
-                        runs.map(|run| Ok(bench.try_measure(run)?.is_some())).collect::<Result<_>>()?;
+                        runs.map(|run| Ok(session.try_measure(run)?.is_some())).collect::<Result<_>>()?;
                     all_passed &= !passed.contains(&false);
                     cell.push(if passed.is_empty() {
                         '.'
@@ -141,7 +141,7 @@ pub fn data(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         rule();
     }
     if all_passed {
-        screen.line("All tests passed");
+        console.line("All tests passed");
     }
     Ok(())
 }

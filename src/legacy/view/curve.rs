@@ -4,10 +4,10 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{axis, shown, standard};
-use crate::legacy::bench::Bench;
-use crate::legacy::preset::Planned;
-use crate::legacy::reading::Reading;
-use crate::legacy::table::Table;
+use crate::legacy::measurement::Measurement;
+use crate::legacy::planned::Planned;
+use crate::legacy::session::Session;
+use crate::legacy::table::TextTable;
 use crate::model::case::Run;
 use crate::model::location::{ExecutorKind, Location};
 use crate::stats;
@@ -23,16 +23,16 @@ fn columns(runs: &[Run]) -> impl Iterator<Item = &Run> + Clone {
 
 /// Measures row by row, and prints each as its `label` and its `cell`s. Returns each run with its figure.
 fn print_rows<'r>(
-    bench: &mut Bench<'_>,
+    session: &mut Session<'_>,
     runs: &'r [Run],
     label: impl Fn(&Run) -> String,
-    mut cell: impl FnMut(&mut Bench<'_>, &Run) -> Result<(Option<f64>, String)>,
+    mut cell: impl FnMut(&mut Session<'_>, &Run) -> Result<(Option<f64>, String)>,
 ) -> Result<Vec<(&'r Run, Option<f64>)>> {
     let mut figures = Vec::new();
     for row in rows(runs) {
         let (own, cells): (Vec<_>, Vec<_>) =
-            row.iter().map(|run| cell(bench, run)).process_results(|cells| cells.unzip())?;
-        bench.screen.cells([label(&row[0])].into_iter().chain(cells));
+            row.iter().map(|run| cell(session, run)).process_results(|cells| cells.unzip())?;
+        session.console.cells([label(&row[0])].into_iter().chain(cells));
         figures.extend(row.iter().zip(own));
     }
     Ok(figures)
@@ -48,30 +48,30 @@ fn best_of_columns<'r>(runs: &[Run], figures: &[(&'r Run, Option<f64>)]) -> Vec<
     (0..count).map(|column| best(figures.iter().copied().skip(column).step_by(count))).collect()
 }
 
-pub fn scaling(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, runs) = (bench.screen, &planned.runs);
-    screen.title("GPU-GFX Scaling benchmark:");
-    screen.line(&format!(
+pub fn scaling(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, runs) = (session.console, &planned.runs);
+    console.title("GPU-GFX Scaling benchmark:");
+    console.line(&format!(
         "- Copying {} bytes from GPU {} to other devices",
         planned.bytes(),
         planned.count("local_idx")
     ));
-    screen.lines("- All numbers reported as GB/sec\n\n");
+    console.lines("- All numbers reported as GB/sec\n\n");
     let targets = columns(runs)
         .map(|run| axis(run, "dst").split_at(1))
         .map(|(kind, index)| format!("   {kind}PU{index:0>2}     "));
-    screen.cells(["NumCUs".to_owned()].into_iter().chain(targets));
+    console.cells(["NumCUs".to_owned()].into_iter().chain(targets));
     let figures = print_rows(
-        bench,
+        session,
         runs,
         |run| format!("{:>4}  ", axis(run, "cus")),
-        |bench, run| {
-            let rate = bench.measure(run)?.figure(0);
+        |session, run| {
+            let rate = session.measure(run)?.figure(0);
             Ok((Some(rate), format!(" {rate:7.2}     ")))
         },
     )?;
     let bests = best_of_columns(runs, &figures).into_iter().flatten();
-    screen.cells(
+    console.cells(
         [" Best ".to_owned()]
             .into_iter()
             .chain(bests.map(|(run, rate)| format!(" {rate:7.2}({:>3})", axis(run, "cus")))),
@@ -79,52 +79,52 @@ pub fn scaling(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
-pub fn schmoo(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, runs) = (bench.screen, &planned.runs);
+pub fn schmoo(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, runs) = (session.console, &planned.runs);
     let [local, remote] = ["local_idx", "remote_idx"].map(|name| planned.count(name));
-    screen.line(&format!("Bytes to transfer: {} Local GPU: {local} Remote GPU: {remote}", planned.bytes()));
+    console.line(&format!("Bytes to transfer: {} Local GPU: {local} Remote GPU: {remote}", planned.bytes()));
     let end = |side: &[Location]| {
         side.first().map_or("N00".to_owned(), |own| format!("{}{:02}", own.kind.letter(), own.index))
     };
     let routes = columns(runs)
         .map(|run| &run.transfers[0].route)
         .map(|route| format!("{}->G{local:02}->{}", end(&route.srcs), end(&route.dsts)));
-    let bar = if screen.style.is_csv { "," } else { "|" };
-    screen.line(&format!(
+    let bar = if console.style.is_csv { "," } else { "|" };
+    console.line(&format!(
         "       {bar}{}{bar}",
         columns(runs).map(|run| format!(" {:<12}", axis(run, "work"))).join(bar)
     ));
-    screen.line(&format!("  #CUs {bar}{}{bar}", routes.format(bar)));
-    screen.prose(&format!("|------|{}", "-------------|".repeat(columns(runs).count())));
-    let rate = |bench: &mut Bench<'_>, run: &Run| Ok((None, format!("{:14.3}", bench.measure(run)?.figure(0))));
-    print_rows(bench, runs, |run| format!("{:>6}", axis(run, "cus")), rate).map(drop)
+    console.line(&format!("  #CUs {bar}{}{bar}", routes.format(bar)));
+    console.prose(&format!("|------|{}", "-------------|".repeat(columns(runs).count())));
+    let rate = |session: &mut Session<'_>, run: &Run| Ok((None, format!("{:14.3}", session.measure(run)?.figure(0))));
+    print_rows(session, runs, |run| format!("{:>6}", axis(run, "cus")), rate).map(drop)
 }
 
-pub fn all_to_all(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let screen = bench.screen;
-    screen.title("GPU-GFX All-To-All Sweep benchmark:");
+pub fn all_to_all(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let console = session.console;
+    console.title("GPU-GFX All-To-All Sweep benchmark:");
     let which = if planned.is_on("a2a_direct") { "directly connected" } else { "all" };
-    screen.line(&format!("- Copying {} bytes between {which} pairs of GPUs", planned.bytes()));
+    console.line(&format!("- Copying {} bytes between {which} pairs of GPUs", planned.bytes()));
     let extremes = if planned.is_on("show_min_only") { &["Min"][..] } else { &["Min", "Max"] };
-    let comma = if screen.style.is_csv { "," } else { "" };
+    let comma = if console.style.is_csv { "," } else { "" };
     for runs in planned.runs.chunk_by(|a, b| axis(a, "block") == axis(b, "block")) {
-        screen.line(&format!("Blocksize: {}", axis(&runs[0], "block")));
+        console.line(&format!("Blocksize: {}", axis(&runs[0], "block")));
         let names = columns(runs)
             .cartesian_product(extremes)
             .map(|(run, extreme)| format!("{:>4}({extreme})", axis(run, "unroll")));
-        screen.cells(["#CUs\\Unroll".to_owned()].into_iter().chain(names));
+        console.cells(["#CUs\\Unroll".to_owned()].into_iter().chain(names));
         print_rows(
-            bench,
+            session,
             runs,
             |run| format!("{:>11}", axis(run, "cus")),
-            |bench, run| {
-                let reading = bench.measure(run)?;
+            |session, run| {
+                let measurement = session.measure(run)?;
                 if planned.is_on("verbose") {
-                    standard(bench, &reading, &run.options);
+                    standard(session, &measurement, &run.options);
                 }
                 // A spray's bytes count once, though each peer gets them.
                 let peers = if planned.is_on("use_spray") { run.transfers[0].route.dsts.len().max(1) } else { 1 };
-                let rates = reading.executor_rates(bench.machine);
+                let rates = measurement.executor_rates(session.machine);
                 let cells = [stats::min(&rates), stats::max(&rates)].map(|rate| format!("{:9.2}", rate * peers as f64));
                 Ok((None, cells[..extremes.len()].join(comma)))
             },
@@ -133,9 +133,9 @@ pub fn all_to_all(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
-pub fn engines(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
+pub fn engines(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let receivers = planned.runs[0].transfers[0].route.dsts.len();
-    bench.screen.line(&format!(
+    session.console.line(&format!(
         "Performing {receivers} simultaneous DMA Transfers from GPU {} to other GPUs",
         planned.count("exe_index")
     ));
@@ -143,25 +143,25 @@ pub fn engines(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         (name, "") => name.to_owned(),
         (name, count) => format!("{name}({count:0>2})"),
     });
-    let mut table = Table::gridded(["Bytes".to_owned()].into_iter().chain(names));
+    let mut table = TextTable::gridded(["Bytes".to_owned()].into_iter().chain(names));
     for row in rows(&planned.runs) {
         let mut cells = vec![row[0].transfers[0].bytes.to_string()];
         for run in row {
             let copies = if run.transfers[0].route.exe.kind == ExecutorKind::Kernel { 1 } else { receivers };
-            cells.push(format!("{:.2}", bench.measure(run)?.figure(0) * copies as f64));
+            cells.push(format!("{:.2}", session.measure(run)?.figure(0) * copies as f64));
         }
         table.row(cells);
     }
-    table.print(bench.screen);
-    bench.screen.line("All numbers are GB/s. Those of DMA and BMA are multiplied by the number of destinations.");
+    table.print(session.console);
+    session.console.line("All numbers are GB/s. Those of DMA and BMA are multiplied by the number of destinations.");
     Ok(())
 }
 
 /// For each axis but the last, which is an option's key: its column's heading, and its name in the summary.
-type Knobs = &'static [(&'static str, &'static str)];
+type Parameters = &'static [(&'static str, &'static str)];
 
-pub fn kernel_tuning(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let knobs = &[
+pub fn kernel_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let parameters = &[
         ("WvO", "WaveOrder"),
         ("WSz", "WordSize"),
         ("TpM", "Temporal Mode"),
@@ -169,16 +169,22 @@ pub fn kernel_tuning(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         ("UnR", "Unroll"),
         ("KrN", "Kernel"),
     ];
-    tuning(bench, planned, knobs, ExecutorKind::Kernel, "gfx_transfer")
+    tuning(session, planned, parameters, ExecutorKind::Kernel, "gfx_transfer")
 }
 
-pub fn tensor_tuning(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let knobs = &[("BlkO", "BlockOrder"), ("BlkS", "BlockSize"), ("LDSBytes", "LDS Bytes")];
-    tuning(bench, planned, knobs, ExecutorKind::Tensor, "tdm_transfer")
+pub fn tensor_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let parameters = &[("BlkO", "BlockOrder"), ("BlkS", "BlockSize"), ("LDSBytes", "LDS Bytes")];
+    tuning(session, planned, parameters, ExecutorKind::Tensor, "tdm_transfer")
 }
 
-fn tuning(bench: &mut Bench<'_>, planned: &Planned, knobs: Knobs, kind: ExecutorKind, line: &str) -> Result<()> {
-    let (screen, runs, transfers) = (bench.screen, &planned.runs, &planned.runs[0].transfers);
+fn tuning(
+    session: &mut Session<'_>,
+    planned: &Planned,
+    parameters: Parameters,
+    kind: ExecutorKind,
+    line: &str,
+) -> Result<()> {
+    let (console, runs, transfers) = (session.console, &planned.runs, &planned.runs[0].transfers);
     let fits = transfers.iter().all(|transfer| transfer.route.exe.kind == kind && transfer.pong.is_none());
     ensure!(fits, "{} may hold only copies by executor {kind}", line.to_uppercase());
     let shares_executor = transfers.iter().map(|transfer| transfer.route.exe.group()).all_equal();
@@ -186,50 +192,51 @@ fn tuning(bench: &mut Bench<'_>, planned: &Planned, knobs: Knobs, kind: Executor
         .var("timing_mode")
         .as_usize()
         .unwrap_or(usize::from(shares_executor) + usize::from(transfers.len() == 1));
-    let figure = |reading: Reading, bench: &Bench<'_>| match mode {
-        0 => reading.aggregate().rate(),
-        1 => stats::max(&reading.executor_rates(bench.machine)),
-        _ => stats::max(&reading.figures()),
+    let figure = |measurement: Measurement, session: &Session<'_>| match mode {
+        0 => measurement.aggregate().rate(),
+        1 => stats::max(&measurement.executor_rates(session.machine)),
+        _ => stats::max(&measurement.figures()),
     };
     transfers
         .iter()
         .enumerate()
-        .for_each(|(number, transfer)| screen.line(&format!("Transfer {number:5}: ({})", transfer.route)));
-    let comma = if screen.style.is_csv { "," } else { "" };
+        .for_each(|(number, transfer)| console.line(&format!("Transfer {number:5}: ({})", transfer.route)));
+    let comma = if console.style.is_csv { "," } else { "" };
     let settings = |values: Vec<&str>| {
-        knobs.iter().zip(values).map(|((heading, _), value)| format!("{value:>0$}", heading.len() + 2)).join(comma)
+        parameters.iter().zip(values).map(|((heading, _), value)| format!("{value:>0$}", heading.len() + 2)).join(comma)
     };
-    let headings = || settings(knobs.iter().map(|(heading, _)| *heading).collect());
-    screen.cells([headings()].into_iter().chain(columns(runs).map(|run| format!("    SE {:0>3}", axis(run, "cus")))));
+    let headings = || settings(parameters.iter().map(|(heading, _)| *heading).collect());
+    console.cells([headings()].into_iter().chain(columns(runs).map(|run| format!("    SE {:0>3}", axis(run, "cus")))));
     let label = |run: &Run| settings(run.axes.iter().map(|(_, value)| value.as_str()).collect());
-    let figures = print_rows(bench, runs, label, |bench, run| {
+    let figures = print_rows(session, runs, label, |session, run| {
         // Tensor engines are new, and may refuse some shapes.
-        let reading = if kind == ExecutorKind::Tensor { bench.try_measure(run)? } else { Some(bench.measure(run)?) };
-        let rate = reading.map(|reading| figure(reading, bench));
+        let measurement =
+            if kind == ExecutorKind::Tensor { session.try_measure(run)? } else { Some(session.measure(run)?) };
+        let rate = measurement.map(|measurement| figure(measurement, session));
         Ok((rate, format!("{:>10}", shown(rate, 2))))
     })?;
     let bests =
         best_of_columns(runs, &figures).into_iter().map(|best| format!("{:>10}", shown(best.map(|best| best.1), 2)));
-    screen.cells([headings()].into_iter().chain(bests));
+    console.cells([headings()].into_iter().chain(bests));
     let Some((winner, rate)) = best(figures.into_iter()) else { bail!("no combination ran") };
-    screen.line(&"=".repeat(87));
-    screen.line(&format!(
+    console.line(&"=".repeat(87));
+    console.line(&format!(
         "Highest bandwidth found: {rate:8.2} GB/s ({}-timed)",
         ["CPU", "Executor", "GPU wallclock"][mode]
     ));
     let assignments = winner
         .axes
         .iter()
-        .take(knobs.len())
+        .take(parameters.len())
         .map(|(key, value)| format!("{}={value}", key.to_uppercase()))
         .collect_vec();
-    for (((_, name), (_, value)), assignment) in knobs.iter().zip(&winner.axes).zip(&assignments) {
-        screen.line(&format!("          {name:<13}: {value:>7}  [{assignment}]"));
+    for (((_, name), (_, value)), assignment) in parameters.iter().zip(&winner.axes).zip(&assignments) {
+        console.line(&format!("          {name:<13}: {value:>7}  [{assignment}]"));
     }
-    screen.line(&format!("          {:<13}: {:>7}", "NumSubExec", axis(winner, "cus")));
+    console.line(&format!("          {:<13}: {:>7}", "NumSubExec", axis(winner, "cus")));
     let line = format!("{} {} {}", planned.count("num_transfers"), axis(winner, "cus"), planned.var(line));
-    screen.line("Command to run best result:");
-    screen.line(&format!(
+    console.line("Command to run best result:");
+    console.line(&format!(
         "{} ./TransferBench cmdline {} {}",
         assignments.join(" "),
         planned.bytes(),

@@ -6,20 +6,20 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{ABSENT, axis, engine, label, measure_only_run, pair, print_aggregate};
-use crate::legacy::bench::Bench;
-use crate::legacy::preset::Planned;
-use crate::legacy::table::Table;
+use crate::legacy::planned::Planned;
+use crate::legacy::session::Session;
+use crate::legacy::table::TextTable;
 use crate::model::case::Run;
 use crate::model::location::Device;
 use crate::model::transfer::side;
 use crate::stats;
 
-pub type Statistic = (&'static str, fn(&[f64]) -> f64);
+pub type NamedStatistic = (&'static str, fn(&[f64]) -> f64);
 
-pub const MIN: Statistic = ("MIN", stats::min);
-pub const AVG: Statistic = ("AVG", stats::mean);
-pub const MAX: Statistic = ("MAX", stats::max);
-const SUM: Statistic = ("SUM", |rates| rates.iter().sum());
+pub const MIN: NamedStatistic = ("MIN", stats::min);
+pub const AVG: NamedStatistic = ("AVG", stats::mean);
+pub const MAX: NamedStatistic = ("MAX", stats::max);
+const SUM: NamedStatistic = ("SUM", |rates| rates.iter().sum());
 
 /// More rings than this do not fit side by side.
 const RINGS_PER_TABLE: usize = 12;
@@ -29,9 +29,9 @@ pub fn by_first_axes(runs: &[Run], axes: usize) -> impl Iterator<Item = &[Run]> 
     runs.chunk_by(move |a, b| a.axes[..axes] == b.axes[..axes])
 }
 
-pub fn subsets(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, own, peers) = (bench.screen, planned.count("exe_index").to_string(), planned.list("others"));
-    let column = |text: String| format!("{text:<12}{}", if screen.style.is_csv { "" } else { " " });
+pub fn subsets(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, own, peers) = (session.console, planned.count("exe_index").to_string(), planned.list("others"));
+    let column = |text: String| format!("{text:<12}{}", if console.style.is_csv { "" } else { " " });
     for runs in by_first_axes(&planned.runs, 3) {
         let end = |letter: &str, is_own: bool| {
             format!(
@@ -47,11 +47,12 @@ pub fn subsets(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         };
         let [from, by, to] = ["from", "by", "to"].map(|name| axis(&runs[0], name));
         let is_inward = planned.is_on("sweep_dir");
-        screen.line(&format!("Executing ({} -> {by}{own} -> {})", end(from, !is_inward), end(to, is_inward)));
-        screen.cells(peers.iter().map(|peer| column(format!("   GPU {peer}"))));
-        screen.prose(&"-".repeat(13 * peers.len()));
+        console.line(&format!("Executing ({} -> {by}{own} -> {})", end(from, !is_inward), end(to, is_inward)));
+        console.cells(peers.iter().map(|peer| column(format!("   GPU {peer}"))));
+        console.prose(&"-".repeat(13 * peers.len()));
         for run in runs {
-            let rates: BTreeMap<&str, f64> = axis(run, "peers").split('-').zip(bench.measure(run)?.figures()).collect();
+            let rates: BTreeMap<&str, f64> =
+                axis(run, "peers").split('-').zip(session.measure(run)?.figures()).collect();
             let cells = peers
                 .iter()
                 .map(|peer| column(rates.get(&*peer.to_string()).map_or(String::new(), |rate| format!("{rate:10.3}"))));
@@ -60,7 +61,7 @@ pub fn subsets(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
                 .iter()
                 .map(|transfer| &transfer.route)
                 .map(|route| format!("({} {} {})", side(&route.srcs), route.exe, side(&route.dsts)));
-            screen.cells(cells.chain([format!(
+            console.cells(cells.chain([format!(
                 " {} {} {}",
                 rates.len(),
                 run.transfers[0].subexecs,
@@ -71,16 +72,16 @@ pub fn subsets(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
-pub fn rings(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let reading = measure_only_run(bench, planned, &format!("GPU-{} Rings", engine(planned)))?;
-    let (size, edges, rates) = (planned.count("ring_size"), planned.count("total"), reading.figures());
-    bench
-        .screen
+pub fn rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let measurement = measure_only_run(session, planned, &format!("GPU-{} Rings", engine(planned)))?;
+    let (size, edges, rates) = (planned.count("ring_size"), planned.count("total"), measurement.figures());
+    session
+        .console
         .line(&format!("Running {} parallel ring(s) each of {size} devices.  All numbers in GB/s:", edges / size));
     // The NICs' edges follow the GPUs', in the same order.
     let carriers = [engine(planned), "NIC"].into_iter().zip(rates.chunks(edges)).collect_vec();
-    let device = |edge: usize| match pair(bench.machine, planned, &reading.transfers[edge]).from {
-        gpu if bench.machine.hosts.len() > 1 => format!("R{:02}:{}", gpu.rank.number(), gpu.index),
+    let device = |edge: usize| match pair(session.machine, planned, &measurement.transfers[edge]).from {
+        gpu if session.machine.hosts.len() > 1 => format!("R{:02}:{}", gpu.rank.number(), gpu.index),
         gpu => gpu.index.to_string(),
     };
     for rings in (0..edges / size).collect_vec().chunks(RINGS_PER_TABLE) {
@@ -92,29 +93,30 @@ pub fn rings(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
             rings.iter().flat_map(of_ring).collect_vec()
         };
         let bars = (1..rings.len()).map(|ring| ring * (1 + carriers.len()));
-        let mut table = Table::framed(line(&|ring| format!("Ring{ring:02}"), &|name, _| format!("{name} BW")), bars);
+        let mut table =
+            TextTable::framed(line(&|ring| format!("Ring{ring:02}"), &|name, _| format!("{name} BW")), bars);
         (0..size)
             .for_each(|at| table.row(line(&|ring| device(ring * size + at), &|_, rates| format!("{:.2}", rates[at]))));
         table.rule();
         for (name, statistic) in [MIN, AVG, MAX, SUM] {
             table.row(line(&|_| name.to_owned(), &|_, rates| format!("{:.2}", statistic(rates))));
         }
-        table.print(bench.screen);
+        table.print(session.console);
     }
-    print_aggregate(bench, &reading);
+    print_aggregate(session, &measurement);
     Ok(())
 }
 
-pub fn nic_rings(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let reading = measure_only_run(bench, planned, "NIC Rings")?;
-    let (machine, ranks) = (bench.machine, bench.machine.hosts.len());
-    let names = reading.transfers.iter().step_by(ranks).map(|first| {
+pub fn nic_rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let measurement = measure_only_run(session, planned, "NIC Rings")?;
+    let (machine, ranks) = (session.machine, session.machine.hosts.len());
+    let names = measurement.transfers.iter().step_by(ranks).map(|first| {
         let unranked = |device: Device| label(Device { rank: Default::default(), ..device });
         format!("{} {}", unranked(machine.device_of(first.route.srcs[0])), unranked(pair(machine, planned, first).from))
     });
     let mut table =
-        Table::gridded(["Rank", "Name"].map(String::from).into_iter().chain(names).chain(["TOTAL".to_owned()]));
-    let mut columns = reading.figures().chunks(ranks).map(<[f64]>::to_vec).collect_vec();
+        TextTable::gridded(["Rank", "Name"].map(String::from).into_iter().chain(names).chain(["TOTAL".to_owned()]));
+    let mut columns = measurement.figures().chunks(ranks).map(<[f64]>::to_vec).collect_vec();
     columns.push((0..ranks).map(|rank| columns.iter().map(|ring| ring[rank]).sum()).collect());
     let row = |first: [String; 2], of: &dyn Fn(&[f64]) -> f64| {
         first.into_iter().chain(columns.iter().map(|rates| format!("{:.2}", of(rates)))).collect_vec()
@@ -126,29 +128,29 @@ pub fn nic_rings(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
     [MAX, AVG, MIN]
         .into_iter()
         .for_each(|(name, statistic)| table.row(row([name.to_owned(), String::new()], &statistic)));
-    table.print(bench.screen);
-    print_aggregate(bench, &reading);
+    table.print(session.console);
+    print_aggregate(session, &measurement);
     Ok(())
 }
 
-pub fn storage(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let paths = bench.machine.hosts[0].storage.iter().enumerate();
-    paths.for_each(|(index, storage)| bench.screen.line(&format!("Storage {index} (S{index}): {}", storage.path)));
-    bench.screen.line(&format!("Bytes Per Transfer {}", planned.bytes()));
+pub fn storage(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let paths = session.machine.hosts[0].storage.iter().enumerate();
+    paths.for_each(|(index, storage)| session.console.line(&format!("Storage {index} (S{index}): {}", storage.path)));
+    session.console.line(&format!("Bytes Per Transfer {}", planned.bytes()));
     let mut table =
-        Table::gridded(["GPU", "Storage", "Write (GB/s)", "Write path", "Read (GB/s)", "Read path", "Result"]);
+        TextTable::gridded(["GPU", "Storage", "Write (GB/s)", "Write path", "Read (GB/s)", "Read path", "Result"]);
     let mut passed = 0;
     for runs in by_first_axes(&planned.runs, 2) {
         let mut row = vec![format!("GPU {:0>2}", axis(&runs[0], "g")), format!("S{}", axis(&runs[0], "s"))];
-        let mut result = if bench.settings.verifies { "PASS" } else { "UNVALIDATED" };
+        let mut result = if session.settings.verifies { "PASS" } else { "UNVALIDATED" };
         for way in ["write", "read"] {
             let outcome =
-                runs.iter().find(|run| axis(run, "way") == way).map(|run| bench.try_measure(run)).transpose()?;
+                runs.iter().find(|run| axis(run, "way") == way).map(|run| session.try_measure(run)).transpose()?;
             row.extend(match outcome {
-                Some(Some(reading)) => {
+                Some(Some(measurement)) => {
                     passed += 1;
-                    let path = if reading.attempt.details.staged_on_host { "compat" } else { "unknown" };
-                    [format!("{:.3}", reading.figure(0)), path.to_owned()]
+                    let path = if measurement.attempt.details.staged_on_host { "compat" } else { "unknown" };
+                    [format!("{:.3}", measurement.figure(0)), path.to_owned()]
                 }
                 Some(None) => {
                     result = "FAIL";
@@ -159,9 +161,9 @@ pub fn storage(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         }
         table.row(row.into_iter().chain([result.to_owned()]));
     }
-    table.print(bench.screen);
+    table.print(session.console);
     if passed == planned.runs.len() {
-        bench.screen.line(&format!("All {passed} Transfers passed"));
+        session.console.line(&format!("All {passed} Transfers passed"));
     }
     Ok(())
 }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{ABSENT, destination_executes, devices, engine, label, pair, shown};
-use crate::legacy::bench::Bench;
-use crate::legacy::preset::Planned;
-use crate::legacy::reading::{Reading, deviation};
-use crate::legacy::screen::Screen;
-use crate::legacy::table::Table;
+use crate::legacy::console::Console;
+use crate::legacy::measurement::{Measurement, deviation};
+use crate::legacy::planned::Planned;
+use crate::legacy::session::Session;
+use crate::legacy::table::TextTable;
 use crate::model::case::Run;
 use crate::model::link::Link;
 use crate::model::location::{Device, DeviceKind};
@@ -33,7 +33,7 @@ impl Layer {
 }
 
 fn print_matrix(
-    screen: &Screen,
+    console: &Console,
     corner: &str,
     devices: &[Device],
     marks: &[&str],
@@ -45,12 +45,12 @@ fn print_matrix(
     let width_at = |at: usize| width + if at > 0 && devices[at - 1].kind != devices[at].kind { 3 } else { 0 };
     let print_line = |first: String, cell: &dyn Fn(Device) -> String| {
         let cells = devices.iter().enumerate().map(|(at, to)| format!("{:>1$}", cell(*to), width_at(at)));
-        screen.cells([format!("{first:>first_width$}")].into_iter().chain(cells));
+        console.cells([format!("{first:>first_width$}")].into_iter().chain(cells));
     };
     print_line(corner.to_owned(), &label);
     for (at, from) in devices.iter().copied().enumerate() {
         if at > 0 && (marks.len() > 1 || devices[at - 1].kind != from.kind) {
-            screen.line("");
+            console.line("");
         }
         for (layer, mark) in marks.iter().enumerate() {
             let first = if mark.is_empty() { label(from) } else { format!("{} {mark}", label(from)) };
@@ -59,18 +59,18 @@ fn print_matrix(
     }
 }
 
-fn print_layers(screen: &Screen, planned: &Planned, corner: &str, devices: &[Device], layers: &[Layer]) {
+fn print_layers(console: &Console, planned: &Planned, corner: &str, devices: &[Device], layers: &[Layer]) {
     let marks = layers.iter().map(|layer| layer.mark).collect_vec();
     if planned.var("output_format").as_usize() != Some(0) {
-        return print_matrix(screen, corner, devices, &marks, |layer, link| {
+        return print_matrix(console, corner, devices, &marks, |layer, link| {
             shown(layers[layer].cells.get(&link).copied(), 2)
         });
     }
-    let mut table = Table::gridded(["SRC", "Dir", "DST", "bw (GB/s)"]);
+    let mut table = TextTable::gridded(["SRC", "Dir", "DST", "bw (GB/s)"]);
     for (link, layer) in layers[0].cells.keys().cartesian_product(layers) {
         table.row([label(link.from), layer.mark.to_owned(), label(link.to), shown(layer.cells.get(link).copied(), 2)]);
     }
-    table.print(screen);
+    table.print(console);
 }
 
 fn one_way_corner(planned: &Planned) -> &'static str {
@@ -78,39 +78,39 @@ fn one_way_corner(planned: &Planned) -> &'static str {
 }
 
 /// The mean rate, and the least, the most and the deviation of the iterations.
-fn rates(reading: &Reading, position: usize) -> [f64; 4] {
-    let (mean, iterations) = (reading.figure(position), reading.iterations(position));
+fn rates(measurement: &Measurement, position: usize) -> [f64; 4] {
+    let (mean, iterations) = (measurement.figure(position), measurement.iterations(position));
     [mean, stats::min(&iterations), stats::max(&iterations), deviation(&iterations, mean)]
 }
 
 /// Each of `ways` transfers in a row belongs to the same pair: out, and then back.
-fn measure_layers(bench: &mut Bench<'_>, planned: &Planned, runs: &[Run], ways: usize) -> Result<Vec<Layer>> {
+fn measure_layers(session: &mut Session<'_>, planned: &Planned, runs: &[Run], ways: usize) -> Result<Vec<Layer>> {
     let per_way = if runs[0].options.is_on(SHOW_ITERATIONS) { 4 } else { 1 };
     let marks =
         [" ->", "<- "].into_iter().take(ways).flat_map(|way| [way, "min", "max", " sd"].into_iter().take(per_way));
     let (mut layers, mut sums) = (marks.map(Layer::new).collect_vec(), Layer::new("<->"));
     for run in runs {
-        let reading = bench.measure(run)?;
+        let measurement = session.measure(run)?;
         for position in 0..run.transfers.len() {
-            let link = pair(bench.machine, planned, &run.transfers[position / ways * ways]);
+            let link = pair(session.machine, planned, &run.transfers[position / ways * ways]);
             for (layer, rate) in
-                layers[position % ways * per_way..][..per_way].iter_mut().zip(rates(&reading, position))
+                layers[position % ways * per_way..][..per_way].iter_mut().zip(rates(&measurement, position))
             {
                 layer.cells.insert(link, rate);
             }
-            *sums.cells.entry(link).or_default() += reading.figure(position);
+            *sums.cells.entry(link).or_default() += measurement.figure(position);
         }
     }
     layers.extend((ways > 1).then_some(sums));
     Ok(layers)
 }
 
-pub fn pairs(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let screen = bench.screen;
+pub fn pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let console = session.console;
     let devices = [(DeviceKind::NumaNode, "num_cpu_devices"), (DeviceKind::Gpu, "num_gpu_devices")]
-        .map(|(kind, count)| devices(bench.machine, kind, planned.count(count)))
+        .map(|(kind, count)| devices(session.machine, kind, planned.count(count)))
         .concat();
-    screen.line(&format!("Bytes Per Direction{}{}", if screen.style.is_csv { ',' } else { ' ' }, planned.bytes()));
+    console.line(&format!("Bytes Per Direction{}{}", if console.style.is_csv { ',' } else { ' ' }, planned.bytes()));
     for runs in planned.runs.chunk_by(|a, b| a.test == b.test) {
         let (ways, prefix, corner) = match runs[0].test.name.as_str() {
             "both ways" => (2, "Bi", "SRC\\DST"),
@@ -118,12 +118,12 @@ pub fn pairs(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         };
         let access =
             if destination_executes(planned) { "Remote read / Local write" } else { "Local read / Remote write" };
-        screen.line(&format!(
+        console.line(&format!(
             "{prefix}directional copy peak bandwidth GB/s [{access}] (GPU-Executor: {})",
             engine(planned)
         ));
-        let layers = measure_layers(bench, planned, runs, ways)?;
-        print_layers(screen, planned, corner, &devices, &layers);
+        let layers = measure_layers(session, planned, runs, ways)?;
+        print_layers(console, planned, corner, &devices, &layers);
         // As in TransferBench, a pair's way back counts with its way out, whatever the kinds at its ends.
         let one_way = layers.iter().filter(|layer| matches!(layer.mark, " ->" | "<- ")).flat_map(|layer| &layer.cells);
         let by_kinds = one_way
@@ -135,60 +135,63 @@ pub fn pairs(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
             .into_iter()
             .cartesian_product(kinds)
             .map(|kinds| by_kinds.get(&kinds).map(|rates| stats::mean(rates)));
-        screen.prose(&format!("{:25}  CPU->CPU  CPU->GPU  GPU->CPU  GPU->GPU", ""));
-        screen.prose(&format!(
+        console.prose(&format!("{:25}  CPU->CPU  CPU->GPU  GPU->CPU  GPU->GPU", ""));
+        console.prose(&format!(
             "Averages (During {prefix:>3}Dir):{}",
             means.map(|mean| format!("{:>10}", shown(mean, 2))).join("")
         ));
-        screen.line("");
+        console.line("");
     }
     Ok(())
 }
 
-pub fn nic_pairs(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, machine) = (bench.screen, bench.machine);
-    screen.line("Unidirectional copy peak bandwidth GB/s (NIC RDMA Using Nearest Device)");
+pub fn nic_pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, machine) = (session.console, session.machine);
+    console.line("Unidirectional copy peak bandwidth GB/s (NIC RDMA Using Nearest Device)");
     let (mut layer, total) = (Layer::new(" ->"), planned.runs.iter().map(|run| run.transfers.len()).sum::<usize>());
     for run in &planned.runs {
         let links = run.transfers.iter().map(|transfer| pair(machine, planned, transfer));
-        layer.cells.extend(links.zip(bench.measure(run)?.figures()));
-        if screen.speaks {
+        layer.cells.extend(links.zip(session.measure(run)?.figures()));
+        if console.is_enabled {
             progress::say(&format!("Completed {}/{total} pairs", layer.cells.len()));
         }
     }
     let ranked = layer.cells.clone().into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1)).collect_vec();
     let nics = devices(machine, DeviceKind::Nic, planned.count("nics"));
-    print_layers(screen, planned, one_way_corner(planned), &nics, &[layer]);
-    screen.line(&format!("Summary of top {EXTREMES_SHOWN} fastest/slowest connection"));
+    print_layers(console, planned, one_way_corner(planned), &nics, &[layer]);
+    console.line(&format!("Summary of top {EXTREMES_SHOWN} fastest/slowest connection"));
     let name = |nic: Device| format!("R{:02}:{}", nic.rank.number(), machine.nic(nic).map_or("", |nic| &nic.name));
     let mut table =
-        Table::gridded(["Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst"]);
+        TextTable::gridded(["Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst"]);
     for (fast, slow) in ranked.iter().zip(ranked.iter().rev()).take(EXTREMES_SHOWN) {
         table.row([fast, slow].map(|(link, rate)| [format!("{rate:.2}"), name(link.from), name(link.to)]).concat());
     }
-    table.print(screen);
+    table.print(console);
     Ok(())
 }
 
-pub fn latency(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, machine) = (bench.screen, bench.machine);
+pub fn latency(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, machine) = (session.console, session.machine);
     let polling = if destination_executes(planned) { "local write / remote poll" } else { "remote write / local poll" };
     let flags = planned.runs[0].transfers[0].route.dsts[0].kind;
-    screen.line(&format!("Pingpong round-trip latency per lap (us), {}", planned.runs[0].test.name));
-    screen.line(&format!("[{} laps] [{flags} memory flags] [{polling}]", planned.count("num_laps")));
+    console.line(&format!("Pingpong round-trip latency per lap (us), {}", planned.runs[0].test.name));
+    console.line(&format!("[{} laps] [{flags} memory flags] [{polling}]", planned.count("num_laps")));
     for (number, ring) in planned.list("rings").iter().enumerate() {
         let members = ring.try_iter()?.filter_map(|name| name.to_string().parse().ok()).map(label).collect_vec();
-        screen.line(&format!("Ring {number:02}: {}", members.iter().chain(members.first()).join(" -> ")));
+        console.line(&format!("Ring {number:02}: {}", members.iter().chain(members.first()).join(" -> ")));
     }
     let mut cells: BTreeMap<Link, Option<f64>> = BTreeMap::new();
     for run in &planned.runs {
-        let reading = bench.try_measure(run)?;
+        let measurement = session.try_measure(run)?;
         for (position, transfer) in run.transfers.iter().enumerate() {
-            cells.insert(pair(machine, planned, transfer), reading.as_ref().map(|reading| reading.figure(position)));
+            cells.insert(
+                pair(machine, planned, transfer),
+                measurement.as_ref().map(|measurement| measurement.figure(position)),
+            );
         }
     }
     let gpus = devices(machine, DeviceKind::Gpu, planned.count("num_gpu_devices"));
-    print_matrix(screen, "PING\\PONG", &gpus, &[""], |_, link| match cells.get(&link) {
+    print_matrix(console, "PING\\PONG", &gpus, &[""], |_, link| match cells.get(&link) {
         Some(Some(microseconds)) => format!("{microseconds:.3}"),
         Some(None) => "FAIL".to_owned(),
         None => ABSENT.to_owned(),
@@ -197,10 +200,10 @@ pub fn latency(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         cells.iter().filter(|(link, _)| link.from != link.to).filter_map(|(link, figure)| Some((link, (*figure)?)));
     if let Some((least, most)) = apart.clone().minmax_by(|a, b| a.1.total_cmp(&b.1)).into_option() {
         let figures = apart.map(|(_, figure)| figure).collect_vec();
-        screen.line("");
-        screen.line(&format!("Average latency: {:8.3} us over {} pairs", stats::mean(&figures), figures.len()));
+        console.line("");
+        console.line(&format!("Average latency: {:8.3} us over {} pairs", stats::mean(&figures), figures.len()));
         for (name, (link, figure)) in [("Minimum", least), ("Maximum", most)] {
-            screen.line(&format!(
+            console.line(&format!(
                 "{name} latency: {figure:8.3} us (PING {}, PONG {})",
                 label(link.from),
                 label(link.to)

@@ -13,9 +13,9 @@ use anyhow::Result;
 
 pub use self::standard::standard;
 pub use self::topology::topology;
-use super::bench::Bench;
-use super::preset::Planned;
-use super::reading::Reading;
+use super::measurement::Measurement;
+use super::planned::Planned;
+use super::session::Session;
 use crate::model::case::Run;
 use crate::model::link::Link;
 use crate::model::location::{Device, DeviceKind, ExecutorKind};
@@ -80,24 +80,24 @@ fn engine(planned: &Planned) -> &'static str {
 }
 
 /// Measures a preset's only run, under a title and a line about it.
-fn measure_only_run(bench: &mut Bench<'_>, planned: &Planned, title: &str) -> Result<Reading> {
-    let (run, ranks) = (&planned.runs[0], bench.machine.hosts.len());
+fn measure_only_run(session: &mut Session<'_>, planned: &Planned, title: &str) -> Result<Measurement> {
+    let (run, ranks) = (&planned.runs[0], session.machine.hosts.len());
     let first = &run.transfers[0];
     let memory = first.route.locations().next().map_or(String::new(), |location| location.kind.to_string());
-    bench.screen.title(&format!("{title} benchmark:"));
-    bench.screen.line(&format!(
+    session.console.title(&format!("{title} benchmark:"));
+    session.console.line(&format!(
         "[{} bytes per Transfer] [{} Transfers] [SubExecs:{}] [MemType:{memory}] [#Ranks:{ranks}]",
         first.bytes,
         run.transfers.len(),
         first.subexecs,
     ));
-    let reading = bench.measure(run)?;
+    let measurement = session.measure(run)?;
     if planned.is_on("show_details") {
-        standard(bench, &reading, &run.options);
+        standard(session, &measurement, &run.options);
     }
-    Ok(reading)
+    Ok(measurement)
 }
 
-fn print_aggregate(bench: &Bench<'_>, reading: &Reading) {
-    bench.screen.line(&format!("Aggregate bandwidth (CPU Timed): {:8.3} GB/s", reading.aggregate().rate()));
+fn print_aggregate(session: &Session<'_>, measurement: &Measurement) {
+    session.console.line(&format!("Aggregate bandwidth (CPU Timed): {:8.3} GB/s", measurement.aggregate().rate()));
 }

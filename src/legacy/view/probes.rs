@@ -7,25 +7,25 @@ use itertools::Itertools;
 
 use super::list::{AVG, MAX, MIN, by_first_axes};
 use super::shown;
-use crate::legacy::bench::Bench;
-use crate::legacy::preset::Planned;
-use crate::legacy::reading::Reading;
-use crate::legacy::table::Table;
+use crate::legacy::measurement::Measurement;
+use crate::legacy::planned::Planned;
+use crate::legacy::session::Session;
+use crate::legacy::table::TextTable;
 use crate::model::case::Run;
 use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
 use crate::stats;
 
-fn measure_all(bench: &mut Bench<'_>, runs: &[Run]) -> Result<Vec<Reading>> {
-    runs.iter().map(|run| bench.measure(run)).collect()
+fn measure_all(session: &mut Session<'_>, runs: &[Run]) -> Result<Vec<Measurement>> {
+    runs.iter().map(|run| session.measure(run)).collect()
 }
 
 /// A probe has a transfer on each rank, for the same GPU.
-fn rank_and_gpu(reading: &Reading, position: usize) -> [String; 2] {
-    let exe = reading.transfers[position].route.exe;
+fn rank_and_gpu(measurement: &Measurement, position: usize) -> [String; 2] {
+    let exe = measurement.transfers[position].route.exe;
     [exe.rank.number().to_string(), exe.index.to_string()]
 }
 
-pub fn hbm(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
+pub fn hbm(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     const SETTINGS: [&str; 5] = ["SubExecs", "BlockSize", "Unroll", "ElemBytes", "NonTemporal"];
     let (detail, criterion) = (planned.count("show_details"), planned.count("criteria"));
     let heading = |extras: usize| {
@@ -33,15 +33,15 @@ pub fn hbm(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
             .into_iter()
             .chain(SETTINGS.into_iter().take(extras))
     };
-    let (mut every, mut winners) = (Table::gridded(heading(SETTINGS.len())), BTreeMap::new());
-    bench.screen.line(&format!("Reading {} bytes in each of {} combinations", planned.bytes(), planned.runs.len()));
+    let (mut every, mut winners) = (TextTable::gridded(heading(SETTINGS.len())), BTreeMap::new());
+    session.console.line(&format!("Reading {} bytes in each of {} combinations", planned.bytes(), planned.runs.len()));
     for run in &planned.runs {
-        let reading = bench.measure(run)?;
+        let measurement = session.measure(run)?;
         for (position, transfer) in run.transfers.iter().enumerate() {
-            let iterations = reading.iterations(position);
+            let iterations = measurement.iterations(position);
             let rates = [MAX, AVG, MIN].map(|(_, statistic)| statistic(&iterations));
             let settings = run.axes[1..].iter().map(|(_, value)| value.clone());
-            let row = rank_and_gpu(&reading, position)
+            let row = rank_and_gpu(&measurement, position)
                 .into_iter()
                 .chain(rates.map(|rate| format!("{rate:.2}")))
                 .chain(settings)
@@ -57,35 +57,35 @@ pub fn hbm(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
         }
     }
     if detail > 0 {
-        every.print(bench.screen);
+        every.print(session.console);
     }
     let heading = heading(if planned.is_on("show_extra") { SETTINGS.len() } else { 0 });
-    let (columns, mut table) = (heading.clone().count(), Table::gridded(heading));
+    let (columns, mut table) = (heading.clone().count(), TextTable::gridded(heading));
     winners.values().for_each(|(_, row)| table.row(row.iter().take(columns)));
-    table.print(bench.screen);
+    table.print(session.console);
     Ok(())
 }
 
-pub fn launches(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let (screen, options) = (bench.screen, &planned.runs[0].options);
+pub fn launches(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, options) = (session.console, &planned.runs[0].options);
     let listed = if options.is_on(SHOW_ITERATIONS) { planned.count("num_iterations") } else { 0 };
     let percents = options.list(SHOW_PERCENTILES);
     let names =
         (0..listed).map(|number| number.to_string()).chain(percents.iter().map(|percent| format!("p{percent}")));
     let names = names.chain(["Min", "Avg", "Max"].map(String::from));
     let print = |first: Vec<String>, figures: Vec<String>| {
-        screen.cells(
+        console.cells(
             first.iter().map(|cell| format!("{cell:>6}")).chain(figures.iter().map(|cell| format!("{cell:>10}"))),
         )
     };
-    screen.line("Microseconds for each launch of an empty kernel, timed by events (Evt) and by the host (Cpu)");
+    console.line("Microseconds for each launch of an empty kernel, timed by events (Evt) and by the host (Cpu)");
     let timed = ["Evt", "Cpu"].into_iter().cartesian_product(names).map(|(timer, name)| format!("{timer}{name}"));
     print(["BatS", "GrdS", "BlkS", "Rank", "GPU"].map(String::from).to_vec(), timed.collect());
     for runs in by_first_axes(&planned.runs, 4) {
-        let readings = measure_all(bench, runs)?;
+        let readings = measure_all(session, runs)?;
         for position in 0..runs[0].transfers.len() {
-            let figures = readings.iter().flat_map(|reading| {
-                let all = reading.iterations(position);
+            let figures = readings.iter().flat_map(|measurement| {
+                let all = measurement.iterations(position);
                 let summary = percents.iter().map(|percent| stats::percentile(&all, *percent));
                 let summary = summary.chain([MIN, AVG, MAX].map(|(_, statistic)| statistic(&all)));
                 all.iter().copied().take(listed).chain(summary).map(|figure| format!("{figure:.3}")).collect_vec()
@@ -97,11 +97,11 @@ pub fn launches(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
-pub fn clocks(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
-    let mut table = Table::gridded(["Rank", "GPU", "Iter", "Delta(cycles)", "Delta(usec)", "TS cost(usec)"]);
+pub fn clocks(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let mut table = TextTable::gridded(["Rank", "GPU", "Iter", "Delta(cycles)", "Delta(usec)", "TS cost(usec)"]);
     let mut deltas: Vec<(f64, Option<f64>)> = Vec::new();
     for runs in by_first_axes(&planned.runs, 1) {
-        let readings = measure_all(bench, runs)?;
+        let readings = measure_all(session, runs)?;
         let (skew, cost) = (&readings[0], readings.get(1));
         let cycles = |microseconds: f64| skew.attempt.details.clock_khz.map(|khz| microseconds * khz / 1e3);
         for position in 0..skew.transfers.len() {
@@ -117,11 +117,11 @@ pub fn clocks(bench: &mut Bench<'_>, planned: &Planned) -> Result<()> {
             deltas.extend(all.into_iter().map(|delta| (delta, cycles(delta))));
         }
     }
-    table.print(bench.screen);
+    table.print(session.console);
     let extremes = deltas.into_iter().minmax_by(|a, b| a.0.total_cmp(&b.0)).into_option();
     for (name, (delta, cycles)) in ["Minimum", "Maximum"].into_iter().zip(extremes.into_iter().flat_map(<[_; 2]>::from))
     {
-        bench.screen.line(&format!("{name} Delta detected: {} cycles ({delta:.3} usec)", shown(cycles, 0)));
+        session.console.line(&format!("{name} Delta detected: {} cycles ({delta:.3} usec)", shown(cycles, 0)));
     }
     Ok(())
 }

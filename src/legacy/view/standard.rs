@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::legacy::bench::Bench;
-use crate::legacy::reading::{Flow, Reading, deviation};
-use crate::legacy::table::Table;
+use crate::legacy::measurement::{Measurement, Throughput, deviation};
+use crate::legacy::session::Session;
+use crate::legacy::table::TextTable;
 use crate::model::attempt::Cu;
 use crate::model::location::{Executor, ExecutorKind};
 use crate::model::options::{NUM_ITERATIONS, Options, SHOW_ITERATIONS, SHOW_PERCENTILES};
@@ -42,27 +42,32 @@ fn timed(label: String, figure: f64, unit: &str, ms: f64) -> Vec<String> {
     vec![label, format!("{figure:8.3} {unit:<4} "), format!("{ms:8.3} ms ")]
 }
 
-fn whole_row(label: String, (figure, unit): (f64, &str), flow: Flow, last: String) -> Vec<String> {
-    [timed(label, figure, unit, flow.ms), vec![format!("{:12} bytes ", flow.bytes), last]].concat()
+fn whole_row(label: String, (figure, unit): (f64, &str), throughput: Throughput, last: String) -> Vec<String> {
+    [timed(label, figure, unit, throughput.ms), vec![format!("{:12} bytes ", throughput.bytes), last]].concat()
 }
 
 /// Prints it, and then the warnings that its run gave.
-pub fn standard(bench: &mut Bench<'_>, reading: &Reading, options: &Options) {
-    let (mut table, mut longest_ms) = (Table::open(1..5, &[4]), 0f64);
-    for (exe, group) in reading.executors(bench.machine) {
-        let sum: f64 = group.positions.iter().map(|position| reading.flow(*position).rate()).sum();
-        let (rank, host) = match bench.machine.host(exe.rank).filter(|_| bench.machine.hosts.len() > 1) {
+pub fn standard(session: &mut Session<'_>, measurement: &Measurement, options: &Options) {
+    let (mut table, mut longest_ms) = (TextTable::open(1..5, &[4]), 0f64);
+    for (exe, group) in measurement.executors(session.machine) {
+        let sum: f64 = group.positions.iter().map(|position| measurement.throughput(*position).rate()).sum();
+        let (rank, host) = match session.machine.host(exe.rank).filter(|_| session.machine.hosts.len() > 1) {
             Some(host) => (format!("Rank {} ", exe.rank.number()), format!(" [{}]", host.name)),
             None => Default::default(),
         };
         let label = format!(" Executor: {rank}{} {:02} ", executor_name(exe.kind), exe.index);
         table.rule();
-        table.row(whole_row(label, (group.flow.rate(), "GB/s"), group.flow, format!(" {sum:7.3} GB/s (sum){host}")));
+        table.row(whole_row(
+            label,
+            (group.throughput.rate(), "GB/s"),
+            group.throughput,
+            format!(" {sum:7.3} GB/s (sum){host}"),
+        ));
         table.rule();
-        group.positions.iter().for_each(|position| add_transfer(&mut table, reading, *position, options));
-        longest_ms = longest_ms.max(group.flow.ms);
+        group.positions.iter().for_each(|position| add_transfer(&mut table, measurement, *position, options));
+        longest_ms = longest_ms.max(group.throughput.ms);
     }
-    let all = reading.aggregate();
+    let all = measurement.aggregate();
     table.rule();
     table.row(whole_row(
         "Aggregate (CPU) ".to_owned(),
@@ -71,25 +76,31 @@ pub fn standard(bench: &mut Bench<'_>, reading: &Reading, options: &Options) {
         format!(" Overhead {:.3} ms", all.ms - longest_ms),
     ));
     if options.get(NUM_ITERATIONS).is_some_and(i64::is_negative) {
-        table.row(["# Iters Run: ".to_owned(), format!("{} ", reading.attempt.wall_ms.len())]);
+        table.row(["# Iters Run: ".to_owned(), format!("{} ", measurement.attempt.wall_ms.len())]);
     }
-    bench.screen.prose(&format!("Test {}:", bench.count));
-    table.print(bench.screen);
-    bench.speak_up();
+    session.console.prose(&format!("Test {}:", session.count));
+    table.print(session.console);
+    session.print_problems();
 }
 
-fn add_transfer(table: &mut Table, reading: &Reading, position: usize, options: &Options) {
-    let (transfer, samples, flow) = (&reading.transfers[position], reading.samples(position), reading.flow(position));
-    let (figure, unit) = (reading.figure(position), transfer.unit().symbol());
-    table.row(whole_row(format!("Transfer {position:<4} "), (figure, unit), flow, format!(" {}", describe(transfer))));
+fn add_transfer(table: &mut TextTable, measurement: &Measurement, position: usize, options: &Options) {
+    let (transfer, samples, throughput) =
+        (&measurement.transfers[position], measurement.samples(position), measurement.throughput(position));
+    let (figure, unit) = (measurement.figure(position), transfer.unit().symbol());
+    table.row(whole_row(
+        format!("Transfer {position:<4} "),
+        (figure, unit),
+        throughput,
+        format!(" {}", describe(transfer)),
+    ));
     if options.is_on(SHOW_ITERATIONS) {
-        let cus = reading.attempt.details.cus.iter().find(|(owner, _)| *owner == position).map(|(_, cus)| cus);
+        let cus = measurement.attempt.details.cus.iter().find(|(owner, _)| *owner == position).map(|(_, cus)| cus);
         for (number, ms) in samples.iter().enumerate().sorted_by(|a, b| a.1.total_cmp(b.1)) {
             let place = cus.and_then(|cus| cus.get(number)).map(place).unwrap_or_default();
             table.row([timed(format!("Iter {:03}    ", number + 1), transfer.figure(*ms), unit, *ms), place].concat());
         }
-        let spread = deviation(&reading.iterations(position), figure);
-        table.row(timed("StandardDev ".to_owned(), spread, unit, deviation(samples, flow.ms)));
+        let spread = deviation(&measurement.iterations(position), figure);
+        table.row(timed("StandardDev ".to_owned(), spread, unit, deviation(samples, throughput.ms)));
     }
     for percent in options.list(SHOW_PERCENTILES) {
         let ms = stats::percentile(samples, *percent);

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::ABSENT;
-use crate::legacy::screen::Screen;
-use crate::legacy::table::Table;
+use crate::legacy::console::Console;
+use crate::legacy::table::TextTable;
 use crate::model::machine::{Gpu, Host, Machine};
 use crate::model::{counted, joined};
 
@@ -13,7 +13,7 @@ fn known(value: Option<impl ToString>) -> String {
 }
 
 /// Ranks that would look alike are shown once.
-pub fn topology(screen: &Screen, machine: &Machine) {
+pub fn topology(console: &Console, machine: &Machine) {
     let mut groups: Vec<(Vec<String>, &Host)> = Vec::new();
     for (rank, host) in machine.hosts.iter().enumerate() {
         let name = format!("{rank} {}", host.name).trim_end().to_owned();
@@ -31,27 +31,27 @@ pub fn topology(screen: &Screen, machine: &Machine) {
         }
     }
     for (names, host) in groups {
-        screen.line("");
+        console.line("");
         if machine.hosts.len() > 1 {
-            screen.line(&format!("Ranks: {}", names.join(", ")));
+            console.line(&format!("Ranks: {}", names.join(", ")));
         }
-        print_host(screen, host);
+        print_host(console, host);
     }
 }
 
-fn print_host(screen: &Screen, host: &Host) {
+fn print_host(console: &Console, host: &Host) {
     let counts = [(host.numa_nodes.len(), "NUMA node"), (host.gpus.len(), "GPU"), (host.nics.len(), "NIC")];
-    screen.line(&format!("Detected topology: {}", joined(counts.map(|(count, noun)| counted(count, noun)), ", ")));
+    console.line(&format!("Detected topology: {}", joined(counts.map(|(count, noun)| counted(count, noun)), ", ")));
     let gpus_near = |is_near: &dyn Fn(&Gpu) -> bool| host.gpus.iter().positions(is_near).join(" ");
     if !host.nics.is_empty() {
-        let mut table = Table::gridded(["NIC", "Device Name", "PCIe Bus ID", "NUMA", "Closest GPU(s)"]);
+        let mut table = TextTable::gridded(["NIC", "Device Name", "PCIe Bus ID", "NUMA", "Closest GPU(s)"]);
         for (index, nic) in (0..).zip(&host.nics) {
             let gpus = gpus_near(&|gpu| gpu.nic == Some(index));
             table.row([format!("NIC {index:02}"), nic.name.clone(), known(nic.pci.as_ref()), known(nic.numa), gpus]);
         }
-        table.print(screen);
+        table.print(console);
     }
-    let mut table = Table::gridded(["NUMA", "#Cpus", "Closest GPU(s)"]);
+    let mut table = TextTable::gridded(["NUMA", "#Cpus", "Closest GPU(s)"]);
     for (index, node) in (0..).zip(&host.numa_nodes) {
         table.row([
             format!("NUMA {index:02} ({:02})", node.id),
@@ -59,20 +59,20 @@ fn print_host(screen: &Screen, host: &Host) {
             gpus_near(&|gpu| gpu.numa == Some(index)),
         ]);
     }
-    table.print(screen);
+    table.print(console);
     if !host.gpus.is_empty() {
-        gpu_table(&host.gpus).print(screen);
+        gpu_table(&host.gpus).print(console);
     }
     for (index, storage) in host.storage.iter().enumerate() {
         let protected = if storage.protected.is_some() { " (read only)" } else { "" };
-        screen.line(&format!("Storage {index} (S{index}): {}{protected}", storage.path));
+        console.line(&format!("Storage {index} (S{index}): {}{protected}", storage.path));
     }
 }
 
-fn gpu_table(gpus: &[Gpu]) -> Table {
+fn gpu_table(gpus: &[Gpu]) -> TextTable {
     let names = (0..gpus.len()).map(|index| format!("GPU {index:02}"));
     let facts = ["Arch", "PCIe Bus ID", "#CUs", "NUMA", "#DMA", "#XCC", "NIC"].map(String::from);
-    let mut table = Table::gridded([String::new()].into_iter().chain(names.clone()).chain(facts));
+    let mut table = TextTable::gridded([String::new()].into_iter().chain(names.clone()).chain(facts));
     for ((index, gpu), name) in (0..).zip(gpus).zip(names) {
         let links = (0..gpus.len() as u32).map(|other| match gpu.peers.iter().find(|peer| peer.gpu == other) {
             _ if other == index => ABSENT.to_owned(),

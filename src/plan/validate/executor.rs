@@ -1,6 +1,6 @@
 //! What each executor asks of its transfers.
 
-use super::{Checked, exists, needs, rule};
+use super::rules::{Checked, exists, needs, rule};
 use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::location::{Device, ExecutorKind, MemoryKind};

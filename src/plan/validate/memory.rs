@@ -1,6 +1,6 @@
 //! Whether a location exists, and whether an executor can reach it.
 
-use super::{Checked, exists, needs, rule};
+use super::rules::{Checked, exists, needs, rule};
 use crate::model::link::Link;
 use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind};
 use crate::model::machine::{Feature, Machine};

@@ -1,6 +1,6 @@
 //! An option that a device cannot honour is refused, never ignored.
 
-use super::{Checked, needs, rule};
+use super::rules::{Checked, needs, rule};
 use crate::model::location::ExecutorKind;
 use crate::model::machine::{Feature, Gpu, Machine};
 use crate::model::options::*;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::devices::{Devices, over};
-use super::{Flaw, merged};
+use super::merge::{Flaw, merged};
 use crate::model::machine::{Gpu, Host, Machine, Nic, NumaNode, Peer, Software, Storage};
 use crate::model::simulation::Simulation;
 

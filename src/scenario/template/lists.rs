@@ -6,6 +6,9 @@ use itertools::Itertools;
 use minijinja::value::Rest;
 use minijinja::{Error, State, Value};
 
+use super::errors::invalid;
+use super::text::text_of;
+
 fn items(state: &State, list: &Value) -> Result<Vec<Value>, Error> {
     list.try_iter()?.map(|item| state.consume_fuel(1).map(|()| item)).collect()
 }
@@ -16,8 +19,7 @@ pub fn names(state: &State, parts: Rest<Value>) -> Result<Vec<Value>, Error> {
     for part in parts.iter() {
         let is_single = part.as_str().is_some() || part.is_number();
         let choices = if is_single { vec![part.clone()] } else { items(state, part)? };
-        let choices: Vec<String> =
-            choices.iter().map(|choice| super::text_of(choice, None)).try_collect().map_err(super::invalid)?;
+        let choices: Vec<String> = choices.iter().map(|choice| text_of(choice, None)).try_collect().map_err(invalid)?;
         let longer = names.iter().cartesian_product(&choices).map(|(name, choice)| {
             state.consume_fuel((1 + name.len() + choice.len()) as u64).map(|()| format!("{name}{choice}"))
         });

@@ -20,11 +20,11 @@ const LAUNCHERS: [(&str, &str); 4] = [
 #[derive(Debug, Default, PartialEq)]
 pub struct Launch {
     pub rank: usize,
-    pub(super) way: Way,
+    pub(super) mode: LaunchMode,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) enum Way {
+pub(super) enum LaunchMode {
     #[default]
     Alone,
     Sockets(Sockets),
@@ -58,9 +58,9 @@ pub(super) enum Protocol {
     Pmi,
 }
 
-struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+struct LaunchVariables<'a>(&'a dyn Fn(&str) -> Option<String>);
 
-impl Variables<'_> {
+impl LaunchVariables<'_> {
     fn text(&self, name: &str) -> Option<String> {
         Some(self.0(name)?.trim().to_owned()).filter(|text| !text.is_empty())
     }
@@ -90,7 +90,7 @@ impl Variables<'_> {
             _ => offers(&["PMI_FD", "PMI_PORT", "PMI_CONTROL_PORT"]).then_some(Protocol::Pmi),
         };
         let rank = self.number(rank, 0..=count.unwrap_or(MOST_RANKS) - 1)?.unwrap_or(0);
-        Ok(Launch { rank, way: Way::Launcher(Launcher { count, protocol }) })
+        Ok(Launch { rank, mode: LaunchMode::Launcher(Launcher { count, protocol }) })
     }
 
     fn sockets(&self, count: usize) -> Result<Launch, Diagnostic> {
@@ -111,7 +111,7 @@ impl Variables<'_> {
         } else if sockets.token.len() > LONGEST_TOKEN {
             (format!("TB_SUITE_TOKEN is longer than the limit of {LONGEST_TOKEN} bytes"), "shorten it")
         } else {
-            return Ok(Launch { rank, way: Way::Sockets(sockets) });
+            return Ok(Launch { rank, mode: LaunchMode::Sockets(sockets) });
         };
         Err(Diagnostic::new(message, remedy))
     }
@@ -123,7 +123,7 @@ impl Launch {
     }
 
     pub(super) fn from_variables(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, Diagnostic> {
-        let variables = Variables(lookup);
+        let variables = LaunchVariables(lookup);
         match variables.number("TB_NUM_RANKS", 0..=MOST_RANKS)? {
             Some(count @ 2..) => variables.sockets(count),
             _ if variables.text("TB_RANK").is_some_and(|rank| rank != "0") => {
@@ -136,7 +136,7 @@ impl Launch {
 
     /// Whether this rank prints, as TransferBench's do in socket mode unless TB_SINGLE_LOG is set.
     pub fn logs(&self) -> bool {
-        self.rank == 0 || matches!(&self.way, Way::Sockets(sockets) if !sockets.single_log)
+        self.rank == 0 || matches!(&self.mode, LaunchMode::Sockets(sockets) if !sockets.single_log)
     }
 }
 
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn the_innermost_launcher_names_the_rank() {
-        let under = |rank, count, protocol| Launch { rank, way: Way::Launcher(Launcher { count, protocol }) };
+        let under = |rank, count, protocol| Launch { rank, mode: LaunchMode::Launcher(Launcher { count, protocol }) };
         let srun = "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=3";
         for (variables, expected) in [
             (String::new(), Launch::default()),
@@ -166,6 +166,8 @@ mod tests {
             assert_eq!(launch(&variables).unwrap(), expected, "{variables}");
         }
         let over_sockets = launch(&format!("{srun} TB_NUM_RANKS=3 TB_MASTER_ADDR=a")).unwrap();
-        assert!(over_sockets.rank == 2 && matches!(over_sockets.way, Way::Sockets(Sockets { port: 29500, .. })));
+        assert!(
+            over_sockets.rank == 2 && matches!(over_sockets.mode, LaunchMode::Sockets(Sockets { port: 29500, .. }))
+        );
     }
 }

@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use self::api::{Api, Request};
+use self::api::{Api, MpiRequest};
 use self::roll_call::RollCall;
 use super::launch::{Launcher, Protocol};
-use super::wire::Wire;
+use super::transport::Transport;
 use super::{GRACE_FOR_FIRST, Lost, POLL, Watch, message};
 
 /// A launcher kills all ranks as soon as one fails, so each leaves this long to the one that writes the reports.
@@ -26,26 +26,26 @@ const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SPIN: Duration = Duration::from_millis(1);
 
 /// The thread that makes the two calls that wait for every rank, so that this one can give up on them.
-struct Keeper {
+struct InitThread {
     finish: Sender<()>,
     finished: Receiver<()>,
 }
 
 /// MPICH's launcher kills every rank, without warning, when one's connection to it closes. This child holds that
 /// connection open for a while if its rank dies, so that rank 0 lives to name it. It ends with this value.
-struct Witness(Child);
+struct KeepAlive(Child);
 
-impl Witness {
+impl KeepAlive {
     fn start(rank: usize, patience: Duration) -> Option<Self> {
         let others_patience = patience.saturating_add(if rank == 0 { GRACE_FOR_FIRST } else { Duration::ZERO });
         let seconds = others_patience.saturating_add(2 * TIME_TO_REPORT).as_secs().to_string();
         let mut shell = Command::new("sh");
-        shell.args(["-c", "read -r line; exec sleep \"$1\"", "tb-suite-witness", &seconds]);
+        shell.args(["-c", "read -r line; exec sleep \"$1\"", "tb-suite-keep-alive", &seconds]);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok().map(Self)
     }
 }
 
-impl Drop for Witness {
+impl Drop for KeepAlive {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).ok();
     }
@@ -53,16 +53,16 @@ impl Drop for Witness {
 
 struct Mpi {
     rank: usize,
-    witness: Option<Witness>,
+    keep_alive: Option<KeepAlive>,
     api: &'static Api,
-    keeper: Keeper,
-    sending: Vec<(usize, Request<Rc<Vec<u8>>>)>,
-    receiving: BTreeMap<usize, VecDeque<Request<Vec<u8>>>>,
+    init_thread: InitThread,
+    sending: Vec<(usize, MpiRequest<Rc<Vec<u8>>>)>,
+    receiving: BTreeMap<usize, VecDeque<MpiRequest<Vec<u8>>>>,
     arrivals: Vec<(usize, Option<Vec<u8>>)>,
     last_traffic: Instant,
 }
 
-impl Keeper {
+impl InitThread {
     fn start(api: &'static Api) -> (Self, Receiver<Result<(usize, usize)>>) {
         let ((finish, told_to_finish), (has_finished, finished)) = (mpsc::channel(), mpsc::channel());
         let (has_started, started) = mpsc::channel();
@@ -82,8 +82,8 @@ impl Keeper {
     }
 }
 
-/// The wire, and the number of ranks.
-pub fn join(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Wire>, usize)> {
+/// The transport, and the number of ranks.
+pub fn join(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Transport>, usize)> {
     start(rank, launcher, watch).inspect_err(|error| {
         if rank > usize::from(error.is::<Lost>()) {
             std::thread::sleep(TIME_TO_REPORT);
@@ -91,7 +91,7 @@ pub fn join(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn 
     })
 }
 
-fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Wire>, usize)> {
+fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Transport>, usize)> {
     let Some(protocol) = launcher.protocol else {
         bail!(
             "srun started several tasks, but without MPI; pass it `--mpi=pmix` for Open MPI or `--mpi=pmi2` for MPICH, \
@@ -99,11 +99,11 @@ fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Wir
         );
     };
     let api = Api::load(protocol)?;
-    let witness = (protocol == Protocol::Pmi).then(|| Witness::start(rank, watch.patience)).flatten();
-    let (keeper, started) = Keeper::start(api);
+    let keep_alive = (protocol == Protocol::Pmi).then(|| KeepAlive::start(rank, watch.patience)).flatten();
+    let (init_thread, started) = InitThread::start(api);
     let (own, count) = wait_for_all(rank, launcher, watch, &started)?;
     if own != rank || launcher.count.is_some_and(|expected| expected != count) {
-        keeper.finish();
+        init_thread.finish();
         bail!(
             "the launcher does not match the MPI library {}, which makes its rank {rank}{} into rank {own} of {count}; \
              use that library's launcher, or name the launcher's library in TB_SUITE_MPI",
@@ -113,7 +113,16 @@ fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Wir
     }
     let (sending, receiving, arrivals) = Default::default();
     Ok((
-        Box::new(Mpi { rank, witness, api, keeper, sending, receiving, arrivals, last_traffic: Instant::now() }),
+        Box::new(Mpi {
+            rank,
+            keep_alive,
+            api,
+            init_thread,
+            sending,
+            receiving,
+            arrivals,
+            last_traffic: Instant::now(),
+        }),
         count,
     ))
 }
@@ -143,7 +152,7 @@ fn wait_for_all(
         let patience = watch.patience.saturating_mul(if has_seen_first(&roll_call) { 2 } else { 1 });
         match started.recv_timeout(POLL) {
             Err(RecvTimeoutError::Timeout) if began.elapsed() < patience => {
-                roll_call.iter_mut().for_each(RollCall::tend);
+                roll_call.iter_mut().for_each(RollCall::poll);
             }
             Err(_) => bail!(lost(&roll_call, &format!("never arrived in MPI_Init within {}", watch.limit()))),
             Ok(outcome) => return outcome,
@@ -173,7 +182,7 @@ impl Mpi {
     }
 }
 
-impl Wire for Mpi {
+impl Transport for Mpi {
     fn send(&mut self, to: usize, message: Rc<Vec<u8>>) {
         self.last_traffic = Instant::now();
         match self.api.send(to, message) {
@@ -205,9 +214,9 @@ impl Wire for Mpi {
     }
 
     fn close(&mut self, code: u8, is_whole: bool) {
-        self.witness = None;
+        self.keep_alive = None;
         if is_whole {
-            return self.keeper.finish();
+            return self.init_thread.finish();
         }
         if self.rank > 1 {
             std::thread::sleep(TIME_TO_REPORT);

@@ -1,42 +1,37 @@
 //! TransferBench's socket mode: each rank has a TCP connection to rank 0.
 
 mod connection;
-mod door;
+mod listener;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, Timespec};
-use serde::Serialize;
 
 use self::connection::Connection;
-use self::door::{Answer, Door, Knock};
+use self::listener::{JoinReply, JoinRequest, Listener, resolve};
 use super::launch::Sockets;
-use super::wire::Wire;
+use super::transport::Transport;
 use super::{Lost, POLL, Watch, message};
 use crate::diagnostic::Diagnostic;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(1);
 const LONGEST_ANSWER: usize = 512;
-/// A rank has at most a gather and some beats under way, so more only comes from one that floods.
+/// A rank has at most a gather and some heartbeats under way, so more only comes from one that floods.
 const MESSAGES_PER_TURN: usize = 4096;
 
 #[derive(Default)]
 struct Tcp {
     /// Rank 0's, until every rank has come.
-    door: Option<Door>,
+    listener: Option<Listener>,
     connections: BTreeMap<usize, Connection>,
-    /// The last message for each rank that has yet to come, which may be rank 0's farewell.
+    /// The last message for each rank that has yet to come, which may be rank 0's goodbye.
     held: BTreeMap<usize, Rc<Vec<u8>>>,
     pause: Duration,
-}
-
-fn json(value: &impl Serialize) -> Rc<Vec<u8>> {
-    Rc::new(serde_json::to_vec(value).unwrap_or_default())
 }
 
 /// Waits until one is ready, and tells which are.
@@ -45,19 +40,10 @@ fn await_any(mut interests: Vec<PollFd<'_>>, wait: Duration) -> Vec<bool> {
     interests.iter().map(|interest| !interest.revents().is_empty()).collect()
 }
 
-/// IPv4 first, as in TransferBench.
-fn resolve(name: &str, port: u16) -> Result<SocketAddr, Diagnostic> {
-    let address = (name, port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    address.filter(|address| !address.ip().is_unspecified()).ok_or_else(|| {
-        let message = format!("TB_MASTER_ADDR=\"{name}\" is not the name or the address of one host");
-        Diagnostic::new(message, "name the host of rank 0; the port goes in TB_MASTER_PORT")
-    })
-}
-
-pub fn join(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Box<dyn Wire>> {
+pub fn join(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Box<dyn Transport>> {
     let mut tcp = Tcp { pause: settings.pause, ..Tcp::default() };
     if rank == 0 {
-        let (address, count) = (tcp.door.insert(Door::open(settings)?).address, settings.count);
+        let (address, count) = (tcp.listener.insert(Listener::open(settings)?).address, settings.count);
         (watch.say)(&format!(
             "rank 0 awaits the others, each with its TB_RANK and TB_NUM_RANKS={count} TB_MASTER_ADDR={} TB_MASTER_PORT={}",
             address.ip(),
@@ -72,12 +58,12 @@ pub fn join(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Box<dyn Wi
 /// Tries until rank 0 answers, since it may start later.
 fn connect(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Connection> {
     let (address, began) = (resolve(settings.address.as_deref().unwrap_or(""), settings.port)?, Instant::now());
-    let knock = json(&Knock { tb_suite_rank: rank, count: settings.count, token: settings.token.clone() });
+    let request = JoinRequest { tb_suite_rank: rank, count: settings.count, token: settings.token.clone() };
     let has_time = || began.elapsed() < watch.patience && (watch.check_signals)().is_ok();
     loop {
-        let error = match ask_to_enter(address, &knock, &has_time) {
-            Ok((connection, Answer::Welcome)) => return Ok(connection),
-            Ok((_, Answer::Refused(why))) => {
+        let error = match request_to_join(address, &request, &has_time) {
+            Ok((connection, JoinReply::Welcome)) => return Ok(connection),
+            Ok((_, JoinReply::Refused(why))) => {
                 let message = format!("rank 0 at {address} refused rank {rank}: {why}");
                 return Err(
                     Diagnostic::new(message, "give all ranks the same settings, and each its own TB_RANK").into()
@@ -94,13 +80,13 @@ fn connect(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Connection>
     }
 }
 
-fn ask_to_enter(
+fn request_to_join(
     address: SocketAddr,
-    knock: &Rc<Vec<u8>>,
+    request: &JoinRequest,
     has_time: &dyn Fn() -> bool,
-) -> io::Result<(Connection, Answer)> {
+) -> io::Result<(Connection, JoinReply)> {
     let mut connection = Connection::new(TcpStream::connect_timeout(&address, TIME_TO_CONNECT)?)?;
-    connection.send(knock.clone());
+    connection.send_json(request);
     while has_time() {
         await_any(vec![connection.interest()], POLL);
         connection.flush();
@@ -114,11 +100,11 @@ fn ask_to_enter(
 
 impl Tcp {
     fn admit(&mut self) {
-        for (rank, mut connection) in self.door.iter_mut().flat_map(Door::admit) {
+        for (rank, mut connection) in self.listener.iter_mut().flat_map(Listener::admit) {
             self.held.remove(&rank).into_iter().for_each(|message| connection.send(message));
             self.connections.insert(rank, connection);
         }
-        self.door.take_if(|door| door.has_everyone());
+        self.listener.take_if(|listener| listener.has_everyone());
     }
 
     /// Reads and writes what can be. `ready` has an entry for each connection.
@@ -145,7 +131,7 @@ impl Tcp {
     }
 }
 
-impl Wire for Tcp {
+impl Transport for Tcp {
     fn send(&mut self, to: usize, message: Rc<Vec<u8>>) {
         match self.connections.get_mut(&to) {
             Some(connection) => connection.send(message),
@@ -157,7 +143,7 @@ impl Wire for Tcp {
     fn receive(&mut self, wait: Duration) -> Vec<(usize, Option<Vec<u8>>)> {
         let wait = if self.connections.values().any(Connection::holds_message) { Duration::ZERO } else { wait };
         let connections = self.connections.values().map(Connection::interest);
-        let ready = await_any(connections.chain(self.door.iter().flat_map(Door::interests)).collect(), wait);
+        let ready = await_any(connections.chain(self.listener.iter().flat_map(Listener::interests)).collect(), wait);
         let arrivals = self.serve(ready);
         self.admit();
         arrivals
@@ -168,6 +154,6 @@ impl Wire for Tcp {
     }
 
     fn hint(&self) -> String {
-        self.door.as_ref().map_or(String::new(), Door::hint)
+        self.listener.as_ref().map_or(String::new(), Listener::hint)
     }
 }

@@ -7,8 +7,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::communicator::Communicator;
+use super::handshake::Handshake;
 use super::message::Message;
-use super::wire::Wire;
+use super::transport::Transport;
 use super::*;
 
 pub fn seeded() -> ProptestConfig {
@@ -18,7 +20,7 @@ pub fn seeded() -> ProptestConfig {
 /// Delivers one arrival at a time, and then nothing.
 struct Script(VecDeque<(usize, Option<Vec<u8>>)>);
 
-impl Wire for Script {
+impl Transport for Script {
     fn send(&mut self, _: usize, _: Rc<Vec<u8>>) {}
 
     fn receive(&mut self, _: Duration) -> Vec<(usize, Option<Vec<u8>>)> {
@@ -30,26 +32,26 @@ impl Wire for Script {
     }
 }
 
-fn star(
+fn communicator(
     own: usize,
     arrivals: impl IntoIterator<Item = (usize, Option<Vec<u8>>)>,
     patience: Duration,
 ) -> Box<dyn Ranks> {
     let watch = Watch { patience, check_signals: Box::new(|| Ok(())), say: |_| {}, meeting_place: None };
-    let (launch, wire) = (Launch { rank: own, ..Launch::default() }, Script(arrivals.into_iter().collect()));
-    Box::new(Star::new(&launch, 3, Box::new(wire), Greeting::default(), watch))
+    let (launch, transport) = (Launch { rank: own, ..Launch::default() }, Script(arrivals.into_iter().collect()));
+    Box::new(Communicator::new(&launch, 3, Box::new(transport), Handshake::default(), watch))
 }
 
-fn greeting() -> Vec<u8> {
-    serde_json::to_vec(&Greeting::default()).unwrap()
+fn handshake() -> Vec<u8> {
+    serde_json::to_vec(&Handshake::default()).unwrap()
 }
 
 fn messages() -> impl Strategy<Value = Message> {
-    let part = prop_oneof![Just(greeting()), Just(b"7".to_vec()), vec(any::<u8>(), 0..12)];
+    let part = prop_oneof![Just(handshake()), Just(b"7".to_vec()), vec(any::<u8>(), 0..12)];
     prop_oneof![
-        1 => Just(Message::Beat),
-        1 => Just(Message::Call),
-        1 => (any::<u8>(), ".{0,9}").prop_map(|(code, why)| Message::Farewell(code, why)),
+        1 => Just(Message::Heartbeat),
+        1 => Just(Message::Ping),
+        1 => (any::<u8>(), ".{0,9}").prop_map(|(code, why)| Message::Goodbye(code, why)),
         6 => vec(part, 0..4).prop_map(Message::Parts),
     ]
 }
@@ -78,7 +80,7 @@ proptest! {
         own in 0..3usize,
         arrivals in vec((0..4usize, proptest::option::weighted(0.95, damaged_messages())), 0..12),
     ) {
-        let ranks = star(own, arrivals, Duration::from_millis(1));
+        let ranks = communicator(own, arrivals, Duration::from_millis(1));
         match ranks.gather(&7) {
             Ok(all) => prop_assert_eq!(all.len(), 3),
             Err(error) => prop_assert!(format!("{error:#}").contains("rank "), "{error:#}"),
@@ -98,8 +100,8 @@ proptest! {
 fn parts_come_in_the_order_of_the_ranks_and_a_second_is_refused() {
     let part = |rank, bytes: &[u8]| (rank, Some(Message::Parts(vec![bytes.to_vec()]).encode().to_vec()));
     let arrivals =
-        [part(1, &greeting()), part(2, &greeting()), part(2, b"2"), part(1, b"1"), part(1, b"4"), part(1, b"5")];
-    let ranks = star(0, arrivals, Duration::from_secs(60));
+        [part(1, &handshake()), part(2, &handshake()), part(2, b"2"), part(1, b"1"), part(1, b"4"), part(1, b"5")];
+    let ranks = communicator(0, arrivals, Duration::from_secs(60));
     assert_eq!(ranks.gather(&0).unwrap(), [0, 1, 2]);
     assert_eq!(ranks.gather(&3).unwrap_err().to_string(), "rank 1 () sent a message that makes no sense");
 }

@@ -70,7 +70,7 @@ header! {
     const WC_SUCCESS: u32 = 0;
 
     // Posting and polling are inline in the header, and go through this table.
-    struct Context = "ibv_context" {
+    struct DeviceContext = "ibv_context" {
         _before: [usize; 12], poll_cq "ops.poll_cq": PollCq, _between: [usize; 13], post_send "ops.post_send": PostSend,
     } + more;
     struct DeviceFacts = "ibv_device_attr" {
@@ -108,14 +108,14 @@ function_table!(Verbs {
     fn ibv_get_device_list(*mut c_int) -> *mut *mut c_void;
     fn ibv_free_device_list(*mut *mut c_void) -> ();
     fn ibv_get_device_name(*mut c_void) -> *const c_char;
-    fn ibv_open_device(*mut c_void) -> *mut Context;
-    fn ibv_query_device(*mut Context, *mut DeviceFacts) -> c_int;
-    fn ibv_query_port(*mut Context, u8, *mut PortFacts) -> c_int;
-    fn ibv_query_gid(*mut Context, u8, c_int, *mut u128) -> c_int;
-    fn ibv_alloc_pd(*mut Context) -> *mut c_void;
+    fn ibv_open_device(*mut c_void) -> *mut DeviceContext;
+    fn ibv_query_device(*mut DeviceContext, *mut DeviceFacts) -> c_int;
+    fn ibv_query_port(*mut DeviceContext, u8, *mut PortFacts) -> c_int;
+    fn ibv_query_gid(*mut DeviceContext, u8, c_int, *mut u128) -> c_int;
+    fn ibv_alloc_pd(*mut DeviceContext) -> *mut c_void;
     fn ibv_reg_mr_iova2(*mut c_void, usize, usize, u64, u32) -> *mut Mr;
     fn ibv_dereg_mr(*mut Mr) -> c_int;
-    fn ibv_create_cq(*mut Context, c_int, *mut c_void, *mut c_void, c_int) -> *mut c_void;
+    fn ibv_create_cq(*mut DeviceContext, c_int, *mut c_void, *mut c_void, c_int) -> *mut c_void;
     fn ibv_destroy_cq(*mut c_void) -> c_int;
     fn ibv_create_qp(*mut c_void, *mut QpRequest) -> *mut Qp;
     fn ibv_modify_qp(*mut Qp, *mut QpSettings, c_int) -> c_int;

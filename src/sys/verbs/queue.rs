@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytemuck::Zeroable;
 
 use super::abi::*;
@@ -18,7 +18,7 @@ const RETRIES: u8 = 6;
 /// 0.64 ms, though writes and reads never find the receiver unready.
 const RECEIVER_DELAY: u8 = 12;
 
-type Visit<'a> = &'a mut dyn FnMut(usize, Result<()>) -> Result<()>;
+type OnCompletion<'a> = &'a mut dyn FnMut(usize, Result<()>) -> Result<()>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Traffic {
@@ -64,7 +64,7 @@ impl CompletionQueue {
     }
 
     /// Each call of the result fetches up to `batch` completions, and hands `visit` the id and the outcome of each.
-    pub fn poller(&self, batch: usize) -> impl FnMut(Visit<'_>) -> Result<usize> {
+    pub fn poller(&self, batch: usize) -> impl FnMut(OnCompletion<'_>) -> Result<usize> {
         let mut completions = vec![Completion::zeroed(); batch];
         move |visit| {
             // SAFETY: the context is open, the queue is its own, and there is room for that many.

@@ -21,43 +21,43 @@ const DAEMONS: [&str; 5] = ["orterun", "orted", "prte", "prted", "hydra_pmi_prox
 const THREAD_SERIALIZED: c_int = 2;
 const TAG: c_int = 1;
 
-type Handle = usize;
+type MpiHandle = usize;
 /// Room for either family's `MPI_Status`.
 #[repr(C, align(8))]
 #[derive(Default)]
-pub struct Status([c_int; 8]);
+pub struct MpiStatus([c_int; 8]);
 
 function_table!(Functions {
     fn MPI_Init_thread(*mut c_int, *mut c_void, c_int, *mut c_int) -> c_int;
-    fn MPI_Comm_set_errhandler(Handle, Handle) -> c_int;
-    fn MPI_Comm_rank(Handle, *mut c_int) -> c_int;
-    fn MPI_Comm_size(Handle, *mut c_int) -> c_int;
-    fn MPI_Isend(*const u8, c_int, Handle, c_int, c_int, Handle, *mut Handle) -> c_int;
-    fn MPI_Iprobe(c_int, c_int, Handle, *mut c_int, *mut Status) -> c_int;
-    fn MPI_Get_count(*const Status, Handle, *mut c_int) -> c_int;
-    fn MPI_Irecv(*mut u8, c_int, Handle, c_int, c_int, Handle, *mut Handle) -> c_int;
-    fn MPI_Test(*mut Handle, *mut c_int, *mut Status) -> c_int;
-    fn MPI_Abort(Handle, c_int) -> c_int;
+    fn MPI_Comm_set_errhandler(MpiHandle, MpiHandle) -> c_int;
+    fn MPI_Comm_rank(MpiHandle, *mut c_int) -> c_int;
+    fn MPI_Comm_size(MpiHandle, *mut c_int) -> c_int;
+    fn MPI_Isend(*const u8, c_int, MpiHandle, c_int, c_int, MpiHandle, *mut MpiHandle) -> c_int;
+    fn MPI_Iprobe(c_int, c_int, MpiHandle, *mut c_int, *mut MpiStatus) -> c_int;
+    fn MPI_Get_count(*const MpiStatus, MpiHandle, *mut c_int) -> c_int;
+    fn MPI_Irecv(*mut u8, c_int, MpiHandle, c_int, c_int, MpiHandle, *mut MpiHandle) -> c_int;
+    fn MPI_Test(*mut MpiHandle, *mut c_int, *mut MpiStatus) -> c_int;
+    fn MPI_Abort(MpiHandle, c_int) -> c_int;
     fn MPI_Finalize() -> c_int;
 });
 
 pub struct Api {
     pub file: PathBuf,
     functions: Functions,
-    world: Handle,
-    byte: Handle,
-    errors_return: Handle,
+    world: MpiHandle,
+    byte: MpiHandle,
+    errors_return: MpiHandle,
     any_source: c_int,
     source_in_status: usize,
 }
 
 /// A message on its way. MPI may use the bytes until it is done, so they are never freed before.
-pub struct Request<B> {
-    handle: Handle,
+pub struct MpiRequest<B> {
+    handle: MpiHandle,
     bytes: Option<B>,
 }
 
-impl<B> Drop for Request<B> {
+impl<B> Drop for MpiRequest<B> {
     fn drop(&mut self) {
         std::mem::forget(self.bytes.take());
     }
@@ -65,7 +65,7 @@ impl<B> Drop for Request<B> {
 
 macro_rules! call {
     ($api:expr, $name:ident($($argument:expr),*)) => {{
-        // SAFETY: pointers are to locals or to bytes that a `Request` keeps, and handles are this library's own.
+        // SAFETY: pointers are to locals or to bytes that an `MpiRequest` keeps, and handles are this library's own.
         let status = unsafe { ($api.functions.$name)($($argument),*) };
         if status == 0 { Ok(()) } else { Err(anyhow!("{} failed with error {status}", stringify!($name))) }
     }};
@@ -110,7 +110,7 @@ impl Api {
         let library: &'static Library = Box::leak(Box::new(library.into()));
         let functions = Functions::open(library).with_context(|| format!("{} is no MPI library", file.display()))?;
         // SAFETY: only the symbol's address is taken.
-        let address = |name: &str| unsafe { library.get::<*const c_void>(name) }.map(|symbol| *symbol as Handle);
+        let address = |name: &str| unsafe { library.get::<*const c_void>(name) }.map(|symbol| *symbol as MpiHandle);
         let (world, byte, errors_return, any_source, source_in_status) = match address("ompi_mpi_comm_world") {
             Ok(world) => (world, address("ompi_mpi_byte")?, address("ompi_mpi_errors_return")?, -1, 0),
             Err(_) => (0x4400_0000, 0x4c00_010d, 0x5400_0001, -2, 2),
@@ -139,15 +139,15 @@ impl Api {
         call!(self, MPI_Abort(self.world, code.into()))
     }
 
-    pub fn send(&self, to: usize, bytes: Rc<Vec<u8>>) -> Result<Request<Rc<Vec<u8>>>> {
+    pub fn send(&self, to: usize, bytes: Rc<Vec<u8>>) -> Result<MpiRequest<Rc<Vec<u8>>>> {
         let (mut handle, length) = (0, c_int::try_from(bytes.len())?);
         call!(self, MPI_Isend(bytes.as_ptr(), length, self.byte, to as c_int, TAG, self.world, &mut handle))?;
-        Ok(Request { handle, bytes: Some(bytes) })
+        Ok(MpiRequest { handle, bytes: Some(bytes) })
     }
 
     /// The sender and the length of a message that has begun to arrive.
     pub fn probe(&self) -> Result<Option<(usize, usize)>> {
-        let (mut is_there, mut status, mut length) = (0, Status::default(), 0);
+        let (mut is_there, mut status, mut length) = (0, MpiStatus::default(), 0);
         call!(self, MPI_Iprobe(self.any_source, TAG, self.world, &mut is_there, &mut status))?;
         if is_there == 0 {
             return Ok(None);
@@ -156,15 +156,15 @@ impl Api {
         Ok(Some((status.0[self.source_in_status] as usize, length as usize)))
     }
 
-    pub fn receive(&self, from: usize, length: usize) -> Result<Request<Vec<u8>>> {
+    pub fn receive(&self, from: usize, length: usize) -> Result<MpiRequest<Vec<u8>>> {
         let (mut handle, mut bytes, length) = (0, vec![0; length], c_int::try_from(length)?);
         call!(self, MPI_Irecv(bytes.as_mut_ptr(), length, self.byte, from as c_int, TAG, self.world, &mut handle))?;
-        Ok(Request { handle, bytes: Some(bytes) })
+        Ok(MpiRequest { handle, bytes: Some(bytes) })
     }
 
     /// The request's bytes, once MPI is done with them.
-    pub fn test<B>(&self, request: &mut Request<B>) -> Result<Option<B>> {
-        let (mut is_done, mut status) = (0, Status::default());
+    pub fn test<B>(&self, request: &mut MpiRequest<B>) -> Result<Option<B>> {
+        let (mut is_done, mut status) = (0, MpiStatus::default());
         call!(self, MPI_Test(&mut request.handle, &mut is_done, &mut status))?;
         Ok(request.bytes.take_if(|_| is_done != 0))
     }

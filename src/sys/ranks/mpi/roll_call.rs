@@ -44,7 +44,7 @@ impl RollCall {
     }
 
     /// Signs in and reads who else has, if that is due. A folder that cannot be used costs only the names.
-    pub fn tend(&mut self) {
+    pub fn poll(&mut self) {
         if self.began.elapsed() / self.next_call < self.interval {
             return;
         }
@@ -88,7 +88,7 @@ mod tests {
 
     fn waiting(place: &Path, ranks: &[usize]) -> Vec<RollCall> {
         let mut calls: Vec<RollCall> = ranks.iter().map(|rank| RollCall::new(place, *rank, Duration::ZERO)).collect();
-        (0..3).for_each(|_| calls.iter_mut().for_each(RollCall::tend));
+        (0..3).for_each(|_| calls.iter_mut().for_each(RollCall::poll));
         calls
     }
 
@@ -112,7 +112,7 @@ mod tests {
         assert_eq!(waiting(place.path(), &[0])[0].absent(3), None);
         assert_eq!(waiting(Path::new("/dev/null"), &[0, 1])[0].absent(3), None);
         let mut patient = RollCall::new(place.path(), 0, Duration::MAX);
-        patient.tend();
+        patient.poll();
         assert_eq!(fs::read_dir(place.path()).unwrap().count(), 0);
     }
 }

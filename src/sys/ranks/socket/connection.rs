@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::rc::Rc;
 
 use rustix::event::{PollFd, PollFlags};
+use serde::Serialize;
 
 /// One sender must not keep the others from being heard.
 const READS_PER_TURN: usize = 64;
@@ -64,6 +65,10 @@ impl Connection {
     pub fn send(&mut self, message: Rc<Vec<u8>>) {
         self.outbox.push_back(message);
         self.flush();
+    }
+
+    pub fn send_json(&mut self, value: &impl Serialize) {
+        self.send(Rc::new(serde_json::to_vec(value).unwrap_or_default()));
     }
 
     pub fn flush(&mut self) {

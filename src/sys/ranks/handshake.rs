@@ -12,7 +12,7 @@ use crate::sys::{hostname, sysfs};
 const ENOUGH_CPUS: usize = 4;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct Handshake {
     pub host: String,
     binary: u32,
     /// The CPUs that a launcher has left this rank, and those of the host.
@@ -29,7 +29,7 @@ fn binary_checksum() -> std::io::Result<u32> {
     Ok(hasher.finalize())
 }
 
-impl Greeting {
+impl Handshake {
     pub fn new(has_launcher: bool) -> Result<Self> {
         let allowed = rustix::thread::sched_getaffinity(None).ok().map(|set| set.count() as usize);
         let online = sysfs::text(sysfs::path("devices/system/cpu/online")).map(|list| sysfs::numbers(&list).len());
@@ -38,17 +38,17 @@ impl Greeting {
     }
 }
 
-pub fn check_binaries(all: &[Greeting]) -> Result<(), Diagnostic> {
-    let odd = all.iter().enumerate().find(|(_, greeting)| greeting.binary != all[0].binary);
-    odd.map_or(Ok(()), |(rank, Greeting { host, .. })| {
+pub fn check_binaries(all: &[Handshake]) -> Result<(), Diagnostic> {
+    let odd = all.iter().enumerate().find(|(_, handshake)| handshake.binary != all[0].binary);
+    odd.map_or(Ok(()), |(rank, Handshake { host, .. })| {
         let message = format!("rank {rank} ({host}) runs a different binary than rank 0");
         Err(Diagnostic::new(message, "copy one build of tb-suite to every host"))
     })
 }
 
 /// A warning, if a rank has only a few of its host's CPUs, or less than its share of them.
-pub fn pinning(all: &[Greeting]) -> Option<String> {
-    all.iter().enumerate().find_map(|(rank, Greeting { host, cpus, .. })| {
+pub fn pinning(all: &[Handshake]) -> Option<String> {
+    all.iter().enumerate().find_map(|(rank, Handshake { host, cpus, .. })| {
         let (allowed, online) = cpus.filter(|(allowed, online)| allowed < online)?;
         let share = online / all.iter().filter(|other| other.host == *host).count();
         (allowed < share.max(ENOUGH_CPUS)).then(|| {

@@ -9,28 +9,28 @@ use crate::model::transfer::Transfer;
 use crate::model::units::gb_per_s;
 use crate::stats;
 
-pub struct Reading {
+pub struct Measurement {
     pub transfers: Vec<Transfer>,
     pub attempt: Attempt,
 }
 
 /// So many bytes in so many milliseconds.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Flow {
+pub struct Throughput {
     pub bytes: u64,
     pub ms: f64,
 }
 
-impl Flow {
+impl Throughput {
     pub fn rate(self) -> f64 {
         if self.bytes == 0 { 0.0 } else { gb_per_s(self.bytes, self.ms) }
     }
 }
 
 #[derive(Default)]
-pub struct Group {
+pub struct ExecutorTotal {
     /// Pingpongs are left out of it.
-    pub flow: Flow,
+    pub throughput: Throughput,
     pub positions: Vec<usize>,
 }
 
@@ -39,18 +39,18 @@ pub fn deviation(values: &[f64], centre: f64) -> f64 {
     stats::mean(&values.iter().map(|value| (value - centre).powi(2)).collect::<Vec<_>>()).sqrt()
 }
 
-impl Reading {
+impl Measurement {
     pub fn samples(&self, position: usize) -> &[f64] {
         &self.attempt.samples_ms[position]
     }
 
-    pub fn flow(&self, position: usize) -> Flow {
-        Flow { bytes: self.transfers[position].bytes, ms: stats::mean(self.samples(position)) }
+    pub fn throughput(&self, position: usize) -> Throughput {
+        Throughput { bytes: self.transfers[position].bytes, ms: stats::mean(self.samples(position)) }
     }
 
     /// GB/s or microseconds.
     pub fn figure(&self, position: usize) -> f64 {
-        self.transfers[position].figure(self.flow(position).ms)
+        self.transfers[position].figure(self.throughput(position).ms)
     }
 
     pub fn figures(&self) -> Vec<f64> {
@@ -62,16 +62,16 @@ impl Reading {
         self.samples(position).iter().map(|ms| self.transfers[position].figure(*ms)).collect()
     }
 
-    pub fn aggregate(&self) -> Flow {
-        Flow {
+    pub fn aggregate(&self) -> Throughput {
+        Throughput {
             bytes: self.transfers.iter().map(|transfer| transfer.bytes).sum(),
             ms: stats::mean(&self.attempt.wall_ms),
         }
     }
 
     /// In TransferBench's order. An `N` executor counts as its NIC.
-    pub fn executors(&self, machine: &Machine) -> BTreeMap<Executor, Group> {
-        let mut groups: BTreeMap<Executor, Group> = BTreeMap::new();
+    pub fn executors(&self, machine: &Machine) -> BTreeMap<Executor, ExecutorTotal> {
+        let mut groups: BTreeMap<Executor, ExecutorTotal> = BTreeMap::new();
         for (position, transfer) in self.transfers.iter().enumerate() {
             let own = transfer.route.exe.group();
             let nic = machine.nics(&transfer.route).map(|[near, _]| near.index);
@@ -80,14 +80,14 @@ impl Reading {
             group.positions.push(position);
             if transfer.pong.is_none() {
                 let span_ms = self.attempt.details.executor_ms.get(&own).copied().unwrap_or(0.0);
-                let ms = group.flow.ms.max(self.flow(position).ms).max(span_ms);
-                group.flow = Flow { bytes: group.flow.bytes + transfer.bytes, ms };
+                let ms = group.throughput.ms.max(self.throughput(position).ms).max(span_ms);
+                group.throughput = Throughput { bytes: group.throughput.bytes + transfer.bytes, ms };
             }
         }
         groups
     }
 
     pub fn executor_rates(&self, machine: &Machine) -> Vec<f64> {
-        self.executors(machine).values().map(|group| group.flow.rate()).collect()
+        self.executors(machine).values().map(|group| group.throughput.rate()).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// Carries whole messages, in order. Nothing in it blocks.
-pub trait Wire {
+pub trait Transport {
     fn send(&mut self, to: usize, message: Rc<Vec<u8>>);
     /// What has come, and from whom, waiting up to `wait` for the first. `None` means that the rank is cut off.
     fn receive(&mut self, wait: Duration) -> Vec<(usize, Option<Vec<u8>>)>;

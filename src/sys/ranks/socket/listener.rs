@@ -1,7 +1,7 @@
-//! Where rank 0 lets the other ranks in, and turns everything else away.
+//! Where rank 0 accepts the other ranks, and refuses every other connection.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,14 +14,14 @@ use crate::diagnostic::Diagnostic;
 use crate::model::joined;
 use crate::sys::ranks::launch::Sockets;
 
-const LONGEST_KNOCK: usize = 2048;
-const TIME_TO_KNOCK: Duration = Duration::from_secs(5);
-/// Beyond these many that have not knocked, the oldest is dropped. A rank among them simply connects again.
+const LONGEST_REQUEST: usize = 2048;
+const TIME_TO_REQUEST: Duration = Duration::from_secs(5);
+/// Beyond these many that have sent nothing, the oldest is dropped. A rank among them simply connects again.
 const MOST_WAITING: usize = 128;
 
 /// A rank's first message.
 #[derive(Serialize, Deserialize)]
-pub struct Knock {
+pub struct JoinRequest {
     pub tb_suite_rank: usize,
     pub count: usize,
     pub token: String,
@@ -29,19 +29,28 @@ pub struct Knock {
 
 /// Rank 0's first message.
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
+pub enum JoinReply {
     Welcome,
     Refused(String),
 }
 
-pub struct Door {
-    listener: TcpListener,
+pub struct Listener {
+    socket: TcpListener,
     pub address: SocketAddr,
     count: usize,
     token: String,
     expected: BTreeSet<usize>,
     waiting: VecDeque<(Connection, Instant)>,
     last_refusal: Option<String>,
+}
+
+/// IPv4 first, as in TransferBench.
+pub fn resolve(name: &str, port: u16) -> Result<SocketAddr, Diagnostic> {
+    let address = (name, port).to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    address.filter(|address| !address.ip().is_unspecified()).ok_or_else(|| {
+        let message = format!("TB_MASTER_ADDR=\"{name}\" is not the name or the address of one host");
+        Diagnostic::new(message, "name the host of rank 0; the port goes in TB_MASTER_PORT")
+    })
 }
 
 fn interface_address(name: Option<&str>) -> Result<IpAddr> {
@@ -66,21 +75,21 @@ fn is_same_token(own: &str, other: &str) -> bool {
     own.len() == other.len() && own.bytes().zip(other.bytes()).fold(0, |unlike, (a, b)| unlike | (a ^ b)) == 0
 }
 
-impl Door {
+impl Listener {
     pub fn open(settings: &Sockets) -> Result<Self> {
         let address = match &settings.address {
-            Some(name) => super::resolve(name, settings.port)?,
+            Some(name) => resolve(name, settings.port)?,
             None => SocketAddr::new(interface_address(settings.interface.as_deref())?, settings.port),
         };
-        let listener = TcpListener::bind(address).with_context(|| {
+        let socket = TcpListener::bind(address).with_context(|| {
             format!("rank 0 cannot listen on {address}, which must be free and this host's own (TB_MASTER_PORT, TB_MASTER_ADDR)")
         })?;
-        listener.set_nonblocking(true)?;
+        socket.set_nonblocking(true)?;
         // Each rank takes a file descriptor, and the usual soft limit is 1024.
         let maximum = process::getrlimit(Resource::Nofile).maximum;
         process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
         let (count, token, expected) = (settings.count, settings.token.clone(), (1..settings.count).collect());
-        Ok(Self { listener, address, count, token, expected, waiting: VecDeque::new(), last_refusal: None })
+        Ok(Self { socket, address, count, token, expected, waiting: VecDeque::new(), last_refusal: None })
     }
 
     pub fn hint(&self) -> String {
@@ -94,23 +103,23 @@ impl Door {
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
         let waiting = self.waiting.iter().map(|(connection, _)| connection.interest());
-        waiting.chain([PollFd::new(&self.listener, PollFlags::IN)])
+        waiting.chain([PollFd::new(&self.socket, PollFlags::IN)])
     }
 
     /// The ranks that have come in since the last call.
     pub fn admit(&mut self) -> Vec<(usize, Connection)> {
-        let streams = self.listener.incoming().take(MOST_WAITING).map_while(Result::ok);
+        let streams = self.socket.incoming().take(MOST_WAITING).map_while(Result::ok);
         self.waiting.extend(streams.flat_map(Connection::new).map(|connection| (connection, Instant::now())));
         let mut admitted = Vec::new();
         for (mut connection, since) in std::mem::take(&mut self.waiting) {
-            match connection.receive(LONGEST_KNOCK).map(|bytes| Some(serde_json::from_slice(&bytes?))) {
-                Ok(None) if since.elapsed() < TIME_TO_KNOCK => self.waiting.push_back((connection, since)),
-                Ok(Some(Ok(knock))) => {
-                    let answer = self.answer(&knock);
-                    connection.send(super::json(&answer));
+            match connection.receive(LONGEST_REQUEST).map(|bytes| Some(serde_json::from_slice(&bytes?))) {
+                Ok(None) if since.elapsed() < TIME_TO_REQUEST => self.waiting.push_back((connection, since)),
+                Ok(Some(Ok(request))) => {
+                    let answer = self.answer(&request);
+                    connection.send_json(&answer);
                     match answer {
-                        Answer::Welcome => admitted.push((knock.tb_suite_rank, connection)),
-                        Answer::Refused(why) => self.last_refusal = Some(why),
+                        JoinReply::Welcome => admitted.push((request.tb_suite_rank, connection)),
+                        JoinReply::Refused(why) => self.last_refusal = Some(why),
                     }
                 }
                 _ => {}
@@ -120,15 +129,15 @@ impl Door {
         admitted
     }
 
-    fn answer(&mut self, Knock { tb_suite_rank: rank, count, token }: &Knock) -> Answer {
-        Answer::Refused(if !is_same_token(&self.token, token) {
+    fn answer(&mut self, JoinRequest { tb_suite_rank: rank, count, token }: &JoinRequest) -> JoinReply {
+        JoinReply::Refused(if !is_same_token(&self.token, token) {
             "its TB_SUITE_TOKEN is not that of rank 0".to_owned()
         } else if *count != self.count {
             format!("its TB_NUM_RANKS is {count}, and that of rank 0 is {}", self.count)
         } else if !self.expected.remove(rank) {
             format!("its TB_RANK, {rank}, is taken")
         } else {
-            return Answer::Welcome;
+            return JoinReply::Welcome;
         })
     }
 }

@@ -5,12 +5,9 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Result, anyhow};
 
-use super::BAD_INPUT;
+use super::exit::{BAD_INPUT, READER_LEFT};
 use crate::diagnostic::{self, printable};
 use crate::report::progress;
-
-/// As a shell reports a program that SIGPIPE ended.
-const READER_LEFT: u8 = 141;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Style {
@@ -18,24 +15,24 @@ pub struct Style {
     pub has_borders: bool,
 }
 
-pub struct Screen {
+pub struct Console {
     pub style: Style,
     /// Under a launcher, only rank 0 prints.
-    pub speaks: bool,
-    trouble: OnceCell<io::Error>,
+    pub is_enabled: bool,
+    write_error: OnceCell<io::Error>,
 }
 
-impl Screen {
-    pub fn new(speaks: bool) -> Self {
-        Self { style: Style::default(), speaks, trouble: OnceCell::new() }
+impl Console {
+    pub fn new(is_enabled: bool) -> Self {
+        Self { style: Style::default(), is_enabled, write_error: OnceCell::new() }
     }
 
     pub fn line(&self, text: &str) {
         let line = format!("{}\n", printable(text).trim_end());
-        if self.speaks
+        if self.is_enabled
             && let Err(error) = io::stdout().write_all(line.as_bytes())
         {
-            self.trouble.get_or_init(|| error);
+            self.write_error.get_or_init(|| error);
         }
     }
 
@@ -72,7 +69,7 @@ impl Screen {
 
     /// An error once output is being lost, so that nothing is measured for nobody.
     pub fn check(&self) -> Result<()> {
-        self.trouble.get().map_or(Ok(()), |error| Err(anyhow!("cannot write to standard output: {error}")))
+        self.write_error.get().map_or(Ok(()), |error| Err(anyhow!("cannot write to standard output: {error}")))
     }
 
     /// Reports the failure, if there is one, and returns the exit code.
@@ -84,7 +81,7 @@ impl Screen {
             // Scrapers that never look at the exit code look for these words.
             self.error(&format!("Test FAILED (exit code {code})"));
         }
-        match (self.trouble.get().map(io::Error::kind), self.check()) {
+        match (self.write_error.get().map(io::Error::kind), self.check()) {
             (Some(ErrorKind::BrokenPipe), _) => READER_LEFT,
             (_, Err(error)) => {
                 progress::say(&format!("[ERROR] {error}"));

@@ -7,85 +7,102 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::greeting::{self, Greeting};
+use super::handshake::{self, Handshake};
 use super::message::{self, Message};
-use super::wire::Wire;
+use super::transport::Transport;
 use super::{Launch, Lost, POLL, Ranks, Watch, named};
 use crate::model::joined;
 
-const BEAT: Duration = Duration::from_millis(400);
+const HEARTBEAT: Duration = Duration::from_millis(400);
 /// Open MPI allows a second between SIGTERM and SIGKILL, and the reports must be written in it too.
 const ROLL_CALL: Duration = Duration::from_millis(300);
 /// The exit code after a signal.
 const SIGNALLED: u8 = 130;
 
 #[derive(Default)]
-struct Peer {
+struct RemoteRank {
     has_arrived: bool,
     /// Counts only the time that this rank was listening.
     silence: Duration,
     parts: Option<Vec<Vec<u8>>>,
-    farewell: Option<(u8, String)>,
+    goodbye: Option<(u8, String)>,
     /// How it was lost, as the end of a sentence.
     fate: Option<String>,
 }
 
-impl Peer {
+impl RemoteRank {
     fn is_present(&self) -> bool {
-        self.farewell.is_none() && self.fate.is_none()
+        self.goodbye.is_none() && self.fate.is_none()
     }
 }
 
-struct State {
+struct CommunicatorState {
     own: usize,
     count: usize,
     logs: bool,
-    wire: Box<dyn Wire>,
+    transport: Box<dyn Transport>,
     watch: Watch,
-    peers: BTreeMap<usize, Peer>,
+    peers: BTreeMap<usize, RemoteRank>,
     /// Goes out before the first gather, so that whatever it shows is an error like any other.
-    greeting: Option<Greeting>,
+    handshake: Option<Handshake>,
     hosts: Vec<String>,
     listened: Instant,
-    /// `None` once this rank has said farewell.
-    next_beat: Option<Instant>,
+    /// `None` once this rank has said goodbye.
+    next_heartbeat: Option<Instant>,
 }
 
-pub struct Star(RefCell<State>);
+pub struct Communicator(RefCell<CommunicatorState>);
 
-impl Star {
-    pub fn new(launch: &Launch, count: usize, wire: Box<dyn Wire>, greeting: Greeting, watch: Watch) -> Self {
+impl Communicator {
+    pub fn new(
+        launch: &Launch,
+        count: usize,
+        transport: Box<dyn Transport>,
+        handshake: Handshake,
+        watch: Watch,
+    ) -> Self {
         let (own, logs, now) = (launch.rank, launch.logs(), Instant::now());
-        let peers = if own == 0 { 1..count } else { 0..1 }.map(|rank| (rank, Peer::default())).collect();
-        let (greeting, hosts, next_beat) = (Some(greeting), Vec::new(), Some(now));
-        Self(RefCell::new(State { own, count, logs, wire, watch, peers, greeting, hosts, listened: now, next_beat }))
+        let peers = if own == 0 { 1..count } else { 0..1 }.map(|rank| (rank, RemoteRank::default())).collect();
+        let (handshake, hosts, next_heartbeat) = (Some(handshake), Vec::new(), Some(now));
+        Self(RefCell::new(CommunicatorState {
+            own,
+            count,
+            logs,
+            transport,
+            watch,
+            peers,
+            handshake,
+            hosts,
+            listened: now,
+            next_heartbeat,
+        }))
     }
 }
 
-impl State {
+impl CommunicatorState {
     fn name(&self, rank: usize) -> String {
         self.hosts.get(rank).map_or(format!("rank {rank}"), |host| format!("rank {rank} ({host})"))
     }
 
     fn send_to_all(&mut self, message: &Rc<Vec<u8>>) {
         for (rank, _) in self.peers.iter().filter(|(_, peer)| peer.fate.is_none()) {
-            self.wire.send(*rank, message.clone());
+            self.transport.send(*rank, message.clone());
         }
     }
 
     fn listen(&mut self, wait: Duration) {
-        if self.next_beat.is_some_and(|due| Instant::now() >= due) {
-            self.next_beat = Some(Instant::now() + BEAT);
-            self.send_to_all(&Message::Beat.encode());
+        if self.next_heartbeat.is_some_and(|due| Instant::now() >= due) {
+            self.next_heartbeat = Some(Instant::now() + HEARTBEAT);
+            self.send_to_all(&Message::Heartbeat.encode());
         }
-        let arrivals = self.wire.receive(wait);
-        let waited = std::mem::replace(&mut self.listened, Instant::now()).elapsed().min(BEAT);
+        let arrivals = self.transport.receive(wait);
+        let waited = std::mem::replace(&mut self.listened, Instant::now()).elapsed().min(HEARTBEAT);
         self.peers.values_mut().for_each(|peer| peer.silence += waited);
         arrivals.into_iter().for_each(|(rank, bytes)| self.hear(rank, bytes));
         for peer in self.peers.values_mut().filter(|peer| peer.is_present() && peer.silence > self.watch.patience) {
             peer.fate = Some(match peer.has_arrived {
                 true => format!("has not answered for {}; `--timeout` allows more", self.watch.limit()),
-                false => format!("never arrived within {}{}", self.watch.limit(), self.wire.hint()),
+                false => format!("never arrived within {}{}", self.watch.limit(), self.transport.hint()),
             });
         }
     }
@@ -95,10 +112,12 @@ impl State {
         (peer.has_arrived, peer.silence) = (true, Duration::ZERO);
         match bytes.map(|bytes| Message::decode(&bytes, if self.own == 0 { 1 } else { self.count })) {
             None => peer.fate = Some("died, or its connection broke".to_owned()),
-            Some(Some(Message::Call)) if self.next_beat.is_some() => self.wire.send(rank, Message::Beat.encode()),
-            Some(Some(Message::Beat | Message::Call)) => {}
+            Some(Some(Message::Ping)) if self.next_heartbeat.is_some() => {
+                self.transport.send(rank, Message::Heartbeat.encode())
+            }
+            Some(Some(Message::Heartbeat | Message::Ping)) => {}
             Some(Some(Message::Parts(parts))) if peer.parts.is_none() => peer.parts = Some(parts),
-            Some(Some(Message::Farewell(code, why))) => peer.farewell = Some((code, why)),
+            Some(Some(Message::Goodbye(code, why))) => peer.goodbye = Some((code, why)),
             Some(_) => peer.fate = Some("sent a message that makes no sense".to_owned()),
         }
     }
@@ -108,8 +127,8 @@ impl State {
         let began = Instant::now();
         self.listen(Duration::ZERO);
         self.peers.values_mut().for_each(|peer| peer.silence = peer.silence.max(2 * ROLL_CALL));
-        let is_unheard = |peer: &Peer| peer.is_present() && peer.silence >= 2 * ROLL_CALL;
-        self.send_to_all(&Message::Call.encode());
+        let is_unheard = |peer: &RemoteRank| peer.is_present() && peer.silence >= 2 * ROLL_CALL;
+        self.send_to_all(&Message::Ping.encode());
         while began.elapsed() < ROLL_CALL && self.peers.values().any(is_unheard) {
             self.listen(POLL);
         }
@@ -129,14 +148,14 @@ impl State {
 
     /// Fails if the job cannot go on. A rank that has left without an error matters only if it `is_needed`.
     fn check(&mut self, is_needed: bool) -> Result<()> {
-        let departure = self.peers.iter().find_map(|(rank, peer)| match peer.farewell.as_ref()? {
+        let departure = self.peers.iter().find_map(|(rank, peer)| match peer.goodbye.as_ref()? {
             (_, why) if why.is_empty() => is_needed.then(|| anyhow!("{} ended before the others", self.name(*rank))),
             (_, why) => Some(anyhow!("{} stopped: {why}", self.name(*rank))),
         });
         let signal = (self.watch.check_signals)().err();
-        let was_signalled = |peer: &Peer| matches!(peer.farewell, Some((SIGNALLED, _)));
+        let was_signalled = |peer: &RemoteRank| matches!(peer.goodbye, Some((SIGNALLED, _)));
         let is_stopping = signal.is_some() || self.peers.values().any(was_signalled);
-        if is_stopping && self.wire.hides_deaths() && self.lost().is_none() {
+        if is_stopping && self.transport.hides_deaths() && self.lost().is_none() {
             self.call_roll();
         }
         let cause = match (signal, departure) {
@@ -169,7 +188,7 @@ impl State {
             return self.await_parts();
         }
         // Whoever leaves now has read it, and will be heard of in the next gather.
-        while !self.wire.is_flushed() {
+        while !self.transport.is_flushed() {
             self.listen(Duration::from_millis(1));
             if self.lost().is_some() || (self.watch.check_signals)().is_err() {
                 self.check(false)?;
@@ -178,34 +197,34 @@ impl State {
         Ok(parts)
     }
 
-    fn greet(&mut self, own: &Greeting) -> Result<()> {
+    fn shake_hands(&mut self, own: &Handshake) -> Result<()> {
         let parts = self.exchange(serde_json::to_vec(own)?)?;
         let read = |(rank, part): (usize, &Vec<u8>)| {
             serde_json::from_slice(part).with_context(|| format!("rank {rank} runs a different binary than rank 0"))
         };
-        let all: Vec<Greeting> = parts.iter().enumerate().map(read).collect::<Result<_>>()?;
-        greeting::pinning(&all).filter(|_| self.own == 0).inspect(|warning| (self.watch.say)(warning));
-        self.hosts = all.iter().map(|greeting| greeting.host.clone()).collect();
-        Ok(greeting::check_binaries(&all)?)
+        let all: Vec<Handshake> = parts.iter().enumerate().map(read).collect::<Result<_>>()?;
+        handshake::pinning(&all).filter(|_| self.own == 0).inspect(|warning| (self.watch.say)(warning));
+        self.hosts = all.iter().map(|handshake| handshake.host.clone()).collect();
+        Ok(handshake::check_binaries(&all)?)
     }
 
     fn leave(&mut self, code: u8, why: &str) -> u8 {
         let mut is_stopping = false;
         // Even a rank that was given up may wake, and should then learn why.
-        let farewell = Message::Farewell(code, why.to_owned()).encode();
-        self.peers.keys().for_each(|rank| self.wire.send(*rank, farewell.clone()));
-        self.next_beat = None;
-        while self.peers.values().any(Peer::is_present) {
+        let goodbye = Message::Goodbye(code, why.to_owned()).encode();
+        self.peers.keys().for_each(|rank| self.transport.send(*rank, goodbye.clone()));
+        self.next_heartbeat = None;
+        while self.peers.values().any(RemoteRank::is_present) {
             self.listen(POLL);
             if (self.watch.check_signals)().is_err() && !std::mem::replace(&mut is_stopping, true) {
                 self.watch.patience = self.watch.patience.min(super::LEAST_PATIENCE);
             }
         }
         let began = Instant::now();
-        while !self.wire.is_flushed() && began.elapsed() < ROLL_CALL {
+        while !self.transport.is_flushed() && began.elapsed() < ROLL_CALL {
             self.listen(Duration::from_millis(1));
         }
-        let code = match (self.peers.get(&0).map(|first| first.farewell.clone()), self.lost()) {
+        let code = match (self.peers.get(&0).map(|first| first.goodbye.clone()), self.lost()) {
             (Some(Some((code, why))), _) => {
                 if self.logs && !why.is_empty() {
                     (self.watch.say)(&format!("error: rank 0 stopped: {why}"));
@@ -219,12 +238,12 @@ impl State {
             _ => code,
         };
         let is_whole = self.lost().is_none();
-        self.wire.close(code, is_whole);
+        self.transport.close(code, is_whole);
         code
     }
 }
 
-impl Ranks for Star {
+impl Ranks for Communicator {
     fn own(&self) -> usize {
         self.0.borrow().own
     }
@@ -239,7 +258,7 @@ impl Ranks for Star {
 
     fn allgather(&self, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
         let mut state = self.0.borrow_mut();
-        state.greeting.take().map_or(Ok(()), |greeting| state.greet(&greeting))?;
+        state.handshake.take().map_or(Ok(()), |handshake| state.shake_hands(&handshake))?;
         state.exchange(bytes)
     }
 

@@ -6,9 +6,9 @@ use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::console::Console;
 use super::environment::Settings;
-use super::reading::Reading;
-use super::screen::Screen;
+use super::measurement::Measurement;
 use crate::diagnostic::printable;
 use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
 use crate::model::case::Run;
@@ -39,9 +39,9 @@ impl Log {
 
 type Attempter<'a> = Box<dyn FnMut(&Job) -> Result<Attempt> + 'a>;
 
-pub struct Bench<'a> {
+pub struct Session<'a> {
     pub machine: &'a Machine,
-    pub screen: &'a Screen,
+    pub console: &'a Console,
     pub settings: &'a Settings,
     pub logs: Vec<Log>,
     /// Runs so far.
@@ -52,8 +52,13 @@ pub struct Bench<'a> {
     fault_count: usize,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(runner: &'a Runner<'a>, survey: &'a Survey, screen: &'a Screen, settings: &'a Settings) -> Result<Self> {
+impl<'a> Session<'a> {
+    pub fn new(
+        runner: &'a Runner<'a>,
+        survey: &'a Survey,
+        console: &'a Console,
+        settings: &'a Settings,
+    ) -> Result<Self> {
         let mut round = runner.round(&survey.role);
         let mut observe = |event: Event<'_>| {
             if let Event::Remark(text) = event {
@@ -69,18 +74,18 @@ impl<'a> Bench<'a> {
             count: 0,
             faults: Vec::new(),
             fault_count: 0,
-            screen,
+            console,
             settings,
         })
     }
 
     /// A fault is an error.
-    pub fn measure(&mut self, run: &Run) -> Result<Reading> {
+    pub fn measure(&mut self, run: &Run) -> Result<Measurement> {
         self.attempt(run)?.map_err(|why| anyhow!(why))
     }
 
     /// A fault gives `None` now, and an error in `finish`.
-    pub fn try_measure(&mut self, run: &Run) -> Result<Option<Reading>> {
+    pub fn try_measure(&mut self, run: &Run) -> Result<Option<Measurement>> {
         Ok(self.attempt(run)?.map_err(|why| self.fail(why)).ok())
     }
 
@@ -95,20 +100,20 @@ impl<'a> Bench<'a> {
     }
 
     /// Prints the warnings and faults since the last call.
-    pub fn speak_up(&mut self) {
-        std::mem::take(&mut self.warnings).iter().for_each(|warning| self.screen.warn(warning));
-        self.faults.drain(..).for_each(|why| self.screen.error(&why));
+    pub fn print_problems(&mut self) {
+        std::mem::take(&mut self.warnings).iter().for_each(|warning| self.console.warn(warning));
+        self.faults.drain(..).for_each(|why| self.console.error(&why));
     }
 
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        self.speak_up();
+        self.print_problems();
         outcome?;
         ensure!(self.fault_count == 0, "{} FAILED", counted(self.fault_count, "test"));
         Ok(())
     }
 
-    fn attempt(&mut self, run: &Run) -> Result<Result<Reading, String>> {
-        self.screen.check()?;
+    fn attempt(&mut self, run: &Run) -> Result<Result<Measurement, String>> {
+        self.console.check()?;
         self.count += 1;
         self.logs.iter_mut().try_for_each(|log| log.add(self.count, run)).context("cannot log the run")?;
         self.warnings.extend(plan::warnings(run.transfers.iter(), &run.options, self.machine));
@@ -127,13 +132,13 @@ impl<'a> Bench<'a> {
             let clocks = joined(attempt.clocks.iter().map(|clock| format!("{clock:?}")).collect::<BTreeSet<_>>(), ", ");
             let probe = |probe: &Transfer| format!("({} {} {})", probe.name(), probe.subexecs, Size(probe.bytes));
             let line = as_line(&run.transfers).unwrap_or_else(|| joined(run.transfers.iter().map(probe), " "));
-            self.screen.line(&format!("[INFO] {line} with {}; timers: {clocks}", run.options));
+            self.console.line(&format!("[INFO] {line} with {}; timers: {clocks}", run.options));
         }
         self.warnings.extend(attempt.notes.iter().cloned());
         for transfer in job.transfers.iter_mut().filter(|transfer| transfer.subexecs == 0) {
             transfer.subexecs = attempt.best_subexecs.unwrap_or(0);
         }
-        Ok(Ok(Reading { transfers: job.transfers, attempt }))
+        Ok(Ok(Measurement { transfers: job.transfers, attempt }))
     }
 
     fn describe(&self, fault: &Fault, run: &Run) -> String {

@@ -1,0 +1,86 @@
+//! The listing of settings that is printed before anything is measured.
+
+use minijinja::Value;
+use minijinja::value::ValueKind;
+
+use super::console::Console;
+use super::environment::{Settings, common_options};
+use super::variables::EnvVar;
+use crate::memory::Pattern;
+use crate::model::joined;
+use crate::model::options::{FILL_COMPRESS, Options};
+use crate::model::setting::Setting;
+
+const WORDS_PER_LINE: usize = 16;
+
+fn setting(console: &Console, name: &str, value: &str, remark: &str) {
+    if !console.style.is_csv {
+        return console.line(&format!("{name:<20} = {value:>12} : {remark}"));
+    }
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record([name, value, remark]).ok();
+    console.lines(&String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()));
+}
+
+/// A list's value is its length, and its items are the remark.
+fn list_setting(console: &Console, variable: EnvVar, items: Vec<String>) {
+    let remark = if items.is_empty() { variable.remark.to_owned() } else { items.join(",") };
+    setting(console, variable.name, &items.len().to_string(), &remark);
+}
+
+pub fn list_settings(console: &Console, settings: &Settings, options: &Options) {
+    if settings.lists_itself {
+        console.line(if console.style.is_csv { "EnvVar,Value,Description,(Common)" } else { "[Common]" });
+        for spec in common_options() {
+            let value = match (spec.variable, options.stated(spec)) {
+                (_, Some(Setting::List(items))) => {
+                    list_setting(console, spec.into(), items.iter().map(f64::to_string).collect());
+                    continue;
+                }
+                ("ALWAYS_VALIDATE", _) if !settings.verifies => "-1".to_owned(),
+                ("NUM_ITERATIONS", _) if settings.is_endless => "0".to_owned(),
+                (_, Some(stated)) => stated.to_string(),
+                _ => spec.default.map_or("unset".to_owned(), |default| default.to_string()),
+            };
+            setting(console, spec.variable, &value, spec.help);
+        }
+        console.prose("");
+    }
+    if settings.dump_lines > 0 {
+        dump_pattern(console, settings.dump_lines, options);
+    }
+}
+
+pub fn list_variables(
+    console: &Console,
+    settings: &Settings,
+    block: &str,
+    values: impl Iterator<Item = (EnvVar, Value)>,
+) {
+    if !settings.lists_itself {
+        return;
+    }
+    console.prose(&format!("[{block} Related]"));
+    for (variable, value) in values {
+        match value.try_iter() {
+            Ok(items) if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) => {
+                list_setting(console, variable, items.map(|item| item.to_string()).collect())
+            }
+            _ => setting(console, variable.name, &value.to_string(), variable.remark),
+        }
+    }
+    console.prose("");
+}
+
+/// Each source has a pattern of its own, so this shows one of their kind.
+fn dump_pattern(console: &Console, lines: usize, options: &Options) {
+    let kinds = ["whole", "1 of 2 bytes zero", "2 of 4 bytes zero", "4 of 8 bytes zero", "32 of 64 bytes zero"];
+    for (share, kind) in options.list(FILL_COMPRESS).iter().zip(kinds) {
+        console.line(&format!("[INFO] {share}% of lines: {kind}"));
+    }
+    let pattern = Pattern::for_source(options, &mut fastrand::Rng::new());
+    for line in 0..lines {
+        let words = (0..WORDS_PER_LINE).map(|word| format!("{:08X}", pattern.word(line * WORDS_PER_LINE + word)));
+        console.line(&format!("[INFO] Line {line:04}: {}", joined(words, " ")));
+    }
+}
