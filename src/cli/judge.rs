@@ -15,6 +15,7 @@ use crate::model::case::Unmet;
 use crate::model::results::{Results, RunResult};
 use crate::model::selection::Filter;
 use crate::model::{joined, transfer};
+use crate::runner::Signals;
 use crate::{input, plan, scenario};
 
 #[derive(Args, Debug)]
@@ -55,7 +56,7 @@ fn load(args: &JudgeArgs, gate: &mut Gate) -> Result<()> {
         }
         true => narrow(&mut results),
         false if results.machine.hosts.iter().all(|host| host.numa_nodes.is_empty()) => {}
-        false => replan(&mut results, &args.scenarios)?,
+        false => replan(&mut results, &args.scenarios, &gate.signals)?,
     }
     if results.complete && results.runs.iter().all(|result| matches!(result.run.unmet, Some(Unmet::When(_)))) {
         return Err(
@@ -85,8 +86,9 @@ fn narrow(Results { runs, checks, selection, .. }: &mut Results) {
 }
 
 /// Plans the scenarios for the stored machine, and gives each run the attempts that were stored for it.
-fn replan(results: &mut Results, paths: &[PathBuf]) -> Result<()> {
-    let plan = plan::plan(scenario::load(paths, results.selection.dialect), &results.machine, &results.selection)?;
+fn replan(results: &mut Results, paths: &[PathBuf], signals: &Signals) -> Result<()> {
+    let loaded = scenario::load(paths, results.selection.dialect);
+    let plan = plan::plan_polling(loaded, &results.machine, &results.selection, &|| Ok(signals.check()?))?;
     plan.check_not_empty()?;
     let mut stored: HashMap<String, RunResult> =
         results.runs.drain(..).map(|result| (result.run.id.clone(), result)).collect();

@@ -158,7 +158,7 @@ fn measure(
     if loaded.errors.is_empty() {
         found.iter().try_for_each(|found| check_gpus(found, args.gpus))?;
     }
-    let plan = plan::plan(loaded, &results.machine, &selection)?;
+    let plan = plan::plan_polling(loaded, &results.machine, &selection, &|| Ok(runner.signals.check()?))?;
     plan.check_not_empty()?;
     (results.flags, results.selection) = (args.flags(), selection);
     plan.put_into(results);

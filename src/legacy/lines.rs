@@ -22,7 +22,7 @@ pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selectio
     let loaded = Loaded::from_source(source, "line", Syntax::Lines, selection.dialect);
     let tests = loaded.scenarios.iter().flat_map(|scenario| &scenario.tests);
     let starts: HashMap<String, usize> = tests.map(|test| (test.name.clone(), test.span.range.start)).collect();
-    let runs = plan::plan(loaded, session.machine, selection)?.runs;
+    let runs = session.plan(loaded, selection)?.runs;
     let console = session.console;
     listing::list_settings(console, session.settings, &selection.options);
     if console.style.is_csv {

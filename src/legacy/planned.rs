@@ -3,10 +3,10 @@
 use anyhow::Result;
 use minijinja::Value;
 
+use super::session::Session;
 use crate::diagnostic::Source;
 use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
-use crate::model::machine::Machine;
 use crate::model::selection::{Dialect, Selection};
 use crate::plan::{self, Plan};
 use crate::scenario::{Loaded, SHIPPED, Scope, Syntax};
@@ -29,12 +29,12 @@ pub fn load(name: &str) -> Loaded {
 }
 
 impl Planned {
-    pub fn new(name: &'static str, machine: &Machine, selection: Selection) -> Result<Self> {
+    pub fn new(name: &'static str, session: &Session<'_>, selection: Selection) -> Result<Self> {
         // The files are written with today's letters.
         let selection = Selection { dialect: Dialect::default(), ..selection };
         let loaded = load(name);
-        let vars = loaded.scenarios.first().map(|scenario| plan::variables(scenario, machine, &selection));
-        let Plan { mut runs, checks, .. } = plan::plan(loaded, machine, &selection)?;
+        let vars = loaded.scenarios.first().map(|scenario| plan::variables(scenario, session.machine, &selection));
+        let Plan { mut runs, checks, .. } = session.plan(loaded, &selection)?;
         let unmet = runs.extract_if(.., |run| run.unmet.is_some()).filter_map(|run| run.unmet).collect();
         Ok(Self { name, runs, checks, unmet, vars: vars.unwrap_or_default(), selection })
     }
@@ -62,9 +62,9 @@ impl Planned {
     }
 
     /// Planned again, with another value for one variable.
-    pub fn with(&self, machine: &Machine, name: &str, value: &str) -> Result<Self> {
+    pub fn with(&self, session: &Session<'_>, name: &str, value: &str) -> Result<Self> {
         let mut selection = self.selection.clone();
         selection.set.push((name.to_owned(), value.to_owned()));
-        Self::new(self.name, machine, selection)
+        Self::new(self.name, session, selection)
     }
 }

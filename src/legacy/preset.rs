@@ -110,7 +110,7 @@ impl Preset {
     }
 
     pub fn run(&self, session: &mut Session<'_>, selection: Selection) -> Result<()> {
-        let planned = Planned::new(self.name, session.machine, selection)?;
+        let planned = Planned::new(self.name, session, selection)?;
         let options = planned.runs.first().map_or(Arc::default(), |run| run.options.clone());
         if self.takes_options() {
             listing::list_settings(session.console, session.settings, &options);

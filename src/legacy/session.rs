@@ -15,12 +15,14 @@ use crate::model::case::Run;
 use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::options::{BLOCK_BYTES, USE_SINGLE_STREAM};
+use crate::model::selection::Selection;
 use crate::model::transfer::{Transfer, Work, as_line};
 use crate::model::units::Size;
 use crate::model::{counted, joined};
-use crate::plan;
+use crate::plan::{self, Plan};
 use crate::report::progress;
-use crate::runner::{Event, Runner, Survey};
+use crate::runner::{Event, Runner, Signals, Survey};
+use crate::scenario::Loaded;
 
 const DEFAULT_HARDWARE_QUEUES: usize = 4;
 
@@ -43,6 +45,7 @@ pub struct Session<'a> {
     pub machine: &'a Machine,
     pub console: &'a Console,
     pub settings: &'a Settings,
+    signals: &'a Signals,
     pub logs: Vec<Log>,
     /// Runs so far.
     pub count: usize,
@@ -71,12 +74,17 @@ impl<'a> Session<'a> {
             attempt: Box::new(move |job| round.attempt(job, &mut observe)),
             warnings: settings.warnings.iter().cloned().collect(),
             machine: &survey.machine,
+            signals: &runner.signals,
             count: 0,
             faults: Vec::new(),
             fault_count: 0,
             console,
             settings,
         })
+    }
+
+    pub fn plan(&self, loaded: Loaded, selection: &Selection) -> Result<Plan> {
+        plan::plan_polling(loaded, self.machine, selection, &|| Ok(self.signals.check()?))
     }
 
     /// A fault is an error.

@@ -1,22 +1,25 @@
 //! Sorts a test's transfers into the groups of a check.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use minijinja::Value;
 
+use super::bounds::PlanSize;
+use super::points::ShouldStop;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::case::{Axes, Origin, Run, id_with_axes};
 use crate::model::check::{Check, Member, Rule};
 use crate::model::joined;
 use crate::model::limits::Limit;
 use crate::model::machine::Machine;
-use crate::model::transfer::{Route, Transfer};
+use crate::model::transfer::Route;
 use crate::model::units::Unit;
-use crate::scenario::{CheckRule, CheckSpec, Field, Scope};
+use crate::scenario::{CheckRule, CheckSpec, Condition, Field, Scope, cache_key};
 
 /// The `src`, `dst` and `exe` of a transfer, in the order of `CheckSpec::TRANSFER_NAMES`.
-fn transfer_labels(Transfer { route, .. }: &Transfer, machine: &Machine) -> [String; 3] {
+fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
     let Route { srcs, exe, dsts } = route;
     [joined(machine.ends(route, srcs), ""), joined(machine.ends(route, dsts), ""), exe.to_string()]
 }
@@ -37,61 +40,144 @@ fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
     })
 }
 
-pub fn plan(
-    spec: &CheckSpec,
-    runs: &[(Run, Scope)],
-    origin: &Arc<Origin>,
-    machine: &Machine,
-) -> Result<Vec<Check>, Diagnostic> {
-    let names = CheckSpec::TRANSFER_NAMES.map(Arc::<str>::from);
-    let mut checks: Vec<Check> = Vec::new();
-    let mut group_of: HashMap<Axes, usize> = HashMap::new();
-    let mut curve_of: HashMap<(usize, Axes, usize), usize> = HashMap::new();
-    for (run, run_scope) in runs {
-        for (position, transfer) in
-            run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
-        {
-            let labels: Axes = names.iter().cloned().zip(transfer_labels(transfer, machine)).collect();
-            // In a template, an axis called `src` stays that axis.
-            let unshadowed = labels.iter().filter(|(name, _)| !run.axes.iter().any(|(axis, _)| axis == name));
-            let scope = unshadowed.fold(run_scope.clone(), |scope, (name, label)| scope.with(name, Value::from(label)));
-            if !spec.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&scope))? {
-                continue;
+/// A transfer with a rate, which a check may take as a member.
+struct Candidate<'a> {
+    run: &'a Run,
+    run_scope: &'a Scope,
+    position: usize,
+    labels: Rc<[String; 3]>,
+}
+
+impl Candidate<'_> {
+    fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        CheckSpec::TRANSFER_NAMES.into_iter().zip(self.labels.iter().map(String::as_str))
+    }
+
+    /// What stands for `name` in the id of a group.
+    fn label(&self, name: &str) -> &str {
+        let of_run = self.run.axes.iter().map(|(axis, label)| (&**axis, label.as_str()));
+        self.own_labels().chain(of_run).find(|(own, _)| *own == name).map_or("", |(_, label)| label)
+    }
+
+    fn axis(&self, name: &str) -> Option<&Value> {
+        self.run_scope.axes().iter().find(|(axis, _)| **axis == *name).map(|(_, value)| value)
+    }
+
+    /// In a template, an axis called `src` stays that axis.
+    fn scope(&self) -> Scope {
+        let unshadowed = self.own_labels().filter(|(name, _)| self.axis(name).is_none());
+        unshadowed.fold(self.run_scope.clone(), |scope, (name, label)| scope.with(&name.into(), label.into()))
+    }
+
+    /// Equal for candidates that a template cannot tell apart if it uses only these names.
+    fn key(&self, names: &[Arc<str>]) -> Option<Vec<Value>> {
+        names.iter().map(|name| self.axis(name).map_or_else(|| Some(self.label(name).into()), cache_key)).collect()
+    }
+}
+
+/// Holds what all checks of a test have in common, so that each costs little more than its own members.
+pub struct Grouper<'a> {
+    origin: &'a Arc<Origin>,
+    should_stop: ShouldStop<'a>,
+    candidates: Vec<Candidate<'a>>,
+    /// The names that the last `where` used, and the candidates in classes that agree on those.
+    classes: Option<(Vec<Arc<str>>, Vec<Vec<usize>>)>,
+}
+
+fn classes(candidates: &[Candidate<'_>], names: &[Arc<str>]) -> Vec<Vec<usize>> {
+    let (mut classes, mut class_of) = (Vec::<Vec<usize>>::new(), HashMap::new());
+    for (at, candidate) in candidates.iter().enumerate() {
+        let next = classes.len();
+        let class = candidate.key(names).map_or(next, |key| *class_of.entry(key).or_insert(next));
+        match classes.get_mut(class) {
+            Some(members) => members.push(at),
+            None => classes.push(vec![at]),
+        }
+    }
+    classes
+}
+
+impl<'a> Grouper<'a> {
+    pub fn new(
+        runs: &'a [(Run, Scope)],
+        origin: &'a Arc<Origin>,
+        machine: &Machine,
+        should_stop: ShouldStop<'a>,
+    ) -> Self {
+        let (mut candidates, mut labels_of) = (Vec::new(), HashMap::new());
+        for (run, run_scope) in runs.iter().take_while(|_| !should_stop()) {
+            for (position, transfer) in
+                run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
+            {
+                let route = &transfer.route;
+                let labels = labels_of.entry(route).or_insert_with(|| Rc::new(transfer_labels(route, machine))).clone();
+                candidates.push(Candidate { run, run_scope, position, labels });
             }
-            let key: Axes = spec
-                .by
-                .iter()
-                .filter_map(|by| labels.iter().chain(&run.axes).find(|(name, _)| name == by))
-                .cloned()
-                .collect();
-            let group = *group_of.entry(key.clone()).or_insert(checks.len());
+        }
+        Self { origin, should_stop, candidates, classes: None }
+    }
+
+    /// The places of the candidates that `filter` keeps, in order.
+    fn kept(&mut self, filter: Option<&Condition>) -> Result<Vec<usize>, Diagnostic> {
+        let Some(filter) = filter else { return Ok((0..self.candidates.len()).collect()) };
+        self.classes.take_if(|(names, _)| *names != filter.uses);
+        let (_, classes) =
+            self.classes.get_or_insert_with(|| (filter.uses.clone(), classes(&self.candidates, &filter.uses)));
+        let mut kept = Vec::new();
+        for class in classes.iter().take_while(|_| !(self.should_stop)()) {
+            if filter.holds(&self.candidates[class[0]].scope())? {
+                kept.extend(class);
+            }
+        }
+        kept.sort_unstable();
+        Ok(kept)
+    }
+
+    pub fn groups(&mut self, spec: &CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
+        let kept = self.kept(spec.filter.as_ref())?;
+        let mut checks: Vec<Check> = Vec::new();
+        let mut group_of: HashMap<Vec<&str>, usize> = HashMap::new();
+        let mut curve_of: HashMap<(usize, Vec<&str>, usize), usize> = HashMap::new();
+        for candidate in kept.into_iter().map(|at| &self.candidates[at]).take_while(|_| !(self.should_stop)()) {
+            let Candidate { run, position, .. } = *candidate;
+            let group = *group_of.entry(spec.by.iter().map(|by| candidate.label(by)).collect()).or_insert(checks.len());
             if group == checks.len() {
-                let id = id_with_axes(format!("{}/{}", origin.id(), spec.name), &key);
+                let key: Axes = spec.by.iter().map(|by| (by.clone(), candidate.label(by).to_owned())).collect();
+                let id = id_with_axes(format!("{}/{}", self.origin.id(), spec.name), &key);
+                size.add_id(&id)?;
+                let scope = candidate.scope();
                 let source = spec.source.as_ref().map(|source| source.get(&scope)).transpose()?;
                 let source = source.filter(|source| !source.is_empty());
-                checks.push(Check { id, test: origin.clone(), rule: rule(spec, &scope)?, source, members: Vec::new() });
+                checks.push(Check {
+                    id,
+                    test: self.origin.clone(),
+                    rule: rule(spec, &scope)?,
+                    source,
+                    members: Vec::new(),
+                });
             }
             let curve = match &spec.rule {
                 CheckRule::Bound { .. } => 0,
                 CheckRule::Dip { along, .. } => {
-                    let other_axes = run.axes.iter().filter(|(axis, _)| **axis != **along).cloned().collect();
+                    let other_axes = run.axes.iter().filter(|(axis, _)| **axis != **along);
                     let next = curve_of.len();
-                    *curve_of.entry((group, other_axes, position)).or_insert(next)
+                    *curve_of.entry((group, other_axes.map(|(_, label)| &**label).collect(), position)).or_insert(next)
                 }
             };
+            size.add_member(&run.id)?;
             checks[group].members.push(Member { run: run.id.clone(), transfer: position, curve });
         }
+        if checks.is_empty() {
+            let remedy =
+                "loosen its `where`; `src`, `dst` and `exe` are text such as 'G0', unless an axis has that name";
+            return Err(Diagnostic::new("this check matches no transfer with a rate", remedy).at(&spec.span));
+        }
+        if curve_of.len() == checks.iter().map(|check| check.members.len()).sum::<usize>() {
+            let remedy = "sweep two values or more on that axis, and keep it out of `by` and of the other axes";
+            return Err(Diagnostic::new("every curve of this check has a single point, so it cannot fail", remedy)
+                .at(&spec.span));
+        }
+        checks.retain(|check| !matches!(check.rule, Rule::Bound { min: None, target: None, max: None, .. }));
+        Ok(checks)
     }
-    if checks.is_empty() {
-        let remedy = "loosen its `where`; `src`, `dst` and `exe` are text such as 'G0', unless an axis has that name";
-        return Err(Diagnostic::new("this check matches no transfer with a rate", remedy).at(&spec.span));
-    }
-    if curve_of.len() == checks.iter().map(|check| check.members.len()).sum::<usize>() {
-        let remedy = "sweep two values or more on that axis, and keep it out of `by` and of the other axes";
-        return Err(
-            Diagnostic::new("every curve of this check has a single point, so it cannot fail", remedy).at(&spec.span)
-        );
-    }
-    checks.retain(|check| !matches!(check.rule, Rule::Bound { min: None, target: None, max: None, .. }));
-    Ok(checks)
 }

@@ -1,5 +1,6 @@
 //! Scenarios and a machine in, validated runs out. Pure.
 
+mod bounds;
 mod checks;
 mod expand;
 mod facts;
@@ -11,11 +12,15 @@ mod sizes;
 mod transfers;
 mod validate;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use self::bounds::{Forecast, PlanSize};
+use self::checks::Grouper;
 pub use self::expand::routes;
+use self::points::ShouldStop;
 use self::scope::{Definer, FileScope};
 use self::transfers::RunBuilder;
 pub use self::validate::warnings;
@@ -75,18 +80,42 @@ struct Admitted<'a> {
 struct Planner<'a> {
     machine: &'a Machine,
     selection: &'a Selection,
+    should_stop: ShouldStop<'a>,
     filter: Filter,
+    size: PlanSize,
     ids: HashSet<String>,
     errors: Diagnostics,
     plan: Plan,
 }
 
 pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<Plan, Diagnostics> {
+    plan_until(loaded, machine, selection, &|| false)
+}
+
+/// As `plan`, for a caller that catches signals. `poll` is called often, and its first error ends the planning.
+pub fn plan_polling(
+    loaded: Loaded,
+    machine: &Machine,
+    selection: &Selection,
+    poll: &dyn Fn() -> anyhow::Result<()>,
+) -> anyhow::Result<Plan> {
+    let cause = OnceCell::new();
+    let should_stop = || cause.get().is_some() || poll().map_err(|error| cause.set(error)).is_err();
+    let plan = plan_until(loaded, machine, selection, &should_stop);
+    cause.into_inner().map_or_else(|| Ok(plan?), Err)
+}
+
+fn plan_until(
+    loaded: Loaded,
+    machine: &Machine,
+    selection: &Selection,
+    should_stop: ShouldStop<'_>,
+) -> Result<Plan, Diagnostics> {
     let Loaded { scenarios, folders, waivers, errors, .. } = loaded;
     let files = scenarios.iter().map(|scenario| scenario.id.clone()).collect();
     let plan = Plan { waivers, coverage: Coverage { folders, files, ..Coverage::default() }, ..Plan::default() };
-    let filter = Filter::new(&selection.filters);
-    let mut planner = Planner { machine, selection, filter, ids: HashSet::new(), errors, plan };
+    let (filter, size) = (Filter::new(&selection.filters), PlanSize::default());
+    let mut planner = Planner { machine, selection, should_stop, filter, size, ids: HashSet::new(), errors, plan };
     let by_suite = || scenarios.chunk_by(|a, b| Rc::ptr_eq(&a.suite, &b.suite));
     if planner.errors.is_empty() {
         let suites: Vec<&Suite> = by_suite().map(|files| &*files[0].suite).collect();
@@ -97,7 +126,7 @@ pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<
     let mut admitted: Vec<Admitted<'_>> = by_suite().flat_map(|files| planner.admit_suite(files, &facts)).collect();
     if planner.fits_limits(&mut admitted) {
         for test in &admitted {
-            if !planner.errors.is_full() {
+            if planner.can_go_on() {
                 planner.add(test);
             }
         }
@@ -108,7 +137,8 @@ pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<
 /// What a scenario's templates see, after `--set`. Mistakes are left for `plan` to report.
 pub fn variables(scenario: &Scenario, machine: &Machine, selection: &Selection) -> Scope {
     let facts = facts::facts(machine);
-    let (definer, errors) = (Definer { facts: &facts, platform: None, selection }, &mut Diagnostics::default());
+    let definer = Definer { facts: &facts, platform: None, selection, should_stop: &|| false };
+    let errors = &mut Diagnostics::default();
     let file = definer.of_suite(&scenario.suite, errors).and_then(|shared| definer.of_file(scenario, shared, errors));
     file.map_or(facts, |file| file.scope)
 }
@@ -119,11 +149,15 @@ fn too_many_runs(test: &Test) -> Diagnostic {
 }
 
 impl Planner<'_> {
+    fn can_go_on(&self) -> bool {
+        !self.errors.is_full() && self.size.check().is_ok() && !(self.should_stop)()
+    }
+
     /// `files` are one or more of a single suite.
     fn admit_suite<'s>(&mut self, files: &'s [Scenario], facts: &Scope) -> Vec<Admitted<'s>> {
         let suite = &files[0].suite;
         let platform = platform::choose(suite, facts, self.selection, &mut self.errors);
-        let definer = Definer { facts, platform, selection: self.selection };
+        let definer = Definer { facts, platform, selection: self.selection, should_stop: self.should_stop };
         let Some(shared) = definer.of_suite(suite, &mut self.errors) else { return Vec::new() };
         self.plan.coverage.lacks_platform |= platform.is_none() && !suite.platforms.is_empty();
         if let Some(platform) = platform {
@@ -140,7 +174,8 @@ impl Planner<'_> {
     }
 
     fn admit<'s>(&mut self, scenario: &'s Scenario, file_scope: &FileScope) -> Vec<Admitted<'s>> {
-        let admitted = scenario.tests.iter().filter_map(|test| {
+        let should_stop = self.should_stop;
+        let admitted = scenario.tests.iter().take_while(|_| !should_stop()).filter_map(|test| {
             let mut tags: Vec<String> = scenario.tags.iter().chain(&test.tags).cloned().collect();
             tags.sort_unstable();
             tags.dedup();
@@ -162,21 +197,40 @@ impl Planner<'_> {
     /// Counts before anything is built, so that a plan which is too large is refused at once. Drops the tests that
     /// cannot be counted.
     fn fits_limits(&mut self, admitted: &mut Vec<Admitted<'_>>) -> bool {
-        let mut counts = Vec::new();
+        let mut forecasts = Vec::new();
         admitted.retain(|Admitted { test, scope, .. }| {
-            let count = scope.as_ref().map_or(Ok(1), |scope| points::count(&test.sweep, scope));
-            self.errors.keep(count).map(|count| counts.push(count)).is_some()
+            let forecast = match scope {
+                Ok(scope) if !(self.should_stop)() => Forecast::of(test, scope, self.should_stop),
+                _ => Ok(Forecast { combinations: 1, least_transfers: 0 }),
+            };
+            self.errors.keep(forecast).map(|forecast| forecasts.push(forecast)).is_some()
         });
-        let combinations: usize = counts.iter().sum();
+        self.fits_runs(admitted, &forecasts) && self.fits_transfers(admitted, &forecasts)
+    }
+
+    fn fits_transfers(&mut self, admitted: &[Admitted<'_>], forecasts: &[Forecast]) -> bool {
+        let may_leave_some_out = self.selection.cpu_only || !self.selection.filters.is_empty();
+        let mut size = PlanSize::default();
+        may_leave_some_out
+            || admitted.iter().zip(forecasts).all(|(Admitted { test, .. }, forecast)| {
+                let outcome = size.add_transfers(forecast.least_transfers);
+                self.errors.keep(outcome.map_err(|error| error.at(&test.span))).is_some()
+            })
+    }
+
+    fn fits_runs(&mut self, admitted: &[Admitted<'_>], forecasts: &[Forecast]) -> bool {
+        let combinations: usize = forecasts.iter().map(|forecast| forecast.combinations).sum();
         if combinations <= MOST_RUNS {
             self.ids.reserve(combinations);
             return true;
         }
         let mut total = 0;
-        for (Admitted { test, scope, .. }, combinations) in admitted.iter().zip(counts) {
+        for (Admitted { test, scope, .. }, forecast) in admitted.iter().zip(forecasts) {
             total += match scope {
-                Ok(scope) if test.sweep.filter.is_some() => points::count_kept(&test.sweep, scope, MOST_RUNS - total),
-                _ => combinations,
+                Ok(scope) if test.sweep.filter.is_some() => {
+                    points::count_kept(&test.sweep, scope, MOST_RUNS - total, self.should_stop)
+                }
+                _ => forecast.combinations,
             };
             if total > MOST_RUNS {
                 self.errors.push(too_many_runs(test));
@@ -208,22 +262,31 @@ impl Planner<'_> {
             }
         };
         let Some((mut runs, is_whole)) = self.expand(test, origin, scope) else { return };
-        let mut checks = Vec::new();
-        for spec in test.checks.iter().filter(|_| is_whole) {
-            let groups = self.errors.keep(checks::plan(spec, &runs, origin, self.machine)).unwrap_or_default();
-            checks.extend(groups.into_iter().filter(|check| self.claim(&check.id, &spec.span)));
-        }
+        let mut checks = if is_whole { self.checks(test, &runs, origin) } else { Vec::new() };
         self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
         self.plan.runs.extend(runs.into_iter().map(|(run, _)| run));
         self.plan.checks.extend(checks);
     }
 
+    fn checks(&mut self, test: &Test, runs: &[(Run, Scope)], origin: &Arc<Origin>) -> Vec<Check> {
+        let (mut grouper, mut checks) = (None, Vec::new());
+        for spec in &test.checks {
+            if self.can_go_on() {
+                let grouper = grouper.get_or_insert_with(|| Grouper::new(runs, origin, self.machine, self.should_stop));
+                let groups = grouper.groups(spec, &mut self.size).map_err(|error| error.at(&spec.span));
+                let groups = self.errors.keep(groups).unwrap_or_default();
+                checks.extend(groups.into_iter().filter(|check| self.claim(&check.id, &spec.span)));
+            }
+        }
+        checks
+    }
+
     /// The runs of a test, with their scopes if it has checks, and whether those are all its runs.
     fn expand(&mut self, test: &Test, origin: &Arc<Origin>, scope: &Scope) -> Option<(Vec<(Run, Scope)>, bool)> {
-        let mut builder = RunBuilder::new(test, self.machine, self.selection);
+        let mut builder = RunBuilder::new(test, self.machine, self.selection, self.should_stop);
         let (mut runs, mut points, mut is_whole) = (Vec::new(), 0, true);
         let (stem, nothing) = (origin.id(), Scope::default());
-        let outcome = points::for_each(&test.sweep, scope, &mut |point| {
+        let outcome = points::for_each(&test.sweep, scope, self.should_stop, &mut |point| {
             points += 1;
             let labels = test
                 .sweep
@@ -236,12 +299,14 @@ impl Planner<'_> {
                 let axes: Axes =
                     axes.iter().cloned().chain(size.map(|size| ("bytes".into(), size.to_string()))).collect();
                 let id = id_with_axes(stem.clone(), &axes);
+                self.size.add_id(&id)?;
                 if !self.claim(&id, &test.span) || (test.checks.is_empty() && !self.filter.matches(&id)) {
                     continue;
                 }
                 match builder.build(point, size) {
                     Ok(None) => is_whole = false,
                     Ok(Some((transfers, options))) => {
+                        self.size.add_transfers(transfers.len())?;
                         let run = Run { id, test: origin.clone(), axes, options, unmet: None, transfers };
                         runs.push((run, if test.checks.is_empty() { nothing.clone() } else { point.clone() }));
                     }
@@ -260,7 +325,7 @@ impl Planner<'_> {
             }
             Ok(!self.errors.is_full())
         });
-        self.errors.keep(outcome)?;
+        self.errors.keep(outcome.map_err(|error| error.at(&test.span)))?;
         // Without GPUs, a sweep over them is empty.
         if points == 0 && !self.selection.cpu_only {
             let remedy = "its sweep is empty, or `where` keeps nothing; add a `when`, such as `when = \"gpus >= 2\"`";

@@ -7,29 +7,49 @@ use minijinja::Value;
 use crate::diagnostic::Diagnostic;
 use crate::scenario::{Axis, MOST_COMBINATIONS, Scope, Sweep};
 
+/// Asked often, and says whether to give up. Whatever was made by then is incomplete.
+pub type ShouldStop<'a> = &'a dyn Fn() -> bool;
+
 /// Called with each combination; returns whether to go on.
 type Visit<'a> = &'a mut dyn FnMut(&Scope) -> Result<bool, Diagnostic>;
 
 struct Walk<'a> {
-    axes: &'a [Axis],
+    axes: Vec<&'a Axis>,
+    should_stop: ShouldStop<'a>,
     /// The values of axes that depend on no earlier one.
     known: Vec<Option<Rc<[Value]>>>,
     /// Values gone through, which bounds the work even where the last axis turns out empty.
     steps: usize,
+    most_steps: usize,
+}
+
+/// Of combinations before `where`. Past the limit that it was made for, it is only known to be past it.
+#[derive(Default)]
+pub struct Count {
+    pub combinations: usize,
+    /// More than the combinations where an axis is empty, since those before it are still gone through.
+    pub work: usize,
 }
 
 impl<'a> Walk<'a> {
-    fn new(sweep: &'a Sweep) -> Self {
-        Self { axes: &sweep.axes, known: vec![None; sweep.axes.len()], steps: 0 }
+    fn new(axes: impl IntoIterator<Item = &'a Axis>, should_stop: ShouldStop<'a>) -> Self {
+        let axes: Vec<&Axis> = axes.into_iter().collect();
+        Self { known: vec![None; axes.len()], axes, should_stop, steps: 0, most_steps: 0 }
+    }
+
+    fn count_all(mut self, scope: &Scope, limit: usize) -> Result<Count, Diagnostic> {
+        self.most_steps = limit;
+        let combinations = self.count(0, scope, limit)?;
+        Ok(Count { combinations, work: combinations.max(self.steps) })
     }
 
     fn values(&mut self, depth: usize, scope: &Scope) -> Result<Rc<[Value]>, Diagnostic> {
         if let Some(values) = &self.known[depth] {
             return Ok(values.clone());
         }
-        let axis = &self.axes[depth];
+        let axis = self.axes[depth];
         let values: Rc<[Value]> = axis.values(scope)?.into();
-        if !self.axes[..depth].iter().any(|earlier| uses(axis, earlier)) {
+        if !self.axes[..depth].iter().any(|earlier| earlier.is_among(&axis.uses)) {
             self.known[depth] = Some(values.clone());
         }
         Ok(values)
@@ -37,13 +57,13 @@ impl<'a> Walk<'a> {
 
     /// The combinations from `depth` on, or any number above `room` once it is clear that they exceed it.
     fn count(&mut self, depth: usize, scope: &Scope, room: usize) -> Result<usize, Diagnostic> {
-        let Some(axis) = self.axes.get(depth) else { return Ok(1) };
+        let Some(&axis) = self.axes.get(depth) else { return Ok(1) };
         let count = self.known[depth].as_ref().map_or_else(|| axis.count(scope), |values| Ok(values.len()))?;
         if count == 0 || count > room {
             self.steps += 1;
             return Ok(count);
         }
-        if !self.axes[depth + 1..].iter().any(|later| uses(later, axis)) {
+        if !self.axes[depth + 1..].iter().any(|later| axis.is_among(&later.uses)) {
             let steps_before = self.steps;
             let each = self.count(depth + 1, scope, room / count)?;
             self.steps = steps_before.saturating_add((self.steps - steps_before).saturating_mul(count));
@@ -53,7 +73,7 @@ impl<'a> Walk<'a> {
         for value in self.values(depth, scope)?.iter() {
             total =
                 total.saturating_add(self.count(depth + 1, &scope.with(&axis.name, value.clone()), room - total)?);
-            if total > room || self.steps > MOST_COMBINATIONS {
+            if total > room || self.steps > self.most_steps || (self.should_stop)() {
                 break;
             }
         }
@@ -61,7 +81,10 @@ impl<'a> Walk<'a> {
     }
 
     fn visit(&mut self, depth: usize, scope: &Scope, visit: Visit<'_>) -> Result<bool, Diagnostic> {
-        let Some(axis) = self.axes.get(depth) else { return visit(scope) };
+        if (self.should_stop)() {
+            return Ok(false);
+        }
+        let Some(&axis) = self.axes.get(depth) else { return visit(scope) };
         for value in self.values(depth, scope)?.iter() {
             if !self.visit(depth + 1, &scope.with(&axis.name, value.clone()), visit)? {
                 return Ok(false);
@@ -71,28 +94,39 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn uses(later: &Axis, earlier: &Axis) -> bool {
-    later.uses.iter().any(|name| **name == *earlier.name)
-}
-
 /// The number of combinations before `where`, or an error if that is over the limit.
-pub fn count(sweep: &Sweep, scope: &Scope) -> Result<usize, Diagnostic> {
-    let mut walk = Walk::new(sweep);
-    let count = walk.count(0, scope, MOST_COMBINATIONS)?;
+pub fn count(sweep: &Sweep, scope: &Scope, should_stop: ShouldStop<'_>) -> Result<usize, Diagnostic> {
+    let count = Walk::new(&sweep.axes, should_stop).count_all(scope, MOST_COMBINATIONS)?;
     match sweep.axes.first() {
-        Some(first) if count.max(walk.steps) > MOST_COMBINATIONS => {
+        Some(first) if count.work > MOST_COMBINATIONS => {
             let message = format!("these axes are over the limit of {MOST_COMBINATIONS} combinations before `where`");
             Err(Diagnostic::new(message, "shorten an axis, or let it depend on an earlier one").at(&first.span))
         }
-        _ => Ok(count),
+        _ => Ok(count.combinations),
     }
 }
 
+/// Counts the combinations of a test's `sweep` with the `each` of one of its transfers, up to `limit`.
+pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize, should_stop: ShouldStop<'_>) -> Count {
+    if let Ok(count) = Walk::new(sweep.axes.iter().chain(&each.axes), should_stop).count_all(scope, limit) {
+        return count;
+    }
+    // `each` may have no values at the points that `where` drops. An error at another is reported with its run.
+    let mut total = Count::default();
+    let _ = for_each(sweep, scope, should_stop, &mut |point| {
+        let count = Walk::new(&each.axes, should_stop).count_all(point, limit - total.work)?;
+        total.combinations = total.combinations.saturating_add(count.combinations);
+        total.work = total.work.saturating_add(count.work);
+        Ok(total.work <= limit)
+    });
+    total
+}
+
 /// The number of combinations that `where` keeps, counted no further than one past `room`.
-pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize) -> usize {
+pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize, should_stop: ShouldStop<'_>) -> usize {
     let mut kept = 0;
     // An error will be met again, and reported, when the runs are built.
-    let _ = for_each(sweep, scope, &mut |_| {
+    let _ = for_each(sweep, scope, should_stop, &mut |_| {
         kept += 1;
         Ok(kept <= room)
     });
@@ -100,10 +134,10 @@ pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize) -> usize {
 }
 
 /// Visits the combinations that `where` keeps, the last axis moving fastest.
-pub fn for_each(sweep: &Sweep, scope: &Scope, visit: Visit<'_>) -> Result<(), Diagnostic> {
+pub fn for_each(sweep: &Sweep, scope: &Scope, should_stop: ShouldStop<'_>, visit: Visit<'_>) -> Result<(), Diagnostic> {
     let mut visit_kept = |point: &Scope| match &sweep.filter {
         Some(filter) if !filter.holds(point)? => Ok(true),
         _ => visit(point),
     };
-    Walk::new(sweep).visit(0, scope, &mut visit_kept).map(drop)
+    Walk::new(&sweep.axes, should_stop).visit(0, scope, &mut visit_kept).map(drop)
 }

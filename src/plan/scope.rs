@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use minijinja::Value;
 
 use super::facts::may_be_shadowed;
+use super::points::ShouldStop;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::case::Unmet;
 use crate::model::selection::Selection;
@@ -72,6 +73,7 @@ pub struct Definer<'a> {
     pub facts: &'a Scope,
     pub platform: Option<&'a Platform>,
     pub selection: &'a Selection,
+    pub should_stop: ShouldStop<'a>,
 }
 
 impl Definer<'_> {
@@ -113,7 +115,7 @@ impl Definer<'_> {
         file.is_sound &= knows_all(&file.scope, &variable.mentions, errors);
         let value = match self.selection.set.iter().rfind(|(name, _)| **name == *variable.name) {
             Some((_, text)) => setting_value(text),
-            None if budget.is_spent() => Value::UNDEFINED,
+            None if budget.is_spent() || (self.should_stop)() => Value::UNDEFINED,
             None => variable
                 .value(&file.scope)
                 .and_then(|value| budget.spend(value).map_err(|error| error.at(&variable.span)))

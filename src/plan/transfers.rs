@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{expand, points, shape, sizes, validate};
+use super::points::{self, ShouldStop};
+use super::{expand, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::grammar::{ConfigLine, ExecutorPattern, MemoryPattern, Tail, Triple};
 use crate::model::limits::Limits;
@@ -25,6 +26,7 @@ pub struct RunBuilder<'a> {
     test: &'a Test,
     machine: &'a Machine,
     selection: &'a Selection,
+    should_stop: ShouldStop<'a>,
     /// Those of the run before, shared for as long as they stay the same.
     options: Option<Arc<Options>>,
     limits: Arc<Limits>,
@@ -60,8 +62,8 @@ fn mentions_gpu(triple: &Triple) -> bool {
 }
 
 impl<'a> RunBuilder<'a> {
-    pub fn new(test: &'a Test, machine: &'a Machine, selection: &'a Selection) -> Self {
-        Self { test, machine, selection, options: None, limits: Arc::default() }
+    pub fn new(test: &'a Test, machine: &'a Machine, selection: &'a Selection, should_stop: ShouldStop<'a>) -> Self {
+        Self { test, machine, selection, should_stop, options: None, limits: Arc::default() }
     }
 
     /// Under `--size 0`, each size of the sweep, if some transfer names none. Otherwise a single `None`.
@@ -104,10 +106,10 @@ impl<'a> RunBuilder<'a> {
             Transfers::Compact(line) => self.add_line(line, scope, size.unwrap_or(DEFAULT_SIZE), &mut draft)?,
             Transfers::Structured(tables) => {
                 for table in tables {
-                    points::count(&table.each, scope)?;
+                    points::count(&table.each, scope, self.should_stop)?;
                     let mut add =
                         |point: &Scope| self.add_structured(table, point, size, &options, &mut draft).map(|()| true);
-                    points::for_each(&table.each, scope, &mut add)?;
+                    points::for_each(&table.each, scope, self.should_stop, &mut add)?;
                 }
             }
         }
@@ -205,7 +207,9 @@ impl<'a> RunBuilder<'a> {
         let limits = if table.expect.is_empty() {
             self.limits.clone()
         } else {
-            Arc::new(table.expect.over(&self.limits, scope)?)
+            let own = table.expect.over(&self.limits, scope)?;
+            let previous = draft.transfers.last().map(|transfer| &transfer.expect);
+            previous.filter(|previous| ***previous == own).cloned().unwrap_or_else(|| Arc::new(own))
         };
         for mut route in self.routes(&triple, &table.span, draft)? {
             if probe == Some(Probe::Hbm) && route.srcs.len() <= 1 {

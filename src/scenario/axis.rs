@@ -26,7 +26,7 @@ pub struct Axis {
     pub name: Arc<str>,
     pub span: Span,
     /// The earlier axes that its values depend on.
-    pub uses: Vec<String>,
+    pub uses: Vec<Arc<str>>,
     values: Values,
 }
 
@@ -67,13 +67,25 @@ impl Sweep {
         }
         let mut axes = Vec::new();
         for pair in pairs.iter().take(MOST_AXES) {
-            reader.used_axes.clear();
+            let first_use = reader.used_axes.len();
             let values = Values::read(reader, &pair.value);
-            let (name, uses) = (Arc::<str>::from(&*pair.key), std::mem::take(&mut reader.used_axes));
+            let (name, uses) = (Arc::<str>::from(&*pair.key), reader.used_axes[first_use..].to_vec());
             reader.axes.push(name.clone());
             axes.extend(values.map(|values| Axis { name, span: pair.value.span.clone(), uses, values }));
         }
         Self { axes, filter: reader.condition(table, "where").map(Box::new) }
+    }
+
+    /// The axes that are not among `uses`, and that no used axis depends on.
+    pub fn unused(&self, uses: &[Arc<str>]) -> Vec<&Axis> {
+        let (mut uses, mut unused) = (uses.to_vec(), Vec::new());
+        for axis in self.axes.iter().rev() {
+            match axis.is_among(&uses) {
+                true => uses.extend_from_slice(&axis.uses),
+                false => unused.push(axis),
+            }
+        }
+        unused
     }
 }
 
@@ -95,6 +107,11 @@ impl Values {
 }
 
 impl Axis {
+    /// Another axis of the same name does not count.
+    pub fn is_among(&self, uses: &[Arc<str>]) -> bool {
+        uses.iter().any(|used| Arc::ptr_eq(used, &self.name))
+    }
+
     /// Its values, up to one more than a sweep may have.
     pub fn values(&self, scope: &Scope) -> Result<Vec<Value>, Diagnostic> {
         Ok(self.each(scope)?.map(respell_size).collect())

@@ -69,8 +69,23 @@ fn real_folder(folder: &Path) -> Result<PathBuf, Diagnostic> {
         .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", folder.display()), "check the path"))
 }
 
+/// Opening a FIFO would wait for a writer, and a device may have no end.
+fn read_regular(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    let path = shown(path);
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        let message = format!("{} is not a regular file", path.display());
+        return Err(Diagnostic::new(message, "put a file in its place, or remove it"));
+    }
+    input::read(path, input::LARGEST_WRITTEN)
+}
+
+/// Of any kind, so that one which cannot be read is an error and is not passed over.
+fn has_suite_file(folder: &Path) -> bool {
+    folder.join(suite::FILE_NAME).symlink_metadata().is_ok()
+}
+
 fn suite_root(real_folder: &Path) -> Option<&Path> {
-    real_folder.ancestors().find(|folder| folder.join(suite::FILE_NAME).is_file())
+    real_folder.ancestors().find(|folder| has_suite_file(folder))
 }
 
 fn platform_files(root: &Path) -> Vec<PathBuf> {
@@ -101,7 +116,7 @@ impl Loaded {
         for entry in WalkDir::new(&real).follow_links(true).sort_by_file_name().into_iter().filter_entry(may_hold_tests)
         {
             let outcome = match entry {
-                Ok(entry) if !entry.file_type().is_file() => Ok(()),
+                Ok(entry) if entry.file_type().is_dir() => Ok(()),
                 Ok(entry) if Syntax::of(entry.path()).is_none() => Ok(()),
                 Ok(entry) if has_loose_platforms && entry.depth() > 1 && suite_root(entry.path()).is_none() => {
                     let message = format!("the platforms of {} do not reach its subfolders", folder.display());
@@ -121,11 +136,16 @@ impl Loaded {
     }
 
     fn add_real_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
-        let source = input::read(shown(path), input::LARGEST_WRITTEN)?;
+        let folder = path.parent().unwrap_or(path);
+        if path.ends_with(suite::FILE_NAME) && has_suite_file(folder) && !path.is_file() {
+            // This reports it, and only once.
+            self.suite(folder);
+            return Ok(());
+        }
+        let source = read_regular(path)?;
         if path.ends_with(suite::FILE_NAME) || !self.files.insert(path.to_owned()) {
             return Ok(());
         }
-        let folder = path.parent().unwrap_or(path);
         let root = suite_root(folder);
         let is_set_aside = |root: &Path| FOLDERS_WITHOUT_TESTS.iter().any(|name| path.starts_with(root.join(name)));
         if root.is_some_and(is_set_aside) {
@@ -152,11 +172,13 @@ impl Loaded {
     fn suite(&mut self, root: &Path) -> Option<Rc<Suite>> {
         let suite = self.suites.entry(root.to_owned()).or_insert_with(|| {
             let (file, mut suite) = (root.join(suite::FILE_NAME), Suite::default());
-            if file.is_file() {
-                let source = self.errors.keep(input::read(shown(&file), input::LARGEST_WRITTEN))?;
+            if has_suite_file(root) {
+                let source = self.errors.keep(read_regular(&file))?;
                 suite = Suite::read(&source, &mut self.errors)?;
             }
-            suite.platforms = platform::read_all(platform_files(root).iter().map(|path| shown(path)), &mut self.errors);
+            let sources: Vec<_> =
+                platform_files(root).iter().filter_map(|path| self.errors.keep(read_regular(path))).collect();
+            suite.platforms = platform::read_all(&sources, &mut self.errors);
             self.waivers.extend(suite.waivers.iter().cloned());
             Some(Rc::new(suite))
         });

@@ -23,7 +23,7 @@ pub use expect::Expect;
 pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
 pub use platform::Platform;
-pub use reader::{Condition, Field, Mention};
+pub use reader::{Condition, Field, Mention, cache_key};
 pub use schema::schema;
 pub use suite::Suite;
 pub use template::{Budget, Scope, is_builtin};

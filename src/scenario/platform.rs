@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::reader::{Condition, Field, Mention, Reader};
 use super::tree::{Node, NodeKind, Table};
 use super::variables::Variables;
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::input;
+use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::model::selection::Dialect;
 
 const KEYS: [&str; 5] = ["description", "like", "when", "require", "vars"];
@@ -30,10 +30,10 @@ pub struct Requirement {
 }
 
 /// Every platform among these files, in the order of their names.
-pub fn read_all<'a>(paths: impl Iterator<Item = &'a Path>, errors: &mut Diagnostics) -> Vec<Platform> {
-    let parsed = paths.filter_map(|path| {
-        let source = errors.keep(input::read(path, input::LARGEST_WRITTEN))?;
-        Some((path.file_stem()?.to_string_lossy().into_owned(), Node::parse(&source, errors)?))
+pub fn read_all(sources: &[Arc<Source>], errors: &mut Diagnostics) -> Vec<Platform> {
+    let parsed = sources.iter().filter_map(|source| {
+        let name = Path::new(&source.path).file_stem()?.to_string_lossy().into_owned();
+        Some((name, Node::parse(source, errors)?))
     });
     let nodes: BTreeMap<String, Node> = parsed.collect();
     let platforms = nodes.iter().filter_map(|(name, node)| {

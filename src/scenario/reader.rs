@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
@@ -76,17 +77,19 @@ enum Content<T> {
 struct Templated<T> {
     dynamic: Dynamic,
     parse: FieldParser<T>,
-    axes: Vec<String>,
+    axes: Vec<Arc<str>>,
     /// By the values of `axes`. Most templates use only some axes of a sweep, and so meet the same values often.
     known: RefCell<HashMap<Vec<Value>, T>>,
 }
 
+/// The value, if every equal one renders as it does. 1 and 1.0 are equal, and do not.
+pub fn cache_key(value: &Value) -> Option<Value> {
+    (value.is_integer() || value.as_str().is_some()).then(|| value.clone())
+}
+
 impl<T: Clone> Templated<T> {
     fn get(&self, scope: &Scope, span: &Span) -> Result<T, Diagnostic> {
-        // Other values can be equal and yet render differently, as 1 and 1.0 do.
-        let exact =
-            |axis: &String| scope.get(axis).filter(|value| value.is_integer() || value.as_str().is_some()).cloned();
-        let key: Option<Vec<Value>> = self.axes.iter().map(exact).collect();
+        let key: Option<Vec<Value>> = self.axes.iter().map(|axis| cache_key(scope.get(axis)?)).collect();
         let mut known = self.known.borrow_mut();
         if let Some(parsed) = key.as_ref().and_then(|key| known.get(key)) {
             return Ok(parsed.clone());
@@ -133,6 +136,8 @@ pub struct Condition {
     text: String,
     names: Vec<String>,
     value: Dynamic,
+    /// The axes that it depends on.
+    pub uses: Vec<Arc<str>>,
     pub span: Span,
 }
 
@@ -163,8 +168,8 @@ pub struct Reader<'a> {
     pub axes: Vec<Arc<str>>,
     /// Every use of another name, for the planner to check against the variables.
     pub mentions: Vec<Mention>,
-    /// Every use of an axis.
-    pub used_axes: Vec<String>,
+    /// Every use of an axis, as a clone of its entry in `axes`, which tells it from another of the same name.
+    pub used_axes: Vec<Arc<str>>,
 }
 
 impl<'a> Reader<'a> {
@@ -182,15 +187,15 @@ impl<'a> Reader<'a> {
         compiled: Result<Template, Diagnostic>,
         span: &Span,
     ) -> Option<(Dynamic, Vec<String>)> {
+        // minijinja overlooks some names, such as the `a` of `a[1:]`, and a value is reused until a used axis changes.
+        let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
+        let visible = self.axes.iter().rev().unique();
+        self.used_axes.extend(visible.filter(|axis| words.clone().any(|word| word == &***axis)).cloned());
         let template = self.errors.keep(compiled.map_err(|error| error.at(span)))?;
         let mut names: Vec<String> = template.names().into_iter().collect();
         names.sort_unstable();
         let others = names.iter().filter(|name| self.axes.iter().all(|axis| **axis != ***name));
         self.mentions.extend(others.map(|name| Mention { name: name.clone(), span: span.clone() }));
-        // minijinja overlooks some names, such as the `a` of `a[1:]`, and a value is reused until a used axis changes.
-        let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
-        let used = self.axes.iter().filter(|axis| words.clone().any(|word| word == &***axis));
-        self.used_axes.extend(used.map(|axis| axis.to_string()));
         Some((Dynamic::Template(template, span.clone()), names))
     }
 
@@ -254,7 +259,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn condition(&mut self, table: Table<'_>, key: &'static str) -> Option<Condition> {
-        let node = table.get(key)?;
+        let (node, first_use) = (table.get(key)?, self.used_axes.len());
         let (text, (value, names)) = match &node.kind {
             NodeKind::Text(text) => {
                 let compiled = if Template::is_one(text) { Template::new(text) } else { Template::expression(text) };
@@ -262,7 +267,8 @@ impl<'a> Reader<'a> {
             }
             _ => (node.span.text().to_owned(), (self.dynamic(node)?, Vec::new())),
         };
-        Some(Condition { key, text, names, value, span: node.span.clone() })
+        let uses = self.used_axes[first_use..].to_vec();
+        Some(Condition { key, text, names, value, uses, span: node.span.clone() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! `[[test]]` tables.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::axis::Sweep;
 use super::check::CheckSpec;
@@ -50,6 +51,8 @@ pub struct Structured {
     pub subexecs: Option<Field<u32>>,
     pub size: Option<Field<Size>>,
     pub expect: Expect,
+    /// The axes that its transfers depend on, apart from their limits.
+    uses: Vec<Arc<str>>,
 }
 
 impl Test {
@@ -94,14 +97,47 @@ impl Test {
         let tags = table.texts("tags", reader.errors);
         let [when, require] = ["when", "require"].map(|key| reader.condition(table, key).map(Box::new));
         let sweep = Sweep::read(reader, table, "sweep");
+        let first_use = reader.used_axes.len();
         let transfers = table.get("transfers").and_then(|transfers| Transfers::read(reader, transfers));
+        let mut measured_uses = match &transfers {
+            Some(Transfers::Structured(tables)) => tables.iter().flat_map(|table| table.uses.clone()).collect(),
+            _ => reader.used_axes[first_use..].to_vec(),
+        };
+        let first_use = reader.used_axes.len();
         let size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
         let options = read_options(reader, table.get("options"));
+        measured_uses.extend_from_slice(&reader.used_axes[first_use..]);
         let expect = Expect::read(reader, table.get("expect"));
         let checks = table.items("check").iter().filter_map(|check| CheckSpec::read(reader, check)).collect();
         let (span, mentions) = (table.get("name")?.span.clone(), std::mem::take(&mut reader.mentions));
         let (name, transfers) = (name?, transfers?);
+        refuse_misleading_axes(&sweep, &measured_uses, &reader.used_axes, &format!("the test `{name}`"), reader.errors);
         Some(Self { name, span, was, tags, when, require, sweep, transfers, size, options, expect, checks, mentions })
+    }
+}
+
+/// An unused axis repeats a run. But one that is named like a key only seems to set that key, and ids would claim
+/// differences that were never measured. For a size, a count or an option, a use in a limit or a `where` is too little.
+fn refuse_misleading_axes(
+    sweep: &Sweep,
+    measured_uses: &[Arc<str>],
+    all_uses: &[Arc<str>],
+    owner: &str,
+    errors: &mut Diagnostics,
+) {
+    for axis in sweep.unused(measured_uses) {
+        let (name, key) = (&axis.name, axis.name.to_ascii_lowercase());
+        let is_key = KEYS.contains(&&*key) || TRANSFER_KEYS.contains(&&*key);
+        let fix = match &*key {
+            _ if Spec::named(&key).is_ok() => format!("add `options.{key} = \"{{{{ {name} }}}}\"` to"),
+            "size" => format!("add `size = \"{{{{ {name} }}}}\"` to"),
+            "subexecs" => format!("use `{{{{ {name} }}}}` in the transfers of"),
+            _ if is_key && !axis.is_among(all_uses) => format!("use `{{{{ {name} }}}}` in"),
+            _ => continue,
+        };
+        let message = format!("the axis `{name}` is named like a key, but changes nothing that is measured");
+        let remedy = format!("{fix} {owner}, or give the axis another name if it only repeats");
+        errors.push(Diagnostic::new(message, remedy).at(&axis.span));
     }
 }
 
@@ -120,9 +156,8 @@ fn read_options(reader: &mut Reader<'_>, node: Option<&Node>) -> Vec<(&'static S
 impl Transfers {
     fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
         if node.items().iter().all(|item| matches!(item.kind, NodeKind::Table(_))) && !node.items().is_empty() {
-            return Some(Self::Structured(
-                node.items().iter().filter_map(|item| Structured::read(reader, item)).collect(),
-            ));
+            let tables: Vec<_> = node.items().iter().map(|item| Structured::read(reader, item)).collect();
+            return tables.into_iter().collect::<Option<_>>().map(Self::Structured);
         }
         if matches!(node.kind, NodeKind::List(_)) {
             let remedy = "write one line, such as \"2 4 (G0->G0->G1) (G1->G1->G0)\", or `[[test.transfers]]` tables";
@@ -165,7 +200,9 @@ impl Structured {
         let table = reader.table(node, "a transfer", &TRANSFER_KEYS);
         table.require(node, "this transfer", &[("exe", "\"G0\"")], reader.errors);
         let (outer_axes, dialect) = (reader.axes.len(), reader.dialect);
+        let first_use = reader.used_axes.len();
         let each = Sweep::read(reader, table, "each");
+        let first_use_by_keys = reader.used_axes.len();
         let [src, dst] = ["src", "dst"].map(|key| {
             reader.list_field(table.get(key), Some(""), move |text| match text.trim() {
                 "" => Ok(Vec::new()),
@@ -176,12 +213,15 @@ impl Structured {
         let probe = reader.field(table.get("probe"), parse_probe);
         let subexecs = reader.field(table.get("subexecs"), parse_subexecs);
         let size = reader.field(table.get("size"), str::parse::<Size>);
+        let (uses, measured_uses) =
+            (reader.used_axes[first_use..].to_vec(), reader.used_axes[first_use_by_keys..].to_vec());
         let expect = Expect::read(reader, table.get("expect"));
+        refuse_misleading_axes(&each, &measured_uses, &reader.used_axes[first_use..], "this transfer", reader.errors);
         if let Some(span) = expect.span_of("wall_min") {
             let message = "`wall_min` binds a whole run, not one transfer";
             reader.errors.push(Diagnostic::new(message, "move it to the test's own `expect`").at(span));
         }
         reader.axes.truncate(outer_axes);
-        Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, subexecs, size, expect })
+        Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, subexecs, size, expect, uses })
     }
 }

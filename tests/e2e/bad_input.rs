@@ -33,6 +33,29 @@ fn each_mistake_is_named_at_its_place() {
         ("sweep.a = { from = 1, to = 9, step = 0 }", "4:11", "never reaches"),
         ("sweep.a = [{ size = 1 }]", "4:11", "no `name`"),
         ("sweep = { a = '{{ b }}', b = [1] }", "4:15", "unknown variable `b`"),
+        ("sweep.size = ['1M', '64M']", "4:14", "add `size = \"{{ size }}\"` to the test `t`"),
+        ("sweep.GFX_UNROLL = [1, 2]", "4:20", "add `options.gfx_unroll = \"{{ GFX_UNROLL }}\"`"),
+        ("sweep.subexecs = [1, 2]", "4:18", "changes nothing that is measured"),
+        ("sweep.dst = [1, 2]", "4:13", "use `{{ dst }}` in the test `t`"),
+        ("sweep.size = ['1M', '64M']\nexpect.min = '{{ 9 if size == \"1M\" else 40 }}'", "4:14", "the axis `size`"),
+        ("sweep = { size = ['1M', '64M'], n = '{{ size | bytes }}' }", "4:18", "the axis `size`"),
+        (
+            "sweep.size = ['1M', '4M']\ncheck = { name = 'c', along = 'size', max_dip = '5%' }",
+            "4:14",
+            "the axis `size`",
+        ),
+        ("size = '1M'\n[defaults]\nsweep.size = ['1M', '4M']\nsize = '{{ size }}'", "6:14", "to the test `t`"),
+        (
+            "[[test]]\nname = 'u'\ntransfers = [{ each.size = ['1M', '4M'], src = 'G0', exe = 'G0' }]",
+            "6:28",
+            "to this transfer",
+        ),
+        (
+            "[[test]]\nname = 'u'\nsweep.size = ['1M', '4M']\n\
+             transfers = [{ each.size = ['8M'], src = 'G0', exe = 'G0', size = '{{ size }}' }]",
+            "6:14",
+            "to the test `u`",
+        ),
         ("[vars]\ngpus = 8", "5:1", "fact of the machine"),
         ("[[test]]\nname = 'u'", "4:1", "no `transfers`"),
         ("[[test]]\nname = 'u'\ntransfers = '1 1 (G0->G0->X1)'", "6:27", "names no memory"),
@@ -115,6 +138,7 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
     let joined = |count: usize, text: &str, between: &str| {
         (0..count).map(|number| text.replace('#', &number.to_string())).collect::<Vec<_>>().join(between)
     };
+    let each = |axes: &str, keep: &str| format!("{{ each = {{ {axes} }}, where = '{keep}', src = 'G0', exe = 'G0' }}");
     let hostile = [
         (format!("#{}", " ".repeat(16 << 20)), "limit of 16.0 MiB"),
         (copy("size = \"{{ '4' * 2000000 }}\""), "limit of 1 MiB"),
@@ -160,6 +184,61 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
         (test("t", "transfers = '1 1 (G*G*G*G*G*G*G*G*->G*->G*G*G*G*G*G*G*G*)'"), "limit of 65536"),
         (test("t", "transfers = '1 1 (R[0..2000000000]G[0..2000000000]->G0->N)'"), "limit of 65536"),
         (test("t", "transfers = [{ each.a = '{{ range(70000) }}', src = 'G0', exe = 'G0' }]"), "limit of 65536"),
+        (
+            test(
+                "t",
+                &format!(
+                    "sweep.p = {thousand}\ntransfers = [{}]",
+                    each(&format!("a = {thousand}, b = {thousand}"), "false")
+                ),
+            ),
+            "limit of 20000000 combinations",
+        ),
+        (
+            test(
+                "t",
+                &format!(
+                    "sweep.p = {thousand}\ntransfers = [{}]",
+                    joined(21, &each(&format!("a = {thousand}"), "false"), ", ")
+                ),
+            ),
+            "limit of 20000000 combinations",
+        ),
+        (
+            test("t", &format!("sweep.p = {thousand}\ntransfers = [{}]", each("a = '{{ range(p * 100) }}'", "false"))),
+            "limit of 20000000 combinations",
+        ),
+        (
+            test(
+                "t",
+                &format!(
+                    "sweep.p = {thousand}\nwhere = 'p > 1'\ntransfers = [{}]",
+                    each("a = '{{ range(99999 + 1 // (p - 1)) }}'", "false")
+                ),
+            ),
+            "limit of 20000000 combinations",
+        ),
+        (
+            test(
+                "t",
+                &format!(
+                    "sweep.p = {thousand}\ntransfers = [{{ each.a = '{{{{ range(6000) }}}}', src = 'G0', exe = 'G0' }}]"
+                ),
+            ),
+            "limit of 5000000 transfers",
+        ),
+        (
+            test("t", &format!("sweep.p = {thousand}\ntransfers = '1 1 (G*G*G*G*->G*->G*G*G*G*)'")),
+            "limit of 5000000 transfers",
+        ),
+        (
+            copy(&format!(
+                "sweep.a = '{{{{ range(6000) }}}}'\n{}",
+                joined(900, "[[test.check]]\nname = 'c#'\nstat = 'sum'\nmin = 1", "\n")
+            )),
+            "limit of 5000000 members",
+        ),
+        (copy(&format!("sweep = {{ a = \"{{{{ 'x' * 900000 }}}}\", b = {thousand} }}")), "limit of 256 MiB of ids"),
     ];
     let sandbox = Sandbox::new();
     for (text, limit) in hostile {
@@ -171,4 +250,53 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
     }
     sandbox.write("s.cfg", "1 1 C0 C0 N\n".repeat(1_000_001));
     sandbox.shell("ulimit -v 2000000; tb-suite plan s.cfg --machine m.toml").exits(2).says("limit of 1000000 runs");
+}
+
+#[test]
+fn an_axis_may_repeat_a_run_or_reach_it_through_another() {
+    let sound = [
+        "transfers = '1 1 (G0->G0->G1)'\nsweep.again = [1, 2]",
+        "transfers = '1 1 (G0->G0->G1)'\nsweep = { size = ['1M', '4M'], n = '{{ size | bytes }}' }\nsize = '{{ n }}'",
+        "transfers = '1 {{ subexecs }} (G0->G0->G1)'\nsweep.subexecs = [1, 2]",
+        "transfers = '1 1 (G0->G0->G1)'\nsweep.expect = [1, 2]\nexpect.min = '{{ expect }}'",
+        "sweep.size = ['1M', '4M']\ntransfers = [{ each.size = '{{ size }}', src = 'G0', exe = 'G0', size = '{{ size }}' }]",
+        "transfers = '1 1 (G0->G0->G1)'\noptions.gfx_unroll = '{{ gfx_unroll }}'\n[defaults]\nsweep.gfx_unroll = [1, 2]",
+    ];
+    for text in sound {
+        let sandbox = Sandbox::with_scenario(&format!("[[test]]\nname = 't'\n{text}"));
+        assert_eq!(sandbox.run("plan s.toml --machine m.toml --json").exits(0).ids().len(), 2, "{text}");
+    }
+}
+
+#[test]
+fn sweep_and_each_may_reach_their_limit() {
+    let scenario = |points: usize| {
+        format!(
+            "[[test]]\nname = 't'\nsweep.p = '{{{{ range({points}) }}}}'\nwhere = 'p == 0'\n\
+             transfers = [{{ each.a = '{{{{ range(1000) }}}}', where = 'a == 0', src = 'G0', exe = 'G0' }}]"
+        )
+    };
+    Sandbox::with_scenario(&scenario(20_000)).simulate("").exits(0);
+    Sandbox::with_scenario(&scenario(20_001)).simulate("").exits(2).says("s.toml:5:25\n").says("limit of 20000000");
+}
+
+#[test]
+fn what_is_not_a_regular_file_is_neither_skipped_nor_waited_for() {
+    for name in ["d/x.toml", "d/sub/x.cfg", "d/suite.toml", "d/platforms/x.toml"] {
+        for make in ["mkfifo", "ln -s /dev/null"] {
+            let sandbox = Sandbox::new();
+            sandbox.write("d/s.toml", HEAD).shell(&format!("mkdir -p $(dirname {name}); {make} {name}")).exits(0);
+            let bears_on_sibling = name.contains("suite") || name.contains("platforms");
+            for path in ["d", if bears_on_sibling { "d/s.toml" } else { name }] {
+                let outcome =
+                    sandbox.shell(&format!("timeout -s KILL 60 tb-suite run {path} --simulate m.toml")).exits(2);
+                assert_eq!(
+                    outcome.stderr.matches(&format!("{name} is not a regular file")).count(),
+                    1,
+                    "{}",
+                    outcome.stderr
+                );
+            }
+        }
+    }
 }

@@ -152,3 +152,17 @@ fn a_pingpong_is_bound_by_its_round_trip() {
         .exits(1)
         .says("4.00 us is over its latency_max of 3.00 us");
 }
+
+#[test]
+fn each_check_gets_its_own_members_whatever_names_the_last_where_used() {
+    let wheres = ["a == 0", "a == 1", "b == 0 or dst == 'G1'", "src == 'G2'", "a == 2", "true"];
+    let check = |(at, keep)| format!("[[test.check]]\nname = 'c{at}'\nstat = 'sum'\nmin = 1\nwhere = \"{keep}\"\n");
+    let sandbox = Sandbox::with_scenario(&pairs(&wheres.into_iter().enumerate().map(check).collect::<String>()));
+    sandbox.simulate("").exits(0);
+    let members = |check: &serde_json::Value| {
+        let runs = list(&check["members"]).iter().map(|member| member["run"].as_str().unwrap());
+        runs.map(|id| id.replace(|character: char| !character.is_ascii_digit(), "")).collect::<Vec<_>>().join(" ")
+    };
+    let all: Vec<String> = list(&sandbox.results()["checks"]).iter().map(members).collect();
+    assert_eq!(all, ["01 02", "10 12", "01 10 20 21", "20 21", "20 21", "01 02 10 12 20 21"]);
+}

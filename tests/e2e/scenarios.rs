@@ -1,8 +1,9 @@
 //! What scenarios plan to, and how cases are named and chosen.
 
+use rustix::process::{Pid, Signal};
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, list, pairs, project};
+use crate::sandbox::{Outcome, SIMULATE, Sandbox, list, pairs, project, wait_until};
 
 const PLAN: &str = "plan s.toml --machine m.toml --json";
 const NO_PEERS: &str = "gpus = [{ arch = 'sm_89', peers = [{ gpu = 1, hops = 1, access = false }] }, {}]";
@@ -194,4 +195,50 @@ fn a_plan_printed_as_cfg_lines_plans_the_same_transfers() {
         list(&plan["runs"]).iter().map(|run| run["transfers"].clone()).collect::<Vec<_>>()
     };
     assert_eq!(transfers("c.cfg"), transfers("s.toml"));
+}
+
+/// Sends `signal` once the process has spent half a second of CPU time, by when it is planning.
+fn interrupt_planning(sandbox: &Sandbox, arguments: &str, signal: Signal) -> Outcome {
+    let mut child = sandbox.start(arguments);
+    wait_until("it is busy", || {
+        assert_eq!(child.try_wait().unwrap(), None);
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
+        let user_ticks = stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap();
+        user_ticks.parse::<u64>().unwrap() >= rustix::param::clock_ticks_per_second() / 2
+    });
+    rustix::process::kill_process(Pid::from_child(&child), signal).unwrap();
+    wait_until("it has ended", || child.try_wait().unwrap().is_some());
+    Outcome::of(child)
+}
+
+#[test]
+fn a_signal_ends_the_planning_of_run_and_judge_and_leaves_red_reports() {
+    let sandbox = Sandbox::with_scenario(&pairs(""));
+    sandbox.simulate("--out before").exits(0);
+    // Each test is within every limit, and together they would plan for longer than `wait_until` waits.
+    let slow = |number| {
+        format!(
+            "[[test]]\nname = 't{number}'\nsweep.p = '{{{{ range(20) }}}}'\n[[test.transfers]]\n\
+             each = {{ a = '{{{{ range(1000) }}}}', b = '{{{{ range(1000) }}}}' }}\n\
+             where = 'a + b + p == p'\nsrc = 'G0'\nexe = 'G0'\n"
+        )
+    };
+    sandbox.write("s.toml", (0..100).map(slow).collect::<String>());
+    for command in [SIMULATE, "judge before/results.json --scenarios s.toml"] {
+        for signal in [Signal::INT, Signal::TERM] {
+            interrupt_planning(&sandbox, command, signal).exits(130).says("stopped by a signal");
+            sandbox.assert_reports_incomplete();
+        }
+    }
+}
+
+#[test]
+fn a_signal_ends_the_planning_of_a_rank() {
+    // Left alone, it would exit 1 at the limit on transfers.
+    let sandbox = Sandbox::new();
+    sandbox.write("s.cfg", "1 1 (G*G*G*G*->G*->G*G*G*G*)\n".repeat(1000));
+    sandbox.set("PMI_RANK", "0").set("PMI_SIZE", "1");
+    for signal in [Signal::INT, Signal::TERM] {
+        interrupt_planning(&sandbox, "legacy --simulate m.toml s.cfg", signal).exits(130);
+    }
 }

@@ -28,9 +28,8 @@ fn ring_column(rank: Rank) -> Device {
 /// The pair of each transfer, and its rate.
 fn cells(session: &Session<'_>, planned: &Planned, measurement: &Measurement) -> Result<Vec<(Link, f64)>> {
     // A transfer that only reads or only writes does not show its pair, but the copy in its place does.
-    let as_copies = (!planned.var("a2a_mode").is_undefined())
-        .then(|| planned.with(session.machine, "a2a_mode", "0"))
-        .transpose()?;
+    let as_copies =
+        (!planned.var("a2a_mode").is_undefined()).then(|| planned.with(session, "a2a_mode", "0")).transpose()?;
     let transfers = &as_copies.as_ref().unwrap_or(planned).runs[0].transfers;
     let links = transfers.iter().map(|transfer| {
         let link = pair(session.machine, planned, transfer);
