@@ -11,7 +11,7 @@ jobs:
       image: rocm/dev-ubuntu-24.04:7.1
       options: >-
         --device /dev/kfd --device /dev/dri --group-add video --cap-add SYS_NICE
-        --security-opt seccomp=unconfined --ulimit memlock=-1 --uts host
+        --ulimit memlock=-1 --uts host
       volumes:
         - /usr/bin/tb-suite:/usr/local/bin/tb-suite:ro
         - /tmp/tb-suite.lock:/tmp/tb-suite.lock

@@ -3,7 +3,6 @@
 #   devices = ["/dev/kfd", "/dev/dri"]
 #   group_add = ["video"]
 #   cap_add = ["SYS_NICE"]
-#   security_opt = ["seccomp=unconfined"]
 #   ulimit = { memlock = "-1" }
 #   hostname = "NAME OF THE HOST"
 #   volumes = ["/usr/bin/tb-suite:/usr/local/bin/tb-suite:ro", "/tmp/tb-suite.lock:/tmp/tb-suite.lock"]
