@@ -12,6 +12,7 @@ mod cuda;
 mod discovery;
 mod exit_codes;
 mod faults;
+mod figures;
 mod fleet;
 mod formats;
 mod gpu;

@@ -1,11 +1,9 @@
 #include "gpu.h"
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fstream>
@@ -174,51 +172,9 @@ bool unmap(void *address, size_t bytes) {
   return blocks_by_end.erase(reinterpret_cast<uintptr_t>(address) + bytes) == 1;
 }
 
-struct Stream {
-  const int device = current_device;
-  std::mutex lock;
-  std::condition_variable changed;
-  std::deque<std::function<void()>> queue;
-
-  void push(std::function<void()> work) {
-    const std::lock_guard<std::mutex> held(lock);
-    queue.push_back(std::move(work));
-    changed.notify_all();
-  }
-
-  [[noreturn]] void serve() {
-    std::unique_lock<std::mutex> held(lock);
-    for (;;) {
-      changed.wait(held, [this] { return !queue.empty(); });
-      const std::function<void()> work = queue.front();
-      held.unlock();
-      work();
-      held.lock();
-      queue.pop_front();
-      changed.notify_all();
-    }
-  }
-};
-
-Stream *create_stream() {
-  auto *stream = new Stream;
-  std::thread([stream] { stream->serve(); }).detach();
-  return stream;
-}
-
-void synchronize(Stream *stream) {
-  std::unique_lock<std::mutex> held(stream->lock);
-  stream->changed.wait(held, [stream] { return stream->queue.empty(); });
-}
-
-bool record(Event *event, Stream *stream) {
-  event->is_recorded = false;
-  stream->push([event] { *event = {std::chrono::steady_clock::now(), true}; });
-  return stream->device == current_device;
-}
-
 void transfer(int device, const Copy &copy) {
   const Fate fate = next_fate(device);
+  count_bytes(2 * copy.bytes);
   if (fate != Fate::Skipped)
     memcpy(copy.to, copy.from, copy.bytes);
   if (fate == Fate::Corrupt)
@@ -230,13 +186,13 @@ bool copy(Stream *stream, const std::vector<Copy> &copies) {
     Block to{}, from{};
     const bool knows_to = find_block(reinterpret_cast<uintptr_t>(copy.to), copy.bytes, &to);
     const bool knows_from = find_block(reinterpret_cast<uintptr_t>(copy.from), copy.bytes, &from);
-    if (stream->device != current_device || (knows_to && !can_reach(stream->device, to)) ||
-        (knows_from && !can_reach(stream->device, from)))
+    if (device_of(stream) != current_device || (knows_to && !can_reach(device_of(stream), to)) ||
+        (knows_from && !can_reach(device_of(stream), from)))
       return false;
     if (knows_to && knows_from)
-      stream->push([copy, stream] { transfer(stream->device, copy); });
+      enqueue_transfer(stream, [copy, stream] { transfer(device_of(stream), copy); });
     else
-      stream->push([copy] { memcpy(copy.to, copy.from, copy.bytes); });
+      enqueue(stream, [copy] { memcpy(copy.to, copy.from, copy.bytes); });
     // A copy of pageable memory blocks the host.
     if (!knows_to || !knows_from || setting("STANDIN_FAULT", "") == "block")
       synchronize(stream);
@@ -349,11 +305,12 @@ private:
   static void barrier() { swapcontext(&running->fibers_[running->env_.thread.x], &running->scheduler_); }
 
   static uint64_t clock() {
-    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    const auto now = read_clock().time_since_epoch();
     return std::chrono::nanoseconds(now).count() / (1000000000 / running->launch_.ticks_per_second);
   }
 
   static void *reach(uint64_t address, size_t bytes) {
+    count_bytes(bytes);
     if (++running->accesses_ == running->corrupt_access_)
       return running->junk_;
     // Only a pingpong's flags are single bytes.
@@ -407,13 +364,13 @@ void run_grid(const Launch &launch) {
 
 bool launch(Function *function, Stream *stream, unsigned blocks, unsigned threads, unsigned shared_bytes,
             const void *argument, uint64_t ticks_per_second) {
-  if (function->device != current_device || stream->device != current_device || blocks == 0 || threads > 1024 ||
+  if (function->device != current_device || device_of(stream) != current_device || blocks == 0 || threads > 1024 ||
       shared_bytes > kSharedBytes)
     return false;
   const char *bytes = static_cast<const char *>(argument);
   const Launch launch{*function,       {bytes, bytes + function->argument_bytes}, blocks, threads, shared_bytes,
                       ticks_per_second};
-  stream->push([launch] { run_grid(launch); });
+  (function->is_transfer ? enqueue_transfer : enqueue)(stream, [launch] { run_grid(launch); });
   return true;
 }
 

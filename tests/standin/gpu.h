@@ -1,5 +1,5 @@
 // GPUs made of host memory and threads, behind the HIP and CUDA stand-ins. They test loading, argument packing, index
-// arithmetic and the order of calls; they say nothing of speed or coherence.
+// arithmetic and the order of calls; they say nothing of a real GPU's speed or coherence.
 //
 // STANDIN_GPUS, STANDIN_ARCH and STANDIN_CLOCK_KHZ describe the machine, and STANDIN_MEMORY is the size that HIP
 // states. STANDIN_LOG names a file that lists calls.
@@ -7,11 +7,11 @@
 // `unseen`, under which GPU 0 neither sees a pingpong's flags nor shows its own.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
+
+#include "queue.h"
 
 namespace standin {
 
@@ -20,14 +20,8 @@ constexpr size_t kMemoryBytes = size_t{1} << 30;
 // The part of it that the driver keeps for itself.
 constexpr size_t kReservedBytes = size_t{64} << 20;
 
-struct Stream;
 struct Module;
 struct Function;
-
-struct Event {
-  std::chrono::steady_clock::time_point time;
-  bool is_recorded = false;
-};
 
 struct Copy {
   void *to;
@@ -67,10 +61,7 @@ bool map(void *address, size_t bytes, int allocation);
 bool admit(void *address, size_t bytes, int device);
 bool unmap(void *address, size_t bytes);
 
-Stream *create_stream();
-void synchronize(Stream *stream);
 // These return false where the real runtime would refuse, or would act on the wrong GPU.
-bool record(Event *event, Stream *stream);
 bool copy(Stream *stream, const std::vector<Copy> &copies);
 bool launch(Function *function, Stream *stream, unsigned blocks, unsigned threads, unsigned shared_bytes,
             const void *argument, uint64_t ticks_per_second);

@@ -1,14 +1,8 @@
-// A stand-in for libamdhip64, libhiprtc, libhsa-runtime64 and libhipfile. ROCm's own headers check the signatures,
-// layouts and constants of HIP and HSA.
+// A stand-in for libamdhip64. ROCm's own headers check its signatures, layouts and constants.
 #include <hip/hip_runtime_api.h>
 #include <hsa/hsa_ext_amd.h>
 
-#include <atomic>
-#include <cstring>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <thread>
-#include <unistd.h>
 
 #include "gpu.h"
 #include "topology.h"
@@ -19,9 +13,6 @@ using std::to_string;
 namespace {
 
 constexpr uint64_t kTicksPerSecond = 100000000;
-// Unlike HIP's indices on purpose.
-constexpr uint64_t kFirstAgent = 100;
-constexpr int kEngines = 4;
 
 hipError_t valid(bool is_valid) { return is_valid ? hipSuccess : hipErrorInvalidValue; }
 
@@ -40,10 +31,6 @@ hipError_t freed(bool was_allocated, const char *call) {
 
 Stream *own(hipStream_t stream) { return reinterpret_cast<Stream *>(stream); }
 
-std::atomic<hsa_signal_value_t> *own(hsa_signal_t signal) {
-  return reinterpret_cast<std::atomic<hsa_signal_value_t> *>(signal.handle);
-}
-
 int own(hipMemGenericAllocationHandle_t allocation) { return static_cast<int>(reinterpret_cast<intptr_t>(allocation)); }
 
 hipError_t provide(hipMemGenericAllocationHandle_t *result, intptr_t allocation) {
@@ -53,10 +40,6 @@ hipError_t provide(hipMemGenericAllocationHandle_t *result, intptr_t allocation)
 
 // HIP 7.1's header does not have this value yet.
 bool is_fabric(int handle_type) { return handle_type == kFabricHandleType; }
-
-bool owns(hsa_agent_t agent, const void *address, size_t bytes, int *owner) {
-  return find_owner(address, bytes, owner) && agent.handle == kFirstAgent + *owner;
-}
 
 } // namespace
 
@@ -232,7 +215,7 @@ hipError_t hipMemRelease(hipMemGenericAllocationHandle_t allocation) {
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
   log("hipStreamCreateWithFlags");
-  *stream = reinterpret_cast<hipStream_t>(create_stream());
+  *stream = reinterpret_cast<hipStream_t>(create_stream(std::stoul(setting("GPU_MAX_HW_QUEUES", "4"))));
   return valid(flags == hipStreamNonBlocking);
 }
 
@@ -294,136 +277,4 @@ hipError_t hipMemcpyBatchAsync(void **to, void **from, size_t *bytes, size_t cou
   for (size_t at = 0; at < count; at++)
     copies[at] = {to[at], from[at], bytes[at]};
   return valid(attributes == nullptr && attribute_count == 0 && failed != nullptr && copy(own(stream), copies));
-}
-
-hsa_status_t hsa_init() { return HSA_STATUS_SUCCESS; }
-
-hsa_status_t hsa_signal_create(hsa_signal_value_t value, uint32_t, const hsa_agent_t *, hsa_signal_t *signal) {
-  signal->handle = reinterpret_cast<uint64_t>(new std::atomic<hsa_signal_value_t>(value));
-  return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_signal_destroy(hsa_signal_t signal) {
-  delete own(signal);
-  return HSA_STATUS_SUCCESS;
-}
-
-void hsa_signal_store_screlease(hsa_signal_t signal, hsa_signal_value_t value) { *own(signal) = value; }
-
-// It returns at once, as the real one may.
-hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal, hsa_signal_condition_t condition,
-                                             hsa_signal_value_t value, uint64_t, hsa_wait_state_t state) {
-  std::this_thread::yield();
-  return condition == HSA_SIGNAL_CONDITION_LT && value == 1 && state == HSA_WAIT_STATE_ACTIVE ? own(signal)->load()
-                                                                                              : -1;
-}
-
-hsa_status_t hsa_amd_pointer_info(const void *address, hsa_amd_pointer_info_t *info, void *(*)(size_t), uint32_t *,
-                                  hsa_agent_t **) {
-  if (info->size < offsetof(hsa_amd_pointer_info_t, agentOwner) + sizeof(hsa_agent_t))
-    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  int owner = 0;
-  info->type = find_owner(address, 1, &owner) ? HSA_EXT_POINTER_TYPE_HSA : HSA_EXT_POINTER_TYPE_UNKNOWN;
-  info->agentOwner.handle = kFirstAgent + owner;
-  return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t to_agent, const void *from, hsa_agent_t from_agent,
-                                       size_t bytes, uint32_t dependencies, const hsa_signal_t *signals,
-                                       hsa_signal_t done) {
-  int to_owner = 0, from_owner = 0;
-  if (dependencies != 0 || signals != nullptr || !owns(to_agent, to, bytes, &to_owner) ||
-      !owns(from_agent, from, bytes, &from_owner))
-    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  log("hsa_amd_memory_async_copy");
-  std::thread([=] {
-    transfer(from_owner != kHost ? from_owner : to_owner, {to, from, bytes});
-    --*own(done);
-  }).detach();
-  return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_amd_memory_async_copy_on_engine(void *to, hsa_agent_t to_agent, const void *from,
-                                                 hsa_agent_t from_agent, size_t bytes, uint32_t dependencies,
-                                                 const hsa_signal_t *signals, hsa_signal_t done,
-                                                 hsa_amd_sdma_engine_id_t engine, bool forces_sdma) {
-  if (__builtin_popcount(engine) != 1 || engine >= 1 << kEngines || !forces_sdma)
-    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  log("hsa_amd_memory_async_copy_on_engine " + to_string(__builtin_ctz(engine / HSA_AMD_SDMA_ENGINE_0)));
-  return hsa_amd_memory_async_copy(to, to_agent, from, from_agent, bytes, dependencies, signals, done);
-}
-
-hsa_status_t hsa_amd_portable_export_dmabuf(const void *address, size_t bytes, int *file, uint64_t *offset) {
-  *file = export_dmabuf(address, bytes);
-  *offset = reinterpret_cast<uintptr_t>(address) % 4096;
-  return *file >= 0 ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR_INVALID_ALLOCATION;
-}
-
-// No header of hiprtc or hipFile is at hand. The real hiprtc is called in a test of its own.
-extern "C" {
-
-int hiprtcCreateProgram(Program **program, const char *source, const char *, int, const char **, const char **) {
-  *program = new Program{source, "", ""};
-  return 0;
-}
-
-int hiprtcCompileProgram(Program *program, int, const char **options) {
-  log(std::string("hiprtcCompileProgram ") + options[0]);
-  program->code = compile(program->source, &program->errors);
-  return program->code.empty() ? 6 : 0;
-}
-
-int hiprtcGetProgramLogSize(Program *program, size_t *size) { return *size = program->errors.size() + 1, 0; }
-
-int hiprtcGetProgramLog(Program *program, char *text) {
-  return memcpy(text, program->errors.c_str(), program->errors.size() + 1), 0;
-}
-
-int hiprtcGetCodeSize(Program *program, size_t *size) { return *size = program->code.size() + 1, 0; }
-
-int hiprtcGetCode(Program *program, char *code) {
-  return memcpy(code, program->code.c_str(), program->code.size() + 1), 0;
-}
-
-int hiprtcDestroyProgram(Program **program) { return delete *program, 0; }
-
-struct FileStatus {
-  int own, hip;
-};
-
-struct FileDescriptor {
-  int type;
-  union {
-    int fd;
-    void *other;
-  } handle;
-  const void *operations;
-};
-
-FileStatus hipFileHandleRegister(intptr_t *handle, FileDescriptor *descriptor) {
-  log("hipFileHandleRegister");
-  // The real library copes with ranges that are not whole blocks; a handle without O_DIRECT does the same here.
-  *handle = open(("/proc/self/fd/" + to_string(descriptor->handle.fd)).c_str(),
-                 fcntl(descriptor->handle.fd, F_GETFL) & O_ACCMODE);
-  return {descriptor->type == 1 && *handle >= 0 && (fcntl(descriptor->handle.fd, F_GETFL) & O_DIRECT) != 0 ? 0 : 5022,
-          0};
-}
-
-void hipFileHandleDeregister(intptr_t handle) { close(static_cast<int>(handle)); }
-
-FileStatus hipFileBufRegister(const void *buffer, size_t bytes, int flags) {
-  log("hipFileBufRegister");
-  int owner = 0;
-  return {find_owner(buffer, bytes, &owner) && owner == current_device && flags == 0 ? 0 : 5022, 0};
-}
-
-FileStatus hipFileBufDeregister(const void *) { return {0, 0}; }
-
-ssize_t hipFileRead(intptr_t handle, char *buffer, size_t bytes, off_t file_offset, off_t buffer_offset) {
-  return pread(static_cast<int>(handle), buffer + buffer_offset, bytes, file_offset);
-}
-
-ssize_t hipFileWrite(intptr_t handle, const char *buffer, size_t bytes, off_t file_offset, off_t buffer_offset) {
-  return pwrite(static_cast<int>(handle), buffer + buffer_offset, bytes, file_offset);
-}
 }
