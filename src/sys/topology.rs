@@ -7,14 +7,14 @@ use crate::model::machine::NumaNode;
 use crate::model::state::Cap;
 use crate::model::units::Size;
 
-pub struct Node {
+pub struct UsableNode {
     pub facts: NumaNode,
     /// In the order that threads take them: a core of each cache in turn, and second hardware threads last.
     pub cpus: Vec<usize>,
 }
 
 pub struct Topology {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<UsableNode>,
     /// Whether the kernel has other nodes than one, usable or not, so that placement can go wrong.
     pub is_numa: bool,
     pub last_level_cache: usize,
@@ -33,10 +33,10 @@ impl Topology {
             let cpus = sysfs::numbers(&sysfs::text(folder.join("cpulist")).unwrap_or_default());
             Some(node(id, cpus.into_iter().filter(is_usable).collect(), kibibytes(folder.join("meminfo"), "MemTotal")))
         });
-        let mut nodes: Vec<Node> = found.collect();
+        let mut nodes: Vec<UsableNode> = found.collect();
         let is_numa = nodes.len() > 1;
         nodes.sort_by_key(|node| node.facts.id);
-        nodes.retain(|Node { facts, cpus }| {
+        nodes.retain(|UsableNode { facts, cpus }| {
             let has_memory =
                 facts.memory > 0 && allowed.as_ref().is_none_or(|allowed| allowed.contains(&(facts.id as usize)));
             has_memory && (with_coreless || !cpus.is_empty())
@@ -66,7 +66,7 @@ fn kibibytes(path: impl AsRef<std::path::Path>, key: &str) -> u64 {
     sysfs::text(path).and_then(|text| sysfs::field::<u64>(&text, key)).map_or(0, |count| count.saturating_mul(1024))
 }
 
-fn node(id: u32, cpus: Vec<usize>, memory: u64) -> Node {
+fn node(id: u32, cpus: Vec<usize>, memory: u64) -> UsableNode {
     let (mut threads_of_core, mut cores_of_cache) = (HashMap::new(), HashMap::new());
     let take_turn =
         |turns: &mut HashMap<String, usize>, key: String| *turns.entry(key).and_modify(|turn| *turn += 1).or_insert(0);
@@ -80,7 +80,7 @@ fn node(id: u32, cpus: Vec<usize>, memory: u64) -> Node {
     ranked.sort_unstable();
     let cores = ranked.iter().filter(|(thread, ..)| *thread == 0).count() as u32;
     let clock_cap_mhz = ranked.first().and_then(|(.., cpu)| clock_cap(*cpu));
-    Node {
+    UsableNode {
         facts: NumaNode { id, cores, memory, clock_cap_mhz },
         cpus: ranked.into_iter().map(|(.., cpu)| cpu).collect(),
     }
@@ -94,11 +94,11 @@ fn clock_cap(cpu: usize) -> Option<Cap> {
     (set < default && driver.is_none_or(|driver| driver != "acpi-cpufreq")).then_some(Cap { set, default })
 }
 
-fn apply_cgroup_limits(nodes: &mut [Node]) {
+fn apply_cgroup_limits(nodes: &mut [UsableNode]) {
     let cores: u32 = nodes.iter().map(|node| node.facts.cores).sum();
     let quota = std::thread::available_parallelism().map_or(cores, |count| count.get() as u32).min(cores);
     let memory_each = memory_limit() / nodes.len() as u64;
-    for Node { facts, .. } in nodes {
+    for UsableNode { facts, .. } in nodes {
         if facts.cores > 0 {
             facts.cores = (facts.cores * quota / cores).max(1);
         }

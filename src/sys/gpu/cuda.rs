@@ -11,7 +11,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use cudarc::nvrtc;
 
 use super::fabric::Fabric;
-use super::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
+use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
 

@@ -8,10 +8,11 @@ use std::ptr::null_mut;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fabric::Fabric;
-use super::hip_api::{self, Api, BatchApi, Properties, PropertiesApi};
+use super::hip_api::{self, BatchApi, DeviceProperties, HipApi, PropertiesApi};
 use super::hiprtc::Hiprtc;
 use super::library::Library;
-use super::{Copy, Description, Grid, Handle, Runtime, batch_lists, hsa, library, memory_peak, text_in};
+use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
+use super::{hsa, library};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
 use crate::sys::sysfs;
@@ -44,7 +45,7 @@ const LINK_XGMI: u32 = 4;
 
 pub struct Hip {
     library: &'static Library,
-    api: Api,
+    api: HipApi,
     properties: PropertiesApi,
     batch: Option<BatchApi>,
     folder: Option<PathBuf>,
@@ -117,7 +118,7 @@ impl Runtime for Hip {
     fn describe(&self, device: u32) -> Result<Description> {
         let device = device as c_int;
         let attribute = |attribute| get!(self, hipDeviceGetAttribute(_, attribute, device));
-        let (mut properties, mut address) = (Properties::default(), [0u8; 32]);
+        let (mut properties, mut address) = (DeviceProperties::default(), [0u8; 32]);
         call!(self, self.properties, hipGetDevicePropertiesR0600(&mut properties, device))?;
         call!(self, hipDeviceGetPCIBusId(address.as_mut_ptr().cast(), address.len() as c_int, device))?;
         let target = text_in(&properties.target);

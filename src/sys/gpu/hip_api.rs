@@ -15,13 +15,13 @@ type Pointer = *mut c_void;
 
 macro_rules! hip_functions {
     ($(fn $name:ident($($parameter:ty),*) -> $output:ty;)*) => {
-        function_table!(Api { $(fn $name($($parameter),*) -> $output;)* });
+        function_table!(HipApi { $(fn $name($($parameter),*) -> $output;)* });
 
         #[cfg(feature = "link-hip")]
-        fn linked() -> Api {
+        fn linked() -> HipApi {
             // SAFETY: each is the C function of that name; only the Rust spelling of its types changes.
             unsafe {
-                Api { $($name: std::mem::transmute::<*const (), unsafe extern "C" fn($($parameter),*) -> $output>(
+                HipApi { $($name: std::mem::transmute::<*const (), unsafe extern "C" fn($($parameter),*) -> $output>(
                     hip_sys::hiprt::$name as *const (),
                 ),)* }
             }
@@ -59,14 +59,14 @@ hip_functions! {
 }
 
 // These two are newer than hip-sys, so they are looked up by name in either kind of build.
-function_table!(PropertiesApi { fn hipGetDevicePropertiesR0600(*mut Properties, c_int) -> c_int; });
+function_table!(PropertiesApi { fn hipGetDevicePropertiesR0600(*mut DeviceProperties, c_int) -> c_int; });
 function_table!(BatchApi {
     fn hipMemcpyBatchAsync(*mut usize, *mut usize, *mut usize, usize, Pointer, *mut usize, usize, *mut usize, Pointer) -> c_int;
 });
 
 /// `hipDeviceProp_tR0600`, whose layout is the same from HIP 6.0 on.
 #[repr(C)]
-pub struct Properties {
+pub struct DeviceProperties {
     pub name: [u8; 256],
     identifiers: [u8; 32],
     pub memory: u64,
@@ -75,16 +75,16 @@ pub struct Properties {
     rest: [u8; 56],
 }
 
-const _: () = assert!(size_of::<Properties>() == 1472 && std::mem::offset_of!(Properties, target) == 1160);
+const _: () = assert!(size_of::<DeviceProperties>() == 1472 && std::mem::offset_of!(DeviceProperties, target) == 1160);
 
-impl Default for Properties {
+impl Default for DeviceProperties {
     fn default() -> Self {
         Self { name: [0; 256], identifiers: [0; 32], memory: 0, limits: [0; 864], target: [0; 256], rest: [0; 56] }
     }
 }
 
 /// The library and its functions: those of `rocm` if one is named.
-pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, Api)> {
+pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, HipApi)> {
     #[cfg(feature = "link-hip")]
     if rocm.is_none() {
         return Ok((Box::leak(Box::new(libloading::os::unix::Library::this().into())), linked()));
@@ -104,5 +104,5 @@ pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, Api)> {
         }
     };
     let library = library::open(&what, folders.iter().flat_map(|folder| library::within(folder, &NAMES)))?;
-    Ok((library, Api::open(library)?))
+    Ok((library, HipApi::open(library)?))
 }

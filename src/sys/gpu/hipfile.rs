@@ -12,13 +12,13 @@ use super::library::{self, function_table};
 const HANDLE_IS_FILE_DESCRIPTOR: c_int = 1;
 
 #[repr(C)]
-pub struct Status {
+pub struct HipFileStatus {
     own: c_int,
     hip: c_int,
 }
 
 #[repr(C)]
-pub struct Descriptor {
+pub struct HipFileDescriptor {
     kind: c_int,
     /// A union, whose first member is the descriptor.
     handle: [c_int; 3],
@@ -26,15 +26,15 @@ pub struct Descriptor {
 }
 
 function_table!(HipFile {
-    fn hipFileHandleRegister(*mut usize, *mut Descriptor) -> Status;
+    fn hipFileHandleRegister(*mut usize, *mut HipFileDescriptor) -> HipFileStatus;
     fn hipFileHandleDeregister(usize) -> ();
-    fn hipFileBufRegister(usize, usize, c_int) -> Status;
-    fn hipFileBufDeregister(usize) -> Status;
+    fn hipFileBufRegister(usize, usize, c_int) -> HipFileStatus;
+    fn hipFileBufDeregister(usize) -> HipFileStatus;
     fn hipFileRead(usize, usize, usize, i64, i64) -> isize;
     fn hipFileWrite(usize, usize, usize, i64, i64) -> isize;
 });
 
-fn check(function: &str, Status { own, hip }: Status) -> Result<()> {
+fn check(function: &str, HipFileStatus { own, hip }: HipFileStatus) -> Result<()> {
     ensure!(own == 0, "{function} failed with {own} (HIP status {hip})");
     Ok(())
 }
@@ -56,7 +56,7 @@ impl HipFile {
         register_buffer: bool,
     ) -> Result<Channel> {
         // The union is aligned for a pointer, so a word of padding comes first.
-        let mut descriptor = Descriptor {
+        let mut descriptor = HipFileDescriptor {
             kind: HANDLE_IS_FILE_DESCRIPTOR,
             handle: [0, file.as_raw_fd(), 0],
             operations: std::ptr::null(),

@@ -7,7 +7,7 @@ use std::ptr::{null, null_mut};
 use anyhow::{Result, ensure};
 
 use super::library::{self, function_table};
-use super::text_in;
+use super::runtime::text_in;
 
 type Program = *mut c_void;
 
