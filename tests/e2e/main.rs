@@ -25,6 +25,7 @@ mod page;
 mod platforms;
 mod real_gpu;
 mod reports;
+mod rocm;
 mod sandbox;
 mod scenarios;
 mod syntax;

@@ -12,7 +12,7 @@ use super::hip_api::{self, BatchApi, DeviceProperties, HipApi, PropertiesApi};
 use super::hiprtc::Hiprtc;
 use super::library::Library;
 use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
-use super::{hsa, library};
+use super::{hsa, library, rocm};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
 use crate::sys::sysfs;
@@ -76,17 +76,30 @@ fn handle(pointer: *mut c_void) -> Handle {
 }
 
 impl Hip {
-    pub fn load(rocm: Option<&Path>) -> Result<Self> {
-        let (library, api) = hip_api::load(rocm)?;
+    /// With a `root`, that ROCm and no part of another.
+    pub fn load(root: Option<&Path>) -> Result<Self> {
+        let (library, api) = hip_api::load(root)?;
         let properties = PropertiesApi::open(library).context("this HIP is older than 6.0")?;
         let folder = library::folder_of(properties.hipGetDevicePropertiesR0600 as *const c_void);
         let mut hip =
             Self { library, api, properties, batch: BatchApi::open(library).ok(), folder, version: 0, devices: 0 };
+        // Before HIP starts, which a mixture may keep it from doing.
+        if let Some(chosen) = root.and_then(rocm::library_folder) {
+            hip.load_compiler();
+            rocm::refuse_mixture(&chosen)?;
+        }
         call!(hip, hipInit(0))?;
         hip.version = get!(hip, hipRuntimeGetVersion(_))?;
         hip.devices = get!(hip, hipGetDeviceCount(_))? as u32;
         ensure!(hip.devices > 0, "HIP finds no device");
         Ok(hip)
+    }
+
+    /// So that its files are among the loaded ones. If it is missing, only the first kernel fails.
+    fn load_compiler(&self) {
+        if let Some(hiprtc) = self.folder.as_deref().and_then(|folder| Hiprtc::beside(folder).ok()) {
+            hiprtc.load_comgr();
+        }
     }
 
     fn check(&self, function: &str, status: c_int) -> Result<()> {
@@ -103,8 +116,12 @@ impl Runtime for Hip {
     fn software(&self) -> Software {
         let version =
             format!("{}.{}.{}", self.version / 10_000_000, self.version / 100_000 % 100, self.version % 100_000);
-        let rocm = self.folder.as_ref().and_then(|folder| sysfs::text(folder.parent()?.join(".info/version")));
-        [("hip".to_owned(), version)].into_iter().chain(rocm.map(|rocm| ("rocm".to_owned(), rocm))).collect()
+        let release = self.folder.as_ref().and_then(|folder| sysfs::text(folder.parent()?.join(".info/version")));
+        self.load_compiler();
+        let mut software = rocm::loaded_parts();
+        software.insert("hip".to_owned(), version);
+        software.extend(release.map(|release| ("rocm".to_owned(), release)));
+        software
     }
 
     fn library_folder(&self) -> Option<&Path> {

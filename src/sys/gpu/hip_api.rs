@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::library::{self, Library, function_table};
-
-const NAMES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
+use super::rocm::{HIP_NAMES, library_folder};
 
 type Pointer = *mut c_void;
 
@@ -93,16 +92,19 @@ pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, HipApi)> {
         !cfg!(feature = "link-hip"),
         "this tb-suite is linked against one ROCm, so `--rocm` cannot choose another"
     );
-    let folders_of = |root: PathBuf| ["lib", "lib64"].map(|folder| root.join(folder));
     let (what, folders): (String, Vec<PathBuf>) = match rocm {
-        Some(root) => (format!("libamdhip64 in {}", root.join("lib").display()), folders_of(root.to_owned()).into()),
+        Some(root) => {
+            let folder = library_folder(root).unwrap_or(root.join("lib"));
+            (format!("libamdhip64 in {}", folder.display()), vec![folder])
+        }
         None => {
             let roots =
                 std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter().chain([PathBuf::from("/opt/rocm")]);
+            let installed = roots.filter_map(|root| library_folder(&root));
             // The empty folder leaves the search to the loader.
-            ("libamdhip64".to_owned(), [PathBuf::new()].into_iter().chain(roots.flat_map(folders_of)).collect())
+            ("libamdhip64".to_owned(), [PathBuf::new()].into_iter().chain(installed).collect())
         }
     };
-    let library = library::open(&what, folders.iter().flat_map(|folder| library::within(folder, &NAMES)))?;
+    let library = library::open(&what, folders.iter().flat_map(|folder| library::within(folder, &HIP_NAMES)))?;
     Ok((library, HipApi::open(library)?))
 }

@@ -28,6 +28,17 @@ impl Hiprtc {
         Self::open(library::open(&format!("libhiprtc in {}", folder.display()), library::within(folder, &names))?)
     }
 
+    /// hiprtc opens comgr, which does the compiling, when it makes its first program.
+    pub fn load_comgr(&self) {
+        let mut program = null_mut();
+        // SAFETY: the strings are static, and a program that was made is destroyed once.
+        unsafe {
+            if (self.hiprtcCreateProgram)(&mut program, c";".as_ptr(), c"empty.hip".as_ptr(), 0, null(), null()) == 0 {
+                (self.hiprtcDestroyProgram)(&mut program);
+            }
+        }
+    }
+
     pub fn compile(&self, source: &CStr, target: &str, hip_version: i32) -> Result<Vec<u8>> {
         // Asked for a target that it does not know, hiprtc crashes.
         let first_version =

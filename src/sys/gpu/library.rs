@@ -1,6 +1,6 @@
 //! Shared libraries that are opened at run time, and the tables of their functions.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +34,20 @@ pub fn folder_of(function: *const c_void) -> Option<PathBuf> {
         (libc::dladdr(function, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
     };
     Some(Path::new(OsStr::from_bytes(path.to_bytes())).canonicalize().ok()?.parent()?.to_owned())
+}
+
+/// The files of the libraries in this process, in the order in which they were loaded.
+pub fn loaded() -> Vec<PathBuf> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _size: usize, files: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a record whose name is a C string, and `files` is the list below.
+        let (name, files) = unsafe { (CStr::from_ptr((*info).dlpi_name), &mut *files.cast::<Vec<PathBuf>>()) };
+        files.push(OsStr::from_bytes(name.to_bytes()).into());
+        0
+    }
+    let mut files: Vec<PathBuf> = Vec::new();
+    // SAFETY: `add` is called only before this returns.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut files).cast()) };
+    files
 }
 
 /// Declares a struct of C functions, and `open`, which looks them up by their names.

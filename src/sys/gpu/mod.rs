@@ -10,6 +10,7 @@ mod hiprtc;
 pub mod hsa;
 pub mod kernels;
 pub(super) mod library;
+mod rocm;
 mod runtime;
 mod stream;
 

@@ -1,0 +1,72 @@
+//! Where a ROCm installation keeps its libraries, and which of them this process has really loaded.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::library;
+use crate::model::joined;
+use crate::model::machine::Software;
+use crate::sys::sysfs;
+
+pub const HIP_NAMES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
+
+/// The parts that decide a figure: the name of each in `software`, and how the name of its file starts.
+const PARTS: [(&str, &str); 4] = [
+    ("hip library", "libamdhip64.so"),
+    ("hsa library", "libhsa-runtime64.so"),
+    ("hiprtc library", "libhiprtc.so"),
+    ("comgr library", "libamd_comgr.so"),
+];
+
+/// The folder of `root` that holds HIP. AMD's packages of 7.14 install to `core-7.14`, of which the newest is taken
+/// unless `core` links to one.
+pub fn library_folder(root: &Path) -> Option<PathBuf> {
+    let mut releases: Vec<(Vec<u32>, PathBuf)> = sysfs::entries(root)
+        .into_iter()
+        .filter_map(|(name, folder)| {
+            let version = name.strip_prefix("core-")?.split('.').map(|number| number.parse().ok());
+            Some((version.collect::<Option<_>>()?, folder))
+        })
+        .collect();
+    releases.sort();
+    let debian = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let fixed = ["lib", "lib64", &debian, "core/lib"].map(|folder| root.join(folder));
+    let mut folders = fixed.into_iter().chain(releases.into_iter().rev().map(|(_, release)| release.join("lib")));
+    folders.find(|folder| library::within(folder, &HIP_NAMES).any(|file| file.exists()))
+}
+
+fn is_named(file: &Path, start: &str) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
+/// The real path of each part that is loaded. `LD_PRELOAD` can add a second copy, and then both are named.
+pub fn loaded_parts() -> Software {
+    let loaded = library::loaded();
+    let parts = PARTS.into_iter().filter_map(|(part, start)| {
+        let files = loaded.iter().filter(|file| is_named(file, start)).filter_map(|file| file.canonicalize().ok());
+        let files = joined(files.map(|file| file.display().to_string()), " and ");
+        (!files.is_empty()).then(|| (part.to_owned(), files))
+    });
+    parts.collect()
+}
+
+/// Fails if `folder` has a part, and another copy of it is loaded. The loader looks in `LD_LIBRARY_PATH` before the
+/// folder of the library that asks. A part that `folder` lacks has to come from elsewhere, and is only recorded.
+pub fn refuse_mixture(folder: &Path) -> Result<()> {
+    let (offered, loaded) = (sysfs::entries(folder), library::loaded());
+    for (_, start) in PARTS {
+        let own = offered.iter().filter(|(_, file)| is_named(file, start));
+        let own: Vec<PathBuf> = own.filter_map(|(_, file)| file.canonicalize().ok()).collect();
+        let is_foreign = |file: &Path| !own.is_empty() && file.canonicalize().is_ok_and(|file| !own.contains(&file));
+        if let Some(foreign) = loaded.iter().find(|file| is_named(file, start) && is_foreign(file)) {
+            bail!(
+                "two ROCm installations are mixed: `--rocm` chose {}, but {} was loaded. \
+                 Take the other one out of LD_LIBRARY_PATH and LD_PRELOAD",
+                folder.display(),
+                foreign.display()
+            );
+        }
+    }
+    Ok(())
+}
