@@ -1,5 +1,8 @@
 //! Where a ROCm installation keeps its libraries, and which of them this process has really loaded.
 
+#[cfg(all(test, not(feature = "link-hip")))]
+mod tests;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
