@@ -118,6 +118,14 @@ pub struct Gpu {
     pub state: GpuState,
 }
 
+impl Gpu {
+    /// ROCm has a pool of uncached memory even where it has none of fine-grained memory, except on gfx1200 and its kin.
+    pub fn has_uncached_memory(&self) -> bool {
+        let has_own_pool = self.arch.starts_with("gfx") && !self.arch.starts_with("gfx120");
+        has_own_pool || !self.lacks.contains(&Feature::FineGrainedMemory)
+    }
+}
+
 impl Default for Gpu {
     fn default() -> Self {
         Self {
@@ -201,7 +209,7 @@ impl fmt::Display for Feature {
             Self::HostCoherenceChoice => "a choice of coherence for host memory (AMD only)",
             Self::UncachedHostMemory => "uncached host memory (ROCm 7 or later)",
             Self::FineGrainedMemory => {
-                "fine-grained or uncached GPU memory (AMD only; without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)"
+                "fine-grained GPU memory (AMD only;  without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)"
             }
             Self::LargeBar => "memory that the CPU can address (AMD with a large BAR)",
             Self::PageableAccess => "access to pageable memory (on AMD, HSA_XNACK=1)",

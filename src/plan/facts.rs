@@ -108,6 +108,7 @@ fn gpu_facts(gpu: &Gpu, neighbours: usize) -> Value {
         ("memory_partition", gpu.state.memory_partition.as_deref().map(Value::from)),
         ("lacks", Some(Value::from(Serde(&gpu.lacks)))),
         ("generic", Some(gpu.generic.into())),
+        ("has_uncached_memory", Some(gpu.has_uncached_memory().into())),
     ])
 }
 

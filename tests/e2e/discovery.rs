@@ -5,7 +5,7 @@ mod tree;
 use serde_json::{Value, json};
 
 use self::tree::{AMD, GEN5_SLOT, INTEL, NODES, NVIDIA, Port, add_card, add_node, gpus, host, published};
-use crate::sandbox::{Sandbox, list};
+use crate::sandbox::{Sandbox, list, project};
 
 const GEN4_SLOT: [Port; 2] = [(INTEL, 16.0, 16), (AMD, 16.0, 16)];
 
@@ -73,6 +73,18 @@ fn published_files_of_partitioned_hosts_give_packages_and_no_ratings() {
 fn published_files_number_packages_in_the_order_of_the_visible_gpus() {
     let sandbox = published("kfd-mi300x-cpx", 24, &GEN5_SLOT);
     assert_eq!(column(&gpus(sandbox.set("ROCR_VISIBLE_DEVICES", "62,3,56,17")), "package"), [0, 1, 0, 2]);
+}
+
+#[test]
+#[ignore = "needs the HIP headers and ../shared"]
+fn published_files_get_a_suite_that_fits_their_memory() {
+    for (archive, gibibytes, slot) in
+        [("kfd-mi210", 64, GEN4_SLOT), ("kfd-mi300x-cpx", 24, GEN5_SLOT), ("kfd-mi308x-cpx", 48, GEN5_SLOT)]
+    {
+        let plan = format!("plan '{}' --json", project("scenarios").display());
+        let ids = published(archive, gibibytes, &slot).run(&plan).exits(0).ids();
+        assert!(ids.iter().any(|id| id.starts_with("gpu/peers/all to all")), "{archive}: {ids:?}");
+    }
 }
 
 #[test]
@@ -155,10 +167,27 @@ fn a_gpu_whose_numa_node_is_outside_the_cpuset_says_so() {
 #[ignore = "needs the HIP headers"]
 fn fine_grained_memory_is_refused_where_hip_would_make_it_coarse() {
     let sandbox = two_cards(&GEN5_SLOT);
-    for line in ["1 1 (F0->G0->G0)", "1 1 (G0->G0->U0)"] {
-        sandbox.write("s.cfg", line).run("plan s.cfg").exits(2).says("set HSA_FORCE_FINE_GRAIN_PCIE=1");
+    let plan = |line: &str| sandbox.write("s.cfg", line).run("plan s.cfg");
+    plan("1 1 (F0->G0->G0)").exits(2).says("set HSA_FORCE_FINE_GRAIN_PCIE=1");
+    // Uncached memory comes from a pool of its own, which only gfx1200 and its kin lack.
+    plan("1 1 (G0->G0->U0)").exits(0);
+    sandbox.shell(&format!("sed -i s/90402/120001/ {NODES}/0/properties")).exits(0);
+    plan("1 1 (G0->G0->U0)").exits(2).says("gfx1201").says("set HSA_FORCE_FINE_GRAIN_PCIE=1");
+    sandbox.set("HSA_FORCE_FINE_GRAIN_PCIE", "1");
+    plan("1 1 (F0->G0->U0)").exits(0);
+}
+
+#[test]
+fn without_fine_grained_memory_the_shipped_files_take_uncached_memory_where_there_is_some() {
+    let sandbox = Sandbox::new();
+    for (arch, memory) in [("gfx90a", "U"), ("gfx1201", "G"), ("sm_90", "G")] {
+        sandbox.write("m.toml", format!("gpus = 2\narch = '{arch}'\nevery_gpu.lacks = ['fine_grained_memory']"));
+        for file in ["gpu/latency", "presets/a2a"] {
+            let file = project(&format!("scenarios/{file}.toml"));
+            let plan = sandbox.run(&format!("plan '{}' --machine m.toml --json", file.display()));
+            plan.exits(0).says(&format!(r#""dsts":["{memory}1"]"#));
+        }
     }
-    sandbox.set("HSA_FORCE_FINE_GRAIN_PCIE", "1").run("plan s.cfg").exits(0);
 }
 
 #[test]

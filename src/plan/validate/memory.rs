@@ -3,7 +3,7 @@
 use super::rules::{Checked, exists, needs, rule};
 use crate::model::link::Link;
 use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind};
-use crate::model::machine::{Feature, Machine};
+use crate::model::machine::{Feature, Gpu, Machine};
 
 pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
     rule(
@@ -24,6 +24,7 @@ pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
         )?,
         MemoryKind::Coherent | MemoryKind::NonCoherent => needs(Feature::HostCoherenceChoice, any_gpu, what, machine)?,
         MemoryKind::UncachedHost => needs(Feature::UncachedHostMemory, any_gpu, what, machine)?,
+        MemoryKind::UncachedDevice if machine.gpu(named).is_some_and(Gpu::has_uncached_memory) => {}
         MemoryKind::FineGrained | MemoryKind::UncachedDevice => {
             needs(Feature::FineGrainedMemory, named, what, machine)?
         }

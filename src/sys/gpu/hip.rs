@@ -213,10 +213,7 @@ impl Runtime for Hip {
             MemoryKind::UncachedHost => pinned(HOST_UNCACHED),
             _ => pinned(0),
         }?;
-        ensure!(
-            !pointer.is_null(),
-            "HIP offers no memory of this type; without xGMI, `F` and `U` need HSA_FORCE_FINE_GRAIN_PCIE=1"
-        );
+        ensure!(!pointer.is_null(), "HIP offers no memory of this type");
         Ok(pointer as usize)
     }
 
