@@ -35,7 +35,8 @@ pub fn standin(libraries: &str) -> Sandbox {
         );
         let files = [
             ("vendor", "0x1002"),
-            ("device", "0x74a1"),
+            // The id of no product, so that no platform's limits apply.
+            ("device", "0x0001"),
             ("class", "0x120000"),
             ("max_link_speed", "32.0 GT/s PCIe"),
             ("max_link_width", "16"),
