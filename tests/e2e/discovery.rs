@@ -2,6 +2,7 @@
 
 mod tree;
 
+use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
 
 use self::tree::{AMD, GEN5_SLOT, INTEL, NODES, NVIDIA, Port, add_card, add_node, gpus, host, published};
@@ -75,15 +76,34 @@ fn published_files_number_packages_in_the_order_of_the_visible_gpus() {
     assert_eq!(column(&gpus(sandbox.set("ROCR_VISIBLE_DEVICES", "62,3,56,17")), "package"), [0, 1, 0, 2]);
 }
 
+/// The bytes of a planned run's buffers on the GPU that holds most.
+fn largest_demand(run: &Value) -> u64 {
+    let buffers = list(&run["transfers"]).iter().flat_map(|transfer| {
+        let locations = list(&transfer["srcs"]).iter().chain(list(&transfer["dsts"]));
+        let gpus = locations.filter_map(|location| location.as_str().unwrap().strip_prefix(['G', 'F', 'U']));
+        gpus.map(move |gpu| (gpu, transfer["bytes"].as_u64().unwrap()))
+    });
+    buffers.into_grouping_map().sum().into_values().max().unwrap_or(0)
+}
+
 #[test]
 #[ignore = "needs the HIP headers and ../shared"]
-fn published_files_get_a_suite_that_fits_their_memory() {
-    for (archive, gibibytes, slot) in
-        [("kfd-mi210", 64, GEN4_SLOT), ("kfd-mi300x-cpx", 24, GEN5_SLOT), ("kfd-mi308x-cpx", 48, GEN5_SLOT)]
+fn published_files_get_a_suite_that_fits_their_memory_and_crosses_every_link() {
+    let plan = format!("plan '{}' --json", project("scenarios").display());
+    let unpartitioned = Sandbox::new().run(&format!("{plan} --machine mi300x")).exits(0).ids().len();
+    for (archive, gibibytes, slot, per_package) in
+        [("kfd-mi210", 64, GEN4_SLOT, 1), ("kfd-mi300x-cpx", 24, GEN5_SLOT, 8), ("kfd-mi308x-cpx", 48, GEN5_SLOT, 4)]
     {
-        let plan = format!("plan '{}' --json", project("scenarios").display());
-        let ids = published(archive, gibibytes, &slot).run(&plan).exits(0).ids();
-        assert!(ids.iter().any(|id| id.starts_with("gpu/peers/all to all")), "{archive}: {ids:?}");
+        let planned = published(archive, gibibytes, &slot).run(&plan).exits(0);
+        let (ids, demand) = (planned.ids(), list(&planned.json()["runs"]).iter().map(largest_demand).max().unwrap());
+        // Half is left for the driver, and for buffers that are kept from earlier runs.
+        assert!((1 << 30..=gibibytes << 29).contains(&demand), "{archive}: {demand}");
+        assert!(ids.len() < 2 * unpartitioned, "{archive}: {} runs against {unpartitioned}", ids.len());
+        let firsts = (0..8).map(|package| package * per_package);
+        for (exe, src, dst) in iproduct!(["G", "D"], firsts.clone(), firsts).filter(|(_, src, dst)| src != dst) {
+            let id = format!("gpu/peers/pair[exe={exe},src={src},dst={dst}]");
+            assert!(ids.contains(&id), "{archive} lacks {id}");
+        }
     }
 }
 
