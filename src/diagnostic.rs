@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use itertools::Itertools;
 
 /// Beyond this many, errors are only counted, so that a file of garbage is refused quickly.
 const MOST_SHOWN: usize = 200;
@@ -74,11 +75,13 @@ impl Span {
     }
 }
 
-#[derive(Debug, Clone)]
-pub struct Diagnostic(Box<Details>);
+/// It displays as one line, for where there is no file to quote.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}; {}", shortened(&.0.message), shortened(&.0.remedy))]
+pub struct Diagnostic(Box<DiagnosticParts>);
 
 #[derive(Debug, Clone)]
-struct Details {
+struct DiagnosticParts {
     message: String,
     remedy: String,
     span: Option<Span>,
@@ -87,7 +90,12 @@ struct Details {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), remedy: remedy.into(), span: None, notes: Vec::new() }))
+        Self(Box::new(DiagnosticParts {
+            message: message.into(),
+            remedy: remedy.into(),
+            span: None,
+            notes: Vec::new(),
+        }))
     }
 
     /// A name that is none of the `known` ones. The remedy offers the nearest, or else all.
@@ -115,7 +123,7 @@ impl Diagnostic {
     }
 
     fn render(&self) -> String {
-        let Details { message, remedy, span, notes } = &*self.0;
+        let DiagnosticParts { message, remedy, span, notes } = &*self.0;
         let mut group = Group::with_title(Level::ERROR.primary_title(shortened(message)));
         if let Some(span) = span {
             let (line, (start, text)) = (span.line(), span.first_line());
@@ -126,21 +134,12 @@ impl Diagnostic {
         let notes = notes.iter().map(|note| Level::NOTE.message(shortened(note)));
         let rendered =
             Renderer::plain().render(&[group.elements(notes).element(Level::HELP.message(shortened(remedy)))]);
-        rendered.lines().map(printable).collect::<Vec<_>>().join("\n")
+        rendered.lines().map(printable).join("\n")
     }
 }
-
-/// One line, for where there is no file to quote.
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", shortened(&self.0.message), shortened(&self.0.remedy))
-    }
-}
-
-impl std::error::Error for Diagnostic {}
 
 /// Every error found so far. A sweep meets one mistake many times; it is kept once.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, thiserror::Error)]
 pub struct Diagnostics {
     shown: Vec<Diagnostic>,
     seen: HashSet<(String, Range<usize>, String)>,
@@ -189,17 +188,15 @@ impl From<Diagnostic> for Diagnostics {
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut in_file_order: Vec<&Diagnostic> = self.shown.iter().collect();
-        in_file_order.sort_by_key(|error| error.0.span.as_ref().map(|span| (&span.source.path, span.range.start)));
-        write!(f, "{}", in_file_order.iter().map(|error| error.render()).collect::<Vec<_>>().join("\n\n"))?;
+        let place = |error: &Diagnostic| error.0.span.as_ref().map(|span| (span.source.path.clone(), span.range.start));
+        let in_file_order = self.shown.iter().sorted_by_key(|error| place(error));
+        write!(f, "{}", in_file_order.map(Diagnostic::render).format("\n\n"))?;
         if self.overflowed {
             write!(f, "\n\nerror: stopped after {MOST_SHOWN} errors")?;
         }
         Ok(())
     }
 }
-
-impl std::error::Error for Diagnostics {}
 
 /// Any error as it is printed, with the lines that it points at.
 pub fn explain(error: &anyhow::Error) -> String {

@@ -5,7 +5,7 @@ use crate::model::link::Link;
 use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
 use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS};
-use crate::model::simulation::{Injected, Mishap, Rate, Simulation};
+use crate::model::simulation::{InjectedFault, InjectedKind, Rate, Simulation};
 use crate::model::transfer::Transfer;
 use crate::model::units::Unit;
 
@@ -81,7 +81,7 @@ impl Simulator {
         fastrand::Rng::with_seed(seed)
     }
 
-    fn faults(&self, transfer: &Transfer, attempt: usize) -> impl Iterator<Item = &Injected> {
+    fn faults(&self, transfer: &Transfer, attempt: usize) -> impl Iterator<Item = &InjectedFault> {
         let links = self.machine.links(transfer);
         self.simulation.fault.iter().filter(move |fault| {
             links.iter().any(|link| fault.link.names(*link))
@@ -103,15 +103,15 @@ impl Simulator {
             let mut factor = 1.0;
             for fault in self.faults(transfer, job.attempt) {
                 match fault.kind {
-                    Some(Mishap::Corrupt) => {
+                    Some(InjectedKind::Corrupt) => {
                         return Attempt::failed(
                             FaultKind::Corrupt,
                             format!("simulated corruption on {}", fault.link),
                             Some(position),
                         );
                     }
-                    Some(Mishap::Crash) => std::process::abort(),
-                    Some(Mishap::Hang) => loop {
+                    Some(InjectedKind::Crash) => std::process::abort(),
+                    Some(InjectedKind::Hang) => loop {
                         std::thread::park();
                     },
                     None => factor *= fault.factor.unwrap_or(1.0),

@@ -47,7 +47,7 @@ pub struct MachineArgs {
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-enum Described {
+enum SchemaKind {
     Scenario,
     Results,
 }
@@ -56,13 +56,13 @@ enum Described {
 pub struct SchemaArgs {
     /// The kind of file
     #[arg(value_enum, default_value = "scenario")]
-    of: Described,
+    of: SchemaKind,
 }
 
 pub fn schema(args: &SchemaArgs) -> Result<Exit> {
     print(|out| match args.of {
-        Described::Scenario => writeln!(out, "{:#}", scenario::schema()),
-        Described::Results => out.write_all(include_bytes!("../../reports/results.schema.json")),
+        SchemaKind::Scenario => writeln!(out, "{:#}", scenario::schema()),
+        SchemaKind::Results => out.write_all(include_bytes!("../../reports/results.schema.json")),
     })?;
     Ok(Exit::Passed)
 }
@@ -101,7 +101,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
 
 pub fn machine(args: &MachineArgs) -> Result<Exit> {
     #[derive(Serialize)]
-    struct MachineFile<'a> {
+    struct MachineJson<'a> {
         format: u32,
         #[serde(flatten)]
         machine: &'a Machine,
@@ -111,7 +111,7 @@ pub fn machine(args: &MachineArgs) -> Result<Exit> {
         true => writeln!(
             out,
             "{}",
-            serde_json::to_string_pretty(&MachineFile { format: machine_file::FORMAT, machine: &machine })?
+            serde_json::to_string_pretty(&MachineJson { format: machine_file::FORMAT, machine: &machine })?
         ),
         false => listing::machine(&machine, out),
     })?;

@@ -15,22 +15,15 @@ use crate::memory::Buffer;
 use crate::model::attempt::Clock;
 use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS};
 use crate::sys::gpu::kernels::{GateArgs, Kernel, Stamp, Variant};
-use crate::sys::gpu::{Device, Grid, Scratch, Stream};
+use crate::sys::gpu::{GpuDevice, Grid, Scratch, Stream};
 use crate::sys::threads::{Pending, ThreadSlot};
 
 const GATE_PATIENCE_MS: f64 = 1000.0;
 
 /// A gate opened by itself, because queueing the work behind it blocked the host.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("a GPU never saw the signal to start")]
 pub struct GateTimedOut;
-
-impl std::fmt::Display for GateTimedOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a GPU never saw the signal to start")
-    }
-}
-
-impl std::error::Error for GateTimedOut {}
 
 /// Queues one sample, given the address of the first stamp that is its to write, and the sample's number.
 type Enqueue = Box<dyn Fn(&Stream, u64, usize) -> Result<()>>;
@@ -72,7 +65,7 @@ pub struct StreamSpec {
 pub struct GatedStream<'a> {
     context: &'a RunContext<'a>,
     spec: StreamSpec,
-    device: Rc<Device>,
+    device: Rc<GpuDevice>,
     stream: Stream,
     gate: Kernel<GateArgs>,
     ticks_per_ms: f64,
@@ -98,7 +91,7 @@ fn queue_gate(
 }
 
 /// The rate of the GPU's clock. Some drivers report 0, and then it is measured against the host's.
-pub fn ticks_per_ms(context: &RunContext<'_>, device: &Device) -> Result<f64> {
+pub fn ticks_per_ms(context: &RunContext<'_>, device: &GpuDevice) -> Result<f64> {
     let stated =
         Some(i64::from(device.facts.clock_khz)).filter(|khz| *khz > 0).or(context.options.get(TB_WALLCLOCK_RATE));
     if let Some(khz) = stated.map(|khz| khz as f64).or(device.measured_clock_khz.get()) {

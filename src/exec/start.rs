@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::model::location::MemoryKind;
-use crate::sys::gpu::{Allocation, Device};
+use crate::sys::gpu::{Allocation, GpuDevice};
 
 /// Spinning notices the start soonest, but a thread that shares its core must let the others get ready.
 const SPINS_BEFORE_YIELD: u32 = 256;
@@ -19,7 +19,7 @@ pub struct StartFlag {
 }
 
 impl StartFlag {
-    pub fn new(device: &Device) -> Result<Arc<Self>> {
+    pub fn new(device: &GpuDevice) -> Result<Arc<Self>> {
         let flag = Self { memory: device.allocate(MemoryKind::Coherent, 4096)?, next_ticket: AtomicU32::new(1) };
         flag.store(0);
         Ok(Arc::new(flag))

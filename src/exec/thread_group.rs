@@ -15,7 +15,7 @@ type Pass = Box<dyn FnMut() -> Result<u32> + Send>;
 /// Gives the pass of one sample, before the start.
 type Setup = Box<dyn Fn() -> Result<Pass>>;
 
-struct Done {
+struct PassResult {
     began: Instant,
     ended: Instant,
     checksum: u32,
@@ -24,8 +24,8 @@ struct Done {
 pub struct ThreadGroup<'a> {
     context: &'a RunContext<'a>,
     parts: Vec<(usize, ThreadSlot, Setup)>,
-    pending: Vec<Pending<Result<Done>>>,
-    done: Vec<Done>,
+    pending: Vec<Pending<Result<PassResult>>>,
+    done: Vec<PassResult>,
 }
 
 impl<'a> ThreadGroup<'a> {
@@ -57,14 +57,14 @@ impl PreparedWork for ThreadGroup<'_> {
                 let began = Instant::now();
                 let checksum =
                     (0..passes).try_fold(0u32, |sum, _| pass().map(|checksum| sum.wrapping_add(checksum)))?;
-                Ok(Done { began, ended: Instant::now(), checksum })
+                Ok(PassResult { began, ended: Instant::now(), checksum })
             })?);
         }
         Ok(())
     }
 
     fn wait(&mut self) -> Result<Instant> {
-        let outcomes: Vec<Result<Done>> = self.pending.drain(..).map(|part| part.wait()?).collect();
+        let outcomes: Vec<Result<PassResult>> = self.pending.drain(..).map(|part| part.wait()?).collect();
         self.done = outcomes.into_iter().collect::<Result<_>>()?;
         Ok(self.done.iter().map(|done| done.ended).max().unwrap_or_else(Instant::now))
     }

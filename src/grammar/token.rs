@@ -27,12 +27,12 @@ pub struct SyntaxError {
 
 /// nom's error. One that explains itself is final; one that does not lets another rule try.
 #[derive(Debug)]
-pub(super) struct Mistake<'a> {
+pub(super) struct NomError<'a> {
     text: &'a str,
     diagnostic: Option<Diagnostic>,
 }
 
-impl<'a> ParseError<&'a str> for Mistake<'a> {
+impl<'a> ParseError<&'a str> for NomError<'a> {
     fn from_error_kind(text: &'a str, _: ErrorKind) -> Self {
         Self { text, diagnostic: None }
     }
@@ -42,7 +42,7 @@ impl<'a> ParseError<&'a str> for Mistake<'a> {
     }
 }
 
-pub(super) type ParseFailure<'a> = nom::Err<Mistake<'a>>;
+pub(super) type ParseFailure<'a> = nom::Err<NomError<'a>>;
 pub(super) type Parsed<'a, T> = Result<(&'a str, T), ParseFailure<'a>>;
 
 pub(super) fn refuse<'a>(text: &'a str, message: impl Into<String>, remedy: impl Into<String>) -> ParseFailure<'a> {
@@ -50,7 +50,7 @@ pub(super) fn refuse<'a>(text: &'a str, message: impl Into<String>, remedy: impl
 }
 
 pub(super) fn refuse_with(text: &str, diagnostic: Diagnostic) -> ParseFailure<'_> {
-    nom::Err::Failure(Mistake { text, diagnostic: Some(diagnostic) })
+    nom::Err::Failure(NomError { text, diagnostic: Some(diagnostic) })
 }
 
 pub(super) fn locate(whole: &str, failure: ParseFailure<'_>) -> SyntaxError {

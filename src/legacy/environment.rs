@@ -6,7 +6,7 @@ use super::console::Style;
 use super::variables::{GENERAL, parse_setting};
 use crate::diagnostic::Diagnostic;
 use crate::model::options::*;
-use crate::model::setting::{Kind, Setting};
+use crate::model::setting::{Setting, SettingKind};
 use crate::sys::discover::Access;
 
 const DEFAULT_ITERATIONS: i64 = 10;
@@ -52,7 +52,7 @@ impl Environment {
 
 /// The options that bear on config lines. Those of probes have names such as BATCH_SIZE, which other programs set.
 pub fn common_options() -> impl Iterator<Item = &'static Spec> {
-    ALL.iter().copied().filter(|spec| !matches!(spec.bears, Bears::OnProbe(_)))
+    ALL.iter().copied().filter(|spec| !matches!(spec.bears, Affects::OnProbe(_)))
 }
 
 pub struct Settings {
@@ -102,8 +102,10 @@ impl Settings {
         match (spec.variable, environment.number(spec.variable), spec.kind) {
             ("NUM_ITERATIONS" | "NUM_SUBITERATIONS", Some(0), _) => self.is_endless = true,
             ("ALWAYS_VALIDATE", Some(..0), _) => self.verifies = false,
-            ("PNP_SPIN_LIMIT", Some(0), Kind::Whole(_, most, _)) => self.options.set(spec, Setting::Number(most)),
-            ("SWEEP_MIN_POW2" | "SWEEP_MAX_POW2", Some(exponent), Kind::Whole(least, most, _)) => {
+            ("PNP_SPIN_LIMIT", Some(0), SettingKind::Whole(_, most, _)) => {
+                self.options.set(spec, Setting::Number(most))
+            }
+            ("SWEEP_MIN_POW2" | "SWEEP_MAX_POW2", Some(exponent), SettingKind::Whole(least, most, _)) => {
                 self.options.set(spec, Setting::Number(exponent.clamp(least, most)))
             }
             _ => self.options.set(spec, parse_setting(spec.kind, spec.variable, text)?),

@@ -27,9 +27,9 @@ use crate::scenario::Loaded;
 const DEFAULT_HARDWARE_QUEUES: usize = 4;
 
 /// A file that gets each run as a config line, before the run is made.
-pub struct Log(File);
+pub struct ConfigLog(File);
 
-impl Log {
+impl ConfigLog {
     pub fn create(path: &str) -> Result<Self> {
         File::create(path).map(Self).with_context(|| format!("cannot write {path}"))
     }
@@ -39,17 +39,17 @@ impl Log {
     }
 }
 
-type Attempter<'a> = Box<dyn FnMut(&Job) -> Result<Attempt> + 'a>;
+type RunAttempt<'a> = Box<dyn FnMut(&Job) -> Result<Attempt> + 'a>;
 
 pub struct Session<'a> {
     pub machine: &'a Machine,
     pub console: &'a Console,
     pub settings: &'a Settings,
     signals: &'a Signals,
-    pub logs: Vec<Log>,
+    pub logs: Vec<ConfigLog>,
     /// Runs so far.
     pub count: usize,
-    attempt: Attempter<'a>,
+    attempt: RunAttempt<'a>,
     warnings: BTreeSet<String>,
     faults: Vec<String>,
     fault_count: usize,
@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
         };
         let dump = settings.dump_file.as_deref().filter(|_| runner.is_first());
         Ok(Self {
-            logs: dump.map(Log::create).into_iter().collect::<Result<_>>()?,
+            logs: dump.map(ConfigLog::create).into_iter().collect::<Result<_>>()?,
             attempt: Box::new(move |job| round.attempt(job, &mut observe)),
             warnings: settings.warnings.iter().cloned().collect(),
             machine: &survey.machine,

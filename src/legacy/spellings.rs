@@ -4,16 +4,16 @@ use super::environment::Environment;
 use super::preset::Preset;
 use crate::diagnostic::printable;
 
-struct Dropped {
+struct RetiredPreset {
     name: &'static str,
     successor: &'static str,
     defaults: &'static [(&'static str, &'static str)],
 }
 
-const DROPPED: [Dropped; 3] = [
-    Dropped { name: "rwrite", successor: "one2all", defaults: &[("SWEEP_SRC", "N")] },
-    Dropped { name: "pcopy", successor: "one2all", defaults: &[("NUM_GPU_SE", "8")] },
-    Dropped { name: "podring", successor: "rings", defaults: &[] },
+const DROPPED: [RetiredPreset; 3] = [
+    RetiredPreset { name: "rwrite", successor: "one2all", defaults: &[("SWEEP_SRC", "N")] },
+    RetiredPreset { name: "pcopy", successor: "one2all", defaults: &[("NUM_GPU_SE", "8")] },
+    RetiredPreset { name: "podring", successor: "rings", defaults: &[] },
 ];
 
 /// The variables that took the place of the arguments after the size.
@@ -71,7 +71,7 @@ pub fn modernise<'a>(
 ) -> (Option<&'a str>, Vec<String>) {
     let mut notes = Vec::new();
     let dropped = DROPPED.iter().find(|dropped| Some(dropped.name) == command);
-    if let Some(Dropped { name, successor, defaults }) = dropped {
+    if let Some(RetiredPreset { name, successor, defaults }) = dropped {
         notes.push(format!("the preset `{name}` is now `{successor}`"));
         defaults.iter().for_each(|(name, value)| environment.set(name, value));
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::planned::Planned;
-use super::session::{Log, Session};
+use super::session::{ConfigLog, Session};
 use super::view;
 use crate::model::case::Run;
 use crate::model::transfer::MOST_TRANSFERS;
@@ -46,7 +46,7 @@ fn sweep(
     mut rng: fastrand::Rng,
 ) -> Result<()> {
     let path = planned.var("sweep_file").to_string();
-    match Log::create(&path) {
+    match ConfigLog::create(&path) {
         Ok(log) => {
             session.console.line(&format!("Sweep configuration saved to: {path}"));
             session.logs.push(log);

@@ -5,14 +5,14 @@ use toml::Value;
 
 use crate::diagnostic::Diagnostic;
 use crate::model::options::{self, Spec};
-use crate::model::setting::{Kind, Setting};
+use crate::model::setting::{Setting, SettingKind};
 use crate::model::units::Size;
 
 #[derive(Debug, Clone, Copy)]
 enum ValueType {
-    One(Kind),
+    One(SettingKind),
     /// A lone comma is the empty list.
-    List(Kind),
+    List(SettingKind),
     Size,
     Sizes,
     /// Each of these at most once.
@@ -31,7 +31,7 @@ pub struct EnvVar {
     pub remark: &'static str,
 }
 
-const SWITCH: ValueType = ValueType::One(Kind::Switch);
+const SWITCH: ValueType = ValueType::One(SettingKind::Switch);
 const MANY: i64 = 1 << 20;
 const COUNT: ValueType = between(0, MANY);
 const POSITIVE: ValueType = between(1, MANY);
@@ -40,11 +40,11 @@ const GPU_MEMORY: &str = "GPU memory: 0 default, 1 fine-grained, 2 uncached, 3 m
 const EITHER_MEMORY: &str = "As GPU_MEM_TYPE, or as CPU_MEM_TYPE where the memory is the host's";
 
 const fn between(least: i64, most: i64) -> ValueType {
-    ValueType::One(Kind::Whole(least, most, 1))
+    ValueType::One(SettingKind::Whole(least, most, 1))
 }
 
 const fn list(least: i64, most: i64) -> ValueType {
-    ValueType::List(Kind::Whole(least, most, 1))
+    ValueType::List(SettingKind::Whole(least, most, 1))
 }
 
 macro_rules! variables {
@@ -75,7 +75,7 @@ variables! { OF_PRESETS:
     CPU_MEM_TYPE: between(0, 4), "Host memory: 0 default, 1 coherent, 2 non-coherent, 3 uncached, 4 unpinned";
     CRITERIA: between(0, 2), "The winner has the best 0 maximum, 1 average, 2 minimum";
     DST_MEM_TYPE: between(0, 4), EITHER_MEMORY;
-    ELEM_BYTES: ValueType::List(Kind::OneOf(&[4, 8, 16])), "Bytes in one load";
+    ELEM_BYTES: ValueType::List(SettingKind::OneOf(&[4, 8, 16])), "Bytes in one load";
     EXE_INDEX: COUNT, "The GPU that executes";
     GFX_SE_LIST: POSITIVES, "CUs of each GPU";
     GFX_SUB_EXECS: POSITIVES, "CU counts for executor G";
@@ -153,13 +153,13 @@ variables! { OF_PRESETS:
     USE_WALLCLOCK: SWITCH, "Time inside the kernel; otherwise with events";
     VERBOSE: SWITCH, "Print every figure";
     WAVE_ORDERS: list(0, 5), "Values of GFX_WAVE_ORDER";
-    WORDSIZES: ValueType::List(Kind::OneOf(&[1, 2, 4])), "Values of GFX_WORD_SIZE";
+    WORDSIZES: ValueType::List(SettingKind::OneOf(&[1, 2, 4])), "Values of GFX_WORD_SIZE";
 }
 
-/// As `Kind::parse`, but any whole number is a switch, as it is in TransferBench.
-pub fn parse_setting(kind: Kind, name: &str, text: &str) -> Result<Setting, Diagnostic> {
+/// As `SettingKind::parse`, but any whole number is a switch, as it is in TransferBench.
+pub fn parse_setting(kind: SettingKind, name: &str, text: &str) -> Result<Setting, Diagnostic> {
     match (kind, text.trim().parse::<i64>()) {
-        (Kind::Switch, Ok(number)) => Ok(Setting::Number((number != 0).into())),
+        (SettingKind::Switch, Ok(number)) => Ok(Setting::Number((number != 0).into())),
         _ => kind.parse(name, text),
     }
 }
@@ -205,16 +205,16 @@ impl EnvVar {
                     .ok_or_else(|| refusal(&format!("letters of {known}, each at most once")))
             }
             ValueType::Mode => {
-                let count = |text| number(Kind::Whole(0, 8, 1), text);
+                let count = |text| number(SettingKind::Whole(0, 8, 1), text);
                 let mode = match text.split_once(':') {
                     Some((reads, writes)) => {
                         count(reads).and_then(|reads| Ok(format!("{reads}:{}", count(writes)?).into()))
                     }
-                    None => number(Kind::Whole(0, 2, 1), text),
+                    None => number(SettingKind::Whole(0, 2, 1), text),
                 };
                 mode.map_err(|_| refusal("0, 1, 2, or up to 8 sources and 8 destinations such as `2:1`"))
             }
-            ValueType::Tests => match Kind::List(16).parse(name, text) {
+            ValueType::Tests => match SettingKind::List(16).parse(name, text) {
                 _ if matches!(text, "dma" | "gfx" | "fast") => Ok(text.into()),
                 Ok(Setting::List(numbers)) if !numbers.is_empty() && !numbers.contains(&0.0) => {
                     Ok(Value::Array(numbers.into_iter().map(|number| Value::Integer(number as i64)).collect()))

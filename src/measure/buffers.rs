@@ -16,14 +16,14 @@ use crate::sys::ranks::Team;
 /// A transfer's position, and a buffer's place within it.
 type BufferKey = (usize, usize);
 
-struct Need {
+struct BufferNeed {
     key: BufferKey,
     request: BufferRequest,
     /// The GPUs that work on it.
     users: Vec<Device>,
 }
 
-fn needs<'a>(job: &'a Job, position: usize, transfer: &'a Transfer) -> impl Iterator<Item = Need> + 'a {
+fn needs<'a>(job: &'a Job, position: usize, transfer: &'a Transfer) -> impl Iterator<Item = BufferNeed> + 'a {
     let (bytes, offset) = match transfer.work() {
         Work::Pingpong { .. } => (job.options.count(PNP_FLAG_BUFFER).next_multiple_of(4), 0),
         _ => (transfer.bytes as usize, job.options.count(BYTE_OFFSET)),
@@ -31,7 +31,7 @@ fn needs<'a>(job: &'a Job, position: usize, transfer: &'a Transfer) -> impl Iter
     transfer.uses().enumerate().map(move |(place, (location, executors))| {
         let users: Vec<Device> = executors.filter(|exe| exe.kind.runs_on_gpu()).map(|exe| exe.device()).collect();
         let is_on_fabric = users.iter().any(|gpu| gpu.rank != location.rank);
-        Need { key: (position, place), request: BufferRequest { location, bytes, offset, is_on_fabric }, users }
+        BufferNeed { key: (position, place), request: BufferRequest { location, bytes, offset, is_on_fabric }, users }
     })
 }
 
@@ -44,9 +44,9 @@ pub fn acquire(
 ) -> Result<Vec<(usize, Vec<Buffer>)>> {
     let has_part = |transfer: &Transfer| transfer.ranks().any(|rank| team.is_own(rank));
     let transfers = job.transfers.iter().enumerate().filter(|(_, transfer)| has_part(transfer));
-    let all: Vec<(usize, Vec<Need>)> =
+    let all: Vec<(usize, Vec<BufferNeed>)> =
         transfers.map(|(at, transfer)| (at, needs(job, at, transfer).collect())).collect();
-    let own: Vec<&Need> =
+    let own: Vec<&BufferNeed> =
         all.iter().flat_map(|(_, needs)| needs).filter(|need| team.is_own(need.request.location.rank)).collect();
     let held = pool.acquire(&own.iter().map(|need| need.request).collect::<Vec<_>>(), hardware)?;
     let exported = own.iter().zip(&held).filter_map(|(need, buffer)| {
@@ -56,7 +56,7 @@ pub fn acquire(
     let handles: HashMap<BufferKey, FabricHandle> =
         team.share(exported.collect::<Result<Vec<_>>>()?)?.into_iter().flatten().collect();
     let mut held = held.into_iter();
-    let mut buffer = |Need { key, request, users }: &Need| {
+    let mut buffer = |BufferNeed { key, request, users }: &BufferNeed| {
         let gpus = || users.iter().filter(|gpu| team.is_own(gpu.rank)).map(|gpu| gpu.index);
         let buffer = match (team.is_own(request.location.rank), gpus().next()) {
             (true, _) => held.next().context("the pool gave too few")?,

@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::buffers;
 use crate::exec::PlacedTransfer;
-use crate::memory::{self, Buffer, BufferPool, Comparison, Pattern};
+use crate::memory::{self, Buffer, BufferPool, Pattern, WordComparison};
 use crate::model::attempt::Job;
 use crate::model::location::MemoryKind;
 use crate::model::options::{ALWAYS_VALIDATE, Options, VALIDATE_DIRECT, VALIDATE_ON_DEVICE, VALIDATE_SOURCE};
@@ -13,19 +13,12 @@ use crate::model::transfer::{Probe, Work};
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Corruption {
     pub transfer: usize,
     pub message: String,
 }
-
-impl std::fmt::Display for Corruption {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Corruption {}
 
 struct Expected {
     sum: Pattern,
@@ -131,11 +124,11 @@ impl<'a> RunData<'a> {
             .map(|placed| placed.position)
     }
 
-    fn comparison(&self) -> Comparison {
+    fn comparison(&self) -> WordComparison {
         match (self.options.is_on(VALIDATE_DIRECT), self.options.is_on(VALIDATE_ON_DEVICE)) {
-            (true, _) => Comparison::InPlace,
-            (_, true) => Comparison::Kernel,
-            _ => Comparison::Download,
+            (true, _) => WordComparison::InPlace,
+            (_, true) => WordComparison::Kernel,
+            _ => WordComparison::Download,
         }
     }
 

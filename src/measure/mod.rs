@@ -16,7 +16,7 @@ use anyhow::Result;
 use self::collect::SampleCollector;
 use self::data::{Corruption, RunData};
 use self::sample::Sampler;
-use self::stopping::Stopping;
+use self::stopping::StoppingRule;
 use crate::exec::{self, RunContext, StartFlag};
 use crate::memory::BufferPool;
 use crate::model::attempt::{Attempt, FaultKind, Job};
@@ -24,7 +24,7 @@ use crate::model::location::ExecutorKind;
 use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
 use crate::model::transfer::Transfer;
 use crate::stats;
-use crate::sys::conditions::Watch;
+use crate::sys::conditions::ConditionsMonitor;
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
@@ -47,14 +47,14 @@ impl Measurer {
 
     /// The answer has the samples of the transfers that this rank executes, and the wall clock of all.
     pub fn attempt(&mut self, job: &Job, team: &Team<'_>) -> Attempt {
-        let (began, watch) = (Instant::now(), Watch::start());
+        let (began, monitor) = (Instant::now(), ConditionsMonitor::start());
         let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
             Ok(Corruption { transfer, message }) => Attempt::failed(FaultKind::Corrupt, message, Some(transfer)),
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;
         let devices = machine.devices(&job.transfers).into_iter().filter(|device| team.is_own(device.rank));
-        let conditions = watch.finish(devices.filter_map(|device| machine.gpu(device)?.pci.as_deref()));
+        let conditions = monitor.finish(devices.filter_map(|device| machine.gpu(device)?.pci.as_deref()));
         Attempt { seconds: began.elapsed().as_secs_f64(), conditions, ..outcome }
     }
 
@@ -76,14 +76,14 @@ impl Measurer {
             sampler.warm_up()?;
         }
         data.poison()?;
-        let stopping = Stopping::new(&job.options);
+        let stopping = StoppingRule::new(&job.options);
         let mut samples = SampleCollector::new(job, context.passes, stopping.capacity(job.transfers.len()));
         let began = Instant::now();
         loop {
             samples.add(&sampler.take()?);
             // Tiny transfers fill a small part of the time, so a stated time is counted on the wall clock.
             let seconds = match stopping {
-                Stopping::AfterSeconds(_) => began.elapsed().as_secs_f64(),
+                StoppingRule::AfterSeconds(_) => began.elapsed().as_secs_f64(),
                 _ => sampler.timed_seconds,
             };
             if !team.share(stopping.is_done(samples.samples_ms(), seconds))?.contains(&false) {

@@ -12,13 +12,13 @@ const MOST_STORED_SAMPLES: usize = 1 << 20;
 const ENOUGH_SECONDS: f64 = 0.25;
 const STEADY_ERROR: f64 = 0.005;
 
-pub enum Stopping {
+pub enum StoppingRule {
     After(usize),
     AfterSeconds(f64),
     WhenSteady,
 }
 
-impl Stopping {
+impl StoppingRule {
     pub fn new(options: &Options) -> Self {
         match options.get(NUM_ITERATIONS) {
             Some(count @ 1..) => Self::After(count as usize),
@@ -57,10 +57,10 @@ mod tests {
     #[test]
     fn sampling_goes_on_until_every_transfer_is_steady_or_time_is_up() {
         let (steady, noisy) = (vec![1.0; 10], (0..10).map(|step| 1.0 + f64::from(step) / 10.0).collect::<Vec<_>>());
-        assert!(!Stopping::WhenSteady.is_done(&[steady[..9].to_vec()], 9.0));
-        assert!(Stopping::WhenSteady.is_done(std::slice::from_ref(&steady), 0.01));
+        assert!(!StoppingRule::WhenSteady.is_done(&[steady[..9].to_vec()], 9.0));
+        assert!(StoppingRule::WhenSteady.is_done(std::slice::from_ref(&steady), 0.01));
         let both = [steady, noisy];
-        assert!(!Stopping::WhenSteady.is_done(&both, 0.01));
-        assert!(Stopping::WhenSteady.is_done(&both, 0.3));
+        assert!(!StoppingRule::WhenSteady.is_done(&both, 0.01));
+        assert!(StoppingRule::WhenSteady.is_done(&both, 0.3));
     }
 }

@@ -20,7 +20,7 @@ const SPOTS: usize = 16;
 
 /// How the words of a GPU buffer are compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Comparison {
+pub enum WordComparison {
     Kernel,
     InPlace,
     Download,
@@ -78,14 +78,14 @@ impl Buffer {
     }
 
     /// What is wrong, if any word differs from the pattern.
-    pub fn verify(&self, pattern: Pattern, comparison: Comparison, hardware: &Hardware) -> Result<Option<String>> {
+    pub fn verify(&self, pattern: Pattern, comparison: WordComparison, hardware: &Hardware) -> Result<Option<String>> {
         let findings = match (self.backing(), comparison) {
             (Backing::Pageable { node, .. } | Backing::Pinned { node, .. }, _) => {
                 self.compare_in_place(pattern, *node, hardware)?
             }
             (Backing::Remote { .. }, _) => NOTHING_WRONG,
-            (_, Comparison::InPlace) if self.is_cpu_addressable() => self.compare_in_place(pattern, 0, hardware)?,
-            (_, Comparison::Kernel) if self.gpu().is_some() => device::compare(self, &pattern, 1, None, hardware)?,
+            (_, WordComparison::InPlace) if self.is_cpu_addressable() => self.compare_in_place(pattern, 0, hardware)?,
+            (_, WordComparison::Kernel) if self.gpu().is_some() => device::compare(self, &pattern, 1, None, hardware)?,
             _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
                 self.read(first, &mut words, hardware)
                     .map(|()| host::merged(findings, host::compare(&pattern, first, &words)))

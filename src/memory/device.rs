@@ -6,13 +6,13 @@ use super::buffer::Buffer;
 use super::host::NOTHING_WRONG;
 use super::pattern::Pattern;
 use crate::sys::gpu::kernels::{FillArgs, Findings, Parameters, Variant, VerifyArgs};
-use crate::sys::gpu::{Device, Grid};
+use crate::sys::gpu::{GpuDevice, Grid};
 use crate::sys::hardware::Hardware;
 
 const THREADS: u32 = 256;
 const BLOCKS_PER_CU: u32 = 8;
 
-fn holder<'a>(buffer: &Buffer, hardware: &'a Hardware) -> Result<&'a Device> {
+fn holder<'a>(buffer: &Buffer, hardware: &'a Hardware) -> Result<&'a GpuDevice> {
     Ok(hardware.gpu(buffer.gpu().context("the buffer is on no GPU of this rank")?)?)
 }
 
@@ -20,7 +20,7 @@ fn holder<'a>(buffer: &Buffer, hardware: &'a Hardware) -> Result<&'a Device> {
 ///
 /// # Safety
 /// `parameters` name no memory but the buffer and scratch memory.
-unsafe fn run<P: Parameters>(device: &Device, buffer: &Buffer, items: usize, parameters: P) -> Result<()> {
+unsafe fn run<P: Parameters>(device: &GpuDevice, buffer: &Buffer, items: usize, parameters: P) -> Result<()> {
     let blocks = items.div_ceil(THREADS as usize).min((device.facts.gpu.cus * BLOCKS_PER_CU) as usize) as u32;
     let (kernel, _claim) = (device.kernel(Variant::Support, 0)?, buffer.claim_if_addressable()?);
     // SAFETY: the buffer is borrowed until the stream has been synchronized, and scratch memory is never freed.

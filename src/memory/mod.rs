@@ -10,7 +10,7 @@ mod pool;
 
 pub use block::ClaimedWords;
 pub use buffer::Buffer;
-pub use contents::Comparison;
+pub use contents::WordComparison;
 pub use host::checksum;
 pub use pattern::Pattern;
 pub use pool::{BufferPool, BufferRequest};

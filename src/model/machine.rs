@@ -17,7 +17,7 @@ pub const AMPLE_MEMORY: u64 = 1 << 50;
 pub type Software = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "serde_json::Value", into = "Stored")]
+#[serde(try_from = "serde_json::Value", into = "StoredMachine")]
 pub struct Machine {
     pub hosts: Vec<Host>,
 }
@@ -25,12 +25,12 @@ pub struct Machine {
 /// A single host is stored as itself.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredMachine {
     Several { hosts: Vec<Host> },
     One(Host),
 }
 
-/// Not through `Stored`, since an untagged enum would not say what is wrong with a host.
+/// Not through `StoredMachine`, since an untagged enum would not say what is wrong with a host.
 impl TryFrom<serde_json::Value> for Machine {
     type Error = serde_json::Error;
 
@@ -41,7 +41,7 @@ impl TryFrom<serde_json::Value> for Machine {
     }
 }
 
-impl From<Machine> for Stored {
+impl From<Machine> for StoredMachine {
     fn from(Machine { mut hosts }: Machine) -> Self {
         if hosts.len() == 1 { Self::One(hosts.remove(0)) } else { Self::Several { hosts } }
     }

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::location::ExecutorKind;
-use super::setting::{Kind, Setting};
+use super::setting::{Setting, SettingKind};
 use super::transfer::{Probe, Transfer, Work};
 use crate::diagnostic::Diagnostic;
 
 /// The work whose figures an option changes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Bears {
+pub enum Affects {
     /// It changes how much is sampled, verified or shown.
     Nothing,
     Everything,
@@ -27,10 +27,10 @@ pub enum Bears {
 pub struct Spec {
     /// TransferBench's variable. In lower case it is the key.
     pub variable: &'static str,
-    pub kind: Kind,
+    pub kind: SettingKind,
     /// Part of the stored formats: an absent option means this value in every later release.
     pub default: Option<i64>,
-    pub bears: Bears,
+    pub bears: Affects,
     pub help: &'static str,
 }
 
@@ -57,12 +57,12 @@ impl Spec {
     pub fn bears_on(&self, transfer: &Transfer) -> bool {
         let is_pingpong = transfer.pong.is_some();
         match self.bears {
-            Bears::Nothing => false,
-            Bears::Everything => true,
-            Bears::On(letters) => !is_pingpong && letters.contains(transfer.route.exe.kind.letter()),
-            Bears::Pingpong => is_pingpong,
-            Bears::Search => transfer.subexecs == 0 && transfer.route.exe.kind == ExecutorKind::Kernel,
-            Bears::OnProbe(probe) => transfer.work() == Work::Probe(probe),
+            Affects::Nothing => false,
+            Affects::Everything => true,
+            Affects::On(letters) => !is_pingpong && letters.contains(transfer.route.exe.kind.letter()),
+            Affects::Pingpong => is_pingpong,
+            Affects::Search => transfer.subexecs == 0 && transfer.route.exe.kind == ExecutorKind::Kernel,
+            Affects::OnProbe(probe) => transfer.work() == Work::Probe(probe),
         }
     }
 }
@@ -71,7 +71,7 @@ macro_rules! options {
     ($($variable:ident: $kind:expr, $default:expr, $bears:expr, $help:literal;)*) => {
         $(pub const $variable: &Spec = {
             #[allow(unused_imports)]
-            use {Bears::*, Kind::*};
+            use {Affects::*, SettingKind::*};
             &Spec { variable: stringify!($variable), kind: $kind, default: $default, bears: $bears, help: $help }
         };)*
         pub const ALL: &[&Spec] = &[$($variable),*];
@@ -80,7 +80,7 @@ macro_rules! options {
 
 const MANY: i64 = 1 << 20;
 const LARGE: i64 = 1 << 30;
-const BLOCK_ORDERS: Kind = Kind::Named(0, &["sequential", "interleaved", "random"]);
+const BLOCK_ORDERS: SettingKind = SettingKind::Named(0, &["sequential", "interleaved", "random"]);
 
 options! {
     NUM_ITERATIONS: NonZero(MANY), None, Nothing,

@@ -31,7 +31,7 @@ impl fmt::Display for Setting {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Kind {
+pub enum SettingKind {
     Switch,
     /// From, to, and what it must be a multiple of.
     Whole(i64, i64, i64),
@@ -53,7 +53,7 @@ fn short(number: i64) -> String {
     if number >= 1 << 20 { Size(number as u64).to_string() } else { number.to_string() }
 }
 
-impl Kind {
+impl SettingKind {
     /// A value as a scenario would write it.
     pub fn spell(self, number: i64) -> String {
         match self {
@@ -93,7 +93,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for SettingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Switch => write!(f, "true or false"),
@@ -168,17 +168,17 @@ mod tests {
 
     #[test]
     fn malformed_values_are_refused_not_read_as_zero() {
-        assert_eq!(Kind::Whole(0, 1 << 30, 4).parse("x", "4K").unwrap(), Setting::Number(4096));
-        assert_eq!(Kind::List(9).parse("x", "7, 0-2").unwrap(), Setting::List(vec![7.0, 0.0, 1.0, 2.0]));
-        assert_eq!(Kind::Percentiles.parse("x", "99.9,50,50").unwrap(), Setting::List(vec![50.0, 99.9]));
-        assert_eq!(Kind::Named(-1, &["auto", "general"]).parse("x", "Auto").unwrap(), Setting::Number(-1));
+        assert_eq!(SettingKind::Whole(0, 1 << 30, 4).parse("x", "4K").unwrap(), Setting::Number(4096));
+        assert_eq!(SettingKind::List(9).parse("x", "7, 0-2").unwrap(), Setting::List(vec![7.0, 0.0, 1.0, 2.0]));
+        assert_eq!(SettingKind::Percentiles.parse("x", "99.9,50,50").unwrap(), Setting::List(vec![50.0, 99.9]));
+        assert_eq!(SettingKind::Named(-1, &["auto", "general"]).parse("x", "Auto").unwrap(), Setting::Number(-1));
         let refused = [
-            (Kind::Switch, "yes please"),
-            (Kind::Whole(0, 100, 4), "6"),
-            (Kind::NonZero(9), "0"),
-            (Kind::List(9), "3-1"),
-            (Kind::Shares, "50,49"),
-            (Kind::Percentiles, "100"),
+            (SettingKind::Switch, "yes please"),
+            (SettingKind::Whole(0, 100, 4), "6"),
+            (SettingKind::NonZero(9), "0"),
+            (SettingKind::List(9), "3-1"),
+            (SettingKind::Shares, "50,49"),
+            (SettingKind::Percentiles, "100"),
         ];
         for (kind, text) in refused {
             assert!(kind.parse("x", text).is_err(), "{text}");

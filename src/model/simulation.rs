@@ -22,7 +22,7 @@ pub struct Simulation {
     #[serde(deserialize_with = "not_negative")]
     pub overhead_us: f64,
     pub rate: Vec<Rate>,
-    pub fault: Vec<Injected>,
+    pub fault: Vec<InjectedFault>,
 }
 
 impl Default for Simulation {
@@ -121,7 +121,7 @@ fn unbounded() -> f64 {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Mishap {
+pub enum InjectedKind {
     Corrupt,
     Hang,
     Crash,
@@ -130,10 +130,10 @@ pub enum Mishap {
 /// A fault on one link: either a `factor` on its rate, or a `kind` of mishap.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Injected {
+pub struct InjectedFault {
     pub link: Link,
     pub factor: Option<f64>,
-    pub kind: Option<Mishap>,
+    pub kind: Option<InjectedKind>,
     /// Absent, it strikes in every attempt.
     pub attempts: Option<Vec<std::num::NonZeroUsize>>,
     /// Letters of the executors that it strikes. Absent, all.

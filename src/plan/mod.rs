@@ -21,7 +21,7 @@ use self::bounds::{Forecast, PlanSize};
 use self::checks::Grouper;
 pub use self::expand::routes;
 use self::points::ShouldStop;
-use self::scope::{Definer, FileScope};
+use self::scope::{FileScope, VariableResolver};
 use self::transfers::RunBuilder;
 pub use self::validate::warnings;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
@@ -137,9 +137,9 @@ fn plan_until(
 /// What a scenario's templates see, after `--set`. Mistakes are left for `plan` to report.
 pub fn variables(scenario: &Scenario, machine: &Machine, selection: &Selection) -> Scope {
     let facts = facts::facts(machine);
-    let definer = Definer { facts: &facts, platform: None, selection, should_stop: &|| false };
+    let resolver = VariableResolver { facts: &facts, platform: None, selection, should_stop: &|| false };
     let errors = &mut Diagnostics::default();
-    let file = definer.of_suite(&scenario.suite, errors).and_then(|shared| definer.of_file(scenario, shared, errors));
+    let file = resolver.of_suite(&scenario.suite, errors).and_then(|shared| resolver.of_file(scenario, shared, errors));
     file.map_or(facts, |file| file.scope)
 }
 
@@ -157,8 +157,8 @@ impl Planner<'_> {
     fn admit_suite<'s>(&mut self, files: &'s [Scenario], facts: &Scope) -> Vec<Admitted<'s>> {
         let suite = &files[0].suite;
         let platform = platform::choose(suite, facts, self.selection, &mut self.errors);
-        let definer = Definer { facts, platform, selection: self.selection, should_stop: self.should_stop };
-        let Some(shared) = definer.of_suite(suite, &mut self.errors) else { return Vec::new() };
+        let resolver = VariableResolver { facts, platform, selection: self.selection, should_stop: self.should_stop };
+        let Some(shared) = resolver.of_suite(suite, &mut self.errors) else { return Vec::new() };
         self.plan.coverage.lacks_platform |= platform.is_none() && !suite.platforms.is_empty();
         if let Some(platform) = platform {
             self.plan.platforms.insert(platform.name.clone());
@@ -167,7 +167,7 @@ impl Planner<'_> {
             self.plan.runs.extend(unmet.filter(|run| self.ids.insert(run.id.clone())));
         }
         let admitted = files.iter().filter_map(|scenario| {
-            let file_scope = definer.of_file(scenario, shared.clone(), &mut self.errors)?;
+            let file_scope = resolver.of_file(scenario, shared.clone(), &mut self.errors)?;
             Some(self.admit(scenario, &file_scope))
         });
         admitted.flatten().collect()

@@ -69,14 +69,14 @@ pub struct FileScope {
 }
 
 /// Gives variables their values, in the order of the suite, its platform and the file.
-pub struct Definer<'a> {
+pub struct VariableResolver<'a> {
     pub facts: &'a Scope,
     pub platform: Option<&'a Platform>,
     pub selection: &'a Selection,
     pub should_stop: ShouldStop<'a>,
 }
 
-impl Definer<'_> {
+impl VariableResolver<'_> {
     fn of_platform(&self) -> &[Variable] {
         self.platform.map_or(&[], |platform| &platform.vars.0)
     }

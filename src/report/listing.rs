@@ -11,7 +11,7 @@ use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
 use crate::model::location::Device;
 use crate::model::machine::{Gpu, Host, Machine};
-use crate::model::options::{self, BYTE_OFFSET, Bears};
+use crate::model::options::{self, Affects, BYTE_OFFSET};
 use crate::model::transfer::as_line;
 use crate::model::units::Size;
 use crate::model::{counted, joined};
@@ -155,12 +155,12 @@ pub fn options(out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "| Key | Takes | Default | Bears on | Meaning |\n|---|---|---|---|---|")?;
     for spec in options::ALL {
         let bears = match spec.bears {
-            Bears::Nothing => String::new(),
-            Bears::Everything => "all".to_owned(),
-            Bears::On(letters) => joined(letters.chars(), " "),
-            Bears::Pingpong => "pingpong".to_owned(),
-            Bears::Search => "search".to_owned(),
-            Bears::OnProbe(probe) => probe.name().to_owned(),
+            Affects::Nothing => String::new(),
+            Affects::Everything => "all".to_owned(),
+            Affects::On(letters) => joined(letters.chars(), " "),
+            Affects::Pingpong => "pingpong".to_owned(),
+            Affects::Search => "search".to_owned(),
+            Affects::OnProbe(probe) => probe.name().to_owned(),
         };
         let default = spec.default.map_or(String::new(), |default| spec.kind.spell(default));
         writeln!(out, "| `{}` | {} | {default} | {bears} | {} |", spec.key(), spec.kind, spec.help)?;

@@ -27,7 +27,7 @@ use crate::model::attempt::{Attempt, FaultKind, Purpose};
 use crate::model::location::Device;
 use crate::model::results::Results;
 use crate::report::progress;
-use crate::sys::ranks::{self, Launch, Lost, Ranks, Watch};
+use crate::sys::ranks::{self, Launch, Lost, Ranks, WaitPolicy};
 use crate::sys::signals::is_ignored;
 
 const TIMEOUTS_TO_ABANDON: usize = 3;
@@ -90,7 +90,10 @@ pub fn join_as(launch: Launch, signals: &Signals, patience: Duration, out: Optio
     let signals = signals.clone();
     let check_signals = Box::new(move || Ok(signals.check()?));
     let meeting_place = out.map(Path::to_owned);
-    ranks::join(launch, Watch { patience, check_signals, meeting_place, say: |text| progress::say(&printable(text)) })
+    ranks::join(
+        launch,
+        WaitPolicy { patience, check_signals, meeting_place, say: |text| progress::say(&printable(text)) },
+    )
 }
 
 pub struct Runner<'a> {
@@ -110,7 +113,7 @@ impl Runner<'_> {
     /// Fails after a signal or the loss of a rank. The ranks come first, since they can tell if one caused the other.
     fn tend(&self) -> Result<()> {
         let signal = self.signals.check();
-        self.ranks.tend().and_then(|()| Ok(signal?))
+        self.ranks.heartbeat().and_then(|()| Ok(signal?))
     }
 
     /// Measures everything `rounds` times, and then what the judge asks for until it asks no more.

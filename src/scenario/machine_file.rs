@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::hardware::MachineFile;
-use self::merge::{Flaw, merged};
+use self::merge::{MachineError, merged};
 use super::SHIPPED;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
@@ -66,7 +66,7 @@ fn read(source: &Arc<Source>) -> Result<(Machine, Simulation), Diagnostic> {
     described().map_err(|(key, message)| Diagnostic::new(message, "correct the machine file").at(&place(&key)))
 }
 
-fn check(machine: &Machine, simulation: &Simulation) -> Result<(), Flaw> {
+fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError> {
     for host in &machine.hosts {
         let beyond = |index: Option<u32>, count: usize| index.is_some_and(|index| index as usize >= count);
         for gpu in &host.gpus {

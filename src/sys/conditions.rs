@@ -9,7 +9,7 @@ use crate::model::attempt::Conditions;
 /// The kernel counts CPU time in ticks of 10 ms, which say nothing of a shorter attempt.
 const SHORTEST_TELLING_SECONDS: f64 = 0.1;
 
-pub struct Watch {
+pub struct ConditionsMonitor {
     started: Instant,
     other_ticks: Option<f64>,
     throttled_ms: Option<f64>,
@@ -36,7 +36,7 @@ fn throttled_ms() -> Option<f64> {
     throttled.reduce(|a, b| a + b).map(|microseconds| microseconds / 1e3).filter(|total| total.is_finite())
 }
 
-impl Watch {
+impl ConditionsMonitor {
     pub fn start() -> Self {
         Self { started: Instant::now(), other_ticks: other_ticks(), throttled_ms: throttled_ms() }
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::discover::Access;
 use super::gpu::hipfile::HipFile;
 use super::gpu::hsa::Hsa;
-use super::gpu::{self, Device, Gpus};
+use super::gpu::{self, GpuDevice, Gpus};
 use super::threads::Threads;
 use super::topology::Topology;
 use super::verbs::Adapter;
@@ -63,7 +63,7 @@ impl Hardware {
         once(&self.gpus, || gpu::load(self.access.rocm.as_deref()).map(Gpus::new))
     }
 
-    pub fn gpu(&self, index: u32) -> Result<&Rc<Device>> {
+    pub fn gpu(&self, index: u32) -> Result<&Rc<GpuDevice>> {
         self.gpus()?.device(index)
     }
 

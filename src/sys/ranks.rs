@@ -12,7 +12,6 @@ mod team;
 mod tests;
 mod transport;
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -53,7 +52,7 @@ pub trait Ranks {
     }
 
     /// Tells the others that this rank lives, and fails if one of them does not. Every long wait calls it often.
-    fn tend(&self) -> Result<()> {
+    fn heartbeat(&self) -> Result<()> {
         Ok(())
     }
 
@@ -87,20 +86,13 @@ impl dyn Ranks + '_ {
 }
 
 /// Ranks died, hung or never came.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Lost {
     /// Whether rank 0 may be among them, so that nobody has reported it.
     pub includes_first: bool,
     message: String,
 }
-
-impl fmt::Display for Lost {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Lost {}
 
 /// `rank 1 and rank 3`, or the first few and a count of the rest.
 fn named(ranks: &[usize], name: impl Fn(usize) -> String) -> String {
@@ -108,7 +100,7 @@ fn named(ranks: &[usize], name: impl Fn(usize) -> String) -> String {
 }
 
 /// What bounds every wait for another rank, and where to speak of it.
-pub struct Watch {
+pub struct WaitPolicy {
     /// A rank that is silent for this long is lost.
     pub patience: Duration,
     /// Fails once a signal has asked the program to stop.
@@ -118,7 +110,7 @@ pub struct Watch {
     pub meeting_place: Option<PathBuf>,
 }
 
-impl Watch {
+impl WaitPolicy {
     fn limit(&self) -> humantime::FormattedDuration {
         humantime::format_duration(self.patience)
     }

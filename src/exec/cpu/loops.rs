@@ -191,7 +191,7 @@ impl Loop for &mut Piece {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{self, BufferPool, BufferRequest, Comparison, Pattern};
+    use crate::memory::{self, BufferPool, BufferRequest, Pattern, WordComparison};
     use crate::sys::hardware::Hardware;
     use crate::sys::simd::Isa;
 
@@ -221,7 +221,7 @@ mod tests {
             for (buffer, pattern) in
                 to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard().unwrap(), untouched)])
             {
-                assert_eq!(buffer.verify(pattern, Comparison::Kernel, &hardware).unwrap(), None, "{case}");
+                assert_eq!(buffer.verify(pattern, WordComparison::Kernel, &hardware).unwrap(), None, "{case}");
             }
         }
     }

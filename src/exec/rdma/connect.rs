@@ -43,7 +43,7 @@ pub struct Connected {
 
 /// What an end tells the other.
 #[derive(Serialize, Deserialize)]
-struct Card {
+struct ConnectionInfo {
     address: Address,
     window: Window,
     pairs: Vec<u32>,
@@ -131,17 +131,21 @@ pub fn ends(context: &RunContext<'_>, transfers: &[&PlacedTransfer<'_>]) -> Resu
     for (nic, wanted) in wanted {
         ends.extend(open_ends(context, nic, &wanted).with_context(|| format!("cannot use {}", name(context, nic)))?);
     }
-    let cards = ends.iter().map(|end| {
+    let infos = ends.iter().map(|end| {
         let pairs = end.pairs.iter().map(|(pair, _)| pair.number()).collect();
-        ((end.transfer, end.writes.is_some()), Card { address: end.port.address, window: end.region.window, pairs })
+        (
+            (end.transfer, end.writes.is_some()),
+            ConnectionInfo { address: end.port.address, window: end.region.window, pairs },
+        )
     });
-    let cards: HashMap<(usize, bool), Card> =
-        context.team.share(cards.collect::<Vec<_>>())?.into_iter().flatten().collect();
+    let infos: HashMap<(usize, bool), ConnectionInfo> =
+        context.team.share(infos.collect::<Vec<_>>())?.into_iter().flatten().collect();
     let [service_level, class] = [NIC_SERVICE_LEVEL, NIC_TRAFFIC_CLASS].map(|spec| context.options.count(spec) as u8);
     let connect = |end: End| {
         let path = paths[&end.transfer].clone();
-        let other = cards.get(&(end.transfer, end.writes.is_none())).filter(|card| card.pairs.len() == end.pairs.len());
-        let Card { address, window, pairs } = other.with_context(|| format!("the other end is missing {path}"))?;
+        let other = infos.get(&(end.transfer, end.writes.is_none())).filter(|info| info.pairs.len() == end.pairs.len());
+        let ConnectionInfo { address, window, pairs } =
+            other.with_context(|| format!("the other end is missing {path}"))?;
         for ((pair, _), number) in end.pairs.iter().zip(pairs) {
             pair.connect(address, *number, Traffic { service_level, class })
                 .with_context(|| format!("cannot connect {path}, from {} to {}", end.port.address.gid, address.gid))?;

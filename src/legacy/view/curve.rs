@@ -158,7 +158,7 @@ pub fn engines(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
 }
 
 /// For each axis but the last, which is an option's key: its column's heading, and its name in the summary.
-type Parameters = &'static [(&'static str, &'static str)];
+type AxisHeadings = &'static [(&'static str, &'static str)];
 
 pub fn kernel_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let parameters = &[
@@ -180,7 +180,7 @@ pub fn tensor_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()>
 fn tuning(
     session: &mut Session<'_>,
     planned: &Planned,
-    parameters: Parameters,
+    parameters: AxisHeadings,
     kind: ExecutorKind,
     line: &str,
 ) -> Result<()> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::devices::{Devices, over};
-use super::merge::{Flaw, merged};
+use super::merge::{MachineError, merged};
 use crate::model::machine::{Gpu, Host, Machine, Nic, NumaNode, Peer, Software, Storage};
 use crate::model::simulation::Simulation;
 
@@ -41,7 +41,7 @@ pub struct MachineFile {
     /// How many partitions each GPU is split into.
     partitions: Option<Vec<u32>>,
     #[serde(default)]
-    link: Vec<Wiring>,
+    link: Vec<LinkTable>,
     /// What every GPU has. This and the next are only checked here, and merged from what was written.
     #[serde(rename = "every_gpu")]
     _every_gpu: Option<Gpu>,
@@ -52,7 +52,7 @@ pub struct MachineFile {
 /// Links between GPUs, both ways. Of several for one pair, the last holds.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Wiring {
+struct LinkTable {
     /// Absent, every pair.
     pairs: Option<Vec<[u32; 2]>>,
     kind: Option<String>,
@@ -63,7 +63,7 @@ struct Wiring {
 
 impl MachineFile {
     /// `base` has no host unless the file is `like` another.
-    pub fn into_machine(mut self, mut base: Machine, every_gpu: &Value) -> Result<Machine, Flaw> {
+    pub fn into_machine(mut self, mut base: Machine, every_gpu: &Value) -> Result<Machine, MachineError> {
         let has_counts = self.like.is_some()
             || self.ranks.is_some()
             || self.numa_nodes.is_some()
@@ -133,7 +133,7 @@ impl MachineFile {
         host.gpus.iter_mut().filter(|_| is_counted).for_each(|gpu| gpu.peers.retain(|peer| peer.gpu < count));
     }
 
-    fn describe_gpus(&self, gpus: &mut [Gpu], every_gpu: &Value) -> Result<(), Flaw> {
+    fn describe_gpus(&self, gpus: &mut [Gpu], every_gpu: &Value) -> Result<(), MachineError> {
         let lists = [
             ("gpu_nic", "NIC", self.gpu_nic.as_ref().map(Vec::len)),
             ("gpu_pci", "address", self.gpu_pci.as_ref().map(Vec::len)),
@@ -162,7 +162,7 @@ impl MachineFile {
 }
 
 /// Each partition is wired as its GPU was, and directly to the other partitions of that GPU.
-fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, Flaw> {
+fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, MachineError> {
     if counts.len() != gpus.len() || gpus.len() > 128 || counts.iter().any(|count| !(1..=8).contains(count)) {
         return Err(("partitions".into(), "`partitions` must give 1 to 8 for each of at most 128 GPUs".into()));
     }
@@ -181,23 +181,24 @@ fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, Flaw> {
     Ok(partitions.collect())
 }
 
-fn wire(gpus: &mut [Gpu], wirings: &[Wiring]) -> Result<(), Flaw> {
+fn wire(gpus: &mut [Gpu], links: &[LinkTable]) -> Result<(), MachineError> {
     let count = gpus.len() as u32;
     let (mut of_all, mut of_pair) = (None, HashMap::new());
-    for wiring in wirings {
-        let Some(pairs) = &wiring.pairs else {
-            (of_all, of_pair) = (Some(wiring), HashMap::new());
+    for link in links {
+        let Some(pairs) = &link.pairs else {
+            (of_all, of_pair) = (Some(link), HashMap::new());
             continue;
         };
         if let Some([a, b]) = pairs.iter().find(|[a, b]| a == b || *a.max(b) >= count) {
             return Err(("pairs".into(), format!("[{a}, {b}] is no pair of this machine's GPUs")));
         }
-        of_pair.extend(pairs.iter().flat_map(|&[a, b]| [((a, b), wiring), ((b, a), wiring)]));
+        of_pair.extend(pairs.iter().flat_map(|&[a, b]| [((a, b), link), ((b, a), link)]));
     }
-    for (own, gpu) in (0..).zip(gpus).filter(|_| !wirings.is_empty()) {
+    for (own, gpu) in (0..).zip(gpus).filter(|_| !links.is_empty()) {
         let mut before: HashMap<u32, Peer> = gpu.peers.drain(..).map(|peer| (peer.gpu, peer)).collect();
         gpu.peers.extend((0..count).filter(|other| *other != own).filter_map(|other| {
-            let Some(Wiring { kind, hops, peak, access, .. }) = of_pair.get(&(own, other)).copied().or(of_all) else {
+            let Some(LinkTable { kind, hops, peak, access, .. }) = of_pair.get(&(own, other)).copied().or(of_all)
+            else {
                 return before.remove(&other);
             };
             let (hops, access) = (hops.unwrap_or(1), access.unwrap_or(true));

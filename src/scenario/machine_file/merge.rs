@@ -5,10 +5,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The text to point at, and what is wrong with it.
-pub type Flaw = (String, String);
+pub type MachineError = (String, String);
 
 /// `base`, with what is written in the table `key` in place of its own. Tables merge key by key.
-pub fn merged<T: Serialize + DeserializeOwned>(base: &T, written: &Value, key: &str) -> Result<T, Flaw> {
+pub fn merged<T: Serialize + DeserializeOwned>(base: &T, written: &Value, key: &str) -> Result<T, MachineError> {
     fn merge(base: &mut Value, written: &Value) {
         match written {
             Value::Null => {}

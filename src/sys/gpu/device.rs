@@ -22,7 +22,7 @@ type Compiled = Rc<RefCell<HashMap<(String, Variant), &'static [u8]>>>;
 
 pub struct Gpus {
     pub runtime: &'static dyn Runtime,
-    devices: Vec<OnceCell<Rc<Device>>>,
+    devices: Vec<OnceCell<Rc<GpuDevice>>>,
     compiled: Compiled,
 }
 
@@ -35,13 +35,13 @@ impl Gpus {
         }
     }
 
-    pub fn device(&self, index: u32) -> Result<&Rc<Device>> {
+    pub fn device(&self, index: u32) -> Result<&Rc<GpuDevice>> {
         let slot =
             self.devices.get(index as usize).with_context(|| format!("GPU {index} has vanished since planning"))?;
         if let Some(device) = slot.get() {
             return Ok(device);
         }
-        let device = Device::new(self.runtime, index, self.compiled.clone())?;
+        let device = GpuDevice::new(self.runtime, index, self.compiled.clone())?;
         Ok(slot.get_or_init(|| Rc::new(device)))
     }
 
@@ -76,7 +76,7 @@ impl<T: Clone> ReuseCache<T> {
     }
 }
 
-pub struct Device {
+pub struct GpuDevice {
     pub facts: Description,
     /// For all that is not timed: filling, verifying, uploading.
     pub utility: Stream,
@@ -92,7 +92,7 @@ pub struct Device {
     findings: Cell<Option<usize>>,
 }
 
-impl Device {
+impl GpuDevice {
     fn new(runtime: &'static dyn Runtime, index: u32, compiled: Compiled) -> Result<Self> {
         let (facts, utility) = (runtime.describe(index)?, Stream::new(runtime, index, &[])?);
         let (epoch, measured_clock_khz, modules, streams, scratch, findings) = Default::default();

@@ -18,7 +18,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-pub use self::device::{Allocation, Device, Gpus, Scratch};
+pub use self::device::{Allocation, GpuDevice, Gpus, Scratch};
 pub use self::runtime::{Copy, Description, Grid, Handle, Runtime};
 pub use self::stream::Stream;
 

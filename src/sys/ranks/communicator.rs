@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::handshake::{self, Handshake};
 use super::message::{self, Message};
 use super::transport::Transport;
-use super::{Launch, Lost, POLL, Ranks, Watch, named};
+use super::{Launch, Lost, POLL, Ranks, WaitPolicy, named};
 use crate::model::joined;
 
 const HEARTBEAT: Duration = Duration::from_millis(400);
@@ -41,7 +41,7 @@ struct CommunicatorState {
     count: usize,
     logs: bool,
     transport: Box<dyn Transport>,
-    watch: Watch,
+    policy: WaitPolicy,
     peers: BTreeMap<usize, RemoteRank>,
     /// Goes out before the first gather, so that whatever it shows is an error like any other.
     handshake: Option<Handshake>,
@@ -59,7 +59,7 @@ impl Communicator {
         count: usize,
         transport: Box<dyn Transport>,
         handshake: Handshake,
-        watch: Watch,
+        policy: WaitPolicy,
     ) -> Self {
         let (own, logs, now) = (launch.rank, launch.logs(), Instant::now());
         let peers = if own == 0 { 1..count } else { 0..1 }.map(|rank| (rank, RemoteRank::default())).collect();
@@ -69,7 +69,7 @@ impl Communicator {
             count,
             logs,
             transport,
-            watch,
+            policy,
             peers,
             handshake,
             hosts,
@@ -99,10 +99,10 @@ impl CommunicatorState {
         let waited = std::mem::replace(&mut self.listened, Instant::now()).elapsed().min(HEARTBEAT);
         self.peers.values_mut().for_each(|peer| peer.silence += waited);
         arrivals.into_iter().for_each(|(rank, bytes)| self.hear(rank, bytes));
-        for peer in self.peers.values_mut().filter(|peer| peer.is_present() && peer.silence > self.watch.patience) {
+        for peer in self.peers.values_mut().filter(|peer| peer.is_present() && peer.silence > self.policy.patience) {
             peer.fate = Some(match peer.has_arrived {
-                true => format!("has not answered for {}; `--timeout` allows more", self.watch.limit()),
-                false => format!("never arrived within {}{}", self.watch.limit(), self.transport.hint()),
+                true => format!("has not answered for {}; `--timeout` allows more", self.policy.limit()),
+                false => format!("never arrived within {}{}", self.policy.limit(), self.transport.hint()),
             });
         }
     }
@@ -152,7 +152,7 @@ impl CommunicatorState {
             (_, why) if why.is_empty() => is_needed.then(|| anyhow!("{} ended before the others", self.name(*rank))),
             (_, why) => Some(anyhow!("{} stopped: {why}", self.name(*rank))),
         });
-        let signal = (self.watch.check_signals)().err();
+        let signal = (self.policy.check_signals)().err();
         let was_signalled = |peer: &RemoteRank| matches!(peer.goodbye, Some((SIGNALLED, _)));
         let is_stopping = signal.is_some() || self.peers.values().any(was_signalled);
         if is_stopping && self.transport.hides_deaths() && self.lost().is_none() {
@@ -190,7 +190,7 @@ impl CommunicatorState {
         // Whoever leaves now has read it, and will be heard of in the next gather.
         while !self.transport.is_flushed() {
             self.listen(Duration::from_millis(1));
-            if self.lost().is_some() || (self.watch.check_signals)().is_err() {
+            if self.lost().is_some() || (self.policy.check_signals)().is_err() {
                 self.check(false)?;
             }
         }
@@ -203,7 +203,7 @@ impl CommunicatorState {
             serde_json::from_slice(part).with_context(|| format!("rank {rank} runs a different binary than rank 0"))
         };
         let all: Vec<Handshake> = parts.iter().enumerate().map(read).collect::<Result<_>>()?;
-        handshake::pinning(&all).filter(|_| self.own == 0).inspect(|warning| (self.watch.say)(warning));
+        handshake::pinning(&all).filter(|_| self.own == 0).inspect(|warning| (self.policy.say)(warning));
         self.hosts = all.iter().map(|handshake| handshake.host.clone()).collect();
         Ok(handshake::check_binaries(&all)?)
     }
@@ -216,8 +216,8 @@ impl CommunicatorState {
         self.next_heartbeat = None;
         while self.peers.values().any(RemoteRank::is_present) {
             self.listen(POLL);
-            if (self.watch.check_signals)().is_err() && !std::mem::replace(&mut is_stopping, true) {
-                self.watch.patience = self.watch.patience.min(super::LEAST_PATIENCE);
+            if (self.policy.check_signals)().is_err() && !std::mem::replace(&mut is_stopping, true) {
+                self.policy.patience = self.policy.patience.min(super::LEAST_PATIENCE);
             }
         }
         let began = Instant::now();
@@ -227,12 +227,12 @@ impl CommunicatorState {
         let code = match (self.peers.get(&0).map(|first| first.goodbye.clone()), self.lost()) {
             (Some(Some((code, why))), _) => {
                 if self.logs && !why.is_empty() {
-                    (self.watch.say)(&format!("error: rank 0 stopped: {why}"));
+                    (self.policy.say)(&format!("error: rank 0 stopped: {why}"));
                 }
                 code
             }
             (Some(None), Some(lost)) => {
-                (self.watch.say)(&format!("error: {lost}"));
+                (self.policy.say)(&format!("error: {lost}"));
                 code.max(1)
             }
             _ => code,
@@ -262,7 +262,7 @@ impl Ranks for Communicator {
         state.exchange(bytes)
     }
 
-    fn tend(&self) -> Result<()> {
+    fn heartbeat(&self) -> Result<()> {
         let mut state = self.0.borrow_mut();
         if state.listened.elapsed() >= POLL / 2 {
             state.listen(Duration::ZERO);

@@ -15,7 +15,7 @@ use self::api::{Api, MpiRequest};
 use self::roll_call::RollCall;
 use super::launch::{Launcher, Protocol};
 use super::transport::Transport;
-use super::{GRACE_FOR_FIRST, Lost, POLL, Watch, message};
+use super::{GRACE_FOR_FIRST, Lost, POLL, WaitPolicy, message};
 
 /// A launcher kills all ranks as soon as one fails, so each leaves this long to the one that writes the reports.
 const TIME_TO_REPORT: Duration = Duration::from_secs(2);
@@ -83,15 +83,15 @@ impl InitThread {
 }
 
 /// The transport, and the number of ranks.
-pub fn join(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Transport>, usize)> {
-    start(rank, launcher, watch).inspect_err(|error| {
+pub fn join(rank: usize, launcher: &Launcher, policy: &WaitPolicy) -> Result<(Box<dyn Transport>, usize)> {
+    start(rank, launcher, policy).inspect_err(|error| {
         if rank > usize::from(error.is::<Lost>()) {
             std::thread::sleep(TIME_TO_REPORT);
         }
     })
 }
 
-fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Transport>, usize)> {
+fn start(rank: usize, launcher: &Launcher, policy: &WaitPolicy) -> Result<(Box<dyn Transport>, usize)> {
     let Some(protocol) = launcher.protocol else {
         bail!(
             "srun started several tasks, but without MPI; pass it `--mpi=pmix` for Open MPI or `--mpi=pmi2` for MPICH, \
@@ -99,9 +99,9 @@ fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Tra
         );
     };
     let api = Api::load(protocol)?;
-    let keep_alive = (protocol == Protocol::Pmi).then(|| KeepAlive::start(rank, watch.patience)).flatten();
+    let keep_alive = (protocol == Protocol::Pmi).then(|| KeepAlive::start(rank, policy.patience)).flatten();
     let (init_thread, started) = InitThread::start(api);
-    let (own, count) = wait_for_all(rank, launcher, watch, &started)?;
+    let (own, count) = wait_for_all(rank, launcher, policy, &started)?;
     if own != rank || launcher.count.is_some_and(|expected| expected != count) {
         init_thread.finish();
         bail!(
@@ -131,12 +131,12 @@ fn start(rank: usize, launcher: &Launcher, watch: &Watch) -> Result<(Box<dyn Tra
 fn wait_for_all(
     rank: usize,
     launcher: &Launcher,
-    watch: &Watch,
+    policy: &WaitPolicy,
     started: &Receiver<Result<(usize, usize)>>,
 ) -> Result<(usize, usize)> {
     let began = Instant::now();
-    let place = watch.meeting_place.as_deref().filter(|_| launcher.count.is_some_and(|count| count > 2));
-    let mut roll_call = place.map(|place| RollCall::new(place, rank, watch.patience));
+    let place = policy.meeting_place.as_deref().filter(|_| launcher.count.is_some_and(|count| count > 2));
+    let mut roll_call = place.map(|place| RollCall::new(place, rank, policy.patience));
     let has_seen_first = |roll_call: &Option<RollCall>| roll_call.as_ref().is_some_and(RollCall::has_seen_first);
     let lost = |roll_call: &Option<RollCall>, fate: &str| {
         let message = match roll_call.as_ref().and_then(|call| call.absent(launcher.count?)) {
@@ -147,14 +147,14 @@ fn wait_for_all(
         Lost { includes_first: rank > 0 && !has_seen_first(roll_call), message }
     };
     loop {
-        (watch.check_signals)().with_context(|| lost(&roll_call, "has not arrived"))?;
+        (policy.check_signals)().with_context(|| lost(&roll_call, "has not arrived"))?;
         // A rank 0 that came late must still be the first to give up, or the launcher kills it before it reports.
-        let patience = watch.patience.saturating_mul(if has_seen_first(&roll_call) { 2 } else { 1 });
+        let patience = policy.patience.saturating_mul(if has_seen_first(&roll_call) { 2 } else { 1 });
         match started.recv_timeout(POLL) {
             Err(RecvTimeoutError::Timeout) if began.elapsed() < patience => {
                 roll_call.iter_mut().for_each(RollCall::poll);
             }
-            Err(_) => bail!(lost(&roll_call, &format!("never arrived in MPI_Init within {}", watch.limit()))),
+            Err(_) => bail!(lost(&roll_call, &format!("never arrived in MPI_Init within {}", policy.limit()))),
             Ok(outcome) => return outcome,
         }
     }

@@ -16,7 +16,7 @@ use self::connection::Connection;
 use self::listener::{JoinReply, JoinRequest, Listener, resolve};
 use super::launch::Sockets;
 use super::transport::Transport;
-use super::{Lost, POLL, Watch, message};
+use super::{Lost, POLL, WaitPolicy, message};
 use crate::diagnostic::Diagnostic;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(1);
@@ -40,26 +40,26 @@ fn await_any(mut interests: Vec<PollFd<'_>>, wait: Duration) -> Vec<bool> {
     interests.iter().map(|interest| !interest.revents().is_empty()).collect()
 }
 
-pub fn join(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Box<dyn Transport>> {
+pub fn join(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Box<dyn Transport>> {
     let mut tcp = Tcp { pause: settings.pause, ..Tcp::default() };
     if rank == 0 {
         let (address, count) = (tcp.listener.insert(Listener::open(settings)?).address, settings.count);
-        (watch.say)(&format!(
+        (policy.say)(&format!(
             "rank 0 awaits the others, each with its TB_RANK and TB_NUM_RANKS={count} TB_MASTER_ADDR={} TB_MASTER_PORT={}",
             address.ip(),
             address.port()
         ));
     } else {
-        tcp.connections.insert(0, connect(rank, settings, watch)?);
+        tcp.connections.insert(0, connect(rank, settings, policy)?);
     }
     Ok(Box::new(tcp))
 }
 
 /// Tries until rank 0 answers, since it may start later.
-fn connect(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Connection> {
+fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Connection> {
     let (address, began) = (resolve(settings.address.as_deref().unwrap_or(""), settings.port)?, Instant::now());
     let request = JoinRequest { tb_suite_rank: rank, count: settings.count, token: settings.token.clone() };
-    let has_time = || began.elapsed() < watch.patience && (watch.check_signals)().is_ok();
+    let has_time = || began.elapsed() < policy.patience && (policy.check_signals)().is_ok();
     loop {
         let error = match request_to_join(address, &request, &has_time) {
             Ok((connection, JoinReply::Welcome)) => return Ok(connection),
@@ -71,9 +71,9 @@ fn connect(rank: usize, settings: &Sockets, watch: &Watch) -> Result<Connection>
             }
             Err(error) => error,
         };
-        (watch.check_signals)().context("rank 0 has not arrived")?;
+        (policy.check_signals)().context("rank 0 has not arrived")?;
         if !has_time() {
-            let message = format!("rank 0 never arrived within {}: at {address}, {error}", watch.limit());
+            let message = format!("rank 0 never arrived within {}: at {address}, {error}", policy.limit());
             return Err(Lost { includes_first: true, message }.into());
         }
         std::thread::sleep(POLL);

@@ -37,9 +37,9 @@ fn communicator(
     arrivals: impl IntoIterator<Item = (usize, Option<Vec<u8>>)>,
     patience: Duration,
 ) -> Box<dyn Ranks> {
-    let watch = Watch { patience, check_signals: Box::new(|| Ok(())), say: |_| {}, meeting_place: None };
+    let policy = WaitPolicy { patience, check_signals: Box::new(|| Ok(())), say: |_| {}, meeting_place: None };
     let (launch, transport) = (Launch { rank: own, ..Launch::default() }, Script(arrivals.into_iter().collect()));
-    Box::new(Communicator::new(&launch, 3, Box::new(transport), Handshake::default(), watch))
+    Box::new(Communicator::new(&launch, 3, Box::new(transport), Handshake::default(), policy))
 }
 
 fn handshake() -> Vec<u8> {
