@@ -7,6 +7,8 @@ use crate::scenario::{Scope, Test, Transfers};
 const MOST_COMBINATIONS_WITH_EACH: usize = 20_000_000;
 /// So many take about 1 GiB. Members of checks have the same limit.
 const MOST_PLANNED_TRANSFERS: usize = 5_000_000;
+/// Of a check's `where` with a transfer, or with a class of transfers that it cannot tell apart.
+const MOST_COMPARISONS: usize = 20_000_000;
 const MOST_ID_MIB: usize = 256;
 
 /// What can be told of a test before any of its runs is built.
@@ -58,6 +60,7 @@ fn too_many_together() -> Diagnostic {
 pub struct PlanSize {
     transfers: usize,
     members: usize,
+    comparisons: usize,
     id_bytes: usize,
 }
 
@@ -72,10 +75,14 @@ impl PlanSize {
         self.check()
     }
 
-    /// A member of a check holds the id of its run.
-    pub fn add_member(&mut self, run_id: &str) -> Result<(), Diagnostic> {
-        self.members += 1;
-        self.add_id(run_id)
+    pub fn add_members(&mut self, count: usize) -> Result<(), Diagnostic> {
+        self.members += count;
+        self.check()
+    }
+
+    pub fn add_comparisons(&mut self, count: usize) -> Result<(), Diagnostic> {
+        self.comparisons += count;
+        self.check()
     }
 
     pub fn check(&self) -> Result<(), Diagnostic> {
@@ -83,6 +90,8 @@ impl PlanSize {
             (format!("{MOST_PLANNED_TRANSFERS} transfers"), "shorten the sweeps, or run fewer files at once")
         } else if self.members > MOST_PLANNED_TRANSFERS {
             (format!("{MOST_PLANNED_TRANSFERS} members of checks"), "use fewer checks, or narrow them with `where`")
+        } else if self.comparisons > MOST_COMPARISONS {
+            (format!("{MOST_COMPARISONS} uses of a check's `where`"), "fold like checks into one with `by`")
         } else if self.id_bytes > MOST_ID_MIB << 20 {
             (format!("{MOST_ID_MIB} MiB of ids"), "shorten the names of tests and the values of axes")
         } else {

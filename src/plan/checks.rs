@@ -63,10 +63,10 @@ impl Candidate<'_> {
         self.run_scope.axes().iter().find(|(axis, _)| **axis == *name).map(|(_, value)| value)
     }
 
-    /// In a template, an axis called `src` stays that axis.
-    fn scope(&self) -> Scope {
-        let unshadowed = self.own_labels().filter(|(name, _)| self.axis(name).is_none());
-        unshadowed.fold(self.run_scope.clone(), |scope, (name, label)| scope.with(&name.into(), label.into()))
+    /// With those of its own labels that are wanted. In a template, an axis called `src` stays that axis.
+    fn scope(&self, is_wanted: impl Fn(&str) -> bool) -> Scope {
+        let labels = self.own_labels().filter(|(name, _)| is_wanted(name) && self.axis(name).is_none());
+        labels.fold(self.run_scope.clone(), |scope, (name, label)| scope.with(&name.into(), label.into()))
     }
 
     /// Equal for candidates that a template cannot tell apart if it uses only these names.
@@ -80,8 +80,8 @@ pub struct Grouper<'a> {
     origin: &'a Arc<Origin>,
     should_stop: ShouldStop<'a>,
     candidates: Vec<Candidate<'a>>,
-    /// The names that the last `where` used, and the candidates in classes that agree on those.
-    classes: Option<(Vec<Arc<str>>, Vec<Vec<usize>>)>,
+    /// For the names that a `where` uses, the places of the candidates, in classes that agree on those names.
+    classes: HashMap<&'a [Arc<str>], Vec<Vec<usize>>>,
 }
 
 fn classes(candidates: &[Candidate<'_>], names: &[Arc<str>]) -> Vec<Vec<usize>> {
@@ -114,18 +114,27 @@ impl<'a> Grouper<'a> {
                 candidates.push(Candidate { run, run_scope, position, labels });
             }
         }
-        Self { origin, should_stop, candidates, classes: None }
+        Self { origin, should_stop, candidates, classes: HashMap::new() }
+    }
+
+    /// Counts what a check will cost, so that too many are refused before any is made. Comes before its `groups`.
+    pub fn prepare(&mut self, spec: &'a CheckSpec, size: &mut PlanSize) -> Result<(), Diagnostic> {
+        let Some(filter) = &spec.filter else { return size.add_members(self.candidates.len()) };
+        if !self.classes.contains_key(&*filter.uses) {
+            size.add_comparisons(self.candidates.len())?;
+            self.classes.insert(&filter.uses, classes(&self.candidates, &filter.uses));
+        }
+        size.add_comparisons(self.classes[&*filter.uses].len())
     }
 
     /// The places of the candidates that `filter` keeps, in order.
-    fn kept(&mut self, filter: Option<&Condition>) -> Result<Vec<usize>, Diagnostic> {
+    fn kept(&self, filter: Option<&Condition>, size: &mut PlanSize) -> Result<Vec<usize>, Diagnostic> {
         let Some(filter) = filter else { return Ok((0..self.candidates.len()).collect()) };
-        self.classes.take_if(|(names, _)| *names != filter.uses);
-        let (_, classes) =
-            self.classes.get_or_insert_with(|| (filter.uses.clone(), classes(&self.candidates, &filter.uses)));
+        let is_used = |name: &str| filter.uses.iter().any(|used| **used == *name);
         let mut kept = Vec::new();
-        for class in classes.iter().take_while(|_| !(self.should_stop)()) {
-            if filter.holds(&self.candidates[class[0]].scope())? {
+        for class in self.classes[&*filter.uses].iter().take_while(|_| !(self.should_stop)()) {
+            if filter.holds(&self.candidates[class[0]].scope(is_used))? {
+                size.add_members(class.len())?;
                 kept.extend(class);
             }
         }
@@ -133,8 +142,8 @@ impl<'a> Grouper<'a> {
         Ok(kept)
     }
 
-    pub fn groups(&mut self, spec: &CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
-        let kept = self.kept(spec.filter.as_ref())?;
+    pub fn groups(&self, spec: &CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
+        let kept = self.kept(spec.filter.as_ref(), size)?;
         let mut checks: Vec<Check> = Vec::new();
         let mut group_of: HashMap<Vec<&str>, usize> = HashMap::new();
         let mut curve_of: HashMap<(usize, Vec<&str>, usize), usize> = HashMap::new();
@@ -145,7 +154,7 @@ impl<'a> Grouper<'a> {
                 let key: Axes = spec.by.iter().map(|by| (by.clone(), candidate.label(by).to_owned())).collect();
                 let id = id_with_axes(format!("{}/{}", self.origin.id(), spec.name), &key);
                 size.add_id(&id)?;
-                let scope = candidate.scope();
+                let scope = candidate.scope(|_| true);
                 let source = spec.source.as_ref().map(|source| source.get(&scope)).transpose()?;
                 let source = source.filter(|source| !source.is_empty());
                 checks.push(Check {
@@ -164,7 +173,7 @@ impl<'a> Grouper<'a> {
                     *curve_of.entry((group, other_axes.map(|(_, label)| &**label).collect(), position)).or_insert(next)
                 }
             };
-            size.add_member(&run.id)?;
+            size.add_id(&run.id)?;
             checks[group].members.push(Member { run: run.id.clone(), transfer: position, curve });
         }
         if checks.is_empty() {

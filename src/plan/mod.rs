@@ -17,6 +17,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use self::bounds::{Forecast, PlanSize};
 use self::checks::Grouper;
 pub use self::expand::routes;
@@ -176,9 +178,7 @@ impl Planner<'_> {
     fn admit<'s>(&mut self, scenario: &'s Scenario, file_scope: &FileScope) -> Vec<Admitted<'s>> {
         let should_stop = self.should_stop;
         let admitted = scenario.tests.iter().take_while(|_| !should_stop()).filter_map(|test| {
-            let mut tags: Vec<String> = scenario.tags.iter().chain(&test.tags).cloned().collect();
-            tags.sort_unstable();
-            tags.dedup();
+            let tags = scenario.tags.iter().chain(&test.tags).sorted().dedup().cloned().collect();
             let (path, file) = (scenario.path.clone(), scenario.id.clone());
             let origin = Arc::new(Origin { path, file, name: test.name.clone(), was: test.was.clone(), tags });
             if !scope::knows_all(&file_scope.scope, &test.mentions, &mut self.errors) {
@@ -269,10 +269,17 @@ impl Planner<'_> {
     }
 
     fn checks(&mut self, test: &Test, runs: &[(Run, Scope)], origin: &Arc<Origin>) -> Vec<Check> {
-        let (mut grouper, mut checks) = (None, Vec::new());
+        if test.checks.is_empty() {
+            return Vec::new();
+        }
+        let (mut grouper, mut checks) = (Grouper::new(runs, origin, self.machine, self.should_stop), Vec::new());
         for spec in &test.checks {
             if self.can_go_on() {
-                let grouper = grouper.get_or_insert_with(|| Grouper::new(runs, origin, self.machine, self.should_stop));
+                self.errors.keep(grouper.prepare(spec, &mut self.size).map_err(|error| error.at(&spec.span)));
+            }
+        }
+        for spec in &test.checks {
+            if self.can_go_on() {
                 let groups = grouper.groups(spec, &mut self.size).map_err(|error| error.at(&spec.span));
                 let groups = self.errors.keep(groups).unwrap_or_default();
                 checks.extend(groups.into_iter().filter(|check| self.claim(&check.id, &spec.span)));

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::points::{self, ShouldStop};
+use super::sizes::{DEFAULT_HBM_SIZE, DEFAULT_SIZE};
 use super::{expand, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::grammar::{ConfigLine, ExecutorPattern, MemoryPattern, Tail, Triple};
@@ -15,10 +16,6 @@ use crate::model::selection::{Dialect, Selection};
 use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer};
 use crate::model::units::{Size, Unit};
 use crate::scenario::{Expect, Field, Scope, Structured, Test, Transfers};
-
-const DEFAULT_SIZE: u64 = 256 << 20;
-/// As in TransferBench, and four times the largest GPU cache.
-const DEFAULT_HBM_SIZE: u64 = 1 << 30;
 
 type Built = (Vec<Transfer>, Arc<Options>);
 

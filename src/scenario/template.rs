@@ -66,7 +66,7 @@ pub fn is_builtin(name: &str) -> bool {
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
     shared: Arc<HashMap<String, Value>>,
-    axes: Vec<(Arc<str>, Value)>,
+    axes: Arc<[(Arc<str>, Value)]>,
 }
 
 impl Scope {

@@ -1,6 +1,6 @@
 //! Bad input exits 2 before any transfer, with its place and a remedy.
 
-use crate::sandbox::{Sandbox, pairs};
+use crate::sandbox::{Sandbox, list, pairs};
 
 const HEAD: &str = "[[test]]\nname = 't'\ntransfers = '1 1 (G0->G0->G1)'\n";
 
@@ -228,10 +228,6 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
             "limit of 5000000 transfers",
         ),
         (
-            test("t", &format!("sweep.p = {thousand}\ntransfers = '1 1 (G*G*G*G*->G*->G*G*G*G*)'")),
-            "limit of 5000000 transfers",
-        ),
-        (
             copy(&format!(
                 "sweep.a = '{{{{ range(6000) }}}}'\n{}",
                 joined(900, "[[test.check]]\nname = 'c#'\nstat = 'sum'\nmin = 1", "\n")
@@ -250,6 +246,29 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
     }
     sandbox.write("s.cfg", "1 1 C0 C0 N\n".repeat(1_000_001));
     sandbox.shell("ulimit -v 2000000; tb-suite plan s.cfg --machine m.toml").exits(2).says("limit of 1000000 runs");
+}
+
+#[test]
+fn wildcards_are_stopped_at_the_limit_on_transfers_within_bounded_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.write("m.toml", "gpus = 250").write("s.cfg", "-1 (N->G*->G* 1 4K)\n".repeat(1000));
+    sandbox
+        .shell("ulimit -v 2000000; tb-suite plan s.cfg --machine m.toml")
+        .exits(2)
+        .says("limit of 5000000 transfers");
+}
+
+#[test]
+fn a_check_costs_as_much_as_the_values_that_its_where_tells_apart() {
+    // 4,000 checks times 6,000 runs are over the limit.
+    let plan = |keep: &str| {
+        let sweep = "sweep = { a = '{{ range(6000) }}', later = '{{ 1 if a else 0 }}' }\n";
+        let check = |number| format!("[[test.check]]\nname = 'c{number}'\nstat = 'sum'\nmin = 1\nwhere = '{keep}'\n");
+        let checks: String = (0..4000).map(check).collect();
+        Sandbox::with_scenario(&format!("{HEAD}{sweep}{checks}")).run("plan s.toml --machine m.toml --json")
+    };
+    assert_eq!(list(&plan("later == 0").exits(0).json()["checks"]).len(), 4000);
+    plan("a == 0").exits(2).says("limit of 20000000 uses of a check's `where`");
 }
 
 #[test]

@@ -9,9 +9,7 @@ use crate::model::machine::Machine;
 use crate::model::options::{BYTE_OFFSET, Options, PNP_FLAG_BUFFER};
 use crate::model::transfer::{Probe, Transfer, Work};
 use crate::model::units::Size;
-
-/// The size that the planner gives an `hbm` probe which names none.
-const DEFAULT_HBM_SIZE: u64 = 1 << 30;
+use crate::plan::sizes::DEFAULT_HBM_SIZE;
 
 #[derive(Default)]
 struct Demand {
