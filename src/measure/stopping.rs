@@ -5,7 +5,7 @@ use crate::stats;
 
 /// TransferBench's default.
 const FEWEST_SAMPLES: usize = 10;
-const MOST_SAMPLES: usize = 100;
+pub const MOST_SAMPLES: usize = 100;
 /// Of all transfers together. The timing loop merges samples to stay below it; a caller that does not is stopped here.
 const MOST_STORED_SAMPLES: usize = 1 << 20;
 /// Beyond this, more samples teach nothing: what is left of the noise lies between attempts.

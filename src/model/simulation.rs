@@ -15,6 +15,19 @@ pub struct Simulation {
     /// The standard deviation between attempts, and between samples.
     #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
     pub noise: f64,
+    /// Gives the noise the heavy tails of Student's t distribution, at the same standard deviation.
+    #[serde(deserialize_with = "degrees_of_freedom", skip_serializing_if = "Option::is_none")]
+    pub degrees_of_freedom: Option<u8>,
+    /// The standard deviation of a factor that all transfers share, and that wanders from round to round.
+    #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
+    pub drift: f64,
+    /// The share of attempts that something else on the host slows, and by how much.
+    #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
+    pub burst_chance: f64,
+    #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
+    pub burst_drop: f64,
+    /// Takes as many samples as a real attempt would, in place of ten.
+    pub real_stopping: bool,
     pub bandwidth: Bandwidths,
     #[serde(deserialize_with = "positive")]
     pub latency_us: f64,
@@ -30,6 +43,11 @@ impl Default for Simulation {
         Self {
             seed: 1,
             noise: 0.0,
+            degrees_of_freedom: None,
+            drift: 0.0,
+            burst_chance: 0.0,
+            burst_drop: 0.2,
+            real_stopping: false,
             bandwidth: Bandwidths::default(),
             latency_us: 2.0,
             overhead_us: 0.0,
@@ -136,6 +154,9 @@ pub struct InjectedFault {
     pub kind: Option<InjectedKind>,
     /// Absent, it strikes in every attempt.
     pub attempts: Option<Vec<std::num::NonZeroUsize>>,
+    /// It spares this share of those attempts at random, which gives a link two speeds.
+    #[serde(default, deserialize_with = "read_share", serialize_with = "write_share")]
+    pub spares: f64,
     /// Letters of the executors that it strikes. Absent, all.
     #[serde(default, deserialize_with = "executors", skip_serializing_if = "String::is_empty")]
     pub exe: String,
@@ -164,6 +185,15 @@ fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error>
 
 fn not_negative<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     f64::deserialize(deserializer).and_then(|number| if number == 0.0 { Ok(number) } else { above_zero(number) })
+}
+
+fn degrees_of_freedom<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+    let count = u8::deserialize(deserializer)?;
+    if count > 2 {
+        Ok(Some(count))
+    } else {
+        Err(D::Error::custom("expected 3 or more, since fewer have no standard deviation"))
+    }
 }
 
 fn executors<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

@@ -28,4 +28,5 @@ mod reports;
 mod rocm;
 mod sandbox;
 mod scenarios;
+mod simulator;
 mod syntax;

@@ -1,0 +1,143 @@
+//! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
+
+mod noise;
+
+use self::noise::Noise;
+use crate::measure::stopping::{MOST_SAMPLES, StoppingRule};
+use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::link::Link;
+use crate::model::location::MemoryKind;
+use crate::model::machine::Machine;
+use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS};
+use crate::model::simulation::{InjectedFault, InjectedKind, Rate, Simulation};
+use crate::model::transfer::Transfer;
+use crate::model::units::Unit;
+
+const DEFAULT_SAMPLES: usize = 10;
+/// A dead link is as slow as this, because a rate of 0 has no duration.
+const SLOWEST_FACTOR: f64 = 1e-9;
+
+pub struct Simulator {
+    pub machine: Machine,
+    pub simulation: Simulation,
+}
+
+/// No letters stand for every executor.
+fn is_run_by(transfer: &Transfer, letters: &str) -> bool {
+    letters.is_empty() || letters.contains(transfer.route.exe.kind.letter())
+}
+
+/// Drops the samples that the timing loop would not have taken.
+fn stop_when_steady(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
+    let is_done = |count: &usize| {
+        let taken: Vec<Vec<f64>> = samples_ms.iter().map(|samples| samples[..*count].to_vec()).collect();
+        StoppingRule::WhenSteady.is_done(&taken, wall_ms[..*count].iter().sum::<f64>() / 1e3)
+    };
+    let count = (1..MOST_SAMPLES).find(is_done).unwrap_or(MOST_SAMPLES);
+    samples_ms.iter_mut().chain([wall_ms]).for_each(|samples| samples.truncate(count));
+}
+
+impl Simulator {
+    fn applies(&self, rate: &Rate, transfer: &Transfer, job: &Job) -> bool {
+        let (class, route) = (self.machine.class(transfer), &transfer.route);
+        let links = || self.machine.links(transfer).into_iter().filter(|link| link.class() == class);
+        let peak = || links().filter_map(|link| self.machine.rating(link).peak).reduce(f64::min);
+        let is_within_package = |link: Link| {
+            self.machine.gpu(link.from).zip(self.machine.gpu(link.to)).is_some_and(|(a, b)| a.shares_package_with(b))
+        };
+        let memory = route.locations().next().map(|location| location.kind);
+        transfer.probe.is_none()
+            && rate.class.is_none_or(|own| own == class)
+            && is_run_by(transfer, &rate.exe)
+            && rate.sources.is_none_or(|count| count == route.srcs.len())
+            && rate.destinations.is_none_or(|count| count == route.dsts.len())
+            && rate.memory.is_none_or(|letter| MemoryKind::from_letter(letter) == memory)
+            && rate.subexecs.is_none_or(|count| count == transfer.subexecs)
+            && rate.transfers <= job.transfers.len()
+            && job.options.includes(&rate.options)
+            && rate.peak.is_none_or(|own| Some(own) == peak())
+            && rate.within_package.is_none_or(|own| own == links().all(is_within_package))
+    }
+
+    /// From -1 to 1, by how far along the ring of GPUs the destination lies, so that each GPU has links of every speed.
+    fn place_in_spread(&self, transfer: &Transfer) -> f64 {
+        let Some(link) = self.machine.links(transfer).pop() else { return 0.0 };
+        let count = self.machine.count(link.from.rank, link.from.kind).max(3) as i64;
+        let distance = (i64::from(link.to.index) - i64::from(link.from.index) - 1).rem_euclid(count);
+        2.0 * distance.min(count - 2) as f64 / (count - 2) as f64 - 1.0
+    }
+
+    /// GB/s on healthy hardware.
+    fn rate(&self, transfer: &Transfer, job: &Job) -> f64 {
+        let (mut gb_per_s, mut per_subexec) = (self.simulation.bandwidth.of(self.machine.class(transfer)), f64::MAX);
+        for rate in self.simulation.rate.iter().filter(|rate| self.applies(rate, transfer, job)) {
+            if let Some(own) = rate.gb_per_s {
+                (gb_per_s, per_subexec) = (own, f64::MAX);
+            }
+            gb_per_s *= rate.factor * (1.0 + rate.spread * self.place_in_spread(transfer));
+            per_subexec = per_subexec.min(rate.per_subexec);
+        }
+        let subexecs = if transfer.subexecs == 0 { f64::INFINITY } else { transfer.subexecs.into() };
+        gb_per_s.min(per_subexec * subexecs)
+    }
+
+    fn faults(&self, transfer: &Transfer, attempt: usize) -> impl Iterator<Item = &InjectedFault> {
+        let links = self.machine.links(transfer);
+        self.simulation.fault.iter().filter(move |fault| {
+            links.iter().any(|link| fault.link.names(*link))
+                && is_run_by(transfer, &fault.exe)
+                && fault.attempts.as_ref().is_none_or(|attempts| attempts.iter().any(|listed| listed.get() == attempt))
+        })
+    }
+
+    pub fn attempt(&self, job: &Job) -> Attempt {
+        let (mut noise, stated) = (Noise::new(&self.simulation, job), job.options.get(NUM_ITERATIONS));
+        let stops_when_steady = self.simulation.real_stopping && stated.is_none();
+        let usual = if stops_when_steady { MOST_SAMPLES } else { DEFAULT_SAMPLES };
+        let samples = stated.filter(|count| *count > 0).map_or(usual, |count| count as usize);
+        let mut attempt = Attempt {
+            wall_ms: vec![0.0; samples],
+            overlap: (job.transfers.len() > 1).then_some(1.0),
+            ..Attempt::default()
+        };
+        for (position, transfer) in job.transfers.iter().enumerate() {
+            let mut factor = 1.0;
+            for fault in self.faults(transfer, job.attempt).filter(|fault| !noise.happens(fault.spares)) {
+                match fault.kind {
+                    Some(InjectedKind::Corrupt) => {
+                        return Attempt::failed(
+                            FaultKind::Corrupt,
+                            format!("simulated corruption on {}", fault.link),
+                            Some(position),
+                        );
+                    }
+                    Some(InjectedKind::Crash) => std::process::abort(),
+                    Some(InjectedKind::Hang) => loop {
+                        std::thread::park();
+                    },
+                    None => factor *= fault.factor.unwrap_or(1.0),
+                }
+            }
+            let healthy_ms = match transfer.unit() {
+                Unit::GbPerS => {
+                    transfer.bytes as f64 / self.rate(transfer, job) / 1e6 + self.simulation.overhead_us / 1e3
+                }
+                Unit::Microseconds => self.simulation.latency_us / 1e3,
+            };
+            let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * noise.shared_factor * noise.factor();
+            let durations: Vec<f64> = (0..samples).map(|_| (typical_ms * noise.factor()).min(f64::MAX)).collect();
+            let laps = f64::from(transfer.laps.max(1));
+            attempt
+                .wall_ms
+                .iter_mut()
+                .zip(&durations)
+                .for_each(|(wall, duration)| *wall = wall.max(duration * laps).min(f64::MAX));
+            attempt.samples_ms.push(durations);
+        }
+        if stops_when_steady {
+            stop_when_steady(&mut attempt);
+        }
+        let searches = job.transfers.iter().any(|transfer| transfer.subexecs == 0);
+        Attempt { best_subexecs: searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32), ..attempt }
+    }
+}
