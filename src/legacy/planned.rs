@@ -9,7 +9,10 @@ use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
 use crate::model::selection::{Dialect, Selection};
 use crate::plan::{self, Plan};
-use crate::scenario::{Loaded, SHIPPED, Scope, Syntax};
+use crate::scenario::{Loaded, SHIPPED, Scope, Suite, Syntax};
+
+/// The preset `healthcheck` shares these variables with the shipped suite, where they stand.
+const HEALTH_FIGURES: [&str; 3] = ["health_share", "health_nominal", "hbm_304"];
 
 pub struct Planned {
     name: &'static str,
@@ -23,9 +26,18 @@ pub struct Planned {
 
 /// The scenario file of the preset with this name.
 pub fn load(name: &str) -> Loaded {
-    let path = format!("presets/{}.toml", if name == "rsweep" { "sweep" } else { name });
-    let text = SHIPPED.get_file(&path).and_then(|file| file.contents_utf8()).unwrap_or_default();
-    Loaded::from_source(&Source::new(path, text), name, Syntax::Toml, Dialect::default())
+    let shipped = |path: String| {
+        let text = SHIPPED.get_file(&path).and_then(|file| file.contents_utf8()).unwrap_or_default();
+        Source::new(path, text)
+    };
+    let source = shipped(format!("presets/{}.toml", if name == "rsweep" { "sweep" } else { name }));
+    let mut loaded = Loaded::from_source(&source, name, Syntax::Toml, Dialect::default());
+    if let ("healthcheck", [scenario]) = (name, &mut loaded.scenarios[..]) {
+        let of_suite =
+            Suite::read(&shipped("suite.toml".to_owned()), &mut loaded.errors).into_iter().flat_map(|own| own.vars.0);
+        scenario.vars.0.splice(0..0, of_suite.filter(|variable| HEALTH_FIGURES.contains(&&*variable.name)));
+    }
+    loaded
 }
 
 impl Planned {
