@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 use toml_parser::lexer::{Token, TokenKind};
 
 use crate::diagnostic::{Diagnostic, Source};
-use crate::model::results::{self, Results};
 use crate::model::units::Size;
 
 /// For files that people write.
@@ -98,8 +97,4 @@ pub fn stored<T: DeserializeOwned>(source: &Arc<Source>, newest: u32, remedy: &s
     }
     check_format(source, from_json::<Versioned>(source, remedy)?.format, newest)?;
     from_json(source, remedy)
-}
-
-pub fn results(path: &Path) -> Result<Results, Diagnostic> {
-    stored(&read(path, LARGEST_STORED)?, results::FORMAT, "give a `results.json` that `tb-suite run` wrote")
 }

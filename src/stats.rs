@@ -4,6 +4,10 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    mean(&values.iter().map(|value| value.ln()).collect::<Vec<_>>()).exp()
+}
+
 pub fn median(values: &[f64]) -> f64 {
     percentile(values, 50.0)
 }
@@ -58,6 +62,19 @@ impl Scatter {
     /// The sample standard deviation; `None` if no group had two values.
     pub fn deviation(self) -> Option<f64> {
         (self.freedom > 0.0).then(|| (self.squares / self.freedom).sqrt())
+    }
+}
+
+/// How many deviations none of so many normal draws exceeds, in 99 of 100 trials.
+pub fn most_deviations(draws: usize) -> f64 {
+    (2.0 * (100.0 * draws as f64).ln()).sqrt()
+}
+
+impl std::ops::Sub for Scatter {
+    type Output = Self;
+
+    fn sub(self, part: Self) -> Self {
+        Self { squares: (self.squares - part.squares).max(0.0), freedom: (self.freedom - part.freedom).max(0.0) }
     }
 }
 

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Baseline, Case, Cases, DEFAULT_MAX_REGRESSION, Figures, Key, case_for, missing};
+use itertools::Itertools;
+
+use super::{Baseline, BaselineCase, Cases, DEFAULT_MAX_REGRESSION, HostKey, TransferFigures, case_for, missing};
+use crate::figures::RunFigures;
+use crate::model::case::Run;
 use crate::model::joined;
-use crate::model::results::{Results, RunResult, Verdict};
 use crate::model::selection::Filter;
 use crate::model::units::percent;
-use crate::stats;
+use crate::record::Header;
+use crate::stored::StoredResults;
 
 /// What a change would destroy or mix up, a line for each case.
 pub type Refusal = Vec<String>;
@@ -17,36 +21,45 @@ fn rounded(figures: &mut [f64]) {
     figures.iter_mut().for_each(|figure| *figure = format!("{figure:.5e}").parse().unwrap_or(*figure));
 }
 
-fn case_of(result: &RunResult, results: &Results, reason: &str) -> Option<Case> {
-    let transfers = (0..result.run.transfers.len()).map(|position| {
-        let mut figures = Figures::of(result, position);
+fn case_of(run: &Run, figures: &RunFigures, header: &Header, reason: &str) -> BaselineCase {
+    let transfers = run.transfers.iter().enumerate().map(|(position, transfer)| {
+        let mut figures = TransferFigures::of(transfer, figures.of_transfer(position));
         [&mut figures.median, &mut figures.fast].into_iter().for_each(|figures| rounded(figures));
         figures
     });
-    let test = &result.run.test;
-    let case = Case {
-        id: result.run.id.clone(),
-        path: test.path.clone(),
-        file: test.file.clone(),
-        test: test.name.clone(),
-        tags: test.tags.clone(),
-        options: result.run.options.clone(),
-        method: results.method,
-        date: results.started.chars().take("YYYY-MM-DD".len()).collect(),
+    BaselineCase {
+        id: run.id.clone(),
+        path: run.test.path.clone(),
+        file: run.test.file.clone(),
+        test: run.test.name.clone(),
+        tags: run.test.tags.clone(),
+        options: run.options.clone(),
+        method: header.method,
+        date: header.started.chars().take("YYYY-MM-DD".len()).collect(),
         reason: reason.to_owned(),
-        software: results.software.clone(),
+        software: header.software.clone(),
         transfers: transfers.collect(),
-    };
-    (case.attempts() > 0 && result.judgement.verdict != Verdict::Error).then_some(case)
+    }
+}
+
+/// The measured cases of `all`. One measurement comes once, in however many files and under whichever filters it stands.
+pub fn distinct(all: &[StoredResults]) -> impl Iterator<Item = (&Header, &Run, &RunFigures)> {
+    let measured = all.iter().flat_map(|StoredResults { record, figures, .. }| {
+        record.cases().filter_map(move |(place, run)| Some((&record.header, run, figures[place].as_ref().ok()?)))
+    });
+    measured.unique_by(|&(header, run, figures)| {
+        let walls = figures.attempts.iter().map(|attempt| attempt.wall_ms.to_bits()).collect_vec();
+        (&header.host, &header.started, &run.id, walls)
+    })
 }
 
 /// The measured cases that match `filter`. Results from one host add their attempts together.
-pub fn recorded(all: &[Results], filter: &Filter, reason: &str) -> Result<BTreeMap<Key, Cases>, Refusal> {
-    let (mut entries, mut refusal) = (BTreeMap::<Key, Cases>::new(), Refusal::new());
-    for results in all {
-        let chosen = results.runs.iter().filter(|result| filter.matches(&result.run.id));
-        for case in chosen.filter_map(|result| case_of(result, results, reason)) {
-            let cases = entries.entry(Key::of(results)).or_default();
+pub fn recorded(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<BTreeMap<HostKey, Cases>, Refusal> {
+    let (mut entries, mut refusal) = (BTreeMap::<HostKey, Cases>::new(), Refusal::new());
+    let chosen = distinct(all).filter(|(_, run, _)| filter.matches(&run.id)).collect_vec();
+    for of_results in chosen.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
+        let cases = entries.entry(HostKey::of(of_results[0].0)).or_default();
+        for case in of_results.iter().map(|(header, run, figures)| case_of(run, figures, header, reason)) {
             match cases.get_mut(&case.id).map(|first| (first.differences_from(&case), first)) {
                 Some((differences, first)) if differences.is_empty() => first.add_attempts_of(&case),
                 Some((differences, _)) => {
@@ -60,15 +73,14 @@ pub fn recorded(all: &[Results], filter: &Filter, reason: &str) -> Result<BTreeM
 }
 
 /// Why `new` cannot simply take the place of `old`.
-fn loss(old: &Case, new: &Case, result: &RunResult) -> Option<String> {
+fn loss(old: &BaselineCase, new: &BaselineCase, run: &Run) -> Option<String> {
     let differences = old.differences_from(new);
     if !differences.is_empty() {
         return Some(format!("{} would be replaced by something else: {}", old.id, joined(differences, "; ")));
     }
-    let score = |figures: &Figures| stats::mean(&figures.scores(&figures.fast));
-    let mut drops = old.transfers.iter().zip(&new.transfers).zip(result.transfers()).map(|((old, new), transfer)| {
+    let mut drops = old.transfers.iter().zip(&new.transfers).zip(&run.transfers).map(|((old, new), transfer)| {
         let allowed = transfer.expect.max_regression.as_ref().map_or(DEFAULT_MAX_REGRESSION, |limit| limit.value);
-        (1.0 - (score(new) - score(old)).exp(), allowed)
+        (1.0 - new.speed_against(old), allowed)
     });
     drops
         .find(|(drop, allowed)| drop > allowed)
@@ -76,18 +88,23 @@ fn loss(old: &Case, new: &Case, result: &RunResult) -> Option<String> {
 }
 
 impl Baseline {
+    /// What `save` would record of these results, whatever their verdicts.
+    pub fn of(results: &StoredResults) -> Self {
+        Self { entries: recorded(std::slice::from_ref(results), &Filter::new([]), "").unwrap_or_default() }
+    }
+
     /// The cases that replacing whole entries by `new` would drop or lower.
-    pub fn losses(&self, new: &BTreeMap<Key, Cases>, all: &[Results]) -> Refusal {
+    pub fn losses(&self, new: &BTreeMap<HostKey, Cases>, all: &[StoredResults]) -> Refusal {
         let mut losses = Refusal::new();
         for (key, new, old) in
             new.iter().filter_map(|(key, new)| Some((key, new, &self.entries[self.own_key(key, false)?])))
         {
-            let runs = all.iter().filter(|results| Key::of(results) == *key).flat_map(|results| &results.runs);
-            let successors: BTreeMap<&str, (&Case, &RunResult)> = runs
-                .filter_map(|result| Some((case_for(old, result)?.id.as_str(), (new.get(&result.run.id)?, result))))
-                .collect();
+            let runs =
+                all.iter().filter(|own| HostKey::of(&own.record.header) == *key).flat_map(|own| own.record.cases());
+            let successors: BTreeMap<&str, (&BaselineCase, &Run)> =
+                runs.filter_map(|(_, run)| Some((case_for(old, run)?.id.as_str(), (new.get(&run.id)?, run)))).collect();
             losses.extend(old.values().filter_map(|old| match successors.get(old.id.as_str()) {
-                Some((new, result)) => loss(old, new, result),
+                Some((new, run)) => loss(old, new, run),
                 None => Some(format!("{} would be dropped", old.id)),
             }));
         }
@@ -95,7 +112,7 @@ impl Baseline {
     }
 
     /// Replaces the entries of these hosts, and leaves those of others.
-    pub fn replace(&mut self, new: BTreeMap<Key, Cases>) {
+    pub fn replace(&mut self, new: BTreeMap<HostKey, Cases>) {
         for (key, cases) in new {
             if let Some(old) = self.own_key(&key, false).cloned() {
                 self.entries.remove(&old);
@@ -106,24 +123,22 @@ impl Baseline {
 
     /// Replaces the cases in `new` alone, and with `prune` removes the missing cases that match. Returns how many
     /// were removed.
-    pub fn update(&mut self, new: &BTreeMap<Key, Cases>, all: &[Results], prune: Option<&Filter>) -> usize {
+    pub fn update(&mut self, new: &BTreeMap<HostKey, Cases>, all: &[StoredResults], prune: Option<&Filter>) -> usize {
         let mut pruned = 0;
-        for results in all {
-            let (key, cpu_only) = (Key::of(results), results.selection.cpu_only);
+        for StoredResults { record, .. } in all {
+            let (key, cpu_only) = (HostKey::of(&record.header), record.header.selection.cpu_only);
             // A host that was judged by its model's cases keeps them; without them, they would all count as new.
             let inherited = self.reference(&key, cpu_only).map(|reference| reference.cases).unwrap_or_default();
             let own = self.own_key(&key, cpu_only).unwrap_or(&key).clone();
             let cases = self.entries.entry(own).or_insert(inherited);
             if let Some(filter) = prune {
                 let is_measured = |id: &String| new.get(&key).is_some_and(|new| new.contains_key(id));
-                let gone = missing(cases, results).into_iter().map(|case| case.id.clone());
+                let gone = missing(cases, record).into_iter().map(|case| case.id.clone());
                 let gone: Vec<String> = gone.filter(|id| filter.matches(id) && !is_measured(id)).collect();
                 pruned += gone.iter().filter_map(|id| cases.remove(id)).count();
             }
-            for (result, case) in
-                results.runs.iter().filter_map(|result| Some((result, new.get(&key)?.get(&result.run.id)?)))
-            {
-                if let Some(replaced) = case_for(cases, result).map(|old| old.id.clone()) {
+            for (run, case) in record.cases().filter_map(|(_, run)| Some((run, new.get(&key)?.get(&run.id)?))) {
+                if let Some(replaced) = case_for(cases, run).map(|old| old.id.clone()) {
                     cases.remove(&replaced);
                 }
                 cases.insert(case.id.clone(), case.clone());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Case, Key};
+use super::{Baseline, BaselineCase, HostKey};
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
 use crate::model::joined;
@@ -16,15 +16,15 @@ const REMEDY: &str =
     "a baseline is written by `tb-suite baseline save RESULTS --to FILE`; after a merge, look for conflict marks";
 
 #[derive(Deserialize)]
-struct Stored {
+struct BaselineFile {
     entries: Vec<StoredEntry>,
 }
 
 #[derive(Deserialize)]
 struct StoredEntry {
     #[serde(flatten)]
-    key: Key,
-    cases: Vec<Case>,
+    key: HostKey,
+    cases: Vec<BaselineCase>,
 }
 
 fn json(value: &impl Serialize) -> String {
@@ -54,7 +54,7 @@ impl Baseline {
                 .at(&source.span(start..start + quoted.len()))
         };
         let mut baseline = Self::default();
-        for StoredEntry { key, cases } in input::stored::<Stored>(source, FORMAT, REMEDY)?.entries {
+        for StoredEntry { key, cases } in input::stored::<BaselineFile>(source, FORMAT, REMEDY)?.entries {
             let known = baseline.entries.entry(key).or_default();
             for case in cases {
                 let is_sound = |figures: &[f64]| !figures.is_empty() && figures.iter().all(|figure| *figure > 0.0);
@@ -72,7 +72,7 @@ impl Baseline {
     }
 
     pub fn to_json(&self) -> String {
-        let case = |case: &Case| {
+        let case = |case: &BaselineCase| {
             with_list(case, "  ", "transfers", case.transfers.iter().map(|figures| format!("   {}", json(figures))))
         };
         let entries = self.entries.iter().map(|(key, cases)| with_list(key, " ", "cases", cases.values().map(case)));

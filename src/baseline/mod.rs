@@ -1,4 +1,4 @@
-//! Stored figures that later runs are compared with, by hardware model and host.
+//! BaselineFile figures that later runs are compared with, by hardware model and host.
 
 mod edit;
 mod file;
@@ -8,38 +8,38 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::edit::recorded;
+pub use self::edit::{distinct, recorded};
+use crate::figures::Figure;
+use crate::model::case::Run;
 use crate::model::hardware::HardwareModel;
+use crate::model::identity::{self, Difference};
 use crate::model::is_default;
 use crate::model::machine::Software;
 use crate::model::options::Options;
-use crate::model::results::{Results, RunResult};
 use crate::model::selection::{Filter, Folder};
-use crate::model::transfer::{self, Transfer};
-use crate::stats;
+use crate::model::transfer::Transfer;
+use crate::record::{Header, Record};
 
 /// With fewer attempts behind a case, its own spread says too little.
 pub const ENOUGH_ATTEMPTS: usize = 5;
 pub const DEFAULT_MAX_REGRESSION: f64 = 0.05;
-/// No clock in use resolves less, and a figure must have a logarithm.
-const SHORTEST_MS: f64 = 1e-7;
 
 #[derive(Debug, Clone, Default)]
 pub struct Baseline {
-    entries: BTreeMap<Key, Cases>,
+    entries: BTreeMap<HostKey, Cases>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
+pub struct HostKey {
     pub model: HardwareModel,
     pub host: String,
     pub simulated: bool,
 }
 
-pub type Cases = BTreeMap<String, Case>;
+pub type Cases = BTreeMap<String, BaselineCase>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Case {
+pub struct BaselineCase {
     pub id: String,
     pub path: String,
     pub file: String,
@@ -53,61 +53,53 @@ pub struct Case {
     pub reason: String,
     pub software: Software,
     #[serde(skip_serializing)]
-    pub transfers: Vec<Figures>,
+    pub transfers: Vec<TransferFigures>,
 }
 
 /// One transfer's figure in each attempt, in GB/s or microseconds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Figures {
+pub struct TransferFigures {
     #[serde(flatten)]
     pub transfer: Transfer,
     pub median: Vec<f64>,
-    /// The figure that a tenth of the samples beat. Other work on the host disturbs it least.
     pub fast: Vec<f64>,
 }
 
-impl Figures {
-    /// Of the attempts that gave samples for the transfer at `position`.
-    pub fn of(result: &RunResult, position: usize) -> Self {
-        let transfer = Transfer { expect: Arc::default(), ..result.run.transfers[position].transfer.clone() };
-        let attempts = result
-            .attempts
-            .iter()
-            .filter_map(|attempt| attempt.samples_ms.get(position))
-            .filter(|samples| !samples.is_empty());
-        let [median, fast] = [50.0, 10.0].map(|percent| {
-            attempts
-                .clone()
-                .map(|samples| transfer.figure(stats::percentile(samples, percent).max(SHORTEST_MS)))
-                .collect()
-        });
-        Self { transfer, median, fast }
+impl TransferFigures {
+    pub fn of(transfer: &Transfer, attempts: impl Iterator<Item = Figure>) -> Self {
+        let (median, fast) = attempts.map(|figure| (figure.median, figure.fast)).unzip();
+        Self { transfer: Transfer { expect: Arc::default(), ..transfer.clone() }, median, fast }
     }
 
-    /// Logarithms that grow with speed, whatever the unit.
-    pub fn scores(&self, figures: &[f64]) -> Vec<f64> {
-        figures.iter().map(|figure| self.transfer.unit().speed(*figure).ln()).collect()
+    /// The fast figures and the medians, as logarithms that grow with speed whatever the unit.
+    pub fn scores(&self) -> [Vec<f64>; 2] {
+        [&self.fast, &self.median]
+            .map(|figures| figures.iter().map(|own| self.transfer.unit().speed(*own).ln()).collect())
+    }
+
+    /// Its speed as a share of that of `earlier`.
+    pub fn speed_against(&self, earlier: &Self) -> f64 {
+        let [is, was] = [self, earlier].map(|own| own.transfer.unit().speed(crate::stats::geometric_mean(&own.fast)));
+        is / was
     }
 }
 
-impl Case {
+impl BaselineCase {
     /// Why the figures of these transfers cannot be compared with this case's, field by field.
     pub fn differences<'a>(
-        &self,
+        &'a self,
         transfers: impl ExactSizeIterator<Item = &'a Transfer>,
         options: &Options,
         method: u32,
-    ) -> Vec<String> {
-        if self.method != method {
-            return vec![format!("the timing method was {}, is {method}", self.method)];
+    ) -> Vec<Difference> {
+        let own = self.transfers.iter().map(|figures| &figures.transfer);
+        match Difference::of("the timing method", self.method, method) {
+            Some(difference) => vec![difference],
+            None => identity::differences((own, &self.options), (transfers, options)),
         }
-        transfer::differences(
-            (self.transfers.iter().map(|figures| &figures.transfer), &self.options),
-            (transfers, options),
-        )
     }
 
-    pub fn differences_from(&self, other: &Self) -> Vec<String> {
+    pub fn differences_from(&self, other: &Self) -> Vec<Difference> {
         self.differences(other.transfers.iter().map(|figures| &figures.transfer), &other.options, other.method)
     }
 
@@ -130,39 +122,33 @@ pub struct Reference {
     pub hosts: Vec<String>,
 }
 
-impl Key {
-    pub fn of(results: &Results) -> Self {
-        Self { model: HardwareModel::of(&results.machine), host: results.host.clone(), simulated: results.simulated }
+impl HostKey {
+    pub fn of(header: &Header) -> Self {
+        Self { model: HardwareModel::of(&header.machine), host: header.host.clone(), simulated: header.simulated }
     }
 }
 
 impl Baseline {
-    /// What `save` would record of these results, whatever their verdicts.
-    pub fn of(results: &Results) -> Self {
-        let entries = recorded(std::slice::from_ref(results), &Filter::new([]), "").unwrap_or_default();
-        Self { entries }
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub fn keys(&self) -> impl Iterator<Item = &HostKey> {
         self.entries.keys()
     }
 
     /// The entries among `keys` that are of this hardware. `--cpu-only` sees no GPUs, so then the CPU alone decides.
-    fn of_model<'a>(keys: impl Iterator<Item = &'a Key>, key: &Key, cpu_only: bool) -> Vec<&'a Key> {
+    fn of_model<'a>(keys: impl Iterator<Item = &'a HostKey>, key: &HostKey, cpu_only: bool) -> Vec<&'a HostKey> {
         let keys = keys.filter(|other| other.simulated == key.simulated && other.model.cpu == key.model.cpu);
         if cpu_only { keys.collect() } else { key.model.select(keys, |other| &other.model) }
     }
 
     /// The key that this host's entry is stored under, which may name its GPUs otherwise.
-    fn own_key(&self, key: &Key, cpu_only: bool) -> Option<&Key> {
+    fn own_key(&self, key: &HostKey, cpu_only: bool) -> Option<&HostKey> {
         Self::of_model(self.keys().filter(|other| other.host == key.host), key, cpu_only).first().copied()
     }
 
     /// The host's own entry, else the attempts of all hosts of its model together.
-    pub fn reference(&self, key: &Key, cpu_only: bool) -> Option<Reference> {
+    pub fn reference(&self, key: &HostKey, cpu_only: bool) -> Option<Reference> {
         let keys =
             self.own_key(key, cpu_only).map_or_else(|| Self::of_model(self.keys(), key, cpu_only), |own| vec![own]);
-        let entries: Vec<(&Key, &Cases)> = keys.into_iter().map(|key| (key, &self.entries[key])).collect();
+        let entries: Vec<(&HostKey, &Cases)> = keys.into_iter().map(|key| (key, &self.entries[key])).collect();
         let mut cases = Cases::new();
         for case in entries.iter().flat_map(|(_, cases)| cases.values()) {
             match cases.get_mut(&case.id) {
@@ -177,21 +163,21 @@ impl Baseline {
 }
 
 /// The stored case for a run: under its id, else under the id that it had before its test was renamed.
-pub fn case_for<'a>(cases: &'a Cases, result: &RunResult) -> Option<&'a Case> {
-    cases.get(&result.run.id).or_else(|| cases.get(&result.run.test.earlier_id(&result.run.id)?))
+pub fn case_for<'a>(cases: &'a Cases, run: &Run) -> Option<&'a BaselineCase> {
+    cases.get(&run.id).or_else(|| cases.get(&run.test.earlier_id(&run.id)?))
 }
 
-/// The stored cases that these results should have measured, but have no run for.
-pub fn missing<'a>(cases: &'a Cases, results: &Results) -> Vec<&'a Case> {
-    let (selection, coverage) = (&results.selection, &results.coverage);
-    let runs = results.runs.iter().filter(|result| !result.run.transfers.is_empty());
-    let planned: HashSet<&str> = runs.filter_map(|result| Some(case_for(cases, result)?.id.as_str())).collect();
-    let lies_in = |case: &Case, folder: &Folder| std::path::Path::new(&case.path).starts_with(&folder.path);
+/// The stored cases that this record should have measured, but has no run for.
+pub fn missing<'a>(cases: &'a Cases, record: &Record) -> Vec<&'a BaselineCase> {
+    let Header { selection, coverage, .. } = &record.header;
+    let runs = record.cases().filter(|(_, run)| !run.transfers.is_empty());
+    let planned: HashSet<&str> = runs.filter_map(|(_, run)| Some(case_for(cases, run)?.id.as_str())).collect();
+    let lies_in = |case: &BaselineCase, folder: &Folder| std::path::Path::new(&case.path).starts_with(&folder.path);
     // Paths tell apart folders whose ids look alike, but only if the folder has not moved since the recording.
     let folders: Vec<(&Folder, bool)> =
         coverage.folders.iter().map(|folder| (folder, cases.values().any(|case| lies_in(case, folder)))).collect();
     let filter = Filter::new(&selection.filters);
-    let was_asked_for = |case: &Case| {
+    let was_asked_for = |case: &BaselineCase| {
         let in_paths = coverage.files.contains(&case.file)
             || folders.iter().any(|(folder, is_known)| {
                 case.id.starts_with(&folder.id_prefix) && (!is_known || lies_in(case, folder))

@@ -9,20 +9,19 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
 use super::args::{parse_duration, today};
-use super::{Exit, print};
-use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, Key};
+use super::exit::Exit;
+use super::output::print;
+use super::refusal::{Refused, refuse_if, refuse_red, trustworthy};
+use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
 use crate::diagnostic::{Diagnostic, printable};
-use crate::input;
-use crate::judge::{self, Policy};
-use crate::model::attempt::FaultKind;
+use crate::judge::Policy;
 use crate::model::counted;
-use crate::model::results::{Gate, Results};
 use crate::model::selection::Filter;
+use crate::pipeline;
 use crate::report::progress::say;
 use crate::runner::Signals;
+use crate::stored::StoredResults;
 use crate::sys::locked_file::LockedFile;
-
-const MOST_CASES_NAMED: usize = 10;
 
 #[derive(Subcommand, Debug)]
 pub enum BaselineCommand {
@@ -58,7 +57,7 @@ pub struct Target {
     /// The baseline file
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
-    /// Take red results, and let `save` drop or lower cases; never corrupt or incomplete results
+    /// Take red results, and let `save` drop or lower cases; never corrupt, unverified or incomplete results
     #[arg(long)]
     force: bool,
     /// How long to wait while other processes write to the file
@@ -82,28 +81,16 @@ impl Target {
     }
 }
 
-/// Why the file is left as it was.
-struct Refused {
-    exit: Exit,
-    why: &'static str,
-    cases: Vec<String>,
-    remedy: &'static str,
-}
-
-fn refuse_if(cases: Vec<String>, exit: Exit, why: &'static str, remedy: &'static str) -> Result<(), Refused> {
-    if cases.is_empty() { Ok(()) } else { Err(Refused { exit, why, cases, remedy }) }
-}
-
 pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
     let (BaselineCommand::Save { target, .. } | BaselineCommand::Update { target, .. }) = command;
-    let mut all = target.results.iter().map(|path| input::results(path)).collect::<Result<Vec<_>, _>>()?;
+    let all = target.results.iter().map(|path| StoredResults::load(path)).collect::<Result<Vec<_>, _>>()?;
     let file = target.lock()?;
     let mut baseline = if file.is_empty() && matches!(command, BaselineCommand::Save { .. }) {
         Baseline::default()
     } else {
         Baseline::load(&target.to)?
     };
-    match change(command, &mut all, &mut baseline) {
+    match change(command, &all, &mut baseline) {
         Ok(None) => {
             Err(Diagnostic::new("nothing to record: no measured case is selected", "check the results and the filters")
                 .into())
@@ -113,46 +100,24 @@ pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
                 .with_context(|| format!("cannot write {}", target.to.display()))?;
             print(|out| writeln!(out, "{}: {done}", printable(&target.to.display().to_string()))).map(|()| Exit::Passed)
         }
-        Err(Refused { exit, why, cases, remedy }) => {
-            say(&printable(&format!("error: {} is unchanged, because {why}:", target.to.display())));
-            cases.iter().take(MOST_CASES_NAMED).for_each(|case| say(&format!("  - {}", printable(case))));
-            if cases.len() > MOST_CASES_NAMED {
-                say(&format!("  and {} more", cases.len() - MOST_CASES_NAMED));
-            }
-            say(&format!("help: {remedy}"));
-            Ok(exit)
-        }
+        Err(refused) => Ok(refused.report(&target.to)),
     }
 }
 
 /// What was done; `None` if there was nothing to do.
-fn change(command: &BaselineCommand, all: &mut [Results], baseline: &mut Baseline) -> Result<Option<String>, Refused> {
-    let incomplete = all.iter().filter_map(|results| Some(format!("{}: {}", results.host, results.why_incomplete()?)));
-    refuse_if(
-        incomplete.collect(),
-        Exit::Error,
-        "the results are incomplete",
-        "run again; `--force` does not take these",
-    )?;
-    let runs = all.iter().flat_map(|results| &results.runs);
-    let corrupt = runs.filter(|result| {
-        result
-            .attempts
-            .iter()
-            .filter_map(|attempt| attempt.fault.as_ref())
-            .any(|fault| fault.kind == FaultKind::Corrupt)
-    });
-    let corrupt = corrupt.map(|result| result.run.id.clone()).collect();
-    refuse_if(
-        corrupt,
-        Exit::Failed,
-        "data was corrupt",
-        "mend the hardware and run again; `--force` does not take these",
-    )?;
+fn change(
+    command: &BaselineCommand,
+    all: &[StoredResults],
+    baseline: &mut Baseline,
+) -> Result<Option<String>, Refused> {
+    trustworthy(all)?;
     match command {
         BaselineCommand::Save { target, reason } => {
-            let (everything, label) = (Filter::new([]), all.iter().find_map(|results| results.label.clone()));
-            let new = record(all, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()), target.force)?;
+            let (everything, label) =
+                (Filter::new([]), all.iter().find_map(|results| results.record.header.label.clone()));
+            let verdicts = all.iter().flat_map(|results| &results.verdicts);
+            refuse_red(verdicts.filter(|_| !target.force).map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
+            let new = record(all, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()))?;
             let remedy = "accept a change with `baseline update --reason`, or pass `--force`";
             refuse_if(
                 if target.force { Vec::new() } else { baseline.losses(&new, all) },
@@ -167,22 +132,25 @@ fn change(command: &BaselineCommand, all: &mut [Results], baseline: &mut Baselin
         BaselineCommand::Update { target, reason, filter, prune } => {
             // The reason is consent to whatever the old baseline objected to, so only other failures still count.
             let policy = Policy { today: today(), ..Policy::default() };
-            all.iter_mut().for_each(|results| drop(judge::judge(results, &policy)));
             let filter = Filter::new(filter);
-            let new = record(all, &filter, reason, target.force)?;
+            for results in
+                all.iter().filter(|_| !target.force).map(|stored| pipeline::conclude(&stored.record, &policy))
+            {
+                let chosen = results.cases().filter(|case| filter.matches(case.id));
+                refuse_red(chosen.map(|case| (case.id, case.judgement.verdict, case.judgement.gate)))?;
+            }
+            let new = record(all, &filter, reason)?;
             let (count, pruned) = (count_and_warn(&new), baseline.update(&new, all, prune.then_some(&filter)));
             Ok((count + pruned > 0).then(|| format!("updated {}, pruned {pruned}", counted(count, "case"))))
         }
     }
 }
 
-fn record(all: &[Results], filter: &Filter, reason: &str, force: bool) -> Result<BTreeMap<Key, Cases>, Refused> {
-    let red = all
-        .iter()
-        .flat_map(Results::cases)
-        .filter(|case| !force && case.judgement.gate != Gate::Green && filter.matches(case.id));
-    let red = red.map(|case| format!("{}: {}", case.id, case.judgement.verdict.name())).collect();
-    refuse_if(red, Exit::Failed, "the results are red", "record a run that passes, or pass `--force`")?;
+fn record(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<BTreeMap<HostKey, Cases>, Refused> {
+    let measured: usize = all.iter().map(|results| baseline::distinct(std::slice::from_ref(results)).count()).sum();
+    if baseline::distinct(all).count() < measured {
+        say("warning: some measurements stand in several of these files, and count once");
+    }
     let remedy = "give results of one version of the scenarios";
     baseline::recorded(all, filter, reason).map_err(|cases| Refused {
         exit: Exit::BadInput,
@@ -192,7 +160,7 @@ fn record(all: &[Results], filter: &Filter, reason: &str, force: bool) -> Result
     })
 }
 
-fn count_and_warn(new: &BTreeMap<Key, Cases>) -> usize {
+fn count_and_warn(new: &BTreeMap<HostKey, Cases>) -> usize {
     let cases = || new.values().flat_map(Cases::values);
     let thin = cases().filter(|case| case.attempts() < ENOUGH_ATTEMPTS).count();
     if thin > 0 {

@@ -7,15 +7,16 @@ use clap::{Args, ValueEnum};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Exit, print};
+use super::exit::Exit;
+use super::output::print;
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
 use crate::input;
-use crate::judge::series::{self, Rules, Snapshot};
-use crate::model::results;
+use crate::judge::series::{self, ChangeKind, SeriesRules, Snapshot};
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
-use crate::report::series::Comparison;
+use crate::report::series::SeriesReport;
+use crate::stored::StoredResults;
 
 const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote, or a file from `tb-suite baseline save`";
 
@@ -56,18 +57,22 @@ fn read(path: &Path) -> Result<Snapshot, Diagnostic> {
     let name = source.path.clone();
     Ok(match input::from_json::<Kind>(&source, REMEDY)?.entries {
         Some(_) => Snapshot { name, figures: Baseline::read(&source)?, results: None },
-        None => Snapshot::of_results(name, input::stored(&source, results::FORMAT, REMEDY)?),
+        None => StoredResults::read(&source).map(|own| Snapshot {
+            name,
+            figures: Baseline::of(&own),
+            results: Some(own),
+        })?,
     })
 }
 
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
     let series = [&args.old].into_iter().chain(&args.new).map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
-    let rules = Rules { filter: Filter::new(&args.filter), max_regression: args.max_regression };
-    let comparison = Comparison { series: &series, accounts: series::compare(&series, &rules) };
+    let rules = SeriesRules { filter: Filter::new(&args.filter), max_regression: args.max_regression };
+    let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &rules) };
     let is_empty = comparison
-        .accounts
+        .hosts
         .iter()
-        .all(|account| account.unchanged == 0 && account.changes.iter().all(|change| change.kind == series::Kind::New));
+        .all(|host| host.unchanged == 0 && host.changes.iter().all(|change| change.kind == ChangeKind::New));
     if is_empty && comparison.is_complete() {
         return Err(Diagnostic::new(
             "nothing to compare: the inputs share no selected case",

@@ -1,7 +1,7 @@
 //! The one place that turns an outcome of the gate into an exit code.
 
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
-use crate::model::results::Gate;
+use crate::model::verdict::Gate;
 use crate::report::progress;
 use crate::runner::Interrupted;
 

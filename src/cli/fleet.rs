@@ -9,9 +9,10 @@ use clap::Args;
 
 use self::files::{find, read_all, read_names};
 use super::args::DEFAULT_OUT;
-use super::{Exit, explain, print};
+use super::exit::{Exit, explain};
+use super::output::print;
 use crate::diagnostic::{Diagnostic, printable};
-use crate::judge::fleet::{self, Expectation, Fleet, Standing};
+use crate::judge::fleet::{self, Expectation, Fleet, HostVerdict};
 use crate::model::units::parse_share;
 use crate::report::folder::ReportFolder;
 use crate::report::{self, progress};
@@ -37,13 +38,13 @@ pub struct FleetArgs {
 
 /// Takes the folder, and leaves red reports in it that say `why`.
 pub fn begin(out: &Path, why: &str) -> Result<ReportFolder<Fleet>> {
-    let folder = ReportFolder::claim(out, report::fleet::FORMATS, &[])?;
+    let mut folder = ReportFolder::claim(out, report::fleet::FORMATS, &[])?;
     folder.publish(&Fleet { stopped: Some(why.to_owned()), ..Fleet::default() })?;
     Ok(folder)
 }
 
 pub fn fleet(args: &FleetArgs) -> Result<Exit> {
-    let folder = begin(&args.out, "the fleet was not judged to the end")?;
+    let mut folder = begin(&args.out, "the fleet was not judged to the end")?;
     let mut fleet = Fleet::default();
     if let Err(error) = judge(args, &mut fleet) {
         fleet.stopped = Some(explain(&error).0);
@@ -59,16 +60,13 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
 fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
     let names = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
     let (digests, catalogue) = read_all(&find(&args.results)?)?;
-    *fleet = fleet::judge(&digests, &catalogue, &Expectation { count: args.hosts, names, tolerance: args.tolerance });
-    if fleet.hosts().all(Standing::is_skipped) {
-        let why = if digests.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };
+    *fleet = fleet::judge(digests, catalogue, Expectation { count: args.hosts, names, tolerance: args.tolerance });
+    if fleet.hosts().all(HostVerdict::is_skipped) {
+        let why =
+            if fleet.groups.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };
         let error =
             Diagnostic::new(format!("nothing to judge: {why}"), "give the results of three or more hosts of one model");
-        return Err(fleet
-            .groups
-            .iter()
-            .fold(error, |error, group| error.note(format!("{}: {}", group.title, group.hosts.len())))
-            .into());
+        return Err(fleet.groups.iter().map(report::fleet::title).fold(error, Diagnostic::note).into());
     }
     Ok(())
 }

@@ -7,44 +7,48 @@ use anyhow::Result;
 
 use super::args::{DEFAULT_OUT, now};
 use super::exit::{Exit, explain, report, why};
-use super::print;
+use super::output::print;
 use crate::diagnostic::printable;
-use crate::judge::{self, Policy};
-use crate::model::results::Results;
+use crate::judge::Policy;
+use crate::pipeline::conclude;
+use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
+use crate::report::results::Results;
 use crate::report::{FORMATS, csv, progress, terminal};
 use crate::runner::Signals;
 use crate::sys;
 
-pub struct Gate {
-    pub folder: ReportFolder,
-    pub results: Results,
+pub struct GateSession {
+    pub folder: ReportFolder<Results>,
+    pub record: Record,
     pub policy: Policy,
     pub signals: Signals,
 }
 
-impl Gate {
+impl GateSession {
     pub fn open(out: &Path, inputs: &[&Path], label: Option<String>, simulated: bool) -> Result<Self> {
         let signals = Signals::catch()?;
-        let (folder, results) =
-            (ReportFolder::claim(out, FORMATS, inputs)?, Results::begun(sys::hostname(), now(), label, simulated));
-        folder.publish(&results)?;
-        Ok(Self { folder, results, policy: Policy::default(), signals })
+        let (mut folder, policy) = (ReportFolder::claim(out, FORMATS, inputs)?, Policy::default());
+        let record = Record::begun(Header::begun(sys::hostname(), now(), label, simulated));
+        folder.publish(&conclude(&record, &policy))?;
+        Ok(Self { folder, record, policy, signals })
     }
 
     /// Judges what there is, writes the reports, and prints the table.
     pub fn close(self, outcome: Result<()>, as_csv: bool) -> Exit {
-        let Self { folder, mut results, policy, signals } = self;
+        let Self { mut folder, mut record, policy, signals } = self;
         let mut exit = Exit::Passed;
         let mut last_words =
-            results.why_incomplete().map(|why| printable(&format!("error: the results are incomplete: {why}")));
+            record.header.why_incomplete().map(|why| printable(&format!("error: the results are incomplete: {why}")));
         if let Err(error) = signals.check().map_err(Into::into).and(outcome) {
             let (text, how) = explain(&error);
-            (results.complete, results.stopped) = (false, Some(why(&error)));
+            record.header.stop(why(&error));
             (last_words, exit) = (Some(text), how);
         }
-        judge::judge(&mut results, &Policy { can_measure: false, ..policy });
+        let mut results = conclude(&record, &policy);
         let mut written = folder.publish(&results);
+        // The log must not say PASSED where the exit code says otherwise.
+        written.as_ref().err().into_iter().for_each(|error| results.header.stop(why(error)));
         if !results.runs.is_empty() {
             if written.is_ok() {
                 progress::say(&printable(&format!("reports are in {}", folder.path().display())));
@@ -78,10 +82,10 @@ pub fn refuse_arguments(why: &str) {
         out.is_dir().then(|| super::fleet::begin(&out, why).ok());
     } else if let Some(mut gate) = out
         .is_dir()
-        .then(|| Gate::open(&out, &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(), None, false).ok())
+        .then(|| GateSession::open(&out, &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(), None, false).ok())
         .flatten()
     {
-        gate.results.stopped = Some(why.to_owned());
-        gate.folder.publish(&gate.results).ok();
+        gate.record.header.stop(why.to_owned());
+        gate.folder.publish(&conclude(&gate.record, &gate.policy)).ok();
     }
 }

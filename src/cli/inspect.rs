@@ -7,12 +7,13 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::args::{Choosing, HardwareArgs};
-use super::run::load_machine;
-use super::{Exit, print};
+use super::exit::Exit;
+use super::output::print;
 use crate::diagnostic::printable;
 use crate::model::joined;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
+use crate::pipeline::load_machine;
 use crate::report::{listing, progress};
 use crate::runner::discover_for_first;
 use crate::scenario::{self, machine_file};

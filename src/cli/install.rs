@@ -9,12 +9,18 @@ use clap::{Args, Command};
 use clap_complete::Shell;
 use include_dir::Dir;
 
-use super::{Exit, VERSION, print};
+use super::exit::Exit;
+use super::output::print;
 use crate::diagnostic::printable;
 use crate::model::counted;
 use crate::scenario::{self, SHIPPED};
 
 const SCHEMA_FILE: &str = "scenario.schema.json";
+
+pub const VERSION: &str = match cfg!(feature = "link-hip") {
+    true => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)"),
+    false => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: none (HIP, CUDA, verbs and MPI are opened at run time)"),
+};
 
 #[derive(Args, Debug)]
 pub struct InitArgs {

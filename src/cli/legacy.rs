@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::args::HardwareArgs;
-use super::run::load_machine;
 use crate::legacy::{self, Backend, Invocation};
 use crate::model::selection::Dialect;
+use crate::pipeline::load_machine;
 
 pub const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
 pub const EXIT_CODES: &str = "Settings come from TransferBench's environment variables; `legacy envvars` lists them.\n\

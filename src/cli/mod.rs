@@ -10,32 +10,29 @@ mod inspect;
 mod install;
 mod judge;
 mod legacy;
+mod output;
+mod ranks;
+mod refusal;
 mod run;
 #[cfg(test)]
 mod tests;
 
-use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::exit::{Exit, explain, report};
+use self::exit::{Exit, report};
+use self::output::print;
 use crate::report::listing;
 use crate::runner::serve;
 
 const EXIT_CODES: &str =
     "Exit codes: 0 passed, 1 failed, 2 bad input or nothing to measure, 3 could not measure or tell, 130 interrupted.";
 
-const VERSION: &str = match cfg!(feature = "link-hip") {
-    true => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)"),
-    false => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: none (HIP, CUDA, verbs and MPI are opened at run time)"),
-};
-
 /// Gates ROCm releases and GPU hosts on memory-transfer bandwidth.
 #[derive(Parser)]
-#[command(name = "tb-suite", version = VERSION, after_help = EXIT_CODES)]
+#[command(name = "tb-suite", version = install::VERSION, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -76,15 +73,6 @@ enum Command {
     Worker { runner: i32 },
 }
 
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
-fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(std::io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write to standard output"),
-        _ => Ok(()),
-    }
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = match Cli::try_parse_from(legacy::arguments()) {
@@ -98,7 +86,7 @@ pub fn main() -> ExitCode {
     };
     let outcome = match command {
         Command::Init(args) => install::init(&args),
-        Command::Run(args) => run::run(&args),
+        Command::Run(args) => ranks::run(&args),
         Command::Plan(args) => inspect::plan(&args),
         Command::Machine(args) => inspect::machine(&args),
         Command::Baseline(command) => baseline::baseline(&command),

@@ -1,232 +1,117 @@
-//! Limits that need no baseline: `min`, `max`, `latency_max`, `wall_min` and `siblings`.
+//! A run against the limits that need no baseline.
 
-use std::sync::Arc;
+use itertools::Itertools;
 
-use super::evidence::{Evidence, View, describe};
-use super::peers::{FEWEST_SIBLINGS, Peers};
-use super::waivers::{Waivers, waived_by};
-use crate::model::cause::{Basis, Shortfall};
-use crate::model::limits::{Limit, Limits};
-use crate::model::location::Location;
-use crate::model::machine::Machine;
-use crate::model::options::Options;
-use crate::model::results::{Judgement, Results, RunResult, Verdict};
-use crate::model::transfer::Transfer;
-use crate::model::units::{Unit, gb_per_s, percent};
-use crate::model::{counted, joined};
+use super::findings::{Aside, Bound, CaseVerdict, Excuse, Finding, Miss, Subject, under};
+use super::peers::Peers;
+use super::votes::{Ballot, vote};
+use super::waivers::Waivers;
+use crate::figures::{AttemptFigures, RunFigures};
+use crate::model::attempt::Purpose;
+use crate::model::case::Run;
+use crate::model::limits::Limit;
+use crate::model::units::{Unit, gb_per_s};
+use crate::model::verdict::Verdict;
+use crate::record::{Record, Spot};
+use crate::stats;
 
-/// Equal for transfers that should be equally fast on healthy hardware.
-pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> String {
-    let routes = transfer.routes().map(|route| {
-        let letters = |side: &[Location]| side.iter().map(|location| location.kind.letter()).collect::<String>();
-        format!("{}>{}>{}", letters(&route.srcs), route.exe.kind.letter(), letters(&route.dsts))
-    });
-    let Transfer { bytes, subexecs, probe, .. } = transfer;
-    format!(
-        "{} {} {bytes} {subexecs} {probe:?} {}",
-        machine.class(transfer).name(),
-        joined(routes, " "),
-        options.bearing_on(transfer)
-    )
+/// One limit on one transfer.
+#[derive(Clone, Copy)]
+struct Demand<'a> {
+    bound: Bound,
+    limit: &'a Limit,
+    spot: Spot,
+    expected: f64,
 }
 
-/// `(suite.toml:12; AMD's acceptance guide)`
-pub fn provenance(limit: &Limit, source: Option<&Arc<str>>) -> String {
-    format!("({})", joined([&limit.at].into_iter().chain(source), "; "))
+pub struct FixedLimits<'j, 'a> {
+    pub record: &'a Record,
+    pub waivers: &'j Waivers<'a>,
+    pub peers: Peers<'a>,
 }
 
-struct Miss {
-    reason: String,
-    is_waived: bool,
-    shortfall: Option<Shortfall>,
-}
+impl<'a> FixedLimits<'_, 'a> {
+    /// The findings, and whether any limit bound the run.
+    pub fn judge(&self, place: usize, run: &'a Run, figures: &RunFigures) -> (CaseVerdict<'a>, bool) {
+        let all = (0..run.transfers.len()).flat_map(|position| self.demands((place, position)));
+        let (targets, demands): (Vec<_>, Vec<_>) = all.partition(|demand| demand.bound == Bound::Target);
+        let ballot = |attempt: &AttemptFigures| {
+            let misses = demands.iter().filter_map(|demand| self.miss(*demand, attempt.transfers[demand.spot.1].value));
+            let misses = misses.chain(self.wall_miss(place, run, attempt)).collect();
+            Ballot { attempt: attempt.attempt, value: f64::NAN, misses }
+        };
+        let (mut case, retries) = (CaseVerdict::new(Subject::Run(place), Vec::new()), figures.made_for(Purpose::Retry));
+        let counted =
+            vote(&mut case, figures.rounds().map(ballot).collect(), retries.len(), |retry, _| ballot(retries[retry]));
+        case.counted = counted.iter().map(|ballot| ballot.attempt).collect();
 
-pub struct Fixed<'a> {
-    machine: &'a Machine,
-    waivers: &'a Waivers<'a>,
-    peers: Peers<'a>,
-}
-
-impl<'a> Fixed<'a> {
-    pub fn new(results: &'a Results, evidence: &[Result<Evidence, Box<Judgement>>], waivers: &'a Waivers<'a>) -> Self {
-        let figures = results.runs.iter().zip(evidence).flat_map(|(result, evidence)| {
-            let figures = evidence.iter().flat_map(|evidence| &evidence.regular.figures);
-            result.transfers().zip(figures).map(move |(transfer, figure)| (result, transfer, *figure))
+        let failed = case.findings.iter().filter_map(|finding| match finding {
+            Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(miss.spot),
+            _ => None,
         });
-        Self { machine: &results.machine, waivers, peers: Peers::new(&results.machine, figures) }
+        let failed = failed.counts();
+        let below_target = targets.iter().filter(|target| !failed.contains_key(&target.spot)).filter_map(|target| {
+            let votes = case.counted.iter().map(|attempt| figures.attempts[*attempt].transfers[target.spot.1].value);
+            self.miss(*target, stats::median(&votes.collect_vec())).filter(|miss| !miss.excuse.is_waived())
+        });
+        case.findings.extend(below_target.map(Finding::BelowTarget));
+
+        let with_siblings = demands.iter().filter(|demand| matches!(demand.bound, Bound::Siblings { .. })).count();
+        let limits = || run.transfers.iter().map(|transfer| &transfer.expect);
+        case.asides
+            .extend((with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(Aside::TooFewSiblings));
+        let is_bound = demands.len() + targets.len() > 0 || limits().any(|own| own.unlimited || own.wall_min.is_some());
+        (case, is_bound)
     }
 
-    /// The verdict, the figures that it rests on, and whether anything bound them.
-    pub fn judge<'e>(&self, result: &'a RunResult, evidence: &'e Evidence) -> (Judgement, &'e View, bool) {
-        let is_met = |misses: &[Miss]| misses.iter().all(|miss| miss.is_waived);
-        let (mut judgement, mut shown, first) =
-            (Judgement::passed(), &evidence.regular, self.misses(result, &evidence.regular, true));
-        let rescue = evidence.retries.iter().find(|retry| !is_met(&first) && is_met(&self.misses(result, retry, true)));
-        if let Some(retry) = rescue {
-            shown = retry;
-            judgement.add(
-                Verdict::Flaky,
-                format!("it met its limits only on a retry, in attempt {}", retry.first_attempt()),
-            );
-        }
-        if is_met(&first) {
-            let lapses = evidence.singles.iter().filter_map(|single| {
-                Some((single, self.misses(result, single, false).into_iter().find(|miss| !miss.is_waived)?))
-            });
-            for (single, miss) in lapses {
-                judgement.add(
-                    Verdict::Flaky,
-                    format!(
-                        "the attempts together met its limits, but not attempt {}: {}",
-                        single.first_attempt(),
-                        miss.reason
-                    ),
-                );
-            }
-        }
-        for Miss { reason, is_waived, shortfall } in first {
-            match (is_waived, rescue) {
-                (true, _) => judgement.add(Verdict::Waived, reason),
-                (false, Some(_)) => judgement.add(Verdict::Flaky, format!("at first, {reason}")),
-                (false, None) => {
-                    judgement.add(Verdict::Fail, reason);
-                    judgement.slow.extend(shortfall);
-                }
-            }
-        }
-        if judgement.verdict == Verdict::Fail && !evidence.retries.is_empty() {
-            judgement.notes.push(format!("{} missed too", counted(evidence.retries.len(), "further attempt")));
-        }
-        for (position, (transfer, &figure)) in result.transfers().zip(&shown.figures).enumerate() {
-            let (limits, unit) = (&transfer.expect, transfer.unit());
-            let Some(target) =
-                limits.target.as_ref().filter(|target| unit == Unit::GbPerS && is_under(figure, target.value))
-            else {
-                continue;
-            };
-            if judgement.slow.iter().all(|slow| slow.transfer != position)
-                && self.waivers.covering(&[&result.run.id], transfer, figure).is_none()
-            {
-                judgement.below_target(format!(
-                    "{}: {} is {} under its target of {} {}",
-                    describe(transfer, self.machine),
-                    unit.show(figure),
-                    percent(1.0 - figure / target.value),
-                    unit.show(target.value),
-                    provenance(target, limits.source.as_ref())
-                ));
-            }
-        }
-        let mut is_bound = false;
-        for transfer in result.transfers() {
-            let Limits { min, target, max, wall_min, latency_max, siblings, counterparts, unlimited, .. } =
-                &*transfer.expect;
-            let has_siblings = self.siblings(result, transfer).is_some();
-            is_bound |= *unlimited
-                || has_siblings
-                || [min, target, max, wall_min, latency_max].iter().any(|limit| limit.is_some());
-            is_bound |= counterparts.is_some() && self.peers.counterpart(result, transfer).is_some();
-            let note =
-                format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike");
-            if siblings.is_some() && !has_siblings && !judgement.notes.contains(&note) {
-                judgement.notes.push(note);
-            }
-        }
-        (judgement, shown, is_bound)
+    fn demands(&self, spot: Spot) -> impl Iterator<Item = Demand<'a>> {
+        let transfer = self.record.transfer(spot);
+        let (limits, is_rate) = (&*transfer.expect, transfer.unit() == Unit::GbPerS);
+        let demand = |bound, limit: &'a Option<Limit>, reference: Option<f64>| {
+            limit.as_ref().map(|limit| Demand { bound, limit, spot, expected: reference.unwrap_or(limit.value) })
+        };
+        let counterpart = self.peers.counterpart(spot);
+        let of_rates = [
+            demand(Bound::Min, &limits.min, None),
+            demand(Bound::Target, &limits.target, None),
+            demand(Bound::Max, &limits.max, None),
+            counterpart.and_then(|(best, other)| demand(Bound::Counterpart(other), &limits.counterparts, Some(best))),
+        ];
+        let siblings = self.peers.siblings(spot);
+        let of_others = [
+            demand(Bound::LatencyMax, &limits.latency_max, None).filter(|_| !is_rate),
+            siblings.and_then(|(median, count)| demand(Bound::Siblings { count }, &limits.siblings, Some(median))),
+        ];
+        of_rates.into_iter().filter(move |_| is_rate).chain(of_others).flatten()
     }
 
-    fn siblings<'t>(&self, result: &'a RunResult, transfer: &'t Transfer) -> Option<(&'t Limit, f64, usize)> {
-        let limit = transfer.expect.siblings.as_ref()?;
-        self.peers.siblings(result, transfer).map(|(median, count)| (limit, median, count))
+    fn miss(&self, Demand { bound, limit, spot, expected }: Demand<'a>, figure: f64) -> Option<Miss<'a>> {
+        let unit = self.record.transfer(spot).unit();
+        let by = match bound {
+            Bound::Max | Bound::LatencyMax => under(expected, figure),
+            Bound::Siblings { .. } | Bound::Counterpart(_) => {
+                under(unit.speed(figure) / unit.speed(expected), 1.0 - limit.value)
+            }
+            _ => under(figure, expected),
+        }?;
+        let excuse = if bound == Bound::Max { Excuse::None } else { self.waivers.excuse(spot, None, figure) };
+        Some(Miss { bound, limit, spot, figure, expected, by, excuse })
     }
 
-    fn misses(&self, result: &'a RunResult, view: &View, with_siblings: bool) -> Vec<Miss> {
-        let mut misses = Vec::new();
-        for (position, (transfer, &figure)) in result.transfers().zip(&view.figures).enumerate() {
-            let (limits, unit) = (&*transfer.expect, transfer.unit());
-            let (floor, ceiling, ceiling_key) = match unit {
-                Unit::GbPerS => (limits.min.as_ref(), limits.max.as_ref(), "max"),
-                Unit::Microseconds => (None, limits.latency_max.as_ref(), "latency_max"),
-            };
-            // `short_of` is absent where the transfer is too fast.
-            let mut miss = |how: String, origin: String, short_of: Option<(f64, Basis)>| {
-                let excuse = short_of.map(|_| self.waivers.excuse(&result.run.id, transfer, figure));
-                let (is_waived, excuse) = excuse.unwrap_or_default();
-                let reason =
-                    format!("{}: {} is {how} {origin}{excuse}", describe(transfer, self.machine), unit.show(figure));
-                let shortfall =
-                    short_of.map(|(expected, basis)| Shortfall { transfer: position, figure, expected, basis });
-                misses.push(Miss { reason, is_waived, shortfall });
-            };
-            if let Some(min) = floor.filter(|min| is_under(figure, min.value)) {
-                let how = format!("{} under its min of {}", percent(1.0 - figure / min.value), unit.show(min.value));
-                // Beside a target, the source is the target's.
-                let source = limits.source.as_ref().filter(|_| limits.target.is_none());
-                miss(how, provenance(min, source), Some((min.value, Basis::Limit)));
-            }
-            if let Some(limit) = limits.counterparts.as_ref().filter(|_| with_siblings && unit == Unit::GbPerS)
-                && let Some((best, other)) = self.peers.counterpart(result, transfer)
-                && is_under(figure / best, 1.0 - limit.value)
-            {
-                let (drop, allowed) = (percent(1.0 - figure / best), percent(limit.value));
-                let how = format!(
-                    "{drop} slower than the {} of its counterpart {}; {allowed} is allowed",
-                    unit.show(best),
-                    other.name()
-                );
-                miss(how, provenance(limit, None), Some((best, Basis::Counterpart)));
-            }
-            if let Some(max) = ceiling.filter(|max| is_under(max.value, figure)) {
-                let how = format!("over its {ceiling_key} of {}", unit.show(max.value));
-                let short_of = (unit == Unit::Microseconds).then_some((max.value, Basis::Limit));
-                miss(how, provenance(max, limits.source.as_ref()), short_of);
-            }
-            if let Some((limit, median, count)) = self.siblings(result, transfer).filter(|_| with_siblings) {
-                let speed = unit.speed(figure) / unit.speed(median);
-                if is_under(speed, 1.0 - limit.value) {
-                    let (drop, typical, allowed) = (percent(1.0 - speed), unit.show(median), percent(limit.value));
-                    let how = format!("{drop} slower than the {typical} of its {count} siblings; {allowed} is allowed");
-                    // Beside a bound, the source is the bound's.
-                    let source = limits.source.as_ref().filter(|_| floor.or(ceiling).is_none());
-                    miss(how, provenance(limit, source), Some((median, Basis::Siblings)));
-                }
-            }
-        }
-        misses.extend(self.wall_miss(result, view));
-        misses
-    }
-
-    fn wall_miss(&self, result: &RunResult, view: &View) -> Option<Miss> {
-        let limits = &result.transfers().next()?.expect;
-        let min = limits.wall_min.as_ref().filter(|min| is_under(view.wall(), min.value))?;
-        let timed = result.transfers().zip(&view.figures).zip(&view.durations_ms);
-        let timed: Vec<_> = timed
-            .map(|((transfer, figure), ms)| {
-                (transfer, *ms, self.waivers.covering(&[&result.run.id], transfer, *figure))
-            })
-            .collect();
-        let (position, (slowest, longest_ms, waiver)) =
-            timed.iter().enumerate().max_by(|(_, a), (_, b)| a.1.total_cmp(&b.1))?;
+    fn wall_miss(&self, place: usize, run: &'a Run, attempt: &AttemptFigures) -> Option<Miss<'a>> {
+        let (limit, bytes) = (run.transfers[0].expect.wall_min.as_ref()?, run.bytes());
+        let figure = gb_per_s(bytes, attempt.wall_ms);
+        let by = under(figure, limit.value)?;
+        let timed = attempt.transfers.iter().enumerate();
+        let timed = timed
+            .map(|(at, own)| (at, own.duration_ms, self.waivers.excuse((place, at), None, own.value)))
+            .collect_vec();
+        let &(position, longest_ms, excuse) = timed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         // Would the span have been short enough, had the waived links ended with the others?
-        let others_ms = timed.iter().filter(|(.., waiver)| waiver.is_none()).map(|(_, ms, _)| *ms).reduce(f64::max);
-        let waiver = waiver.filter(|_| {
-            others_ms
-                .is_none_or(|others| !is_under(gb_per_s(view.bytes, view.wall_ms - longest_ms + others), min.value))
-        });
-        let [wall, floor] = [view.wall(), min.value].map(|rate| Unit::GbPerS.show(rate));
-        let reason = format!(
-            "{wall} over the wall clock is under its wall_min of {floor} {}; the longest transfer is {}{}",
-            provenance(min, limits.source.as_ref()),
-            describe(slowest, self.machine),
-            waiver.map_or(String::new(), waived_by),
-        );
-        let shortfall =
-            Shortfall { transfer: position, figure: view.wall(), expected: min.value, basis: Basis::WallLimit };
-        Some(Miss { reason, is_waived: waiver.is_some(), shortfall: Some(shortfall) })
+        let others_ms = timed.iter().filter(|(.., excuse)| !excuse.is_waived()).map(|(_, ms, _)| *ms).reduce(f64::max);
+        let would_pass =
+            |others_ms| under(gb_per_s(bytes, attempt.wall_ms - longest_ms + others_ms), limit.value).is_none();
+        let excuse = if excuse.is_waived() && others_ms.is_none_or(would_pass) { excuse } else { Excuse::None };
+        Some(Miss { bound: Bound::WallMin, limit, spot: (place, position), figure, expected: limit.value, by, excuse })
     }
-}
-
-/// A figure that equals its limit meets it, although the way through milliseconds may have cost it a last digit.
-pub fn is_under(figure: f64, limit: f64) -> bool {
-    figure < limit * (1.0 - 1e-12)
 }

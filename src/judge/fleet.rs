@@ -4,16 +4,18 @@ mod digest;
 mod outliers;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-pub use self::digest::{Catalogue, Digest, Stored};
+use itertools::Itertools;
+
+pub use self::digest::{Catalogue, Digest, Signature};
 use self::outliers::Yardstick;
-use crate::model::counted;
+pub use self::outliers::{FEWEST_HOSTS, Gap, Slowness};
 use crate::model::hardware::HardwareModel;
-use crate::model::results::Gate;
+use crate::model::identity::Difference;
+use crate::model::verdict::Gate;
 
-/// Of two hosts that differ, neither is the odd one.
-const FEWEST_HOSTS: usize = 3;
-
+#[derive(Clone, Default)]
 pub struct Expectation {
     pub count: Option<usize>,
     pub names: Vec<String>,
@@ -21,53 +23,39 @@ pub struct Expectation {
     pub tolerance: f64,
 }
 
-pub struct Standing {
-    pub name: String,
-    /// False where it stands for absent hosts that were only counted.
-    pub is_named: bool,
+#[derive(Default)]
+pub struct HostVerdict {
+    /// Absent where it stands for all the hosts that were only counted, and have no results.
+    pub name: Option<String>,
+    pub digest: Option<Arc<Digest>>,
     pub gate: Gate,
-    /// Why it is red.
-    pub reasons: Vec<String>,
-    pub details: Vec<String>,
     /// Each transfer's speed as a share of the median, from the slowest. Empty if the host was not compared.
     pub speeds: Vec<f64>,
+    pub slowness: Option<Slowness>,
+    /// What most hosts of its model measured, and it did not.
+    pub lacking: Vec<Signature>,
+    /// From what most hosts of its model have.
+    pub software: Vec<Difference>,
 }
 
-pub struct Group {
-    pub title: String,
-    pub hosts: Vec<Standing>,
-    /// Why its hosts were not compared, if they were not.
-    pub remark: Option<String>,
+pub struct HostGroup {
+    /// With whether it is simulated. Hosts without complete results have none.
+    pub model: Option<(bool, HardwareModel)>,
+    pub hosts: Vec<HostVerdict>,
 }
 
 #[derive(Default)]
 pub struct Fleet {
-    pub groups: Vec<Group>,
-    pub simulated: bool,
-    pub notes: Vec<String>,
+    pub groups: Vec<HostGroup>,
+    pub catalogue: Catalogue,
+    pub expectation: Expectation,
     /// Why nothing was judged.
     pub stopped: Option<String>,
 }
 
-impl Standing {
-    fn new(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            is_named: true,
-            gate: Gate::Green,
-            reasons: Vec::new(),
-            details: Vec::new(),
-            speeds: Vec::new(),
-        }
-    }
-
-    fn failed(name: &str, reason: String) -> Self {
-        Self { gate: Gate::Failure, reasons: vec![reason], ..Self::new(name) }
-    }
-
-    fn add(&mut self, gate: Gate, reason: String) {
-        self.gate = self.gate.max(gate);
-        self.reasons.push(reason);
+impl HostVerdict {
+    fn failed(name: Option<&String>, digest: Option<&Arc<Digest>>) -> Self {
+        Self { name: name.cloned(), digest: digest.cloned(), gate: Gate::Failure, ..Self::default() }
     }
 
     /// Neither compared nor red.
@@ -77,8 +65,12 @@ impl Standing {
 }
 
 impl Fleet {
-    pub fn hosts(&self) -> impl Iterator<Item = &Standing> {
+    pub fn hosts(&self) -> impl Iterator<Item = &HostVerdict> + Clone {
         self.groups.iter().flat_map(|group| &group.hosts)
+    }
+
+    pub fn digests(&self) -> impl Iterator<Item = &Digest> + Clone {
+        self.hosts().filter_map(|host| host.digest.as_deref())
     }
 
     pub fn gate(&self) -> Gate {
@@ -87,92 +79,67 @@ impl Fleet {
     }
 
     pub fn to_drain(&self) -> Vec<&str> {
-        let red = self.hosts().filter(|host| host.gate != Gate::Green && host.is_named);
-        let mut names: Vec<&str> = red.map(|host| host.name.as_str()).collect();
-        names.sort_unstable();
-        names
+        self.hosts().filter(|host| host.gate != Gate::Green).filter_map(|host| host.name.as_deref()).sorted().collect()
     }
 }
 
-pub fn judge(digests: &[Digest], catalogue: &Catalogue, expectation: &Expectation) -> Fleet {
-    let (mut by_model, mut unfinished) = (BTreeMap::<(bool, &HardwareModel), Vec<&Digest>>::new(), Vec::new());
-    for digest in digests {
-        if let Some(why) = &digest.incomplete {
-            unfinished.push(Standing::failed(&digest.host, format!("its results are incomplete: {why}")));
-            continue;
-        }
-        let known = by_model.keys().copied().filter(|(simulated, _)| *simulated == digest.simulated);
+pub fn judge(digests: Vec<Digest>, catalogue: Catalogue, expectation: Expectation) -> Fleet {
+    let digests = digests.into_iter().map(Arc::new).collect_vec();
+    let mut by_model: BTreeMap<(bool, &HardwareModel), Vec<&Arc<Digest>>> = BTreeMap::new();
+    for digest in digests.iter().filter(|digest| digest.header.complete) {
+        let known = by_model.keys().copied().filter(|(simulated, _)| *simulated == digest.header.simulated);
         let same = digest.model.select(known, |(_, model)| model).first().copied();
-        by_model.entry(same.unwrap_or((digest.simulated, &digest.model))).or_default().push(digest);
+        by_model.entry(same.unwrap_or((digest.header.simulated, &digest.model))).or_default().push(digest);
     }
-    let groups = by_model.into_iter().map(|((simulated, model), hosts)| {
-        group(format!("{}{model}", if simulated { "SIMULATED " } else { "" }), &hosts, catalogue, expectation.tolerance)
+    let groups = by_model.into_iter().map(|((simulated, model), hosts)| HostGroup {
+        model: Some((simulated, model.clone())),
+        hosts: compare(&hosts, &catalogue, expectation.tolerance),
     });
-    let mut groups: Vec<Group> = groups.collect();
-    unfinished.extend(absent(digests, expectation));
-    groups.extend((!unfinished.is_empty()).then(|| Group {
-        title: "Absent or incomplete".to_owned(),
-        hosts: unfinished,
-        remark: None,
-    }));
-    let started = || digests.iter().map(|digest| &digest.started);
-    let span = started().min().zip(started().max()).map(|(first, last)| format!("measured from {first} to {last}"));
-    let surplus = expectation.count.filter(|count| digests.len() > *count).map(|count| {
-        format!(
-            "{} have results, and only {count} are expected; old files could hide an absent host",
-            counted(digests.len(), "host")
-        )
-    });
-    let simulated = digests.iter().any(|digest| digest.simulated);
-    Fleet { groups, simulated, notes: span.into_iter().chain(surplus).collect(), stopped: None }
+    let incomplete = digests.iter().filter(|digest| !digest.header.complete);
+    let incomplete = incomplete.map(|digest| HostVerdict::failed(Some(&digest.header.host), Some(digest)));
+    let unfinished = HostGroup { model: None, hosts: incomplete.chain(absent(&digests, &expectation)).collect() };
+    let groups = groups.chain([unfinished]).filter(|group| !group.hosts.is_empty()).collect();
+    Fleet { groups, catalogue, expectation, stopped: None }
 }
 
-fn absent(digests: &[Digest], expectation: &Expectation) -> Vec<Standing> {
+fn absent(digests: &[Arc<Digest>], expectation: &Expectation) -> Vec<HostVerdict> {
     // Schedulers know a host by the first label of its name.
-    let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
-    let present: HashSet<String> =
-        digests.iter().flat_map(|digest| [digest.host.to_ascii_lowercase(), short(&digest.host)]).collect();
-    let is_present = |name: &String| {
-        present.contains(&name.to_ascii_lowercase())
-            || digests.iter().any(|own| own.host.eq_ignore_ascii_case(&short(name)))
-    };
-    let named = expectation.names.iter().filter(|name| !is_present(name));
-    let mut absent: Vec<Standing> =
-        named.map(|name| Standing::failed(name, "absent: it has no results".to_owned())).collect();
-    if let Some(expected) = expectation.count.filter(|expected| *expected > digests.len() + absent.len()) {
-        let (count, found) = (counted(expected - digests.len() - absent.len(), "host"), digests.len());
-        let reason =
-            format!("{count} absent: {found} of the {expected} expected have results; `--host-list` would name them");
-        absent.push(Standing { is_named: false, ..Standing::failed("absent hosts", reason) });
-    }
+    let short = |name: &str| name.split('.').next().unwrap_or(name).to_owned();
+    let names: HashSet<String> = digests.iter().map(|digest| digest.header.host.to_ascii_lowercase()).collect();
+    let short_names: HashSet<String> = names.iter().map(|name| short(name)).collect();
+    let is_present = |name: &str| names.contains(name) || short_names.contains(name) || names.contains(&short(name));
+    let named = expectation.names.iter().filter(|name| !is_present(&name.to_ascii_lowercase()));
+    let mut absent = named.map(|name| HostVerdict::failed(Some(name), None)).collect_vec();
+    absent.extend((expectation.count > Some(digests.len() + absent.len())).then(|| HostVerdict::failed(None, None)));
     absent
 }
 
-fn group(model: String, hosts: &[&Digest], catalogue: &Catalogue, tolerance: f64) -> Group {
-    let yardstick = (hosts.len() >= FEWEST_HOSTS).then(|| Yardstick::new(hosts, catalogue, tolerance));
-    let mut versions: BTreeMap<(&String, &String), usize> = BTreeMap::new();
-    hosts.iter().flat_map(|host| &host.software).for_each(|version| *versions.entry(version).or_default() += 1);
-    versions.retain(|_, count| 2 * *count > hosts.len());
-    let standings = hosts.iter().map(|host| {
-        let mut standing = Standing::new(&host.host);
-        if host.gate != Gate::Green {
-            host.reasons.iter().for_each(|reason| standing.add(host.gate, format!("its own run is red: {reason}")));
-        }
-        yardstick.iter().for_each(|yardstick| yardstick.judge(host, &mut standing));
-        if standing.is_skipped() && yardstick.is_some() {
-            standing.add(Gate::Error, format!("nothing that it measured compares with {FEWEST_HOSTS} hosts' figures"));
-        }
-        let odd =
-            versions.keys().filter(|(name, usual)| host.software.get(*name) != Some(usual)).map(|(name, usual)| {
-                format!(
-                    "its {name} is {}, where most hosts have {usual}",
-                    host.software.get(*name).map_or("absent", String::as_str)
-                )
-            });
-        standing.details.splice(0..0, odd.chain(host.facts.iter().cloned()).map(|fact| format!("fact: {fact}")));
-        standing
+fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec<HostVerdict> {
+    let yardstick = (hosts.len() >= FEWEST_HOSTS)
+        .then(|| Yardstick::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
+    let versions = hosts.iter().flat_map(|host| &host.header.software).counts();
+    let usual = versions
+        .into_iter()
+        .filter(|(_, count)| 2 * count > hosts.len())
+        .map(|(version, _)| version)
+        .sorted()
+        .collect_vec();
+    let verdicts = hosts.iter().map(|&digest| {
+        let gaps = yardstick.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
+        let slowness = yardstick.as_ref().and_then(|own| own.slowness(&gaps, tolerance));
+        let lacking = yardstick.as_ref().map_or(Vec::new(), |own| own.lacking(digest));
+        let is_slow = matches!(slowness, Some(Slowness::Throughout { .. } | Slowness::InSome { .. }));
+        let gate = match &digest.red {
+            _ if is_slow || !lacking.is_empty() => Gate::Failure,
+            Some(red) => red.gate,
+            None if yardstick.is_some() && gaps.is_empty() => Gate::Error,
+            None => Gate::Green,
+        };
+        let own_version = |name| digest.header.software.get(name).map_or("absent", String::as_str);
+        let software =
+            usual.iter().filter_map(|&(name, usual)| Difference::of(name, usual, own_version(name))).collect();
+        let (name, speeds) = (Some(digest.header.host.clone()), gaps.iter().map(|gap| gap.size.exp()).collect());
+        HostVerdict { name, digest: Some(digest.clone()), gate, speeds, slowness, lacking, software }
     });
-    let remark =
-        format!("the group is too small to compare: it has {}, and needs {FEWEST_HOSTS}", counted(hosts.len(), "host"));
-    Group { title: model, hosts: standings.collect(), remark: yardstick.is_none().then_some(remark) }
+    verdicts.collect()
 }

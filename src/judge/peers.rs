@@ -1,72 +1,75 @@
-//! What other transfers of the same results show a transfer should reach.
+//! What other transfers of the same record show that a transfer should reach.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use super::fixed::likeness;
-use crate::model::case::Origin;
-use crate::model::location::Device;
-use crate::model::machine::Machine;
-use crate::model::results::RunResult;
-use crate::model::transfer::{Transfer, Work};
-use crate::model::wiring::{Wiring, Wirings};
+use itertools::Itertools;
+
+use crate::figures::Figures;
+use crate::model::groups::{Group, Grouping};
+use crate::record::{Record, Spot};
 use crate::stats;
 
 pub const FEWEST_SIBLINGS: usize = 3;
 
-#[derive(PartialEq, Eq, Hash)]
-enum Kin<'a> {
-    Siblings(&'a str, &'a str, String, Vec<Wiring>),
-    SameDevices(&'a str, BTreeSet<Device>, u64, usize),
-    OtherDevices(&'a str, &'a str, String),
+struct Members {
+    median: f64,
+    count: usize,
+    /// The two fastest for each number of sub-executors, so that one is left for either of them.
+    fastest: Vec<(Spot, f64)>,
 }
 
 pub struct Peers<'a> {
-    machine: &'a Machine,
-    wirings: Wirings<'a>,
-    members: HashMap<Kin<'a>, Vec<(&'a Transfer, f64)>>,
+    record: &'a Record,
+    grouping: Grouping<'a>,
+    groups: HashMap<Group<'a>, Members>,
 }
 
 impl<'a> Peers<'a> {
-    pub fn new(machine: &'a Machine, figures: impl Iterator<Item = (&'a RunResult, &'a Transfer, f64)>) -> Self {
-        let mut peers = Self { machine, wirings: Wirings::new(machine), members: HashMap::new() };
-        for (result, transfer, figure) in figures {
-            for kin in [peers.sibling_key(result, transfer), peers.counterpart_key(result, transfer)] {
-                peers.members.entry(kin).or_default().push((transfer, figure));
+    pub fn new(record: &'a Record, figures: &Figures) -> Self {
+        let grouping = Grouping::new(&record.header.machine);
+        let needed = grouping.needed_by(record.cases().map(|(_, run)| run));
+        let mut groups: HashMap<Group<'a>, Vec<(Spot, f64)>> = HashMap::new();
+        for (place, recorded) in record.runs().iter().enumerate().filter(|_| !needed.is_empty()) {
+            let Ok(figures) = &figures[place] else { continue };
+            for (position, transfer) in recorded.run.transfers.iter().enumerate() {
+                for group in grouping.of(&recorded.run, transfer).into_iter().filter(|group| needed.contains(group)) {
+                    groups.entry(group).or_default().push(((place, position), figures.typical(position)));
+                }
             }
         }
-        peers
-    }
-
-    fn sibling_key(&self, result: &'a RunResult, transfer: &Transfer) -> Kin<'a> {
-        let Origin { file, name, .. } = &*result.run.test;
-        Kin::Siblings(file, name, likeness(transfer, &result.run.options, self.machine), self.wirings.of(transfer))
-    }
-
-    fn counterpart_key(&self, result: &'a RunResult, transfer: &Transfer) -> Kin<'a> {
-        let Origin { file, name, .. } = &*result.run.test;
-        let devices = self.machine.devices(std::slice::from_ref(transfer));
-        if devices.len() > 1 && transfer.work() == Work::Copy && transfer.uses_gpu() {
-            return Kin::SameDevices(file, devices, transfer.bytes, result.run.transfers.len());
-        }
-        let shapeless = Transfer { subexecs: 0, ..transfer.clone() };
-        Kin::OtherDevices(file, name, likeness(&shapeless, &result.run.options, self.machine))
-    }
-
-    pub fn siblings(&self, result: &'a RunResult, transfer: &Transfer) -> Option<(f64, usize)> {
-        let members = self.members.get(&self.sibling_key(result, transfer))?;
-        let figures: Vec<f64> = members.iter().map(|(_, figure)| *figure).collect();
-        (figures.len() >= FEWEST_SIBLINGS).then(|| (stats::median(&figures), figures.len()))
-    }
-
-    pub fn counterpart(&self, result: &'a RunResult, transfer: &Transfer) -> Option<(f64, &'a Transfer)> {
-        let key = self.counterpart_key(result, transfer);
-        let others = self.members.get(&key)?.iter().filter(|(other, _)| !std::ptr::eq(*other, transfer));
-        let scaled = others.map(|(other, figure)| match key {
-            Kin::OtherDevices(..) => {
-                (figure * (f64::from(transfer.subexecs) / f64::from(other.subexecs)).min(1.0), *other)
-            }
-            _ => (*figure, *other),
+        let groups = groups.into_iter().map(|(group, mut members)| {
+            let (median, count) =
+                (stats::median(&members.iter().map(|(_, figure)| *figure).collect_vec()), members.len());
+            members.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let mut seen: HashMap<u32, usize> = HashMap::new();
+            members.retain(|(spot, _)| {
+                *seen.entry(record.transfer(*spot).subexecs).and_modify(|rank| *rank += 1).or_insert(1) <= 2
+            });
+            (group, Members { median, count, fastest: members })
         });
-        scaled.max_by(|a, b| a.0.total_cmp(&b.0))
+        Self { record, grouping, groups: groups.collect() }
+    }
+
+    /// Their median and their number, if the transfer has that limit and they are enough.
+    pub fn siblings(&self, spot: Spot) -> Option<(f64, usize)> {
+        let transfer = self.record.transfer(spot);
+        transfer.expect.siblings.as_ref()?;
+        let members = self.groups.get(&self.grouping.siblings(&self.record.runs()[spot.0].run, transfer))?;
+        (members.count >= FEWEST_SIBLINGS).then_some((members.median, members.count))
+    }
+
+    /// The fastest, if the transfer has that limit. One with more sub-executors counts for that much less.
+    pub fn counterpart(&self, spot: Spot) -> Option<(f64, Spot)> {
+        let transfer = self.record.transfer(spot);
+        transfer.expect.counterparts.as_ref()?;
+        let group = self.grouping.counterparts(&self.record.runs()[spot.0].run, transfer);
+        let share = |other: Spot| match group {
+            Group::OtherDevices { .. } => {
+                (f64::from(transfer.subexecs) / f64::from(self.record.transfer(other).subexecs)).min(1.0)
+            }
+            _ => 1.0,
+        };
+        let others = self.groups.get(&group)?.fastest.iter().filter(|(other, _)| *other != spot);
+        others.map(|&(other, figure)| (figure * share(other), other)).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 }

@@ -1,6 +1,11 @@
 //! The sequential rule: is a transfer slower than its baseline, given how much attempts differ? `docs/verdicts.md`
-//! gives its measured error rates. All values are logarithms of speed.
+//! gives its measured error rates. All scores are logarithms of speed.
 
+use itertools::Itertools;
+
+use crate::baseline::{ENOUGH_ATTEMPTS, TransferFigures};
+use crate::model::units::Unit;
+use crate::model::verdict::Comparison;
 use crate::stats::{self, Scatter};
 
 const MOST_ATTEMPTS: usize = 10;
@@ -8,7 +13,7 @@ const MOST_ATTEMPTS: usize = 10;
 const FEWEST_TO_FAIL: usize = 3;
 /// Standard errors that prove a drop. So many, because a suite makes hundreds of such tests.
 const PROOF: f64 = 4.0;
-/// Standard errors that make the median worth another look.
+/// Standard errors that make the median worth another look, and by which a drop must be too large to fail early.
 const SUSPICION: f64 = 2.0;
 /// Standard errors of a one-sided 95% bound.
 const BOUND: f64 = 1.645;
@@ -16,49 +21,63 @@ const BOUND: f64 = 1.645;
 const WEIGHT_OF_LIKE: f64 = 10.0;
 /// The samples within an attempt understate the spread between attempts about this much.
 const BETWEEN_OVER_WITHIN: f64 = 5.0;
+/// An outlier is at least this far from the median of its side, and `PROOF` robust deviations too.
+const NEAREST_OUTLIER: f64 = 0.05;
+/// More outliers than one in so many are how the link behaves.
+const ATTEMPTS_PER_OUTLIER: usize = 4;
 
+/// An attempt that is slower by this share is no noise, and so many of them are no passing disturbance.
+pub const GROSS_MISS: f64 = 0.25;
+pub const FEWEST_GROSS: usize = 2;
+
+/// The scores without the few that a passing disturbance spoiled.
+fn steady(scores: &[f64]) -> Vec<f64> {
+    let (centre, farthest) = (stats::median(scores), NEAREST_OUTLIER.max(PROOF * stats::robust_deviation(scores)));
+    let distance = |score: &f64| (score - centre).abs();
+    let is_often_far_slower =
+        scores.iter().filter(|score| share(centre - **score) >= GROSS_MISS).count() >= FEWEST_GROSS;
+    let outliers = scores.iter().filter(|score| distance(score) > farthest && !is_often_far_slower).count();
+    let kept = scores.len() - outliers.min(scores.len() / ATTEMPTS_PER_OUTLIER);
+    scores.iter().copied().sorted_by(|a, b| distance(a).total_cmp(&distance(b))).take(kept).collect()
+}
+
+/// Of the fast figures, and of the medians.
+pub fn scatter_of(figures: &TransferFigures) -> [Scatter; 2] {
+    figures.scores().map(|scores| Scatter::of(&steady(&scores)))
+}
+
+/// The scores of the fast figures, and those of the medians.
 pub struct Sides {
-    pub baseline: Vec<f64>,
-    pub candidate: Vec<f64>,
+    baseline: [Vec<f64>; 2],
+    candidate: [Vec<f64>; 2],
 }
 
 impl Sides {
-    fn trusts_baseline(&self) -> bool {
-        self.baseline.len() >= crate::baseline::ENOUGH_ATTEMPTS
+    pub fn of(baseline: &TransferFigures, candidate: &TransferFigures) -> Self {
+        Self { baseline: baseline.scores(), candidate: candidate.scores() }
     }
 
-    pub fn scatter(&self) -> Scatter {
-        Scatter::of(&self.baseline) + Scatter::of(&self.candidate)
-    }
-
-    /// `like` is the scatter of all like transfers, this one included. `within` is the error within one attempt.
-    pub fn estimate(&self, like: Scatter, within: f64) -> Estimate {
-        let own = self.scatter();
-        let weight = (like.freedom - own.freedom).min(WEIGHT_OF_LIKE);
-        let others_variance =
-            if weight > 0.0 { (like.squares - own.squares).max(0.0) / (like.freedom - own.freedom) } else { 0.0 };
-        let pooled = own + Scatter { squares: weight * others_variance, freedom: weight };
-        let (attempts, stored) = (self.candidate.len(), self.baseline.len());
-        let deviation = pooled.deviation().unwrap_or(BETWEEN_OVER_WITHIN * within);
-        Estimate {
-            drop: stats::mean(&self.baseline) - stats::mean(&self.candidate),
-            error: deviation * (1.0 / attempts as f64 + 1.0 / stored as f64).sqrt(),
-            attempts,
-            knows_spread: self.trusts_baseline() || attempts >= FEWEST_TO_FAIL,
-        }
+    /// `others` is the scatter of like transfers. `within` is the error within one attempt.
+    pub fn estimates(&self, others: [Scatter; 2], within: f64) -> [Estimate; 2] {
+        [0, 1].map(|at| Estimate::new(&self.baseline[at], &self.candidate[at], others[at], within))
     }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Estimate {
-    pub drop: f64,
-    pub error: f64,
+    was: f64,
+    drop: f64,
+    error: f64,
     attempts: usize,
+    /// How many of those attempts were set aside for being slow.
+    pub outliers: usize,
     knows_spread: bool,
+    /// Whether enough attempts show the drop that no chance run of disturbances explains it.
+    is_consistent: bool,
 }
 
 /// A drop in logarithms, as a share of the baseline.
-pub fn share(drop: f64) -> f64 {
+fn share(drop: f64) -> f64 {
     1.0 - (-drop).exp()
 }
 
@@ -67,18 +86,40 @@ fn logarithm(share: f64) -> f64 {
 }
 
 impl Estimate {
+    fn new(baseline: &[f64], candidate: &[f64], others: Scatter, within: f64) -> Self {
+        let (old, new) = (steady(baseline), steady(candidate));
+        let weight = others.freedom.min(WEIGHT_OF_LIKE);
+        let others = Scatter { squares: weight * others.deviation().unwrap_or(0.0).powi(2), freedom: weight };
+        let deviation =
+            (Scatter::of(&old) + Scatter::of(&new) + others).deviation().unwrap_or(BETWEEN_OVER_WITHIN * within);
+        let (was, drop) = (stats::mean(&old), stats::mean(&old) - stats::mean(&new));
+        // A healthy attempt cancels a slow one. A slow one in the baseline shows that the link does this, and cancels two.
+        let slow = |scores: &[f64]| scores.iter().filter(|score| **score < was - drop / 2.0).count();
+        let against = candidate.len() - slow(candidate) + 2 * slow(baseline);
+        Self {
+            was,
+            drop,
+            error: deviation * (1.0 / new.len() as f64 + 1.0 / old.len() as f64).sqrt(),
+            attempts: candidate.len(),
+            outliers: candidate.iter().filter(|score| **score < stats::min(&new)).count(),
+            knows_spread: baseline.len() >= ENOUGH_ATTEMPTS || candidate.len() >= FEWEST_TO_FAIL,
+            is_consistent: slow(candidate) >= FEWEST_TO_FAIL + against,
+        }
+    }
+
     fn exceeds(self, allowed: f64, errors: f64) -> bool {
         self.drop > logarithm(allowed) + 1e-5 && self.drop > errors * self.error
     }
 
-    /// The 90% interval of the drop, as shares.
-    pub fn interval(self) -> [f64; 2] {
-        [-BOUND, BOUND].map(|errors| share(self.drop + errors * self.error))
+    fn is_proven(self, allowed: f64, is_last: bool) -> bool {
+        let is_beyond_doubt = self.is_consistent && self.drop > logarithm(allowed) + SUSPICION * self.error;
+        self.exceeds(allowed, PROOF) && (is_last || is_beyond_doubt)
     }
 
-    /// The smallest drop that would have failed, as a share.
-    pub fn detectable(self, allowed: f64) -> f64 {
-        allowed.max(share(PROOF * self.error))
+    pub fn comparison(self, unit: Unit, allowed: f64) -> Comparison {
+        let [was, is] = [self.was, self.was - self.drop].map(|score| unit.speed(score.exp()));
+        let interval = [-BOUND, BOUND].map(|errors| share(self.drop + errors * self.error));
+        Comparison { was, is, drop: share(self.drop), interval, detectable: allowed.max(share(PROOF * self.error)) }
     }
 }
 
@@ -93,23 +134,24 @@ pub enum Decision {
     Inconclusive,
 }
 
-pub fn decide(fast: Estimate, median: Estimate, allowed: f64, can_measure: bool) -> Decision {
-    let is_last = !can_measure || fast.attempts >= MOST_ATTEMPTS;
-    if is_last || fast.attempts >= FEWEST_TO_FAIL {
-        if fast.exceeds(allowed, PROOF) {
-            return Decision::Regressed;
-        }
-        if median.exceeds(allowed, PROOF) {
-            return Decision::MedianRegressed;
-        }
+impl Decision {
+    pub fn is_proven_drop(self) -> bool {
+        matches!(self, Self::Regressed | Self::MedianRegressed)
     }
+}
+
+/// With the estimate that decided.
+pub fn decide([fast, median]: [Estimate; 2], allowed: f64, can_measure: bool) -> (Decision, Estimate) {
+    let is_last = !can_measure || fast.attempts >= MOST_ATTEMPTS;
     // Within the allowed drop, and surely not at twice that.
     let is_cleared = !fast.exceeds(allowed, 0.0) && fast.drop + BOUND * fast.error <= 2.0 * logarithm(allowed) + 1e-5;
-    match (is_cleared, is_last) {
-        (true, true) => Decision::Pass,
-        (true, false) if fast.knows_spread && !median.exceeds(allowed, SUSPICION) => Decision::Pass,
-        (false, true) => Decision::Inconclusive,
-        (_, false) => Decision::MeasureAgain,
+    let needs_no_more = fast.knows_spread && !median.exceeds(allowed, SUSPICION);
+    match () {
+        () if fast.is_proven(allowed, is_last) => (Decision::Regressed, fast),
+        () if median.is_proven(allowed, is_last) => (Decision::MedianRegressed, median),
+        () if is_cleared && (is_last || needs_no_more) => (Decision::Pass, fast),
+        () if is_last => (Decision::Inconclusive, fast),
+        () => (Decision::MeasureAgain, fast),
     }
 }
 
@@ -118,13 +160,12 @@ mod tests {
     use super::*;
 
     fn estimate(baseline: &[f64], candidate: &[f64]) -> Estimate {
-        let logarithms = |rates: &[f64]| rates.iter().map(|rate| rate.ln()).collect();
-        let sides = Sides { baseline: logarithms(baseline), candidate: logarithms(candidate) };
-        sides.estimate(sides.scatter(), 0.0)
+        let logarithms = |rates: &[f64]| rates.iter().map(|rate| rate.ln()).collect_vec();
+        Estimate::new(&logarithms(baseline), &logarithms(candidate), Scatter::default(), 0.0)
     }
 
     fn decision(baseline: &[f64], candidate: &[f64]) -> Decision {
-        decide(estimate(baseline, candidate), estimate(baseline, candidate), 0.05, true)
+        decide([estimate(baseline, candidate); 2], 0.05, true).0
     }
 
     const QUIET: [f64; 5] = [99.0, 101.0, 100.0, 100.5, 99.5];
@@ -136,6 +177,17 @@ mod tests {
         assert_eq!(decision(&QUIET, &[90.0, 90.0]), Decision::MeasureAgain);
         assert_eq!(decision(&QUIET, &[90.0, 90.0, 90.0]), Decision::Regressed);
         assert_eq!(decision(&QUIET, &[50.0, 100.0, 100.0]), Decision::MeasureAgain);
+    }
+
+    #[test]
+    fn a_burst_neither_fails_a_healthy_link_nor_hides_a_slow_one() {
+        assert_eq!(decision(&[100.0; 20], &[80.0, 80.0, 100.0]), Decision::MeasureAgain);
+        assert_eq!(decision(&QUIET, &[80.0, 100.0, 100.0, 100.0]), Decision::Pass);
+        assert_eq!(decision(&[80.0, 99.0, 101.0, 100.0, 100.0], &[90.0; 5]), Decision::Regressed);
+        assert_ne!(
+            decision(&QUIET, &[50.0, 50.0, 50.0, 50.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0]),
+            Decision::Pass
+        );
     }
 
     #[test]
@@ -152,9 +204,7 @@ mod tests {
 
     #[test]
     fn slowness_for_part_of_the_time_is_caught_on_the_median() {
-        let (healthy, slow) =
-            (|count| estimate(&QUIET, &vec![100.0; count]), |count| estimate(&QUIET, &vec![75.0; count]));
-        assert_eq!(decide(healthy(1), slow(1), 0.05, true), Decision::MeasureAgain);
-        assert_eq!(decide(healthy(3), slow(3), 0.05, true), Decision::MedianRegressed);
+        let decision = |count| decide([100.0, 75.0].map(|rate| estimate(&QUIET, &vec![rate; count])), 0.05, true).0;
+        assert_eq!([1, 3].map(decision), [Decision::MeasureAgain, Decision::MedianRegressed]);
     }
 }

@@ -1,63 +1,55 @@
 //! Which waiver, if any, covers a slow transfer.
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use wildmatch::WildMatch;
 
+use super::findings::Excuse;
 use crate::model::limits::Waiver;
-use crate::model::results::Results;
-use crate::model::transfer::Transfer;
+use crate::model::link::Link;
 use crate::model::units::Unit;
+use crate::record::{Record, Spot};
 
 pub struct Waivers<'a> {
-    results: &'a Results,
-    current: Vec<(&'a Waiver, WildMatch)>,
-    expired: Vec<&'a Waiver>,
+    record: &'a Record,
+    /// By their links' devices, on whichever rank, each with its number and its glob of cases.
+    current: HashMap<(u32, u32), Vec<(usize, &'a Waiver, WildMatch)>>,
+    pub expired: Vec<&'a Waiver>,
+}
+
+fn indices(link: Link) -> (u32, u32) {
+    (link.from.index, link.to.index)
 }
 
 impl<'a> Waivers<'a> {
-    pub fn new(results: &'a Results, today: &str) -> Self {
-        let here = results
-            .waivers
-            .iter()
-            .filter(|waiver| waiver.host.as_ref().is_none_or(|host| WildMatch::new(host).matches(&results.host)));
-        let (current, expired): (Vec<&Waiver>, _) = here.partition(|waiver| waiver.until.as_str() >= today);
-        let current =
-            current.into_iter().map(|waiver| (waiver, WildMatch::new(waiver.cases.as_deref().unwrap_or("*"))));
-        Self { results, current: current.collect(), expired }
-    }
-
-    /// The waiver on one of the transfer's links, for a case with one of these ids.
-    fn on(&self, ids: &[&str], transfer: &Transfer) -> Option<&'a Waiver> {
-        let mut applying = self.current.iter().filter(|(waiver, cases)| {
-            transfer.unit() == Unit::GbPerS
-                && ids.iter().any(|id| cases.matches(id))
-                && self.results.machine.links(transfer).into_iter().any(|link| waiver.link.names(link))
+    pub fn new(record: &'a Record, today: &str) -> Self {
+        let is_here = |waiver: &&Waiver| {
+            waiver.host.as_ref().is_none_or(|host| WildMatch::new(host).matches(&record.header.host))
+        };
+        let (current, expired): (Vec<&Waiver>, _) =
+            record.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
+        let current = current.into_iter().enumerate().map(|(number, waiver)| {
+            (indices(waiver.link), (number, waiver, WildMatch::new(waiver.cases.as_deref().unwrap_or("*"))))
         });
-        applying.next().map(|(waiver, _)| *waiver)
+        Self { record, current: current.into_group_map(), expired }
     }
 
-    /// The waiver that accepts this rate.
-    pub fn covering(&self, ids: &[&str], transfer: &Transfer, rate: f64) -> Option<&'a Waiver> {
-        self.on(ids, transfer).filter(|waiver| rate >= waiver.min.value)
-    }
-
-    /// Whether a transfer that is too slow is excused, and what to add to its reason.
-    pub fn excuse(&self, id: &str, transfer: &Transfer, rate: f64) -> (bool, String) {
-        match self.on(&[id], transfer) {
-            Some(waiver) if rate >= waiver.min.value => (true, waived_by(waiver)),
-            Some(Waiver { min, .. }) => {
-                (false, format!("; it is under its waiver's {} too ({})", Unit::GbPerS.show(min.value), min.at))
-            }
-            None => (false, String::new()),
+    /// For a transfer at this rate, in its own run or under the check with this id. The first waiver that fits decides.
+    pub fn excuse(&self, spot: Spot, check: Option<&str>, rate: f64) -> Excuse<'a> {
+        let (transfer, id) = (self.record.transfer(spot), &self.record.runs()[spot.0].run.id);
+        if self.current.is_empty() || transfer.unit() != Unit::GbPerS {
+            return Excuse::None;
+        }
+        let fitting = self.record.header.machine.links(transfer).into_iter().filter_map(|link| {
+            self.current.get(&indices(link))?.iter().find(|(_, waiver, cases)| {
+                waiver.link.names(link) && (cases.matches(id) || check.is_some_and(|check| cases.matches(check)))
+            })
+        });
+        match fitting.min_by_key(|(number, ..)| number) {
+            Some((_, waiver, _)) if rate >= waiver.min.value => Excuse::Waived(waiver),
+            Some((_, waiver, _)) => Excuse::Exceeded(waiver),
+            None => Excuse::None,
         }
     }
-
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.expired
-            .iter()
-            .map(|Waiver { link, until, min, .. }| format!("the waiver for {link} expired after {until} ({})", min.at))
-    }
-}
-
-pub fn waived_by(Waiver { link, min, until, reason, .. }: &Waiver) -> String {
-    format!("; {link} is waived down to {} until {until}: {reason} ({})", Unit::GbPerS.show(min.value), min.at)
 }

@@ -78,8 +78,17 @@ impl<T> Run<T> {
         Self { id, test, axes: Axes::new(), options: Arc::default(), unmet, transfers: Vec::new() }
     }
 
-    pub fn map_transfers<U>(self, convert: impl FnMut(T) -> U) -> Run<U> {
+    /// `convert` also gets each transfer's position.
+    pub fn map_transfers<U>(self, convert: impl Fn(usize, T) -> U) -> Run<U> {
         let Self { id, test, axes, options, unmet, transfers } = self;
-        Run { id, test, axes, options, unmet, transfers: transfers.into_iter().map(convert).collect() }
+        let transfers = transfers.into_iter().enumerate().map(|(position, own)| convert(position, own)).collect();
+        Run { id, test, axes, options, unmet, transfers }
+    }
+}
+
+impl Run {
+    /// Of all its transfers together.
+    pub fn bytes(&self) -> u64 {
+        self.transfers.iter().fold(0, |sum, transfer| sum.saturating_add(transfer.bytes))
     }
 }

@@ -2,22 +2,24 @@
 
 pub mod attempt;
 pub mod case;
-pub mod cause;
 pub mod check;
+pub mod crossing;
+pub mod groups;
 pub mod hardware;
+pub mod identity;
 pub mod limits;
 pub mod link;
 pub mod location;
 pub mod machine;
 pub mod network;
 pub mod options;
-pub mod results;
 pub mod selection;
 pub mod setting;
 pub mod simulation;
 pub mod state;
 pub mod transfer;
 pub mod units;
+pub mod verdict;
 pub mod wiring;
 
 /// Stores a type as the text that its `Display` writes and its `FromStr` reads.

@@ -222,7 +222,8 @@ impl Options {
         self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(spec.variable)).map(|(_, setting)| setting)
     }
 
-    fn effective(&self, spec: &Spec) -> Option<Setting> {
+    /// The stated setting, else the default.
+    pub fn effective(&self, spec: &Spec) -> Option<Setting> {
         self.stated(spec).cloned().or(spec.default.map(Setting::Number))
     }
 
@@ -270,20 +271,6 @@ impl Options {
             })
         };
         Self(self.0.iter().filter(|(key, setting)| bears(key, setting)).map(|(k, v)| (k.clone(), v.clone())).collect())
-    }
-
-    /// Each option that bears on `transfer` and in which `other` differs, as `key was X, is Y`.
-    pub fn differences(&self, other: &Self, transfer: &Transfer) -> Vec<String> {
-        if self == other {
-            return Vec::new();
-        }
-        let show = |setting: Option<Setting>| setting.map_or("unset".to_owned(), |setting| setting.to_string());
-        ALL.iter()
-            .filter(|spec| spec.bears_on(transfer) && self.effective(spec) != other.effective(spec))
-            .map(|spec| {
-                format!("{} was {}, is {}", spec.key(), show(self.effective(spec)), show(other.effective(spec)))
-            })
-            .collect()
     }
 }
 

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::Limits;
 use super::location::{DeviceKind, Executor, Location};
-use super::options::Options;
 use super::units::{Size, Unit, gb_per_s};
 use super::{is_default, joined};
 
@@ -134,23 +133,6 @@ impl Transfer {
             Work::Probe(probe) => format!("{} on {}", probe.name(), self.route.exe),
         }
     }
-
-    /// Each field of the request in which `other` differs, as `field was X, is Y`.
-    fn differences(&self, other: &Self) -> Vec<String> {
-        let shape = |transfer: &Self| {
-            format!("{}{}", transfer.subexecs, if transfer.default_shape { " (the default shape)" } else { "" })
-        };
-        let fields = [
-            ("the transfer", self.name(), other.name()),
-            ("size", Size(self.bytes).to_string(), Size(other.bytes).to_string()),
-            ("subexecs", shape(self), shape(other)),
-        ];
-        fields
-            .into_iter()
-            .filter(|(_, was, is)| was != is)
-            .map(|(field, was, is)| format!("{field} was {was}, is {is}"))
-            .collect()
-    }
 }
 
 /// The transfers as one line of a `.cfg` file, which has no place for a probe.
@@ -161,20 +143,4 @@ pub fn as_line(transfers: &[Transfer]) -> Option<String> {
         Work::Probe(_) => None,
     });
     Some(format!("-{} {}", transfers.len(), entries.collect::<Option<Vec<_>>>()?.join(" ")))
-}
-
-/// The first few fields in which two runs ask for something else, so that their figures do not compare.
-pub fn differences<'a, 'b>(
-    (old, old_options): (impl ExactSizeIterator<Item = &'a Transfer>, &Options),
-    (new, new_options): (impl ExactSizeIterator<Item = &'b Transfer>, &Options),
-) -> Vec<String> {
-    const MOST: usize = 5;
-    if old.len() != new.len() {
-        return vec![format!("the number of transfers was {}, is {}", old.len(), new.len())];
-    }
-    let all = old
-        .zip(new)
-        .flat_map(|(old, new)| old.differences(new).into_iter().chain(old_options.differences(new_options, new)));
-    let mut seen = std::collections::HashSet::new();
-    all.filter(|difference| seen.insert(difference.clone())).take(MOST).collect()
 }

@@ -15,7 +15,7 @@ use crate::scenario::Scope;
 
 /// Facts that a variable may hide, because scenarios could use these names before the facts existed.
 pub fn may_be_shadowed(name: &str) -> bool {
-    matches!(name, "node" | "nic" | "disk" | "no_access" | "packages" | "mesh" | "share_of")
+    matches!(name, "node" | "nic" | "disk" | "no_access" | "packages" | "mesh" | "share_of" | "cpu")
 }
 
 /// The facts of rank 0's host.
@@ -24,6 +24,7 @@ pub fn facts(machine: &Machine) -> Scope {
     let host = machine.hosts.first().unwrap_or(&nowhere);
     let mut scope = Scope::default();
     scope.define("ranks", machine.hosts.len().into());
+    scope.define("cpu", host.cpu.as_str().into());
     scope.define("numa_nodes", host.numa_nodes.len().into());
     scope.define("cores", host.numa_nodes.iter().map(|node| u64::from(node.cores)).sum::<u64>().into());
     scope.define("memory", host.numa_nodes.iter().fold(0u64, |sum, node| sum.saturating_add(node.memory)).into());

@@ -29,16 +29,19 @@ pub use self::validate::warnings;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::model::case::{Axes, Origin, Run, Unmet, id_with_axes};
 use crate::model::check::Check;
+use crate::model::groups::Grouping;
 use crate::model::joined;
 use crate::model::limits::Waiver;
 use crate::model::machine::Machine;
-use crate::model::results::Results;
 use crate::model::selection::{Coverage, Filter, Selection};
-use crate::scenario::{Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
+use crate::record::{Header, Record, RecordedRun};
+use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub runs: Vec<Run>,
+    /// Left out by a filter, but needed as the siblings or counterparts of other runs.
+    pub supporting: Vec<Run>,
     pub checks: Vec<Check>,
     pub waivers: Vec<Waiver>,
     pub coverage: Coverage,
@@ -46,12 +49,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Makes these the cases of `results`, with no attempts yet.
-    pub fn put_into(self, results: &mut Results) {
-        results.runs = self.runs.into_iter().map(Into::into).collect();
-        results.checks = self.checks.into_iter().map(Into::into).collect();
-        (results.waivers, results.coverage) = (self.waivers, self.coverage);
-        results.platform = (!self.platforms.is_empty()).then(|| joined(self.platforms, ", "));
+    /// With no attempts yet.
+    pub fn into_record(self, header: Header) -> Record {
+        let Self { runs, supporting, checks, waivers, coverage, platforms } = self;
+        let platform = (!platforms.is_empty()).then(|| joined(platforms, ", "));
+        let runs = runs.into_iter().map(|run| RecordedRun::planned(run, false));
+        let runs = runs.chain(supporting.into_iter().map(|run| RecordedRun::planned(run, true)));
+        Record::new(Header { waivers, coverage, platform, ..header }, runs.collect(), checks)
     }
 
     /// An error if there is nothing to measure, unless a false `require` is the news instead.
@@ -77,6 +81,7 @@ struct Admitted<'a> {
     test: &'a Test,
     origin: Arc<Origin>,
     scope: Result<Scope, Unmet>,
+    floors: &'a [CaseFloor],
 }
 
 struct Planner<'a> {
@@ -116,8 +121,8 @@ fn plan_until(
     let Loaded { scenarios, folders, waivers, errors, .. } = loaded;
     let files = scenarios.iter().map(|scenario| scenario.id.clone()).collect();
     let plan = Plan { waivers, coverage: Coverage { folders, files, ..Coverage::default() }, ..Plan::default() };
-    let (filter, size) = (Filter::new(&selection.filters), PlanSize::default());
-    let mut planner = Planner { machine, selection, should_stop, filter, size, ids: HashSet::new(), errors, plan };
+    let mut planner =
+        Planner { errors, plan, ..Planner::new(machine, selection, should_stop, Filter::new(&selection.filters)) };
     let by_suite = || scenarios.chunk_by(|a, b| Rc::ptr_eq(&a.suite, &b.suite));
     if planner.errors.is_empty() {
         let suites: Vec<&Suite> = by_suite().map(|files| &*files[0].suite).collect();
@@ -132,6 +137,9 @@ fn plan_until(
                 planner.add(test);
             }
         }
+    }
+    if !selection.filters.is_empty() && planner.errors.is_empty() {
+        planner.plan.supporting = planner.supporting_runs(&admitted);
     }
     planner.errors.or(planner.plan)
 }
@@ -150,7 +158,25 @@ fn too_many_runs(test: &Test) -> Diagnostic {
     Diagnostic::new(message, "shorten the sweeps, or run fewer files at once").at(&test.span)
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(machine: &'a Machine, selection: &'a Selection, should_stop: ShouldStop<'a>, filter: Filter) -> Self {
+        let (size, ids, errors, plan) = Default::default();
+        Self { machine, selection, should_stop, filter, size, ids, errors, plan }
+    }
+
+    /// A mistake in a run that the filter leaves out is no error; that run is then no evidence.
+    fn supporting_runs(&self, admitted: &[Admitted<'_>]) -> Vec<Run> {
+        let grouping = Grouping::new(self.machine);
+        let needed = grouping.needed_by(&self.plan.runs);
+        let planned: HashSet<&String> = self.plan.runs.iter().map(|run| &run.id).collect();
+        let mut unfiltered = Planner::new(self.machine, self.selection, self.should_stop, Filter::new([]));
+        let files: HashSet<&str> = needed.iter().map(|group| group.file()).collect();
+        let tests = admitted.iter().filter(|own| files.contains(own.origin.file.as_str()));
+        let runs = tests.filter_map(|own| unfiltered.expand(own.test, &own.origin, own.scope.as_ref().ok()?));
+        let runs = runs.flat_map(|(runs, _)| runs).map(|(run, _)| run);
+        runs.filter(|run| !planned.contains(&run.id) && grouping.supports(run, &needed)).collect()
+    }
+
     fn can_go_on(&self) -> bool {
         !self.errors.is_full() && self.size.check().is_ok() && !(self.should_stop)()
     }
@@ -170,12 +196,17 @@ impl Planner<'_> {
         }
         let admitted = files.iter().filter_map(|scenario| {
             let file_scope = resolver.of_file(scenario, shared.clone(), &mut self.errors)?;
-            Some(self.admit(scenario, &file_scope))
+            Some(self.admit(scenario, &file_scope, platform.map_or(&[], |platform| &platform.floors)))
         });
         admitted.flatten().collect()
     }
 
-    fn admit<'s>(&mut self, scenario: &'s Scenario, file_scope: &FileScope) -> Vec<Admitted<'s>> {
+    fn admit<'s>(
+        &mut self,
+        scenario: &'s Scenario,
+        file_scope: &FileScope,
+        floors: &'s [CaseFloor],
+    ) -> Vec<Admitted<'s>> {
         let should_stop = self.should_stop;
         let admitted = scenario.tests.iter().take_while(|_| !should_stop()).filter_map(|test| {
             let tags = scenario.tags.iter().chain(&test.tags).sorted().dedup().cloned().collect();
@@ -189,7 +220,7 @@ impl Planner<'_> {
                 return None;
             }
             let unmet = self.errors.keep(file_scope.unmet(scenario, test))?;
-            Some(Admitted { test, origin, scope: unmet.map_or(Ok(file_scope.scope.clone()), Err) })
+            Some(Admitted { test, origin, floors, scope: unmet.map_or(Ok(file_scope.scope.clone()), Err) })
         });
         admitted.collect()
     }
@@ -250,7 +281,7 @@ impl Planner<'_> {
         is_new
     }
 
-    fn add(&mut self, Admitted { test, origin, scope }: &Admitted<'_>) {
+    fn add(&mut self, Admitted { test, origin, scope, floors }: &Admitted<'_>) {
         let scope = match scope {
             Ok(scope) => scope,
             Err(unmet) => {
@@ -264,6 +295,7 @@ impl Planner<'_> {
         let Some((mut runs, is_whole)) = self.expand(test, origin, scope) else { return };
         let mut checks = if is_whole { self.checks(test, &runs, origin) } else { Vec::new() };
         self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
+        platform::apply_floors(floors, &origin.id(), runs.iter_mut().map(|(run, _)| run));
         self.plan.runs.extend(runs.into_iter().map(|(run, _)| run));
         self.plan.checks.extend(checks);
     }

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use wildmatch::WildMatch;
+
 use super::scope;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::case::{Origin, Run, Unmet};
 use crate::model::joined;
+use crate::model::limits::Limits;
 use crate::model::selection::{PLATFORMS, Selection};
-use crate::scenario::{Platform, Scenario, Scope, Suite};
+use crate::model::units::Unit;
+use crate::scenario::{CaseFloor, Platform, Scenario, Scope, Suite};
 
 /// Why the platform is not this machine, if it is not.
 fn mismatch(platform: &Platform, facts: &Scope) -> Result<Option<String>, Diagnostic> {
@@ -19,7 +23,7 @@ fn mismatch(platform: &Platform, facts: &Scope) -> Result<Option<String>, Diagno
     Ok((!holds).then(|| when.why_false(facts)))
 }
 
-/// The one that `--platform` names, else the one that matches.
+/// The one that `--platform` names, else the one that matches. A platform wins over those that it is `like`.
 pub fn choose<'a>(
     suite: &'a Suite,
     facts: &Scope,
@@ -43,12 +47,34 @@ pub fn choose<'a>(
             _ => {}
         }
     }
+    let bases: Vec<&String> = matching.iter().flat_map(|platform| &platform.bases).collect();
+    matching.retain(|platform| !bases.contains(&&platform.name));
     if let [_, second, ..] = matching[..] {
         let names = joined(matching.iter().map(|platform| &platform.name), ", ");
         let remedy = "choose one with `--platform`, or narrow their `when`";
         errors.push(Diagnostic::new(format!("several platforms match this machine: {names}"), remedy).at(&second.span));
     }
     matching.first().copied()
+}
+
+/// Raises the limits of the runs of one test, whose ids all start with `test`. A higher `min` stays.
+pub fn apply_floors<'r>(floors: &[CaseFloor], test: &str, runs: impl Iterator<Item = &'r mut Run>) {
+    let may_apply = |floor: &&CaseFloor| {
+        let literal = floor.cases.split(['*', '?']).next().unwrap_or_default();
+        literal.starts_with(test) || test.starts_with(literal)
+    };
+    let floors: Vec<_> = floors.iter().filter(may_apply).map(|floor| (floor, WildMatch::new(&floor.cases))).collect();
+    for Run { id, transfers, .. } in runs.filter(|_| !floors.is_empty()) {
+        for (CaseFloor { bytes, min, .. }, _) in floors.iter().filter(|(_, glob)| glob.matches(id)) {
+            for transfer in transfers.iter_mut().filter(|own| own.unit() == Unit::GbPerS && own.bytes == *bytes) {
+                if transfer.expect.min.as_ref().is_none_or(|own| own.value < min.value) {
+                    // A source stays only where it is that of a target.
+                    let source = transfer.expect.source.clone().filter(|_| transfer.expect.target.is_some());
+                    transfer.expect = Arc::new(Limits { min: Some(min.clone()), source, ..(*transfer.expect).clone() });
+                }
+            }
+        }
+    }
 }
 
 pub fn check_name(suites: &[&Suite], selection: &Selection) -> Result<(), Diagnostic> {

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use super::results::{Detail, Results};
 use crate::diagnostic::printable;
-use crate::model::results::{Detail, Results};
 
 const COLUMNS: [&str; 8] = ["id", "verdict", "transfer", "subexecs", "bytes", "figure", "unit", "simulated"];
 
@@ -27,7 +27,7 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
                 &bytes,
                 &figure,
                 unit,
-                &results.simulated.to_string(),
+                &results.header.simulated.to_string(),
             ])
         };
         match case.detail {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::results::{Measured, Results, RunResult};
 use crate::model::case::{Axes, id_with_axes};
 use crate::model::check::Rule;
 use crate::model::joined;
-use crate::model::results::{Gate, Measured, Results, RunResult};
 use crate::model::units::Size;
+use crate::model::verdict::Gate;
 
 const FEWEST_POINTS: usize = 3;
 const MOST_POINTS: usize = 256;

@@ -4,26 +4,27 @@ use anyhow::Result;
 use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuite};
 use serde::Serialize;
 
-use super::Format;
+use super::explain::hosts::{lines, model, notes, too_small};
+use super::folder::ReportFormat;
 use super::html::{self, Plot, Row, thinned};
 use super::junit::{cdata, finish, incomplete};
 use super::markdown::{Document, text};
 use super::wording::{gate_word, tally, verdict_line};
 use crate::diagnostic::printable;
-use crate::judge::fleet::{Fleet, Group, Standing};
-use crate::model::results::Gate;
+use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
 use crate::model::units::percent;
+use crate::model::verdict::Gate;
 use crate::model::{counted, joined};
 use crate::stats;
 
-pub const FORMATS: &[Format<Fleet>] =
+pub const FORMATS: &[ReportFormat<Fleet>] =
     &[("junit.xml", junit), ("report.html", page), ("summary.md", summary), ("drain.txt", drain)];
 /// At the top of the page and in the summary.
 const MOST_HOSTS_EXPLAINED: usize = 20;
 const MOST_LINES_OF_A_HOST: usize = 4;
 const MOST_SPEEDS_PLOTTED: usize = 40;
 
-fn verdict(host: &Standing) -> &'static str {
+fn verdict(host: &HostVerdict) -> &'static str {
     match host.gate {
         Gate::Failure => "fail",
         Gate::Error => "error",
@@ -43,24 +44,28 @@ fn word(fleet: &Fleet) -> &'static str {
     if fleet.stopped.is_some() { "INCOMPLETE" } else { gate_word(fleet.gate()) }
 }
 
+fn is_simulated(fleet: &Fleet) -> bool {
+    fleet.digests().any(|digest| digest.header.simulated)
+}
+
 fn outcome(fleet: &Fleet) -> String {
-    verdict_line(word(fleet), fleet.simulated, &counts(fleet))
+    verdict_line(word(fleet), is_simulated(fleet), &counts(fleet))
 }
 
-fn title(group: &Group) -> String {
-    let size = group.remark.clone().unwrap_or_else(|| counted(group.hosts.len(), "host"));
-    if group.hosts.iter().all(|host| host.is_named) { format!("{}: {size}", group.title) } else { group.title.clone() }
+pub fn title(group: &HostGroup) -> String {
+    let size = too_small(group).unwrap_or_else(|| counted(group.hosts.len(), "host"));
+    if group.hosts.iter().all(|host| host.name.is_some()) { format!("{}: {size}", model(group)) } else { model(group) }
 }
 
-fn lines(host: &Standing) -> impl Iterator<Item = &String> {
-    host.reasons.iter().chain(&host.details)
+fn name(host: &HostVerdict) -> String {
+    printable(host.name.as_deref().unwrap_or("absent hosts"))
 }
 
 /// A title, and the first few lines below it, for each red host.
-fn explained(fleet: &Fleet) -> impl Iterator<Item = (String, Vec<&String>)> {
+fn explained(fleet: &Fleet) -> impl Iterator<Item = (String, Vec<String>)> {
     fleet.hosts().filter(|host| host.gate != Gate::Green).map(|host| {
-        let title = joined(host.is_named.then_some(&host.name).into_iter().chain(host.reasons.first()), ": ");
-        (title, lines(host).skip(1).take(MOST_LINES_OF_A_HOST).collect())
+        let mut lines = lines(host, fleet).into_iter();
+        (joined(host.name.clone().into_iter().chain(lines.next()), ": "), lines.take(MOST_LINES_OF_A_HOST).collect())
     })
 }
 
@@ -76,7 +81,7 @@ fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
 
 pub fn terminal(fleet: &Fleet) -> String {
     let mut all: Vec<String> =
-        fleet.notes.iter().cloned().chain(fleet.groups.iter().map(title)).map(|line| format!("# {line}")).collect();
+        notes(fleet).into_iter().chain(fleet.groups.iter().map(title)).map(|line| format!("# {line}")).collect();
     for (title, lines) in explained(fleet) {
         all.extend([String::new(), format!("FAIL  {title}")]);
         all.extend(lines.into_iter().map(|line| format!("    {line}")));
@@ -99,20 +104,21 @@ fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
         page.list(lines);
     }
     page.block("#### The fleet");
-    page.list(fleet.groups.iter().map(title).chain(fleet.notes.iter().cloned()));
+    page.list(fleet.groups.iter().map(title).chain(notes(fleet)));
     Ok(page.finish().into_bytes())
 }
 
-fn test_case(host: &Standing, group: &Group) -> TestCase {
-    let name = printable(&host.name);
-    let message = printable(host.reasons.first().or(group.remark.as_ref()).map_or("", String::as_str));
+fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
+    let (name, lines) = (name(host), lines(host, fleet));
+    let message = if host.is_skipped() { too_small(group) } else { lines.first().cloned() };
+    let message = printable(&message.unwrap_or_default());
     let mut builder = match host.gate {
         Gate::Failure => TestCaseBuilder::failure(&name, Duration::ZERO, "fail", &message),
         Gate::Error => TestCaseBuilder::error(&name, Duration::ZERO, "error", &message),
         Gate::Green if host.is_skipped() => TestCaseBuilder::skipped_with_cause(&name, "skipped", &message),
         Gate::Green => TestCaseBuilder::success(&name, Duration::ZERO),
     };
-    let text = cdata(lines(host).cloned());
+    let text = cdata(lines);
     builder.set_classname("fleet").set_system_out(&text).set_trace(&text).build()
 }
 
@@ -120,27 +126,27 @@ fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
     let groups = fleet
         .groups
         .iter()
-        .map(|group| (&*group.title, group.hosts.iter().map(|host| test_case(host, group)).collect()));
+        .map(|group| (model(group), group.hosts.iter().map(|host| test_case(host, group, fleet)).collect()));
     let mut report = Report::new();
-    for (name, cases) in groups.chain(fleet.stopped.iter().map(|why| ("tb-suite", vec![incomplete(why)]))) {
-        let mut suite = TestSuite::new(&printable(name));
+    for (name, cases) in groups.chain(fleet.stopped.iter().map(|why| ("tb-suite".to_owned(), vec![incomplete(why)]))) {
+        let mut suite = TestSuite::new(&printable(&name));
         suite.add_testcases(cases);
         report.add_testsuite(suite);
     }
     finish(&report)
 }
 
-fn row(host: &Standing, group: &Group) -> Row {
+fn row(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> Row {
     let values = thinned(host.speeds.iter().map(|speed| speed * 100.0).collect(), MOST_SPEEDS_PLOTTED);
     let plot =
         Plot { name: "Its transfers".to_owned(), unit: "% of the median", values, marks: vec![("median", 100.0)] };
     let share = |speed: f64| if speed.is_nan() { String::new() } else { percent(speed) };
     Row {
-        id: printable(&host.name),
+        id: name(host),
         verdict: verdict(host),
         red: host.gate != Gate::Green,
         cells: [stats::median(&host.speeds), stats::min(&host.speeds)].map(share).into(),
-        lines: lines(host).chain([&title(group)]).map(|line| printable(line)).collect(),
+        lines: lines(host, fleet).iter().chain([&title(group)]).map(|line| printable(line)).collect(),
         plots: Vec::from_iter((!plot.values.is_empty()).then_some(plot)),
         ..Row::default()
     }
@@ -154,10 +160,10 @@ fn page(fleet: &Fleet) -> Result<Vec<u8>> {
         is_red: bool,
     }
     let is_worth_showing =
-        |group: &&Group| group.remark.is_some() || group.hosts.iter().any(|host| !host.speeds.is_empty());
+        |group: &&HostGroup| too_small(group).is_some() || group.hosts.iter().any(|host| !host.speeds.is_empty());
     let groups = fleet.groups.iter().filter(is_worth_showing).map(|group| {
         let tiles = group.hosts.iter().filter_map(|host| {
-            Some(Tile { name: &host.name, relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
+            Some(Tile { name: host.name.as_ref()?, relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
         });
         serde_json::json!({ "title": title(group), "hosts": tiles.collect::<Vec<_>>() })
     });
@@ -167,18 +173,18 @@ fn page(fleet: &Fleet) -> Result<Vec<u8>> {
     let page = serde_json::json!({
         "outcome": word(fleet),
         "is_green": fleet.gate() == Gate::Green,
-        "simulated": fleet.simulated,
+    "simulated": is_simulated(fleet),
         "counts": counts(fleet),
         "warning": null,
         "stopped": fleet.stopped.as_ref().map(|why| why.lines().collect::<Vec<_>>()),
-        "heading": fleet.notes,
+        "heading": notes(fleet),
         "drain": drain_words(fleet),
         "red": red.collect::<Vec<_>>(),
         "groups": groups.collect::<Vec<_>>(),
         "columns": ["Typical", "Slowest"],
     });
     let mut rows: Vec<Row> =
-        fleet.groups.iter().flat_map(|group| group.hosts.iter().map(move |host| row(host, group))).collect();
+        fleet.groups.iter().flat_map(|group| group.hosts.iter().map(move |host| row(host, group, fleet))).collect();
     rows.sort_by_key(|row| !row.red);
     html::render("fleet.html", &page, &rows)
 }

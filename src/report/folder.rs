@@ -5,20 +5,23 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
-use super::Format;
 use crate::diagnostic::Diagnostic;
-use crate::model::results::Results;
 use crate::sys::lock::FolderLock;
 
-pub struct ReportFolder<T: 'static = Results> {
-    formats: &'static [Format<T>],
+/// A file's name, and what makes its contents.
+pub type ReportFormat<T> = (&'static str, fn(&T) -> Result<Vec<u8>>);
+
+pub struct ReportFolder<T: 'static> {
+    formats: &'static [ReportFormat<T>],
     path: PathBuf,
     /// Reports that the command was given to read, which are left as they are.
     inputs: Vec<&'static str>,
-    _lock: FolderLock,
+    lock: FolderLock,
+    /// The folder that was asked for, if another job has taken it since.
+    lost: Option<PathBuf>,
 }
 
 /// A complete file beside `path`, which can take its place in one step.
@@ -38,7 +41,7 @@ fn is_same_file(report: &Path, input: &Path) -> bool {
 
 impl<T> ReportFolder<T> {
     /// Takes the folder for this job, and removes the old reports that are not among `inputs`.
-    pub fn claim(path: &Path, formats: &'static [Format<T>], inputs: &[&Path]) -> Result<Self> {
+    pub fn claim(path: &Path, formats: &'static [ReportFormat<T>], inputs: &[&Path]) -> Result<Self> {
         let lock = FolderLock::open(path).with_context(|| format!("cannot write reports to {}", path.display()))?;
         // Some network file systems cannot lock at all.
         if !lock.try_take().unwrap_or(true) {
@@ -58,7 +61,7 @@ impl<T> ReportFolder<T> {
                 _ => {}
             }
         }
-        Ok(Self { formats, path: path.to_owned(), inputs, _lock: lock })
+        Ok(Self { formats, path: path.to_owned(), inputs, lock, lost: None })
     }
 
     /// Lets complete results that hold every measurement of the input take its place.
@@ -70,8 +73,25 @@ impl<T> ReportFolder<T> {
         &self.path
     }
 
+    /// Makes the folder again if it was deleted. If another job has done so, its reports stay, and ours go beside them.
+    fn recover(&mut self) -> std::io::Result<()> {
+        (self.lock, self.inputs) = (FolderLock::open(&self.path)?, Vec::new());
+        let has_reports = || self.formats.iter().any(|(name, _)| self.path.join(name).exists());
+        if !self.lock.try_take().unwrap_or(true) || has_reports() {
+            let path = self.path.canonicalize()?;
+            let prefix = format!("{}-", path.file_name().unwrap_or_default().display());
+            let beside = tempfile::Builder::new().prefix(&prefix).tempdir_in(path.parent().unwrap_or(&path))?.keep();
+            self.lock = FolderLock::open(&beside)?;
+            self.lost = Some(std::mem::replace(&mut self.path, beside));
+        }
+        Ok(())
+    }
+
     /// All reports are staged before any is replaced, so a full disk leaves the red ones that were there.
-    pub fn publish(&self, results: &T) -> Result<()> {
+    pub fn publish(&mut self, results: &T) -> Result<()> {
+        if !self.lock.is_at(&self.path) {
+            self.recover().with_context(|| format!("cannot make {} again", self.path.display()))?;
+        }
         let formats = self.formats.iter().filter(|(name, _)| !self.inputs.contains(name));
         let files = formats.map(|(name, render)| {
             let path = self.path.join(name);
@@ -79,6 +99,13 @@ impl<T> ReportFolder<T> {
         });
         for (file, path) in files.collect::<Result<Vec<_>>>()? {
             file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        if let Some(lost) = &self.lost {
+            bail!(
+                "another job has replaced {}, so the reports of this one are in {}",
+                lost.display(),
+                self.path.display()
+            );
         }
         Ok(())
     }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestCaseBuilder, TestSuite};
 
+use super::explain::phrases::against_baseline;
+use super::results::{Case, Detail, Results};
 use super::wording::{check_figures, explanation, heading, marks, seconds, together};
 use crate::diagnostic::printable;
 use crate::model::joined;
-use crate::model::results::{Case, Detail, Gate, Results, Verdict};
+use crate::model::verdict::{Gate, Verdict};
 
 /// Readers cut or refuse large reports, and `results.json` has everything.
 const MOST_TRANSFERS_SHOWN: usize = 64;
@@ -27,7 +29,7 @@ fn figures(case: &Case<'_>) -> Vec<String> {
                 let comparison = measured
                     .baseline
                     .as_ref()
-                    .map_or(String::new(), |comparison| format!("; {}", comparison.describe(unit)));
+                    .map_or(String::new(), |comparison| format!("; {}", against_baseline(comparison, unit)));
                 Some(format!("{}: {}{comparison}", measured.transfer.name(), unit.show(measured.figure()?)))
             });
             together(result).into_iter().chain(transfers).collect()
@@ -64,16 +66,17 @@ pub fn incomplete(why: &str) -> TestCase {
 pub fn render(results: &Results) -> Result<Vec<u8>> {
     let mut files: BTreeMap<&str, Vec<TestCase>> = BTreeMap::new();
     for case in results.cases() {
-        files.entry(&case.test.file).or_default().push(test_case(&case, results.simulated));
+        files.entry(&case.test.file).or_default().push(test_case(&case, results.header.simulated));
     }
-    if let Some(why) = results.why_incomplete() {
+    if let Some(why) = results.header.why_incomplete() {
         files.entry("tb-suite").or_default().push(incomplete(why));
     }
-    let started = humantime::parse_rfc3339(&results.started).map_or(OffsetDateTime::UNIX_EPOCH, OffsetDateTime::from);
+    let started =
+        humantime::parse_rfc3339(&results.header.started).map_or(OffsetDateTime::UNIX_EPOCH, OffsetDateTime::from);
     let mut report = Report::new();
     for (file, cases) in files {
         let mut suite = TestSuite::new(&printable(file));
-        suite.hostname = printable(&results.host);
+        suite.hostname = printable(&results.header.host);
         suite.set_timestamp(started);
         suite.set_system_out(&cdata(heading(results)));
         suite.add_testcases(cases);

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::explain::facts;
 use crate::diagnostic::printable;
-use crate::judge;
 use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
 use crate::model::location::Device;
@@ -52,6 +52,13 @@ pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<(
         }
     }
     plan.checks.iter().try_for_each(|check| writeln!(out, "{:>25}  {}", "check", printable(&check.id)))?;
+    if !plan.supporting.is_empty() {
+        writeln!(
+            out,
+            "\n{} will also be measured, as siblings or counterparts",
+            counted(plan.supporting.len(), "other run")
+        )?;
+    }
     let runs = plan.runs.iter().filter(|run| run.unmet.is_none()).count();
     let needs = joined(most.iter().map(|(device, bytes)| format!("{} on {device}", Size(*bytes).rounded())), ", ");
     writeln!(
@@ -146,7 +153,7 @@ pub fn host_lines(host: &Host) -> Vec<String> {
 }
 
 pub fn machine(machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
-    let facts = judge::host_facts(machine).into_iter().map(|fact| format!("note: {fact}"));
+    let facts = facts::of_machine(machine).into_iter().map(|fact| format!("note: {fact}"));
     machine.hosts.iter().flat_map(host_lines).chain(facts).try_for_each(|line| writeln!(out, "{}", printable(&line)))
 }
 

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use crate::judge::likeness;
+use super::results::{Measured, Results, RunResult};
 use crate::model::case::id_with_axes;
+use crate::model::identity::likeness;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{Device, DeviceKind};
 use crate::model::machine::Machine;
-use crate::model::results::{Measured, Results, RunResult, Verdict};
 use crate::model::units::{Size, Unit};
+use crate::model::verdict::Verdict;
 use crate::stats;
 
 /// More rows or columns than this cannot be read.
@@ -64,8 +65,8 @@ fn families(results: &Results) -> Vec<Family<'_>> {
     let (mut families, mut places) = (Vec::new(), HashMap::new());
     for result in results.runs.iter().filter(|result| !result.attempts.is_empty()) {
         for (position, measured) in result.run.transfers.iter().enumerate() {
-            let Some(link) = link_of(measured, &results.machine) else { continue };
-            let like = likeness(&measured.transfer, &result.run.options, &results.machine);
+            let Some(link) = link_of(measured, &results.header.machine) else { continue };
+            let like = likeness(&measured.transfer, &result.run.options, &results.header.machine);
             let place = *places.entry((&result.run.test.file, &result.run.test.name, like)).or_insert(families.len());
             if place == families.len() {
                 families.push(Family { result, first: measured, members: BTreeMap::new() });
@@ -101,7 +102,8 @@ impl<'a> Family<'a> {
             let cell = Cell {
                 text: figure.map_or("?".to_owned(), |figure| format!("{figure:.0$}", decimals(figure))),
                 relative: speed(member).map(|speed| speed / median).filter(|share| share.is_finite()).unwrap_or(1.0),
-                is_red: (figure.is_none() && results.complete) || red.contains(&(result.run.id.as_str(), position)),
+                is_red: (figure.is_none() && results.header.complete)
+                    || red.contains(&(result.run.id.as_str(), position)),
                 case: &result.run.id,
             };
             (*link, cell)

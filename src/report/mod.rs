@@ -2,15 +2,18 @@
 
 pub mod csv;
 mod curve;
+mod explain;
 pub mod fleet;
 pub mod folder;
 mod html;
+pub mod join;
 mod junit;
 pub mod listing;
 mod markdown;
 mod matrix;
 mod page;
 pub mod progress;
+pub mod results;
 pub mod series;
 mod summary;
 pub mod terminal;
@@ -18,13 +21,11 @@ mod wording;
 
 use anyhow::Result;
 
-use crate::model::results::Results;
-
-/// A file's name, and what makes its contents.
-type Format<T> = (&'static str, fn(&T) -> Result<Vec<u8>>);
+use self::folder::ReportFormat;
+use self::results::Results;
 
 /// The files that `run` and `judge` write.
-pub const FORMATS: &[Format<Results>] = &[
+pub const FORMATS: &[ReportFormat<Results>] = &[
     ("results.json", json),
     ("junit.xml", junit::render),
     ("report.html", page::render),

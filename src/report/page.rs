@@ -9,13 +9,14 @@ use super::curve::{self, Curve};
 use super::html::{self, Plot, Row, thinned};
 use super::listing;
 use super::matrix::{self, Matrix};
+use super::results::CauseText;
+use super::results::{Case, Detail, Measured, Results, RunResult};
 use super::wording::{
     cells, check_figures, counts, explanation, heading, marks, outcome_word, platform_warning, slowest, together,
 };
 use crate::diagnostic::printable;
-use crate::model::cause::Cause;
-use crate::model::results::{Case, Detail, Gate, Measured, Results, RunResult};
 use crate::model::units::percent;
+use crate::model::verdict::Gate;
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
 const MOST_CASES: usize = 50_000;
@@ -120,7 +121,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     let fits = |matrix: &Matrix<'_>| {
         room.checked_sub(matrix.rows.len() * matrix.columns.len()).map(|left| room = left).is_some()
     };
-    let causes = results.causes.iter().map(|Cause { title, evidence, facts, rerun, cases }| ShownCause {
+    let causes = results.causes.iter().map(|CauseText { title, evidence, facts, rerun, cases }| ShownCause {
         title,
         evidence,
         facts,
@@ -131,13 +132,13 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     let page = Page {
         outcome: outcome_word(results),
         is_green: results.gate() == Gate::Green,
-        simulated: results.simulated,
-        host: &results.host,
+        simulated: results.header.simulated,
+        host: &results.header.host,
         counts: counts(results),
-        stopped: results.why_incomplete().map(|why| why.lines().collect()),
+        stopped: results.header.why_incomplete().map(|why| why.lines().collect()),
         heading: heading(results)
             .into_iter()
-            .skip(results.simulated.into())
+            .skip(results.header.simulated.into())
             .filter(|line| {
                 Some(line) != warning.as_ref() && !results.causes.iter().any(|cause| cause.facts.contains(line))
             })
@@ -146,7 +147,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         causes: causes.collect(),
         matrices: matrix::all(results).into_iter().filter(fits).take(MOST_MATRICES).collect(),
         curves: curve::all(results).into_iter().take(MOST_CURVES).collect(),
-        machine: results.machine.hosts.iter().take(MOST_MATRICES).flat_map(listing::host_lines).collect(),
+        machine: results.header.machine.hosts.iter().take(MOST_MATRICES).flat_map(listing::host_lines).collect(),
         columns: ["Slowest", "Limit"].into_iter().chain(has_baseline.then_some("Against the baseline")).collect(),
         left_out: cases.len().saturating_sub(MOST_CASES),
     };

@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::diagnostic::printable;
 use crate::model::counted;
-use crate::model::results::RunResult;
+use crate::record::RecordedRun;
 use crate::stats;
 
 const BAR: &str = "{prefix} [{bar:24}] {pos}/{len}, ETA {eta}  {wide_msg}";
@@ -55,11 +55,13 @@ impl Progress {
         }
     }
 
-    pub fn measured(&mut self, result: &RunResult) {
+    pub fn measured(&mut self, result: &RecordedRun) {
         self.done += 1;
         let Some(attempt) = result.attempts.last() else { return };
         let figures = result
-            .transfers()
+            .run
+            .transfers
+            .iter()
             .zip(&attempt.samples_ms)
             .map(|(transfer, samples)| (transfer.unit(), transfer.figure(stats::median(samples))));
         let slowest = figures.min_by(|a, b| a.0.speed(a.1).total_cmp(&b.0.speed(b.1)));

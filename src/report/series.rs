@@ -1,11 +1,12 @@
 //! What `compare` prints, as text or as Markdown.
 
+use super::explain::phrases::{hardware, went};
 use super::markdown::{Document, code, text};
 use super::wording::{tally, verdict_line};
 use crate::diagnostic::printable;
-use crate::judge::series::{Account, Change, Kind, Snapshot};
+use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot};
 use crate::model::joined;
-use crate::model::results::Gate;
+use crate::model::verdict::Gate;
 use crate::stats;
 
 /// Of each kind, in Markdown.
@@ -14,23 +15,27 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 /// The lowest bar is at least this far below the highest, so that noise looks level.
 const LEAST_SPAN: f64 = 0.2;
 
-fn name(kind: Kind) -> &'static str {
+fn name(kind: ChangeKind) -> &'static str {
     match kind {
-        Kind::Regressed => "regressed",
-        Kind::Failing => "newly failing",
-        Kind::Missing => "missing",
-        Kind::NotComparable => "not comparable",
-        Kind::Broken => "error",
-        Kind::Unclear => "too noisy to tell",
-        Kind::Recovered => "recovered",
-        Kind::Gained => "gained",
-        Kind::New => "new",
+        ChangeKind::Regressed => "regressed",
+        ChangeKind::Failing => "newly failing",
+        ChangeKind::Missing => "missing",
+        ChangeKind::NotComparable => "not comparable",
+        ChangeKind::Broken => "error",
+        ChangeKind::Unclear => "too noisy to tell",
+        ChangeKind::Recovered => "recovered",
+        ChangeKind::Gained => "gained",
+        ChangeKind::New => "new",
     }
 }
 
-pub struct Comparison<'a> {
+fn id(change: &Change) -> &str {
+    change.id.as_deref().unwrap_or("every case")
+}
+
+pub struct SeriesReport<'a> {
     pub series: &'a [Snapshot],
-    pub accounts: Vec<Account>,
+    pub hosts: Vec<HostChanges>,
 }
 
 fn sparkline(trend: &[Option<f64>]) -> String {
@@ -45,14 +50,14 @@ fn signed(share: f64) -> String {
     format!("{:+.1}%", (share * 1000.0).round() / 10.0 + 0.0)
 }
 
-impl Comparison<'_> {
+impl SeriesReport<'_> {
     fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.accounts.iter().flat_map(|account| &account.changes)
+        self.hosts.iter().flat_map(|host| &host.changes)
     }
 
     fn incomplete(&self) -> impl Iterator<Item = String> {
         self.series.iter().filter_map(|snapshot| {
-            let why = snapshot.results.as_ref()?.why_incomplete()?;
+            let why = snapshot.header()?.why_incomplete()?;
             Some(format!("{} is incomplete: {}", snapshot.name, why.lines().next().unwrap_or(why)))
         })
     }
@@ -67,10 +72,11 @@ impl Comparison<'_> {
     }
 
     fn outcome(&self) -> String {
-        let mut kinds: Vec<Kind> = self.changes().map(|change| change.kind).collect();
+        let mut kinds: Vec<ChangeKind> = self.changes().map(|change| change.kind).collect();
         kinds.sort_unstable();
-        let unchanged = self.accounts.iter().map(|account| account.unchanged).sum();
-        let counts = kinds.chunk_by(Kind::eq).map(|same| (same.len(), name(same[0]))).chain([(unchanged, "unchanged")]);
+        let unchanged = self.hosts.iter().map(|host| host.unchanged).sum();
+        let counts =
+            kinds.chunk_by(ChangeKind::eq).map(|same| (same.len(), name(same[0]))).chain([(unchanged, "unchanged")]);
         let simulated = self.series.iter().flat_map(Snapshot::keys).any(|key| key.simulated);
         let word = if self.is_complete() { super::wording::gate_word(self.gate()) } else { "INCOMPLETE" };
         verdict_line(word, simulated, &tally(counts))
@@ -79,25 +85,25 @@ impl Comparison<'_> {
     /// `new.json (ROCm 7.2)`
     fn input(&self, place: usize) -> String {
         let snapshot = &self.series[place];
-        let label = snapshot.results.as_ref().and_then(|results| results.label.as_ref());
+        let label = snapshot.header().and_then(|header| header.label.as_ref());
         format!("{}{}", snapshot.name, label.map_or(String::new(), |label| format!(" ({label})")))
     }
 
     /// A line for each input, with its overall speed and what changed in software.
-    fn timeline(&self, account: &Account) -> Vec<String> {
-        let lines = account.overall.iter().zip(&account.software).enumerate().map(|(place, (overall, software))| {
-            let when = self.series[place].results.as_ref().map_or("a baseline", |results| &results.started);
+    fn timeline(&self, host: &HostChanges) -> Vec<String> {
+        let lines = host.overall.iter().zip(&host.software).enumerate().map(|(place, (overall, software))| {
+            let when = self.series[place].header().map_or("a baseline", |header| &header.started).to_owned();
             let overall = overall.filter(|_| place > 0).map(|speed| format!("{} overall", signed(speed - 1.0)));
-            let remarks =
-                joined([when].into_iter().chain(overall.as_deref()).chain(software.iter().map(String::as_str)), "; ");
+            let remarks = joined([when].into_iter().chain(overall).chain(software.iter().map(went)), "; ");
             format!("input {}: {}: {remarks}", place + 1, self.input(place))
         });
         lines.collect()
     }
 
-    fn turn(&self, account: &Account) -> Vec<String> {
-        let Some((good, bad)) = account.turn() else { return Vec::new() };
-        let between = account.software[good + 1..=bad].iter().flatten().map(|change| format!("in between, {change}"));
+    fn turn(&self, host: &HostChanges) -> Vec<String> {
+        let Some((good, bad)) = host.turn() else { return Vec::new() };
+        let between =
+            host.software[good + 1..=bad].iter().flatten().map(|change| format!("in between, {}", went(change)));
         [format!("last good: {}", self.input(good)), format!("first bad: {}", self.input(bad))]
             .into_iter()
             .chain(between)
@@ -106,32 +112,43 @@ impl Comparison<'_> {
 
     /// The change, the figures, the trend and what else there is to say.
     fn cells(&self, change: &Change) -> [String; 4] {
-        let (percent, figures) = match &change.figures {
-            Some((comparison, unit)) => {
+        let (percent, figures) = match &change.detail {
+            ChangeDetail::Transfer { comparison, unit, .. } => {
                 (signed(-comparison.drop), format!("{} to {}", unit.show(comparison.was), unit.show(comparison.is)))
             }
-            None => Default::default(),
+            _ => Default::default(),
         };
         let is_series = self.series.len() > 2;
         let since = change.turn.filter(|_| is_series).map(|(_, bad)| format!("since {}", self.series[bad].name));
-        let detail =
-            joined(Some(change.detail.clone()).filter(|detail| !detail.is_empty()).into_iter().chain(since), ", ");
+        let detail = match &change.detail {
+            ChangeDetail::None => None,
+            ChangeDetail::Transfer { name: text, .. } | ChangeDetail::Stored(text) => Some(text.clone()),
+            ChangeDetail::Differences(differences) => Some(joined(differences, "; ")),
+            ChangeDetail::HostDropped => {
+                self.series.last().map(|last| format!("{} has no entry for this host", last.name))
+            }
+            ChangeDetail::OtherHardware(place, key) => {
+                let (input, own) = (&self.series[*place], hardware([&**key]));
+                Some(format!("{} has no figures of a {own}, only of: {}", input.name, hardware(&input.keys())))
+            }
+        };
+        let detail = joined(detail.into_iter().chain(since), ", ");
         [percent, figures, if is_series { sparkline(&change.trend) } else { String::new() }, detail]
     }
 
     /// The gravest comes last, where a log opens.
     pub fn text(&self) -> String {
         let mut lines = Vec::new();
-        for account in &self.accounts {
-            lines.push(format!("# {}", account.host));
-            lines.extend(self.timeline(account).into_iter().map(|line| format!("# {line}")));
-            for change in account.changes.iter().rev() {
+        for host in &self.hosts {
+            lines.push(format!("# {}", host.host));
+            lines.extend(self.timeline(host).into_iter().map(|line| format!("# {line}")));
+            for change in host.changes.iter().rev() {
                 let ([percent, figures, trend, detail], kind) = (self.cells(change), name(change.kind));
                 let kind = if change.kind.gate() == Gate::Green { kind.to_owned() } else { kind.to_uppercase() };
-                let (id, colon) = (&change.id, if detail.is_empty() { "" } else { ": " });
+                let (id, colon) = (id(change), if detail.is_empty() { "" } else { ": " });
                 lines.push(format!("{kind:<17} {percent:>7}  {figures:<28} {trend} {id}{colon}{detail}"));
             }
-            lines.extend(self.turn(account));
+            lines.extend(self.turn(host));
             lines.push(String::new());
         }
         lines.extend(self.incomplete().map(|line| format!("note: {line}")).chain([self.outcome()]));
@@ -142,24 +159,24 @@ impl Comparison<'_> {
         let mut page = Document::default();
         page.block(format!("## {}", self.outcome()));
         page.list(self.incomplete());
-        for account in &self.accounts {
-            page.block(format!("### {}", text(&account.host)));
-            page.list(self.turn(account));
+        for host in &self.hosts {
+            page.block(format!("### {}", text(&host.host)));
+            page.list(self.turn(host));
             let shown = |kind: &'static str| (kind != "Trend" || self.series.len() > 2).then_some(kind);
             let header = ["What", "Case", "Change", "Figures", "Trend", "Detail"].map(shown);
-            let kinds = account.changes.chunk_by(|a, b| a.kind == b.kind);
+            let kinds = host.changes.chunk_by(|a, b| a.kind == b.kind);
             let rows = kinds.clone().flat_map(|same| same.iter().take(MOST_ROWS)).map(|change| {
                 let [percent, figures, trend, detail] = self.cells(change);
-                let cells = [name(change.kind).to_owned(), code(&change.id), percent, figures, trend, text(&detail)];
+                let cells = [name(change.kind).to_owned(), code(id(change)), percent, figures, trend, text(&detail)];
                 cells.into_iter().zip(header).filter_map(|(cell, column)| column.and(Some(cell))).collect()
             });
-            if !account.changes.is_empty() {
+            if !host.changes.is_empty() {
                 page.table(&header.into_iter().flatten().collect::<Vec<_>>(), rows);
             }
             let cut = kinds.filter(|same| same.len() > MOST_ROWS);
             page.list(
                 cut.map(|same| format!("and {} more {}", same.len() - MOST_ROWS, name(same[0].kind)))
-                    .chain(self.timeline(account)),
+                    .chain(self.timeline(host)),
             );
         }
         page.finish()

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
+use super::results::{Case, Results};
 use super::wording::{heading, marks, outcome, platform_warning};
 use crate::model::counted;
-use crate::model::results::{Case, Gate, Mark, Results, Verdict};
+use crate::model::verdict::{Gate, Mark, Verdict};
 
 const MOST_CASES: usize = 50;
 /// A wider table scrolls.
@@ -16,7 +17,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     let mut page = Document::default();
     page.block(format!("## {}", outcome(results)));
     platform_warning(results).iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
-    if let Some(why) = results.why_incomplete() {
+    if let Some(why) = results.header.why_incomplete() {
         page.list(why.lines().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_CASES));
     }
     for cause in &results.causes {

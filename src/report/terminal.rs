@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use super::matrix::{self, Matrix};
+use super::results::CauseText;
+use super::results::{Case, Detail, Results, RunResult};
 use super::wording::{Cells, cells, check_figures, explanation, first_few, heading, marks, outcome, slowest, together};
 use crate::diagnostic::printable;
-use crate::model::cause::Cause;
 use crate::model::joined;
 use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
-use crate::model::results::{Case, Detail, Gate, Results, RunResult, Verdict};
+use crate::model::verdict::{Gate, Verdict};
 
 const MOST_FACTS: usize = 4;
 /// A wider matrix would wrap.
@@ -106,7 +107,7 @@ fn write_matrix(matrix: &Matrix<'_>, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_cause(cause: &Cause, out: &mut dyn Write) -> io::Result<()> {
+fn write_cause(cause: &CauseText, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\nCAUSE  {}", printable(&cause.title))?;
     let facts = first_few(&cause.facts, MOST_FACTS, "fact: ");
     let rerun = cause.rerun.iter().map(|command| format!("rerun: {command}"));
@@ -124,7 +125,8 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
         "case",
     )?;
     let is_unmeasured = |case: &Case<'_>| matches!(case.detail, Detail::Run(result) if result.attempts.is_empty() && !result.run.transfers.is_empty());
-    let mut cases: Vec<Case<'_>> = results.cases().filter(|case| results.complete || !is_unmeasured(case)).collect();
+    let mut cases: Vec<Case<'_>> =
+        results.cases().filter(|case| results.header.complete || !is_unmeasured(case)).collect();
     cases.sort_by_key(|case| (case.judgement.gate, case.judgement.verdict));
     let is_skipped = |case: &Case<'_>| case.judgement.verdict == Verdict::Skipped && case.judgement.gate == Gate::Green;
     let is_skipped_alike =

@@ -1,9 +1,10 @@
 //! The words and figures that every format shares.
 
+use super::results::{Case, CheckResult, Detail, Measured, Results, RunResult};
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
-use crate::model::results::{Case, CheckResult, Detail, Gate, Mark, Measured, Results, RunResult, Verdict};
 use crate::model::units::{Unit, percent};
+use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::model::{counted, joined};
 
 /// In a run of hundreds of failing transfers, the first few tell the story. `results.json` has them all.
@@ -140,7 +141,7 @@ pub fn gate_word(gate: Gate) -> &'static str {
 }
 
 pub fn outcome_word(results: &Results) -> &'static str {
-    if results.complete { gate_word(results.gate()) } else { "INCOMPLETE" }
+    if results.header.complete { gate_word(results.gate()) } else { "INCOMPLETE" }
 }
 
 /// `FAILED (SIMULATED): 1 fail, 55 pass`
@@ -150,28 +151,28 @@ pub fn verdict_line(word: &str, simulated: bool, counts: &str) -> String {
 }
 
 pub fn outcome(results: &Results) -> String {
-    verdict_line(outcome_word(results), results.simulated, &counts(results))
+    verdict_line(outcome_word(results), results.header.simulated, &counts(results))
 }
 
 pub fn platform_warning(results: &Results) -> Option<String> {
     let warning = "no platform matches this hardware, so only the suite's general limits apply";
-    results.coverage.lacks_platform.then(|| warning.to_owned())
+    results.header.coverage.lacks_platform.then(|| warning.to_owned())
 }
 
 /// The lines that open every report.
 pub fn heading(results: &Results) -> Vec<String> {
-    let label = results.label.as_ref().map_or(String::new(), |label| format!(", {label}"));
-    let model = if results.machine.hosts.is_empty() {
+    let label = results.header.label.as_ref().map_or(String::new(), |label| format!(", {label}"));
+    let model = if results.header.machine.hosts.is_empty() {
         String::new()
     } else {
-        format!(" ({})", HardwareModel::of(&results.machine))
+        format!(" ({})", HardwareModel::of(&results.header.machine))
     };
-    let simulated = results.simulated.then(|| "SIMULATED: no transfer was made".to_owned());
+    let simulated = results.header.simulated.then(|| "SIMULATED: no transfer was made".to_owned());
     simulated
         .into_iter()
         .chain(platform_warning(results))
-        .chain([format!("{}{model}, {}{label}", results.host, results.started)])
-        .chain(results.platform.iter().map(|platform| format!("limits of the platform {platform}")))
+        .chain([format!("{}{model}, {}{label}", results.header.host, results.header.started)])
+        .chain(results.header.platform.iter().map(|platform| format!("limits of the platform {platform}")))
         .chain(results.notes.iter().chain(&results.facts).cloned())
         .collect()
 }

@@ -5,14 +5,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Runner;
+use super::job::Runner;
 use crate::diagnostic::Diagnostic;
+use crate::model::identity::Identity;
 use crate::model::limits::Limits;
 use crate::model::options::{
     self, CU_MASK, IB_GID_INDEX, IB_PORT_NUMBER, Options, Spec, VALIDATE_DIRECT, VALIDATE_SOURCE, XCC_PREF_TABLE,
 };
-use crate::model::results::Results;
 use crate::model::transfer::Transfer;
+use crate::record::Record;
 
 /// As in TransferBench, these may differ from rank to rank.
 const OF_ONE_RANK: [&Spec; 6] =
@@ -26,8 +27,7 @@ pub fn digest<'a>(transfers: impl IntoIterator<Item = &'a Transfer>, options: &O
             &*transfer.expect;
         let limits = [min, target, max, wall_min, latency_max, max_regression, siblings, counterparts];
         limits.map(|limit| limit.as_ref().map(|limit| limit.value.to_bits())).hash(&mut hasher);
-        (&transfer.route, &transfer.pong, transfer.probe).hash(&mut hasher);
-        (transfer.subexecs, transfer.bytes, transfer.laps).hash(&mut hasher);
+        Identity::of(transfer, &Options::default()).hash(&mut hasher);
     }
     for spec in options::ALL.iter().filter(|spec| OF_ONE_RANK.iter().all(|own| own.variable != spec.variable)) {
         (options.get(spec), options.text(spec)).hash(&mut hasher);
@@ -45,9 +45,9 @@ impl Runner<'_> {
         Err(Diagnostic::new(message, "start every rank with the same command, files and variables").into())
     }
 
-    pub fn agree_on_plan(&self, results: &Results) -> Result<()> {
-        let runs = results.runs.iter().filter(|_| self.ranks.count() > 1);
-        let digests = runs.map(|result| (&result.run.id, digest(result.transfers(), &result.run.options)));
+    pub fn agree_on_plan(&self, record: &Record) -> Result<()> {
+        let runs = record.runs().iter().filter(|_| self.ranks.count() > 1).map(|recorded| &recorded.run);
+        let digests = runs.map(|run| (&run.id, digest(&run.transfers, &run.options)));
         self.agree("scenarios", &digests.collect::<Vec<_>>())
     }
 }

@@ -7,11 +7,18 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::job::Runner;
 use super::serve::{Reply, Role};
 use super::worker::{Trouble, Worker};
-use super::{Event, Runner, agreement, merge};
+use super::{agreement, merge};
 use crate::model::attempt::{Attempt, Job};
 use crate::model::network::ranks_of;
+
+pub enum Event<'a> {
+    /// Sent every second while a worker is waited for.
+    Waiting,
+    Remark(&'a str),
+}
 
 /// Its worker starts with the first attempt, is replaced after a fault, and ends with it.
 pub struct Round<'a> {
@@ -28,7 +35,7 @@ impl Runner<'_> {
     fn await_enter(&self) -> Result<()> {
         let reader = std::thread::spawn(|| std::io::stdin().read_line(&mut String::new()));
         while !reader.is_finished() {
-            self.tend()?;
+            self.check_for_stop()?;
             std::thread::sleep(Duration::from_millis(20));
         }
         Ok(())
@@ -39,7 +46,7 @@ impl Round<'_> {
     /// Makes one attempt. Every rank calls this with the same job, and gets the same answer.
     pub fn attempt(&mut self, job: &Job, observer: &mut dyn FnMut(Event<'_>)) -> Result<Attempt> {
         let (runner, ranks) = (self.runner, self.runner.ranks);
-        runner.tend()?;
+        runner.check_for_stop()?;
         let takes_part = match self.role {
             Role::Measure { .. } => ranks_of(&job.transfers).contains(&ranks.own()),
             _ => runner.is_first(),
@@ -87,7 +94,8 @@ impl Round<'_> {
         let runner = self.runner;
         let reply = self.worker().and_then(|worker| {
             let time_left = runner.timeout.saturating_sub(began.elapsed());
-            let reply = worker.ask(request, time_left, &|| runner.tend(), &mut || observer(Event::Waiting))?;
+            let reply =
+                worker.ask(request, time_left, &|| runner.check_for_stop(), &mut || observer(Event::Waiting))?;
             if let Reply::Done(_) = reply {
                 worker.output().lines().for_each(|line| observer(Event::Remark(line)));
             }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::job::{Runner, join};
 use super::serve::Role;
+use super::signals::Signals;
 use super::worker::Worker;
-use super::{Runner, Signals, join};
 use crate::model::machine::{Host, Machine};
 use crate::model::simulation::Simulation;
 use crate::sys::discover::{Access, Discovery};
@@ -56,7 +57,7 @@ impl Runner<'_> {
     pub fn discover(&self, access: &Access) -> Result<Vec<Discovery>> {
         let deadline = self.timeout.max(LEAST_DISCOVERY_TIME);
         let own = Worker::start(&Role::Discover(access.clone()))
-            .and_then(|mut worker| worker.ask(&(), deadline, &|| self.tend(), &mut || {}));
+            .and_then(|mut worker| worker.ask(&(), deadline, &|| self.check_for_stop(), &mut || {}));
         let own: Result<Discovery, String> = match own {
             Err(trouble) => Err(trouble.into_fault(deadline)?.1),
             Ok(found) => found,

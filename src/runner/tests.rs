@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::merge;
 use super::serve::Reply;
-use crate::judge::{self, Policy};
+use crate::judge::Policy;
 use crate::model::attempt::Job;
-use crate::model::results::{Gate, Results};
+use crate::model::verdict::Gate;
+use crate::record::{Record, RecordedRun};
 use crate::sys::ranks::Ranks;
 
 struct Two;
@@ -21,8 +22,8 @@ impl Ranks for Two {
     }
 }
 
-fn stored() -> Results {
-    serde_json::from_str(include_str!("../../tests/frozen/format-1/results.json")).unwrap()
+fn stored() -> Record {
+    crate::stored::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
 }
 
 fn pointers(value: &Value, own: String) -> Vec<String> {
@@ -54,23 +55,26 @@ proptest! {
 
     #[test]
     fn damaged_answers_are_judged_and_never_pass_without_samples(first in edits(), second in edits(), are_two in any::<bool>()) {
-        let mut results = stored();
-        let mut whole = serde_json::to_value(Reply::Done(Box::new(results.runs[0].attempts.remove(0)))).unwrap();
+        let stored = stored();
+        let recorded = &stored.runs()[0];
+        let mut whole = serde_json::to_value(Reply::Done(Box::new((*recorded.attempts[0]).clone()))).unwrap();
         whole["Done"]["fault"] = Value::Null;
         let read = |edits: &[_]| serde_json::from_str::<Reply>(&damaged(whole.clone(), edits)).ok();
         let replies = vec![read(&first), read(&second).filter(|_| are_two)];
-        let attempt = merge::attempts(&results.runs[0].next_job(), replies, &Two);
+        let attempt = merge::attempts(&recorded.next_job(), replies, &Two);
         let is_sound = attempt.fault.is_none()
-            && attempt.samples_ms.len() == results.runs[0].run.transfers.len()
+            && attempt.samples_ms.len() == recorded.run.transfers.len()
             && attempt.samples_ms.iter().all(|samples| !samples.is_empty());
-        results.runs[0].attempts = vec![attempt];
-        judge::judge(&mut results, &Policy::default());
+        let mut record = Record::new(stored.header.clone(), vec![RecordedRun::planned(recorded.run.clone(), false)], Vec::new());
+        record.append(0, attempt);
+        let verdicts = crate::judge::judge(&record, &crate::figures::of(&record), &Policy::default(), false);
+        let results = crate::report::join::results(&record, &verdicts, &[], &Policy::default());
         prop_assert!(is_sound || results.runs[0].judgement.gate != Gate::Green);
     }
 
     #[test]
     fn a_damaged_job_is_refused_or_reads_back_the_same(edits in edits()) {
-        let text = damaged(serde_json::to_value(stored().runs[0].next_job()).unwrap(), &edits);
+        let text = damaged(serde_json::to_value(stored().runs()[0].next_job()).unwrap(), &edits);
         if let Ok(job) = serde_json::from_str::<Job>(&text) {
             let again: Job = serde_json::from_slice(&super::serve::line(&job).unwrap()).unwrap();
             prop_assert_eq!((again.transfers, again.options), (job.transfers, job.options));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Runner;
+use super::job::Runner;
 use crate::sys::lock::FolderLock;
 
 /// Not below `TMPDIR`, which CI systems give each job its own of.
@@ -37,7 +37,7 @@ impl Runner<'_> {
                     path.display()
                 ));
             }
-            self.tend()?;
+            self.check_for_stop()?;
             let (has_time, waited) = (all[0].1, humantime::format_duration(patience));
             ensure!(has_time, "another tb-suite kept {host} for over {waited}; `--wait` allows more");
             std::thread::sleep(Duration::from_millis(fastrand::u64(25..75)));

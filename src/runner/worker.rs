@@ -80,12 +80,12 @@ impl Worker {
         self.child.id()
     }
 
-    /// Sends a request and waits for its answer, calling `tend` often and `on_second` as time passes.
+    /// Sends a request and waits for its answer, calling `check_for_stop` often and `on_second` as time passes.
     pub fn ask<A: DeserializeOwned>(
         &mut self,
         request: &impl Serialize,
         timeout: Duration,
-        tend: &dyn Fn() -> anyhow::Result<()>,
+        check_for_stop: &dyn Fn() -> anyhow::Result<()>,
         on_second: &mut dyn FnMut(),
     ) -> Result<A, Trouble> {
         let mut unsent = std::mem::take(&mut self.unsent);
@@ -93,7 +93,7 @@ impl Worker {
         let (began, mut seconds, mut sent, mut answer) = (Instant::now(), 0, 0, Vec::new());
         let mut chunk = [0; 1 << 14];
         while answer.last() != Some(&b'\n') {
-            tend().map_err(Trouble::Stopped)?;
+            check_for_stop().map_err(Trouble::Stopped)?;
             if began.elapsed() > timeout {
                 return Err(Trouble::TimedOut);
             }

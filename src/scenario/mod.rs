@@ -22,7 +22,7 @@ pub use check::{CheckRule, CheckSpec};
 pub use expect::Expect;
 pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
-pub use platform::Platform;
+pub use platform::{CaseFloor, Platform};
 pub use reader::{Condition, Field, Mention, cache_key};
 pub use schema::schema;
 pub use suite::Suite;

@@ -5,22 +5,36 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::reader::{Condition, Field, Mention, Reader};
+use super::template::Scope;
 use super::tree::{Node, NodeKind, Table};
 use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use crate::model::limits::Limit;
 use crate::model::selection::Dialect;
+use crate::model::units::{Size, parse_rate};
 
-const KEYS: [&str; 5] = ["description", "like", "when", "require", "vars"];
+const KEYS: [&str; 6] = ["description", "like", "when", "require", "floors", "vars"];
 
 pub struct Platform {
     pub name: String,
     pub span: Span,
+    /// The platforms that it is `like`, directly or through others.
+    pub bases: Vec<String>,
+    pub floors: Vec<CaseFloor>,
     /// Sees only the facts of the machine.
     pub when: Option<Condition>,
     pub when_mentions: Vec<Mention>,
     pub requirements: Vec<Requirement>,
     pub mentions: Vec<Mention>,
     pub vars: Variables,
+}
+
+/// Raises the `min` of the transfers of one size in some cases.
+pub struct CaseFloor {
+    /// A glob.
+    pub cases: String,
+    pub bytes: u64,
+    pub min: Limit,
 }
 
 pub struct Requirement {
@@ -37,8 +51,8 @@ pub fn read_all(sources: &[Arc<Source>], errors: &mut Diagnostics) -> Vec<Platfo
     });
     let nodes: BTreeMap<String, Node> = parsed.collect();
     let platforms = nodes.iter().filter_map(|(name, node)| {
-        let merged = with_its_like(node, &nodes);
-        Some(Platform::read(name, &errors.keep(merged)?, errors))
+        let (merged, bases) = errors.keep(with_its_bases(node, &nodes))?;
+        Some(Platform::read(name, &merged, bases, errors))
     });
     platforms.collect()
 }
@@ -47,20 +61,45 @@ fn like(node: &Node) -> Option<&Node> {
     node.pairs("").ok()?.iter().find(|pair| &*pair.key == "like").map(|pair| &pair.value)
 }
 
-fn with_its_like(node: &Node, all: &BTreeMap<String, Node>) -> Result<Node, Diagnostic> {
-    let Some(named) = like(node) else { return Ok(node.clone()) };
-    let unknown = |name| Diagnostic::unknown("platform", name, all.keys().map(String::as_str)).at(&named.span);
-    match all.get(named.text()?) {
-        None => Err(unknown(named.text()?)),
-        Some(base) if like(base).is_some() => {
-            Err(Diagnostic::new("that platform is itself `like` another", "name one that is not").at(&named.span))
+fn with_its_bases(node: &Node, all: &BTreeMap<String, Node>) -> Result<(Node, Vec<String>), Diagnostic> {
+    let (mut merged, mut bases, mut next) = (node.clone(), Vec::new(), like(node));
+    while let Some(named) = next {
+        let name = named.text()?.to_owned();
+        let base = all
+            .get(&name)
+            .ok_or_else(|| Diagnostic::unknown("platform", &name, all.keys().map(String::as_str)).at(&named.span))?;
+        if bases.contains(&name) {
+            return Err(Diagnostic::new("these platforms are `like` each other in a circle", "remove one `like`")
+                .at(&named.span));
         }
-        Some(base) => Ok(node.over(base)),
+        (merged, next) = (merged.over(base), like(base));
+        bases.push(name);
     }
+    Ok((merged, bases))
+}
+
+fn read_floor(node: &Node, errors: &mut Diagnostics) -> Option<CaseFloor> {
+    let table = Table::new(node, "a floor", &["cases", "size", "min"], errors);
+    table.require(
+        node,
+        "this floor",
+        &[("cases", "\"gpu/peers/*\""), ("size", "\"256M\""), ("min", "\"40 GB/s\"")],
+        errors,
+    );
+    let cases = table.text("cases", errors);
+    let mut reader = Reader::new(errors, Dialect::default());
+    let (size, min) = (reader.field(table.get("size"), str::parse::<Size>), reader.field(table.get("min"), parse_rate));
+    if let Some(mention) = reader.mentions.pop() {
+        errors.push(Diagnostic::new("a floor cannot use variables", "write the value out").at(&mention.span));
+        return None;
+    }
+    let (min, nothing) = (min?, &Scope::default());
+    let min = Limit { value: errors.keep(min.get(nothing))?, at: min.span.place().into() };
+    Some(CaseFloor { cases: cases?, bytes: errors.keep(size?.get(nothing))?.0, min })
 }
 
 impl Platform {
-    fn read(name: &str, root: &Node, errors: &mut Diagnostics) -> Self {
+    fn read(name: &str, root: &Node, bases: Vec<String>, errors: &mut Diagnostics) -> Self {
         let table = Table::new(root, "a platform", &KEYS, errors);
         table.text("description", errors);
         if root.pairs("a platform").is_ok_and(<[_]>::is_empty) {
@@ -69,6 +108,7 @@ impl Platform {
                 .push(Diagnostic::new("this platform is empty, and would match every machine", remedy).at(&root.span));
         }
         let vars = Variables::read(table, errors);
+        let floors = table.items("floors").iter().filter_map(|floor| read_floor(floor, errors)).collect();
         let reader = &mut Reader::new(errors, Dialect::default());
         let when = reader.condition(table, "when");
         let when_mentions = std::mem::take(&mut reader.mentions);
@@ -79,7 +119,7 @@ impl Platform {
             _ => Vec::from_iter(reader.condition(table, "require").map(|holds| Requirement { holds, otherwise: None })),
         };
         let (span, mentions) = (table.get("when").unwrap_or(root).span.clone(), std::mem::take(&mut reader.mentions));
-        Self { name: name.to_owned(), span, when, when_mentions, requirements, mentions, vars }
+        Self { name: name.to_owned(), span, bases, floors, when, when_mentions, requirements, mentions, vars }
     }
 }
 

@@ -24,6 +24,11 @@ impl FolderLock {
         self.0.metadata().map(|folder| (kernel, folder.dev(), folder.ino()))
     }
 
+    /// False once the folder was deleted or moved, even if another has taken its name.
+    pub fn is_at(&self, path: &Path) -> bool {
+        super::locked_file::is_at(&self.0, path)
+    }
+
     pub fn release(&self) {
         self.0.unlock().ok();
     }

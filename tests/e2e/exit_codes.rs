@@ -54,8 +54,8 @@ macro_rules! table {
 
 const HALF_AT_FIRST: &str = "factor = 0.5\nattempts = [1]";
 /// Attempts so far apart that ten of them cannot tell a drop of about 10%, or of about 29%, from none.
-const ERRATIC: &str = "factor = 0.6\nattempts = [1, 6]";
-const VERY_ERRATIC: &str = "factor = 0.18\nattempts = [1, 6]";
+const ERRATIC: &str = "factor = 0.6\nattempts = [1, 3]";
+const VERY_ERRATIC: &str = "factor = 0.18\nattempts = [1, 3]";
 
 table! {
     pass: { test: FLOOR } => "pass" [] "passed" 0;

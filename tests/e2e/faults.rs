@@ -11,14 +11,14 @@ fn is_alive(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-/// A run whose last case hangs, once its reports show the five before it; and the process id of its worker.
+/// A run whose second case hangs, once its reports show the first; and the process id of its worker.
 fn hanging_run(sandbox: &Sandbox, wrapper: &str) -> (Child, String) {
     sandbox.write("s.toml", pairs("expect.min = 40")).machine("").simulate("").exits(0);
     let runner =
-        sandbox.machine(&fault("G2->G1", "kind = 'hang'")).start_shell(&format!("exec {wrapper} tb-suite {SIMULATE}"));
+        sandbox.machine(&fault("G0->G2", "kind = 'hang'")).start_shell(&format!("exec {wrapper} tb-suite {SIMULATE}"));
     wait_until("reports are replaced while the run hangs", || {
         let junit = std::fs::read_to_string(sandbox.path(JUNIT)).unwrap_or_default();
-        junit.contains("not measured") && sandbox.junit().iter().filter(|(_, state)| state == "passed").count() == 5
+        junit.contains("not measured") && sandbox.junit().iter().filter(|(_, state)| state == "passed").count() == 1
     });
     let processes = std::fs::read_dir("/proc").unwrap().flatten();
     let mut workers = processes.filter(|process| {
@@ -40,7 +40,10 @@ fn a_signal_leaves_red_reports_and_no_worker() {
                 Outcome::of(runner).exits(code);
                 wait_until("the worker is gone", || !is_alive(&worker));
                 sandbox.assert_reports_incomplete();
-                assert_eq!(sandbox.exceptions(), ["error s/pair[a=2,b=1]"]);
+                assert_eq!(
+                    (sandbox.exceptions().len(), &sandbox.case("s/pair[a=0,b=1]")["verdict"]),
+                    (5, &"pass".into())
+                );
                 sandbox.run(&format!("judge {RESULTS}")).exits(3);
             });
         }
@@ -94,6 +97,22 @@ fn a_device_is_given_up_after_three_time_outs_in_a_row() {
 }
 
 #[test]
+fn one_hung_link_is_given_up_alone_and_a_second_costs_the_gpu() {
+    let sandbox = Sandbox::with_scenario(
+        "[[test]]\nname = 't'\nsweep = { to = [1, 2, 3], n = [1, 2, 3, 4] }\ntransfers = '-1 (G0 G0 G{{ to }} 1 {{ n }}M)'",
+    );
+    let faults = |links: &[&str]| {
+        let hangs: String = links.iter().map(|link| fault(link, "kind = 'hang'")).collect();
+        sandbox.write("m.toml", format!("gpus = 4\n{hangs}")).simulate("--timeout 1s").exits(3);
+        let kind =
+            |run: &serde_json::Value| run["attempts"][0]["fault"]["kind"].as_str().unwrap_or(".")[..1].to_owned();
+        list(&sandbox.results()["runs"]).iter().map(kind).collect::<String>()
+    };
+    assert_eq!(faults(&["G0->G1"]), "ttta........");
+    assert_eq!(faults(&["G0->G1", "G0->G2"]), "tttataaaaaaa");
+}
+
+#[test]
 fn a_failed_allocation_costs_one_case() {
     let sandbox = Sandbox::new();
     sandbox.write("s.cfg", "## huge\n-1 (C0 C0 C0 1 15T)\n## large\n-1 (C0 C0 N 1 3G)\n## small\n-1 (C0 C0 C0 1 4K)");
@@ -110,10 +129,8 @@ fn a_full_disk_leaves_red_reports() {
     let sandbox = Sandbox::with_scenario(&pairs("expect.min = 40"));
     sandbox.simulate("").exits(0);
     // There is room for the first red reports and for a green junit.xml, but not for results.json.
-    sandbox
-        .shell(&format!("ulimit -f 4; tb-suite {SIMULATE}"))
-        .exits(3)
-        .says("cannot write reports/latest/results.json");
+    let outcome = sandbox.shell(&format!("ulimit -f 4; tb-suite {SIMULATE}")).exits(3);
+    assert!(!outcome.says("cannot write reports/latest/results.json").says("INCOMPLETE").stdout.contains("PASSED"));
     sandbox.assert_reports_incomplete();
     sandbox.shell(&format!("ulimit -f 0; tb-suite {SIMULATE}")).exits(3);
     assert_eq!(std::fs::read_dir(sandbox.path("reports/latest")).unwrap().count(), 0);

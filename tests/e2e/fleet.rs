@@ -84,6 +84,16 @@ fn absent_incomplete_red_and_partial_hosts_fail() {
 }
 
 #[test]
+fn transfers_compare_between_hosts_only_if_they_would_against_a_baseline() {
+    let sandbox = fleet_of(4, "0%");
+    sandbox.edit_json("hosts/n2/results.json", |results| {
+        results["runs"][0]["transfers"][0]["default_shape"] = true.into()
+    });
+    sandbox.run("fleet hosts").exits(1).says("n2: it has no comparable figure for 1 transfer");
+    sandbox.run("compare hosts/n1/results.json hosts/n2/results.json").exits(1).says("is 8 (the default shape)");
+}
+
+#[test]
 fn bad_input_leaves_no_green_report() {
     let sandbox = fleet_of(3, "0%");
     sandbox

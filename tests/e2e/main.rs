@@ -30,3 +30,4 @@ mod sandbox;
 mod scenarios;
 mod simulator;
 mod syntax;
+mod votes;

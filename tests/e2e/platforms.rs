@@ -186,8 +186,9 @@ fn a_platform_overrides_the_suite_and_the_file_and_set_overrides_it() {
     plan("--platform b").exits(2).says("not of the platform `b`").says("b.toml:2:8").says("gpus = 3");
     plan("--platform c").exits(2).says("unknown platform `c`");
     sandbox.write("m.toml", "gpus = 2");
-    plan("").exits(2).says("several platforms match this machine: a, b");
-    assert_eq!(floor("--platform b"), 27.0);
+    assert_eq!([floor(""), floor("--platform a")], [27.0, 25.0], "a platform wins over the one that it is like");
+    sandbox.write("s/platforms/c.toml", "when = 'gpus == 2'");
+    plan("").exits(2).says("several platforms match this machine: b, c");
     sandbox.run("run s --simulate m.toml --platform b").exits(1).says("`require = \"gpus == 3\"` is false: gpus = 2");
     assert_eq!(sandbox.exceptions(), ["fail platforms/b"]);
     sandbox.write("s/platforms/b.toml", "when = 'gpu_count == 2'\nfloor = 1");

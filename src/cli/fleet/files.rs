@@ -8,10 +8,10 @@ use walkdir::WalkDir;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::input;
-use crate::judge::fleet::{Catalogue, Digest, Stored};
-use crate::model::results;
+use crate::judge::fleet::{Catalogue, Digest};
+use crate::record::Header;
+use crate::stored::StoredResults;
 
-const REMEDY: &str = "give each host's `results.json`, as `tb-suite run` wrote it";
 /// Each holds a whole file in memory.
 const MOST_READERS: usize = 8;
 
@@ -51,21 +51,18 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
     Ok(files)
 }
 
-fn read(path: &Path, catalogue: &mut Catalogue) -> Result<Digest, Diagnostic> {
-    let source = input::read(path, input::LARGEST_STORED)?;
-    // Only a file that fails is read twice, to tell a later format from a broken file.
-    let stored =
-        input::from_json::<Stored>(&source, REMEDY).or_else(|_| input::stored(&source, results::FORMAT, REMEDY))?;
-    input::check_format(&source, stored.format, results::FORMAT)?;
-    Ok(stored.digest(catalogue))
-}
-
 /// In the order of the hosts' names, with `n2` before `n10`.
 pub fn read_all(files: &[PathBuf]) -> Result<(Vec<Digest>, Catalogue), Diagnostics> {
     let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
     let read_some = |files: &[PathBuf]| {
         let mut catalogue = Catalogue::new();
-        (files.iter().map(|path| read(path, &mut catalogue)).collect::<Vec<_>>(), catalogue)
+        (
+            files
+                .iter()
+                .map(|path| Ok(Digest::of(StoredResults::load(path)?, &mut catalogue)))
+                .collect::<Vec<Result<_, Diagnostic>>>(),
+            catalogue,
+        )
     };
     let (outcomes, catalogues): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         let threads: Vec<_> =
@@ -75,13 +72,14 @@ pub fn read_all(files: &[PathBuf]) -> Result<(Vec<Digest>, Catalogue), Diagnosti
     let (mut errors, mut digests, mut file_of) = (Diagnostics::default(), Vec::new(), HashMap::new());
     for (outcome, path) in outcomes.into_iter().flatten().zip(files) {
         let Some(digest) = errors.keep(outcome) else { continue };
-        if let Some(first) = file_of.insert(digest.host.clone(), path) {
-            let message = format!("{} and {} are both of the host `{}`", first.display(), path.display(), digest.host);
+        if let Some(first) = file_of.insert(digest.header.host.clone(), path) {
+            let message =
+                format!("{} and {} are both of the host `{}`", first.display(), path.display(), digest.header.host);
             errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
         }
         digests.push(digest);
     }
-    digests.sort_by_cached_key(|Digest { host, .. }| {
+    digests.sort_by_cached_key(|Digest { header: Header { host, .. }, .. }| {
         (host.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), host.len(), host.clone())
     });
     errors.or((digests, catalogues.into_iter().flatten().collect()))

@@ -2,17 +2,21 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
+use crate::figures::{Figures, Flaw};
+use crate::judge::findings::{Bound, CaseVerdict, Finding, Subject};
 use crate::model::attempt::FaultKind;
-use crate::model::cause::{Basis, Shortfall};
-use crate::model::check::Rule;
-use crate::model::results::{Case, CheckResult, Detail, Gate, Results, RunResult, Verdict};
+use crate::model::check::Check;
+use crate::model::verdict::{Basis, Gate, Shortfall, Verdict};
+use crate::record::{Record, Spot};
 use crate::stats;
 
 /// A member of a check that is under this share of the others' median is what pulled it down.
 const LAGGING: f64 = 0.9;
 
 /// Ordered from the gravest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Symptom {
     Corrupt,
     Error,
@@ -20,28 +24,49 @@ pub enum Symptom {
     Noisy,
 }
 
-/// A run's place in the results, and a transfer's in the run.
-pub type Spot = (usize, usize);
-
 /// One of these transfers, or all together, made a case red.
-pub struct Suspect<'a> {
-    pub case: Case<'a>,
+#[derive(Clone)]
+pub struct Suspect {
+    /// Its place among the verdicts.
+    pub case: usize,
     pub symptom: Symptom,
     pub spots: Vec<Spot>,
     /// Of a single transfer.
     pub shortfall: Option<Shortfall>,
 }
 
+impl Suspect {
+    /// How much of the expected speed is missing, as a share.
+    pub fn slowness(&self, record: &Record) -> Option<f64> {
+        let unit = record.transfer(self.spots[0]).unit();
+        self.shortfall.map(|own| 1.0 - unit.speed(own.figure) / unit.speed(own.expected))
+    }
+}
+
 /// The suspects, and the red cases that have none.
-pub fn of(results: &Results) -> (Vec<Suspect<'_>>, Vec<Case<'_>>) {
+pub fn of(record: &Record, figures: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec<Suspect>, Vec<usize>) {
     let (mut suspects, mut others) = (Vec::new(), Vec::new());
-    let places: HashMap<&str, usize> =
-        results.runs.iter().enumerate().map(|(place, result)| (result.run.id.as_str(), place)).collect();
-    // Runs come first among the cases, and in their order.
-    for (place, case) in results.cases().enumerate().filter(|(_, case)| case.judgement.gate != Gate::Green) {
-        let found = match case.detail {
-            Detail::Run(result) => of_run(case, result, place),
-            Detail::Check(result) => Vec::from_iter(of_check(case, result, results, &places)),
+    let places: HashMap<&str, usize> = record.cases().map(|(place, run)| (run.id.as_str(), place)).collect();
+    for (case, verdict) in cases.iter().enumerate().filter(|(_, verdict)| verdict.gate != Gate::Green) {
+        let symptom = if verdict.verdict == Verdict::Inconclusive { Symptom::Noisy } else { Symptom::Slow };
+        let found = match (verdict.subject, &verdict.findings[..]) {
+            (Subject::Run(place), [Finding::NoFigures(_)]) => Vec::from_iter(of_flaw(case, place, record, figures)),
+            (Subject::Run(place), _) => {
+                let each = |own: Shortfall| Suspect {
+                    case,
+                    symptom,
+                    spots: vec![(place, own.transfer)],
+                    shortfall: Some(own),
+                };
+                verdict.shortfalls().map(each).collect()
+            }
+            (Subject::Check(_), [Finding::NeedsFigure(run)]) => {
+                Vec::from_iter(places.get(run).and_then(|place| of_flaw(case, *place, record, figures)))
+            }
+            (Subject::Check(number), _) => {
+                Vec::from_iter(of_check(case, verdict, &record.checks()[number], figures, &places))
+            }
+            (Subject::Missing, _) => Vec::new(),
         };
         others.extend(found.is_empty().then_some(case));
         suspects.extend(found);
@@ -49,58 +74,46 @@ pub fn of(results: &Results) -> (Vec<Suspect<'_>>, Vec<Case<'_>>) {
     (suspects, others)
 }
 
-fn of_run<'a>(case: Case<'a>, result: &RunResult, place: usize) -> Vec<Suspect<'a>> {
-    let faults = result.attempts.iter().filter_map(|attempt| attempt.fault.as_ref());
-    let fault = faults.min_by_key(|fault| fault.kind != FaultKind::Corrupt);
-    let symptom = match (case.judgement.verdict, fault) {
-        (Verdict::Fail, Some(_)) => Symptom::Corrupt,
-        (Verdict::Fail, None) => Symptom::Slow,
-        (Verdict::Inconclusive, _) => Symptom::Noisy,
-        (Verdict::Error, _) if !result.attempts.is_empty() => Symptom::Error,
-        _ => return Vec::new(),
+/// A fault that names no transfer, such as a hang, lies with all of them alike.
+fn of_flaw(case: usize, place: usize, record: &Record, figures: &Figures) -> Option<Suspect> {
+    let (symptom, culprit) = match figures[place].as_ref().err()? {
+        Flaw::Fault(fault) if fault.kind == FaultKind::Corrupt => (Symptom::Corrupt, fault.transfer),
+        Flaw::Fault(fault) => (Symptom::Error, fault.transfer),
+        Flaw::Impossible { transfer, .. } => (Symptom::Error, Some(*transfer)),
+        Flaw::ImpossibleWallSpan(_) => (Symptom::Error, None),
+        Flaw::Unmet(_) | Flaw::NotMeasured => return None,
     };
-    if symptom >= Symptom::Slow {
-        let each = |shortfall: &Shortfall| Suspect {
-            case,
-            symptom,
-            spots: vec![(place, shortfall.transfer)],
-            shortfall: Some(*shortfall),
-        };
-        return case.judgement.slow.iter().map(each).collect();
-    }
-    let culprit = fault.and_then(|fault| fault.transfer).filter(|culprit| *culprit < result.run.transfers.len());
-    let positions = (0..result.run.transfers.len()).filter(|position| culprit.is_none_or(|own| own == *position));
-    let spots: Vec<Spot> = positions.map(|position| (place, position)).collect();
-    Vec::from_iter((!spots.is_empty()).then_some(Suspect { case, symptom, spots, shortfall: None }))
+    let all = 0..record.runs()[place].run.transfers.len();
+    let positions = culprit.filter(|culprit| all.contains(culprit)).map_or(all, |culprit| culprit..culprit + 1);
+    let spots = positions.map(|position| (place, position)).collect_vec();
+    (!spots.is_empty()).then_some(Suspect { case, symptom, spots, shortfall: None })
 }
 
-fn of_check<'a>(
-    case: Case<'a>,
-    result: &CheckResult,
-    results: &'a Results,
+fn of_check(
+    case: usize,
+    verdict: &CaseVerdict<'_>,
+    check: &Check,
+    figures: &Figures,
     places: &HashMap<&str, usize>,
-) -> Option<Suspect<'a>> {
-    let spots = result.check.members.iter().map(|member| {
-        let place = *places.get(member.run.as_str())?;
-        (member.transfer < results.runs[place].run.transfers.len()).then_some((place, member.transfer))
-    });
-    let spots: Vec<Spot> = spots.collect::<Option<_>>()?;
-    let rate = |&(place, position): &Spot| results.runs[place].run.transfers[position].figure();
-    if let Some(&(place, _)) = spots.iter().find(|spot| rate(spot).is_none()) {
-        return of_run(Case { judgement: &results.runs[place].judgement, ..case }, &results.runs[place], place)
-            .pop()
-            .map(|suspect| Suspect { case, ..suspect });
-    }
-    let (figure, expected) = result.value.zip(result.limit).filter(|_| case.judgement.verdict == Verdict::Fail)?;
-    let suspect = |spots, shortfall| Some(Suspect { case, symptom: Symptom::Slow, spots, shortfall });
-    match (&result.check.rule, spots.as_slice()) {
-        (Rule::Dip { .. }, _) => suspect(spots, None),
-        _ if figure > expected => None,
-        (_, &[(_, transfer)]) => suspect(spots, Some(Shortfall { transfer, figure, expected, basis: Basis::Limit })),
-        _ => {
-            let median = stats::median(&spots.iter().filter_map(rate).collect::<Vec<_>>());
-            let lagging: Vec<Spot> = spots.iter().copied().filter(|spot| rate(spot) < Some(median * LAGGING)).collect();
-            suspect(if lagging.is_empty() { spots } else { lagging }, None)
+) -> Option<Suspect> {
+    let miss = match verdict.findings.first().filter(|_| verdict.verdict == Verdict::Fail)? {
+        Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss,
+        _ => return None,
+    };
+    let spots = check.members.iter().map(|member| (places[member.run.as_str()], member.transfer)).collect_vec();
+    let rate = |&(place, position): &Spot| figures[place].as_ref().map_or(f64::NAN, |own| own.typical(position));
+    let (spots, shortfall) = match (miss.bound, &spots[..]) {
+        (Bound::CheckMax { .. }, _) => return None,
+        (Bound::Dip(_), _) => (spots, None),
+        (bound, &[(_, transfer)]) => {
+            let basis = if bound == Bound::CheckTarget { Basis::Target } else { Basis::Limit };
+            (spots, Some(Shortfall { transfer, figure: miss.figure, expected: miss.expected, basis }))
         }
-    }
+        _ => {
+            let median = stats::median(&spots.iter().map(rate).collect_vec());
+            let lagging = spots.iter().copied().filter(|spot| rate(spot) < median * LAGGING).collect_vec();
+            (if lagging.is_empty() { spots } else { lagging }, None)
+        }
+    };
+    Some(Suspect { case, symptom: Symptom::Slow, spots, shortfall })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::case::Origin;
 use crate::model::link::{Link, LinkClass};
-use crate::model::location::{Device, DeviceKind, ExecutorKind};
+use crate::model::location::{Device, ExecutorKind};
 use crate::model::machine::Machine;
 use crate::model::transfer::Transfer;
 
@@ -30,44 +30,8 @@ pub fn of<'a>(transfer: &Transfer, test: &'a Origin, machine: &Machine) -> BTree
     let mut places = vec![Place::Test(&test.file, &test.name), Place::Class(machine.class(transfer)), Place::Anywhere];
     for link @ Link { from, to } in machine.links(transfer) {
         places.push(Place::Link(link));
-        places.extend((from.kind == to.kind).then_some(Place::Pair(Link { from: from.min(to), to: from.max(to) })));
+        places.extend((from.kind == to.kind).then_some(Place::Pair(link.undirected())));
         places.extend([from, to].into_iter().flat_map(|end| [Place::Links(end, link.class()), Place::Device(end)]));
     }
     places.into_iter().flat_map(|place| [(None, place), (Some(transfer.route.exe.kind), place)]).collect()
-}
-
-pub fn executor_name(kind: ExecutorKind) -> &'static str {
-    match kind {
-        ExecutorKind::Cpu => "CPU threads",
-        ExecutorKind::Kernel => "kernels",
-        ExecutorKind::Dma => "DMA",
-        ExecutorKind::Nic | ExecutorKind::NearestNic => "RDMA",
-        ExecutorKind::BatchedDma => "batched DMA",
-        ExecutorKind::Tensor => "tensor copies",
-        ExecutorKind::File => "storage I/O",
-    }
-}
-
-impl Place<'_> {
-    /// Its name, and how to say that a case is in it.
-    pub fn name(self) -> (String, &'static str) {
-        match self {
-            Self::Link(Link { from, to }) if from == to => (format!("The memory of {from}"), " within it"),
-            Self::Link(link) => (link.to_string(), " through it"),
-            Self::Pair(link @ Link { from, to }) => {
-                (format!("{link} and {}", Link { from: to, to: from }), " through them")
-            }
-            Self::Links(gpu, LinkClass::Host) if gpu.kind == DeviceKind::Gpu => {
-                (format!("The host link of {gpu}"), " through it")
-            }
-            Self::Links(device, LinkClass::Host) => (format!("The links between {device} and GPUs"), " through them"),
-            Self::Links(device, class) => (format!("The {} links of {device}", class.name()), " through them"),
-            Self::Device(device) => (device.to_string(), " through it"),
-            Self::Test(file, name) => (format!("The test {file}/{name}"), ""),
-            Self::Class(LinkClass::Local) => ("GPU memory".to_owned(), " within it"),
-            Self::Class(LinkClass::Cpu) => ("Host memory".to_owned(), " within it"),
-            Self::Class(class) => (format!("The {} links", class.name()), " through them"),
-            Self::Anywhere => ("Every kind of link".to_owned(), ""),
-        }
-    }
 }

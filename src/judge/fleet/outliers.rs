@@ -2,34 +2,50 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::digest::{Catalogue, Digest, Signature};
-use super::{FEWEST_HOSTS, Standing};
-use crate::model::machine::Machine;
-use crate::model::results::Gate;
-use crate::model::units::percent;
-use crate::model::{counted, joined};
-use crate::stats;
+use itertools::Itertools;
 
-/// The share of healthy fleets in which noise alone may name a host, if it is normal.
-const FALSE_ALARMS: f64 = 0.01;
+use super::digest::{Catalogue, Digest, Signature};
+use crate::model::link::Link;
+use crate::model::machine::Machine;
+use crate::stats::{self, most_deviations};
+
+/// Of two hosts that differ, neither is the odd one.
+pub const FEWEST_HOSTS: usize = 3;
 const MOST_LISTED: usize = 10;
 
 /// How the hosts do on one transfer, in logarithms of speed.
-struct Usual {
-    median: f64,
+#[derive(Clone, Copy)]
+pub struct Usual {
+    pub median: f64,
     deviation: f64,
-    hosts: usize,
+    pub hosts: usize,
 }
 
-impl Usual {
-    fn of(scores: &[f64]) -> Self {
-        Self { median: stats::median(scores), deviation: stats::robust_deviation(scores), hosts: scores.len() }
-    }
+/// How far one transfer of a host is above the median, as a logarithm.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    pub size: f64,
+    pub signature: Signature,
+    pub usual: Usual,
 }
 
-/// How many deviations none of so many draws should exceed.
-fn proof(draws: usize) -> f64 {
-    (2.0 * (draws as f64 / FALSE_ALARMS).ln()).sqrt()
+/// The gaps are the widest few.
+pub enum Slowness {
+    Throughout {
+        drop: f64,
+        gaps: Vec<Gap>,
+    },
+    /// With the links, if all cross the same.
+    InSome {
+        count: usize,
+        links: Option<Vec<Link>>,
+        gaps: Vec<Gap>,
+    },
+    /// Over the tolerance, but hosts differ that much.
+    WithinNoise {
+        count: usize,
+        worst: Gap,
+    },
 }
 
 pub struct Yardstick<'a> {
@@ -40,104 +56,62 @@ pub struct Yardstick<'a> {
     /// The deviation of the hosts' typical speeds.
     overall_deviation: f64,
     hosts: usize,
-    tolerance: f64,
 }
 
 impl<'a> Yardstick<'a> {
-    pub fn new(hosts: &[&Digest], catalogue: &'a Catalogue, tolerance: f64) -> Self {
-        let mut scores: HashMap<Signature, Vec<f64>> = HashMap::new();
-        hosts
-            .iter()
-            .flat_map(|host| &host.scores)
-            .for_each(|(own, score)| scores.entry(*own).or_default().push(*score));
-        let mut expected: Vec<Signature> =
-            scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(own, _)| *own).collect();
-        expected.sort_by_key(|own| &catalogue[own].0);
+    pub fn new(hosts: &[&Digest], catalogue: &'a Catalogue) -> Self {
+        let scores = hosts.iter().flat_map(|host| &host.scores).copied().into_group_map();
+        let expected = scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(own, _)| *own);
+        let expected = expected.sorted_by_key(|own| &catalogue[own].0).collect();
+        let usual = |all: &[f64]| Usual {
+            median: stats::median(all),
+            deviation: stats::robust_deviation(all),
+            hosts: all.len(),
+        };
         let judged = scores.iter().filter(|(_, scores)| scores.len() >= FEWEST_HOSTS);
-        let mut usual: HashMap<Signature, Usual> = judged.map(|(own, scores)| (*own, Usual::of(scores))).collect();
+        let mut usual: HashMap<Signature, Usual> = judged.map(|(own, scores)| (*own, usual(scores))).collect();
         // A few hosts can agree by chance, so no transfer is taken to be quieter than its test's typical one.
         let test = |own: &Signature| catalogue[own].0.split('[').next().unwrap_or_default();
-        let mut of_test: HashMap<&str, Vec<f64>> = HashMap::new();
-        usual.iter().for_each(|(own, usual)| of_test.entry(test(own)).or_default().push(usual.deviation));
+        let of_test = usual.iter().map(|(own, usual)| (test(own), usual.deviation)).into_group_map();
         let typical: HashMap<&str, f64> = of_test.into_iter().map(|(test, all)| (test, stats::median(&all))).collect();
         usual.iter_mut().for_each(|(own, usual)| usual.deviation = usual.deviation.max(typical[test(own)]));
-        let mut yardstick = Self { catalogue, usual, expected, overall_deviation: 0.0, hosts: hosts.len(), tolerance };
-        let gaps = hosts.iter().map(|host| yardstick.gaps(host).map(|(gap, ..)| gap).collect::<Vec<_>>());
-        let overall: Vec<f64> = gaps.filter(|gaps| !gaps.is_empty()).map(|gaps| stats::median(&gaps)).collect();
+        let mut yardstick = Self { catalogue, usual, expected, overall_deviation: 0.0, hosts: hosts.len() };
+        let gaps = hosts.iter().map(|host| yardstick.gaps(host).iter().map(|gap| gap.size).collect_vec());
+        let overall = gaps.filter(|gaps| !gaps.is_empty()).map(|gaps| stats::median(&gaps)).collect_vec();
         yardstick.overall_deviation = stats::robust_deviation(&overall);
         yardstick
     }
 
-    /// How far each transfer is above the median.
-    fn gaps(&self, host: &Digest) -> impl Iterator<Item = (f64, Signature, &Usual)> {
-        host.scores
-            .iter()
-            .filter_map(|(own, score)| self.usual.get(own).map(|usual| (score - usual.median, *own, usual)))
+    /// From the slowest.
+    pub fn gaps(&self, host: &Digest) -> Vec<Gap> {
+        let gaps = host.scores.iter().filter_map(|&(signature, score)| {
+            self.usual.get(&signature).map(|&usual| Gap { size: score - usual.median, signature, usual })
+        });
+        gaps.sorted_by(|a, b| a.size.total_cmp(&b.size)).collect()
     }
 
-    fn describe(&self, (gap, own, usual): &(f64, Signature, &Usual)) -> String {
-        let (id, transfer) = &self.catalogue[own];
-        let [figure, median] =
-            [usual.median + gap, usual.median].map(|score| transfer.unit().show(transfer.unit().speed(score.exp())));
-        format!(
-            "{}: {figure} is {} slower than the {median} of {} hosts, in {id}",
-            transfer.name(),
-            percent(1.0 - gap.exp()),
-            usual.hosts
-        )
-    }
-
-    pub fn judge(&self, host: &Digest, standing: &mut Standing) {
-        self.find_lacking(host, standing);
-        let mut gaps: Vec<_> = self.gaps(host).collect();
-        gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
-        standing.speeds = gaps.iter().map(|(gap, ..)| gap.exp()).collect();
-        let is_beyond = |gap: f64| gap < (1.0 - self.tolerance).ln() - 1e-9;
-        let errors = proof(self.hosts * self.usual.len());
-        let beyond = gaps.iter().filter(|(gap, ..)| is_beyond(*gap));
-        let (slow, doubtful): (Vec<_>, Vec<_>) = beyond.partition(|(gap, _, usual)| -gap > errors * usual.deviation);
-        let overall = stats::median(&standing.speeds).ln();
-        let allowed = percent(self.tolerance);
-        if is_beyond(overall) && (!slow.is_empty() || -overall > proof(self.hosts) * self.overall_deviation) {
-            let drop = percent(1.0 - overall.exp());
-            standing
-                .add(Gate::Failure, format!("{drop} slower than its model's median throughout; {allowed} is allowed"));
-            standing.details.extend(gaps.iter().take(MOST_LISTED).map(|gap| self.describe(gap)));
-        } else if let Some(worst) = slow.first() {
-            let names: HashSet<String> = slow.iter().map(|(_, own, _)| self.links(own)).collect();
-            let shared = if names.len() == 1 { format!(", all on {}", self.links(&worst.1)) } else { String::new() };
-            standing.add(
-                Gate::Failure,
-                format!(
-                    "{} of {} over {allowed} slower than its model's median{shared}",
-                    slow.len(),
-                    counted(gaps.len(), "transfer")
-                ),
-            );
-            standing.details.extend(slow.iter().take(MOST_LISTED).map(|gap| self.describe(gap)));
-        } else if let Some(worst) = doubtful.first() {
-            let count = counted(doubtful.len(), "transfer");
-            standing.details.push(format!(
-                "{count} over the tolerance, but within how much hosts differ; the worst is {}",
-                self.describe(worst)
-            ));
+    /// `tolerance` is how far below the median a host may be, as a share.
+    pub fn slowness(&self, gaps: &[Gap], tolerance: f64) -> Option<Slowness> {
+        let is_beyond = |size: f64| size < (1.0 - tolerance).ln() - 1e-9;
+        let proof = most_deviations(self.hosts * self.usual.len());
+        let beyond = gaps.iter().filter(|gap| is_beyond(gap.size));
+        let (slow, doubtful): (Vec<Gap>, Vec<Gap>) = beyond.partition(|gap| -gap.size > proof * gap.usual.deviation);
+        let overall = stats::median(&gaps.iter().map(|gap| gap.size).collect_vec());
+        let listed = |gaps: &[Gap]| gaps.iter().take(MOST_LISTED).copied().collect();
+        if is_beyond(overall) && (!slow.is_empty() || -overall > most_deviations(self.hosts) * self.overall_deviation) {
+            return Some(Slowness::Throughout { drop: 1.0 - overall.exp(), gaps: listed(gaps) });
         }
-    }
-
-    fn links(&self, own: &Signature) -> String {
-        joined(Machine::default().links(&self.catalogue[own].1), ", ")
+        if slow.is_empty() {
+            return doubtful.first().map(|&worst| Slowness::WithinNoise { count: doubtful.len(), worst });
+        }
+        let links =
+            slow.iter().map(|gap| Machine::default().links(&self.catalogue[&gap.signature].1)).all_equal_value().ok();
+        Some(Slowness::InSome { count: slow.len(), links, gaps: listed(&slow) })
     }
 
     /// A host that measured less, or something else, must not pass for having been compared on the rest.
-    fn find_lacking(&self, host: &Digest, standing: &mut Standing) {
+    pub fn lacking(&self, host: &Digest) -> Vec<Signature> {
         let own: HashSet<Signature> = host.scores.iter().map(|(own, _)| *own).collect();
-        let lacking: Vec<&Signature> = self.expected.iter().filter(|expected| !own.contains(expected)).collect();
-        if let Some(first) = lacking.first() {
-            let (count, id) = (counted(lacking.len(), "transfer"), &self.catalogue[*first].0);
-            standing.add(
-                Gate::Failure,
-                format!("it has no comparable figure for {count} that most hosts measured, such as in {id}"),
-            );
-        }
+        self.expected.iter().filter(|expected| !own.contains(expected)).copied().collect()
     }
 }

@@ -6,12 +6,15 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{axis, label, pair};
-use crate::judge::{self, Policy};
+use crate::judge::Policy;
 use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
 use crate::model::case::Run;
 use crate::model::counted;
-use crate::model::results::{Gate, Results, RunResult};
+use crate::model::verdict::Gate;
+use crate::pipeline;
+use crate::record::{Header, Record, RecordedRun};
+use crate::report::results::Results;
 
 /// A figure beside its floor.
 struct Finding {
@@ -22,19 +25,14 @@ struct Finding {
 
 /// One test's runs and checks, as the judge of `run` sees them.
 fn judged(session: &mut Session<'_>, planned: &Planned, runs: &[Run]) -> Result<Results> {
-    let mut results = Results {
-        machine: session.machine.clone(),
-        complete: true,
-        ..Results::begun(String::new(), String::new(), None, false)
-    };
-    results.checks =
-        planned.checks.iter().filter(|check| check.test == runs[0].test).cloned().map(Into::into).collect();
-    for run in runs {
-        let attempts = session.try_measure(run)?.map(|measurement| measurement.attempt).into_iter().collect();
-        results.runs.push(RunResult { attempts, ..run.clone().into() });
+    let header = Header { machine: session.machine.clone(), complete: true, ..Header::default() };
+    let checks = planned.checks.iter().filter(|check| check.test == runs[0].test).cloned().collect();
+    let mut record =
+        Record::new(header, runs.iter().map(|run| RecordedRun::planned(run.clone(), false)).collect(), checks);
+    for (place, run) in runs.iter().enumerate() {
+        session.try_measure(run)?.into_iter().for_each(|measurement| record.append(place, measurement.attempt));
     }
-    judge::judge(&mut results, &Policy::default());
-    Ok(results)
+    Ok(pipeline::conclude(&record, &Policy::default()))
 }
 
 fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<Finding> {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
 /// Files whose paths start like this are not checked.
-const EXEMPT_FROM_CIRCLE_CHECK: &[&str] = &["baseline/", "cli/", "exec/", "judge/", "memory/", "model/"];
+const EXEMPT_FROM_CIRCLE_CHECK: &[&str] = &["exec/", "memory/"];
 
 struct Module {
     file: String,

@@ -43,6 +43,44 @@ fn failures_are_grouped_by_what_they_share() {
 }
 
 #[test]
+fn a_small_loss_on_every_link_is_one_finding_and_hides_no_dead_link() {
+    let sandbox = Sandbox::with_scenario(&pairs(""));
+    let machine = |seed: u32, rest: &str| {
+        sandbox.write("m.toml", format!("gpus = 8\n[simulate]\nnoise = '1%'\nseed = {seed}\n{rest}"))
+    };
+    let lower = "bandwidth.peer = 46.08\n";
+    machine(0, "").record();
+    for seed in 1..=5 {
+        machine(seed, lower).simulate("--baseline base.json --max-regression 4.5%").exits(1);
+        let titles = titles(&sandbox);
+        assert!(
+            titles.len() == 1 && titles[0].starts_with("The peer links: ") && titles[0].contains("throughout"),
+            "{titles:?}"
+        );
+    }
+    machine(1, &(lower.to_owned() + &fault("G2->G5", "factor = 0.5")))
+        .simulate("--baseline base.json --max-regression 4.5%");
+    assert_eq!(titles(&sandbox)[1..], ["G2->G5: slow in the one case through it"]);
+
+    sandbox.write("s.toml", pairs("expect.min = 45.5"));
+    machine(1, lower).simulate("").exits(1);
+    assert!(matches!(&titles(&sandbox)[..], [only] if only.starts_with("The peer links: near the limit throughout")));
+    machine(1, &fault("G2->G5", "factor = 0.92")).simulate("").exits(1);
+    assert_eq!(titles(&sandbox), ["G2->G5: slow in the one case through it"]);
+}
+
+#[test]
+fn a_hang_among_many_transfers_is_blamed_on_one_only_with_other_evidence() {
+    let all = "[[test]]\nname = 'all'\n[[test.transfers]]\neach = { a = [0, 1, 2], b = [0, 1, 2] }\nwhere = 'a != b'\n\
+        src = 'G{{ a }}'\nexe = 'G{{ a }}'\ndst = 'G{{ b }}'\n";
+    let sandbox = Sandbox::with_scenario(all);
+    sandbox.machine(&fault("G1->G2", "kind = 'hang'")).simulate("--timeout 1s").exits(3);
+    assert_eq!(titles(&sandbox), ["The test s/all: errors in the one case"]);
+    sandbox.write("s.toml", all.to_owned() + &pairs("")).simulate("--timeout 1s").exits(3);
+    assert_eq!(titles(&sandbox), ["G1->G2: errors in all 2 cases through it"]);
+}
+
+#[test]
 fn an_executor_that_nothing_binds_is_not_called_fine() {
     let sandbox = Sandbox::with_scenario(&BY_KERNEL_AND_DMA.replace("= 40", "= \"{{ 40 if exe == 'G' else 1 }}\""));
     sandbox.machine(&fault("G0->G1", "factor = 0.5")).simulate("").exits(1);

@@ -70,8 +70,11 @@ fn on_every_machine_one_link_at_half_speed_is_red_and_so_are_all_at_45_percent()
         let one = &some[number * 5 % some.len()..][..1];
         // Every peer link in both directions is the harder fault, since then no sibling is left to compare with.
         let all = if kind == "up" { links("peer", partitions) } else { some.clone() };
+        // The files that cross no such link would only take time.
+        let files = if kind.starts_with("to") { "--filter 'gpu/host-link/*'" } else { "--filter 'gpu/peers/pair*'" };
         for faults in [slow(one, 0.5, executor), slow(&all, 0.45, executor)] {
-            let outcome = shipped(&with_machine(&format!("like = '{machine}'\n{faults}")), "run", QUICK);
+            let sandbox = with_machine(&format!("like = '{machine}'\n{faults}"));
+            let outcome = shipped(&sandbox, "run", &format!("{QUICK} {files}"));
             assert_eq!(outcome.code, 1, "{machine}:\n{faults}\n{}", outcome.stderr);
         }
     }

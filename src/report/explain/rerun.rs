@@ -1,12 +1,13 @@
 //! The command that measures a case again, and judges it against the same things.
 
-use super::Policy;
 use crate::diagnostic::is_unprintable;
-use crate::model::case::Origin;
+use crate::judge::Policy;
+use crate::model::case::{Origin, Run};
 use crate::model::joined;
-use crate::model::results::{Mark, Results, RunResult};
+use crate::model::verdict::Mark;
+use crate::record::Header;
 
-pub struct Command {
+pub struct RerunCommand {
     flags: String,
     /// For a case whose file may be gone.
     folders: Vec<String>,
@@ -37,13 +38,13 @@ fn flag_words(flag: &str) -> String {
     }
 }
 
-impl Command {
-    pub fn new(results: &Results, policy: &Policy) -> Self {
+impl RerunCommand {
+    pub fn new(header: &Header, policy: &Policy) -> Self {
         let mut flags: String =
-            results.flags.iter().chain(&policy.flags).map(|flag| format!(" {}", flag_words(flag))).collect();
-        let ranks = results.machine.hosts.len();
-        flags.extend((ranks > 1 && !results.simulated).then(|| format!("  # on {ranks} ranks")));
-        Self { flags, folders: results.coverage.folders.iter().map(|folder| path_word(&folder.path)).collect() }
+            header.flags.iter().chain(&policy.flags).map(|flag| format!(" {}", flag_words(flag))).collect();
+        let ranks = header.machine.hosts.len();
+        flags.extend((ranks > 1 && !header.simulated).then(|| format!("  # on {ranks} ranks")));
+        Self { flags, folders: header.coverage.folders.iter().map(|folder| path_word(&folder.path)).collect() }
     }
 
     fn with(&self, paths: &str, glob: &str) -> String {
@@ -55,16 +56,13 @@ impl Command {
         self.with(&path_word(&test.path), id)
     }
 
-    pub fn for_run(&self, result: &RunResult) -> String {
-        let run = &result.run;
-        if result.judgement.marks.contains(&Mark::Missing) && !self.folders.is_empty() {
+    pub fn for_run(&self, run: &Run, marks: &[Mark]) -> String {
+        if marks.contains(&Mark::Missing) && !self.folders.is_empty() {
             return self.with(&joined(&self.folders, " "), &format!("{}/*", run.test.file));
         }
         if run.is_of_platform() {
             return format!("tb-suite run {}{}", path_word(&run.test.path), self.flags);
         }
-        let needs_siblings =
-            !run.axes.is_empty() && result.transfers().any(|transfer| transfer.expect.siblings.is_some());
-        self.for_case(&run.test, &if needs_siblings { format!("{}[*", run.test.id()) } else { run.id.clone() })
+        self.for_case(&run.test, &run.id)
     }
 }

@@ -2,9 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::cause::Shortfall;
-use crate::model::is_default;
-
 /// Ordered from harmless to red.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,20 +67,38 @@ pub enum Gate {
     Failure,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Judgement {
-    pub verdict: Verdict,
-    pub marks: Vec<Mark>,
-    /// Why the verdict is what it is.
-    pub reasons: Vec<String>,
-    /// What else a reader should know.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub notes: Vec<String>,
-    #[serde(default)]
-    pub gate: Gate,
-    /// The command that reruns a red case.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rerun: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub slow: Vec<Shortfall>,
+/// What a figure fell short of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Limit,
+    /// The run's `wall_min`, which its longest transfer stands for.
+    WallLimit,
+    Target,
+    Siblings,
+    Counterpart,
+    Baseline,
+}
+
+/// A transfer that makes its run red by being slow.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Shortfall {
+    /// Its position in the run.
+    pub transfer: usize,
+    pub figure: f64,
+    pub expected: f64,
+    pub basis: Basis,
+}
+
+/// A transfer against its baseline. Shares are fractions, and a negative drop is a gain.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Comparison {
+    /// The baseline's figure and this run's, by the statistic that decided.
+    pub was: f64,
+    pub is: f64,
+    pub drop: f64,
+    /// The 90% interval of the drop.
+    pub interval: [f64; 2],
+    /// The smallest drop that these attempts would have failed.
+    pub detectable: f64,
 }

@@ -8,9 +8,9 @@ use crate::model::attempt::Conditions;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{Device, DeviceKind, ExecutorKind};
 use crate::model::machine::{Gpu, Host, Machine, Peer};
-use crate::model::results::RunResult;
 use crate::model::transfer::Transfer;
 use crate::model::{counted, joined_briefly};
+use crate::record::RecordedRun;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
@@ -163,8 +163,8 @@ fn odd_links(host: &Host) -> Vec<(u32, &Peer, String)> {
 }
 
 /// What was so of one transfer while it was measured.
-pub fn of_transfer(result: &RunResult, transfer: &Transfer, machine: &Machine) -> Vec<String> {
-    let was = |is_so: fn(&Conditions) -> bool| result.attempts.iter().any(|attempt| is_so(&attempt.conditions));
+pub fn of_transfer(recorded: &RecordedRun, transfer: &Transfer, machine: &Machine) -> Vec<String> {
+    let was = |is_so: fn(&Conditions) -> bool| recorded.attempts.iter().any(|attempt| is_so(&attempt.conditions));
     let on_cpu = transfer.route.exe.kind == ExecutorKind::Cpu;
     let conditions = [
         (transfer.uses_gpu() && was(|then| then.gpu_processes > Some(0)), "another process was using a GPU of the run"),

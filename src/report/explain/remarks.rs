@@ -5,17 +5,20 @@ use std::collections::BTreeSet;
 use crate::model::attempt::Conditions;
 use crate::model::counted;
 use crate::model::machine::Machine;
-use crate::model::results::{Mark, RunResult};
 use crate::model::units::percent;
-use crate::{plan, stats};
+use crate::model::verdict::Mark;
+use crate::record::RecordedRun;
+use crate::{judge, plan};
 
-const POOR_OVERLAP: f64 = 0.5;
 /// Less than this is the background of any host.
 pub const NOTABLE_CORES: f64 = 0.3;
 
-pub fn add(result: &mut RunResult, machine: &Machine) {
-    let attempts = &result.attempts;
-    let mut notes = plan::warnings(result.transfers(), &result.run.options, machine);
+pub fn of_run(
+    recorded @ RecordedRun { run, attempts, .. }: &RecordedRun,
+    marks: &[Mark],
+    machine: &Machine,
+) -> Vec<String> {
+    let mut notes = plan::warnings(run.transfers.iter(), &run.options, machine);
     notes.extend(attempts.iter().flat_map(|attempt| &attempt.notes).cloned().collect::<BTreeSet<_>>());
     notes.extend(
         attempts
@@ -24,12 +27,10 @@ pub fn add(result: &mut RunResult, machine: &Machine) {
             .find_map(|attempt| attempt.best_subexecs)
             .map(|best| format!("the search chose {}", counted(best as usize, "sub-executor"))),
     );
-    let overlap = stats::median(&attempts.iter().filter_map(|attempt| attempt.overlap).collect::<Vec<_>>());
-    if overlap < POOR_OVERLAP {
-        result.judgement.marks.push(Mark::PoorOverlap);
+    if marks.contains(&Mark::PoorOverlap) {
+        let overlap = percent(judge::overlap(recorded));
         notes.push(format!(
-            "its transfers overlapped by only {}, so each figure may be too high; trust the wall clock",
-            percent(overlap)
+            "its transfers overlapped by only {overlap}, so each figure may be too high; trust the wall clock"
         ));
     }
     let most = |read: fn(&Conditions) -> Option<f64>| {
@@ -48,5 +49,5 @@ pub fn add(result: &mut RunResult, machine: &Machine) {
     let processes =
         attempts.iter().filter_map(|attempt| attempt.conditions.gpu_processes).max().filter(|count| *count > 0);
     notes.extend(processes.map(|count| format!("other processes on its GPUs: {count}")));
-    result.judgement.notes.extend(notes);
+    notes
 }

@@ -1,0 +1,60 @@
+//! Which results may become a reference for later runs, as a baseline or as a platform.
+
+use std::path::Path;
+
+use super::exit::Exit;
+use crate::diagnostic::printable;
+use crate::model::verdict::{Gate, Verdict};
+use crate::report::progress::say;
+use crate::stored::StoredResults;
+
+const MOST_CASES_NAMED: usize = 10;
+
+/// Why a file is left as it was.
+pub struct Refused {
+    pub exit: Exit,
+    pub why: &'static str,
+    pub cases: Vec<String>,
+    pub remedy: &'static str,
+}
+
+impl Refused {
+    pub fn report(self, file: &Path) -> Exit {
+        say(&printable(&format!("error: {} is unchanged, because {}:", file.display(), self.why)));
+        self.cases.iter().take(MOST_CASES_NAMED).for_each(|case| say(&format!("  - {}", printable(case))));
+        if self.cases.len() > MOST_CASES_NAMED {
+            say(&format!("  and {} more", self.cases.len() - MOST_CASES_NAMED));
+        }
+        say(&format!("help: {}", self.remedy));
+        self.exit
+    }
+}
+
+pub fn refuse_if(cases: Vec<String>, exit: Exit, why: &'static str, remedy: &'static str) -> Result<(), Refused> {
+    if cases.is_empty() { Ok(()) } else { Err(Refused { exit, why, cases, remedy }) }
+}
+
+pub fn refuse_red<'a>(cases: impl Iterator<Item = (&'a str, Verdict, Gate)>) -> Result<(), Refused> {
+    let red =
+        cases.filter(|(.., gate)| *gate != Gate::Green).map(|(id, verdict, _)| format!("{id}: {}", verdict.name()));
+    refuse_if(red.collect(), Exit::Failed, "the results are red", "give a run that passes, or pass `--force`")
+}
+
+/// Refuses what not even `--force` takes.
+pub fn trustworthy(all: &[StoredResults]) -> Result<(), Refused> {
+    let headers = || all.iter().map(|results| &results.record.header);
+    let incomplete = headers().filter_map(|header| Some(format!("{}: {}", header.host, header.why_incomplete()?)));
+    refuse_if(
+        incomplete.collect(),
+        Exit::Error,
+        "the results are incomplete",
+        "run again; `--force` does not take these",
+    )?;
+    let corrupt = all.iter().flat_map(|results| results.record.runs()).filter(|recorded| recorded.is_corrupt());
+    let remedy = "repair the hardware and run again; `--force` does not take these";
+    refuse_if(corrupt.map(|recorded| recorded.run.id.clone()).collect(), Exit::Failed, "data was corrupt", remedy)?;
+    let unverified =
+        headers().filter(|header| !header.is_verified()).map(|header| format!("{}, {}", header.host, header.started));
+    let remedy = "run again without `--no-verify`; `--force` does not take these";
+    refuse_if(unverified.collect(), Exit::Failed, "the data was not verified", remedy)
+}

@@ -1,0 +1,241 @@
+//! What the judge can find of a case. `report` puts it into words.
+
+use super::policy::{Deniable, Policy};
+use super::regression::Decision;
+use crate::baseline::BaselineCase;
+use crate::figures::Flaw;
+use crate::model::attempt::{FaultKind, Purpose};
+use crate::model::case::Unmet;
+use crate::model::identity::Difference;
+use crate::model::limits::{Limit, Waiver};
+use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
+use crate::record::Spot;
+
+/// An inconclusive case that may have dropped this far is red even where it is allowed.
+const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
+
+/// A kind of fixed limit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Bound {
+    Min,
+    Target,
+    Max,
+    LatencyMax,
+    WallMin,
+    Siblings {
+        count: usize,
+    },
+    Counterpart(Spot),
+    CheckMin {
+        slowest: f64,
+    },
+    CheckMax {
+        slowest: f64,
+    },
+    CheckTarget,
+    /// From this earlier point of the curve.
+    Dip(Spot),
+}
+
+/// The waiver on a slow transfer's link.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Excuse<'a> {
+    #[default]
+    None,
+    Waived(&'a Waiver),
+    /// It is slower than even the waiver accepts.
+    Exceeded(&'a Waiver),
+}
+
+/// One limit that one attempt missed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Miss<'a> {
+    pub bound: Bound,
+    pub limit: &'a Limit,
+    /// The transfer, or the slowest of those that the limit binds together.
+    pub spot: Spot,
+    pub figure: f64,
+    /// The limit, or the figure that it is a share of.
+    pub expected: f64,
+    /// The share by which the figure misses what would just have passed.
+    pub by: f64,
+    pub excuse: Excuse<'a>,
+}
+
+/// A transfer that did not pass against its baseline.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Regression<'a> {
+    pub position: usize,
+    pub decision: Decision,
+    pub allowed: f64,
+    /// When its baseline was recorded.
+    pub date: String,
+    pub excuse: Excuse<'a>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Finding<'a> {
+    NoFigures(Flaw),
+    /// A typical miss of one limit, which `missed` of the `rounds` did not meet.
+    Missed {
+        miss: Miss<'a>,
+        missed: usize,
+        rounds: usize,
+        verdict: Verdict,
+    },
+    /// Its limits were met only after this attempt, which was a retry.
+    PassedOnRetry {
+        attempt: usize,
+    },
+    BelowTarget(Miss<'a>),
+    /// A check needs the run with this id.
+    NeedsLeftOut(&'a str),
+    NeedsFigure(&'a str),
+    NoBaselineEntry,
+    NotComparable(Vec<Difference>),
+    Regressed(Regression<'a>),
+    /// The transfer at this position passes its baseline once so many slow attempts are set aside.
+    Disturbed {
+        position: usize,
+        count: usize,
+    },
+    /// It is in the baseline, and no longer planned.
+    Missing(Box<BaselineCase>),
+}
+
+impl Excuse<'_> {
+    pub fn is_waived(self) -> bool {
+        matches!(self, Self::Waived(_))
+    }
+}
+
+impl Finding<'_> {
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::NoFigures(Flaw::Unmet(Unmet::When(_))) | Self::NeedsLeftOut(_) => Verdict::Skipped,
+            Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) => Verdict::Fail,
+            Self::NoFigures(Flaw::Fault(fault)) if fault.kind == FaultKind::Corrupt => Verdict::Fail,
+            Self::NoFigures(_) | Self::NeedsFigure(_) => Verdict::Error,
+            Self::Missed { verdict, .. } => *verdict,
+            Self::PassedOnRetry { .. } | Self::Disturbed { .. } => Verdict::Flaky,
+            Self::BelowTarget(_) => Verdict::Pass,
+            Self::Regressed(own) if own.excuse.is_waived() => Verdict::Waived,
+            Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
+            Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
+        }
+    }
+}
+
+/// What a reader should know, though it changes no verdict.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Aside {
+    RetriesMissed(usize),
+    TooFewSiblings,
+    /// The transfer at this position is far faster than its baseline.
+    Gained(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// By its place in the record.
+    Run(usize),
+    Check(usize),
+    /// A case of the baseline that the record lacks.
+    Missing,
+}
+
+#[derive(Debug)]
+pub struct CaseVerdict<'a> {
+    pub subject: Subject,
+    pub verdict: Verdict,
+    pub gate: Gate,
+    pub marks: Vec<Mark>,
+    /// What makes an otherwise green case red.
+    pub denied: Option<Deniable>,
+    /// The gravest first.
+    pub findings: Vec<Finding<'a>>,
+    pub asides: Vec<Aside>,
+    /// Of a run: the attempts that have a vote, and each transfer against its baseline.
+    pub counted: Vec<usize>,
+    pub comparisons: Vec<Comparison>,
+    /// Of a check: its value and its limit.
+    pub value_and_limit: Option<(f64, f64)>,
+    /// Why another attempt could change the verdict, if it could.
+    pub wants: Option<Purpose>,
+}
+
+impl<'a> CaseVerdict<'a> {
+    /// It is red until it is settled.
+    pub fn new(subject: Subject, findings: Vec<Finding<'a>>) -> Self {
+        let (marks, asides, counted, comparisons) = Default::default();
+        let (verdict, gate, denied, value_and_limit, wants) = Default::default();
+        Self { subject, verdict, gate, marks, denied, findings, asides, counted, comparisons, value_and_limit, wants }
+    }
+
+    pub fn gravest(&self) -> Verdict {
+        self.findings.iter().map(Finding::verdict).max().unwrap_or(Verdict::Pass)
+    }
+
+    /// Draws the verdict from the findings, and the gate from the verdict.
+    pub fn settled(mut self, policy: &Policy) -> Self {
+        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict()));
+        self.verdict = self.gravest();
+        self.marks.extend(
+            self.findings.iter().any(|own| matches!(own, Finding::BelowTarget(_))).then_some(Mark::BelowTarget),
+        );
+        let is_denied = |denied: &Deniable| match denied {
+            Deniable::New => self.marks.contains(&Mark::New),
+            Deniable::Unchecked => self.marks.contains(&Mark::Unchecked),
+            Deniable::PoorOverlap => self.marks.contains(&Mark::PoorOverlap),
+            Deniable::BelowTarget => self.marks.contains(&Mark::BelowTarget),
+            Deniable::Flaky => self.verdict == Verdict::Flaky,
+            Deniable::Waived => self.verdict == Verdict::Waived,
+            Deniable::Skipped => self.verdict == Verdict::Skipped,
+        };
+        self.denied = policy.deny.iter().copied().find(is_denied).filter(|_| self.verdict < Verdict::Error);
+        if self.denied == Some(Deniable::BelowTarget) {
+            self.verdict = Verdict::Fail;
+        }
+        let may_be_large = self.comparisons.iter().any(|comparison| comparison.drop >= LARGEST_ALLOWED_DOUBT);
+        self.gate = match self.verdict {
+            verdict if verdict == Verdict::Fail || self.denied.is_some() => Gate::Failure,
+            Verdict::Error => Gate::Error,
+            Verdict::Inconclusive if !policy.allows_inconclusive || may_be_large => Gate::Error,
+            _ => Gate::Green,
+        };
+        self
+    }
+
+    /// The transfers that make a run red by being slow.
+    pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> {
+        self.findings.iter().filter_map(|finding| match finding {
+            Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
+            Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
+            Finding::Regressed(own) if !own.excuse.is_waived() && finding.verdict() == self.verdict => {
+                let Comparison { is: figure, was: expected, .. } = self.comparisons[own.position];
+                Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Baseline })
+            }
+            _ => None,
+        })
+    }
+}
+
+impl Miss<'_> {
+    fn shortfall(&self) -> Option<Shortfall> {
+        let basis = match self.bound {
+            Bound::Min | Bound::LatencyMax => Basis::Limit,
+            Bound::Target => Basis::Target,
+            Bound::WallMin => Basis::WallLimit,
+            Bound::Siblings { .. } => Basis::Siblings,
+            Bound::Counterpart(_) => Basis::Counterpart,
+            _ => return None,
+        };
+        Some(Shortfall { transfer: self.spot.1, figure: self.figure, expected: self.expected, basis })
+    }
+}
+
+/// The share by which `figure` is under `limit`, if it is. A figure that equals its limit meets it, although the way
+/// through milliseconds may have cost it a last digit.
+pub fn under(figure: f64, limit: f64) -> Option<f64> {
+    (figure < limit * (1.0 - 1e-12)).then(|| 1.0 - figure / limit)
+}

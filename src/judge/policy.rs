@@ -1,0 +1,30 @@
+//! What the user asked of the judge, beyond the limits in the scenarios.
+
+use crate::baseline::Baseline;
+
+/// States and marks that pass unless they are denied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Deniable {
+    New,
+    Unchecked,
+    PoorOverlap,
+    BelowTarget,
+    Flaky,
+    Waived,
+    Skipped,
+}
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    /// With the path that it was read from.
+    pub baseline: Option<(Baseline, String)>,
+    /// For transfers that name none.
+    pub max_regression: Option<f64>,
+    pub deny: Vec<Deniable>,
+    pub allows_inconclusive: bool,
+    /// `YYYY-MM-DD`
+    pub today: String,
+    /// The flags that say all this, for rerun commands.
+    pub flags: Vec<String>,
+}

@@ -1,0 +1,75 @@
+//! What can become of a case along a series.
+
+use crate::baseline::HostKey;
+use crate::model::identity::Difference;
+use crate::model::selection::Filter;
+use crate::model::units::Unit;
+use crate::model::verdict::{Comparison, Gate};
+
+pub struct SeriesRules {
+    pub filter: Filter,
+    pub max_regression: Option<f64>,
+}
+
+/// What became of a case by the end of the series. Ordered from the gravest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ChangeKind {
+    Regressed,
+    /// It was not red at first, and is now, for another reason than a regression.
+    Failing,
+    Missing,
+    NotComparable,
+    Broken,
+    Unclear,
+    Recovered,
+    Gained,
+    New,
+}
+
+impl ChangeKind {
+    pub fn gate(self) -> Gate {
+        match self {
+            Self::Regressed | Self::Failing | Self::Missing | Self::NotComparable => Gate::Failure,
+            Self::Broken | Self::Unclear => Gate::Error,
+            Self::Recovered | Self::Gained | Self::New => Gate::Green,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub enum ChangeDetail {
+    #[default]
+    None,
+    /// The transfer that changed the most.
+    Transfer {
+        position: usize,
+        name: String,
+        unit: Unit,
+        comparison: Comparison,
+    },
+    Differences(Vec<Difference>),
+    /// The reason that was stored with the case.
+    Stored(String),
+    /// The last input lacks the host.
+    HostDropped,
+    /// The input at this place has no figures of this hardware.
+    OtherHardware(usize, Box<HostKey>),
+}
+
+pub struct Change {
+    /// Absent where it concerns every case of a host.
+    pub id: Option<String>,
+    pub kind: ChangeKind,
+    pub detail: ChangeDetail,
+    /// The figure of the transfer that changed the most, in each input.
+    pub trend: Vec<Option<f64>>,
+    /// The places in the series of the last input in which it was well, and the first of those since.
+    pub turn: Option<(usize, usize)>,
+}
+
+impl ChangeDetail {
+    /// How far the figure moved, in either direction.
+    pub fn size(&self) -> f64 {
+        if let Self::Transfer { comparison, .. } = self { comparison.drop.abs() } else { 0.0 }
+    }
+}

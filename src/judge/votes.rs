@@ -1,0 +1,94 @@
+//! Each round has one vote on each fixed limit, however many samples it holds.
+
+use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
+
+use itertools::Itertools;
+
+use super::findings::{Aside, Bound, CaseVerdict, Finding, Miss};
+use super::regression::{FEWEST_GROSS, GROSS_MISS};
+use crate::model::attempt::Purpose;
+use crate::model::verdict::Verdict;
+use crate::record::Spot;
+
+/// Gross misses fail a limit only if at least one round in so many has one.
+const ROUNDS_PER_GROSS: usize = 100;
+
+/// What one round, or a retry of it, made of all the limits of a case.
+#[derive(Clone)]
+pub struct Ballot<'a> {
+    /// Its place among the attempts of a run.
+    pub attempt: usize,
+    /// A check's value.
+    pub value: f64,
+    pub misses: Vec<Miss<'a>>,
+}
+
+/// Tells the limits of one case apart.
+fn limit_of(miss: &Miss<'_>) -> (Discriminant<Bound>, Option<Spot>) {
+    let binds_many =
+        matches!(miss.bound, Bound::WallMin | Bound::CheckMin { .. } | Bound::CheckMax { .. } | Bound::Dip(_));
+    (discriminant(&miss.bound), (!binds_many).then_some(miss.spot))
+}
+
+/// A finding for each limit that any round missed.
+fn count<'a>(ballots: &[Ballot<'a>]) -> Vec<Finding<'a>> {
+    let (all, rounds) = (ballots.iter().flat_map(|ballot| ballot.misses.iter().copied()), ballots.len());
+    let by_limit: HashMap<_, Vec<Miss<'a>>> = all.clone().into_group_map_by(limit_of);
+    let findings = all.map(|miss| limit_of(&miss)).unique().map(|limit| {
+        let (waived, counted): (Vec<Miss<'a>>, Vec<Miss<'a>>) =
+            by_limit[&limit].iter().partition(|own| own.excuse.is_waived());
+        let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
+        let fails = 2 * counted.len() >= rounds || (gross >= FEWEST_GROSS && gross * ROUNDS_PER_GROSS >= rounds);
+        let (mut misses, verdict) = match counted.is_empty() {
+            true => (waived, Verdict::Waived),
+            false => (counted, if fails { Verdict::Fail } else { Verdict::Flaky }),
+        };
+        misses.sort_by(|a, b| a.by.total_cmp(&b.by));
+        Finding::Missed { miss: misses[misses.len() / 2], missed: misses.len(), rounds, verdict }
+    });
+    findings.collect()
+}
+
+/// The round that did worst on a limit which fails, if one does.
+fn worst_round(ballots: &[Ballot<'_>]) -> Option<usize> {
+    let failing = count(ballots).into_iter().filter_map(|finding| match finding {
+        Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(limit_of(&miss)),
+        _ => None,
+    });
+    let failing = failing.counts();
+    let misses =
+        ballots.iter().enumerate().flat_map(|(round, ballot)| ballot.misses.iter().map(move |own| (round, own)));
+    let telling = misses.filter(|(_, miss)| !miss.excuse.is_waived() && failing.contains_key(&limit_of(miss)));
+    telling.max_by(|(_, a), (_, b)| a.by.total_cmp(&b.by)).map(|(round, _)| round)
+}
+
+/// Adds the outcome to `case`, and returns the ballots that it rests on. While a limit fails, each retry takes the
+/// place of the worst round; `retry` gets the numbers of both.
+pub fn vote<'a>(
+    case: &mut CaseVerdict<'a>,
+    rounds: Vec<Ballot<'a>>,
+    retries: usize,
+    retry: impl Fn(usize, usize) -> Ballot<'a>,
+) -> Vec<Ballot<'a>> {
+    let (mut findings, mut votes, mut missed_too) = (count(&rounds), rounds.clone(), 0);
+    for number in 0..retries {
+        let Some(worst) = worst_round(&votes) else { break };
+        votes[worst] = retry(number, worst);
+        missed_too += usize::from(votes[worst].misses.iter().any(|miss| !miss.excuse.is_waived()));
+        if worst_round(&votes).is_none() {
+            for finding in &mut findings {
+                if let Finding::Missed { verdict, .. } = finding {
+                    *verdict = Verdict::Flaky.min(*verdict);
+                }
+            }
+            case.findings
+                .extend([Finding::PassedOnRetry { attempt: votes[worst].attempt }].into_iter().chain(findings));
+            return votes;
+        }
+    }
+    case.findings.extend(findings);
+    case.wants = (case.gravest() == Verdict::Fail).then_some(Purpose::Retry);
+    case.asides.extend((missed_too > 0).then_some(Aside::RetriesMissed(missed_too)));
+    rounds
+}

@@ -1,0 +1,12 @@
+//! From scenarios to results, with nothing of the command line in it.
+
+mod conclude;
+mod observer;
+mod prepare;
+pub mod rejudge;
+mod rounds;
+
+pub use self::conclude::conclude;
+pub use self::observer::Observer;
+pub use self::prepare::{RunRequest, load_machine};
+pub use self::rounds::measure;

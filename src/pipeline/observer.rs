@@ -1,0 +1,64 @@
+//! Shows progress, and keeps the reports up to date so that a killed run leaves what it had measured.
+
+use std::time::{Duration, Instant};
+
+use super::conclude::conclude;
+use crate::judge::Policy;
+use crate::record::Record;
+use crate::report::folder::ReportFolder;
+use crate::report::progress::Progress;
+use crate::report::results::Results;
+use crate::runner::Event;
+
+/// Writing reports may take this long, and beyond it a twentieth of the run's time.
+const FREE_REPORT_TIME: Duration = Duration::from_millis(50);
+const WORK_PER_REPORT: u32 = 20;
+
+pub struct Observer<'a> {
+    progress: Progress,
+    rank: usize,
+    /// Only rank 0 has one. It is given up after an error, which the last reports will meet again.
+    folder: Option<&'a mut ReportFolder<Results>>,
+    began: Instant,
+    report_time: Duration,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(rounds: usize, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
+        Self { progress: Progress::new(rounds), rank, folder, began: Instant::now(), report_time: Duration::ZERO }
+    }
+
+    pub fn remark(&self, text: &str) {
+        self.progress.remark(&if self.rank > 0 { format!("rank {}: {text}", self.rank) } else { text.to_owned() });
+    }
+
+    pub fn event(&self, event: Event<'_>) {
+        match event {
+            Event::Remark(text) => self.remark(text),
+            Event::Waiting if self.rank == 0 => self.progress.tick(),
+            Event::Waiting => {}
+        }
+    }
+
+    pub fn round(&mut self, number: usize, runs: usize) {
+        if self.rank == 0 {
+            self.progress.round(number, runs);
+        }
+    }
+
+    /// Reports are written here alone, between two attempts, so they never compete with a timed sample.
+    pub fn measured(&mut self, place: usize, record: &Record, policy: &Policy) {
+        if self.rank == 0 {
+            self.progress.measured(&record.runs()[place]);
+        }
+        let began = Instant::now();
+        let is_affordable = self.report_time < FREE_REPORT_TIME + (began - self.began) / WORK_PER_REPORT;
+        if let Some(Err(error)) =
+            self.folder.as_mut().filter(|_| is_affordable).map(|folder| folder.publish(&conclude(record, policy)))
+        {
+            self.remark(&format!("{error:#}"));
+            self.folder = None;
+        }
+        self.report_time += began.elapsed();
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds the machine, and plans the scenarios for it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::observer::Observer;
+use crate::model::machine::Machine;
+use crate::model::selection::{Filter, Selection};
+use crate::model::simulation::Simulation;
+use crate::model::{counted, joined};
+use crate::plan;
+use crate::record::{Header, Record};
+use crate::runner::serve::Role;
+use crate::runner::{Runner, Source, Survey};
+use crate::scenario::{self, machine_file};
+use crate::schedule::Schedule;
+use crate::sys::discover::Discovery;
+
+pub struct RunRequest {
+    pub paths: Vec<PathBuf>,
+    pub selection: Selection,
+    pub source: Source,
+    /// How many GPUs must be usable, in place of the number on the PCI bus.
+    pub gpus: Option<usize>,
+    pub schedule: Schedule,
+    /// For another job on this host to end.
+    pub wait: Duration,
+    /// Those that say all this, for rerun commands.
+    pub flags: Vec<String>,
+}
+
+/// A machine file as this command is to see it.
+pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)> {
+    let (mut machine, simulation) = machine_file::load(path)?;
+    machine.hosts.iter_mut().filter(|_| cpu_only).for_each(|host| host.gpus.clear());
+    Ok((machine, simulation))
+}
+
+fn check_gpus(Discovery { host, unusable_gpus, cause }: &Discovery, expected: Option<usize>) -> Result<()> {
+    let (usable, name) = (host.gpus.len(), &host.name);
+    match expected {
+        Some(expected) if usable < expected => {
+            bail!("`--gpus {expected}` was given, but {name} has {} usable: {cause}", counted(usable, "GPU"))
+        }
+        Some(expected) => ensure!(
+            usable == expected,
+            "`--gpus {expected}` was given, but {name} has {usable}; a visibility variable can hide some"
+        ),
+        None => ensure!(
+            unusable_gpus.is_empty(),
+            "{} on the PCI bus of {name} cannot be used ({}): {cause}. If that is meant, pass `--gpus {usable}` or `--cpu-only`",
+            counted(unusable_gpus.len(), "GPU"),
+            joined(unusable_gpus, ", "),
+        ),
+    }
+    Ok(())
+}
+
+/// Puts the machine and the plan into `record`, and returns what workers are to do.
+pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
+    let RunRequest { paths, selection, source, gpus, schedule, flags, .. } = request;
+    let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
+    let loaded = scenario::load(&paths, selection.dialect);
+    let Survey { machine, found, role } = runner.survey(source)?;
+    let header = &mut record.header;
+    if let Some(host) = machine.hosts.first() {
+        header.software = host.software.clone();
+        header.host = if host.name.is_empty() { &header.host } else { &host.name }.clone();
+    }
+    machine.unevenness().and_then(|unevenness| warn(format!("{unevenness}; templates count the devices of rank 0")));
+    header.machine = machine;
+    // Without its GPUs, a sound scenario would be blamed for naming them.
+    if loaded.errors.is_empty() {
+        found.iter().try_for_each(|found| check_gpus(found, gpus))?;
+    }
+    let plan = plan::plan_polling(loaded, &header.machine, &selection, &|| Ok(runner.signals.check()?))?;
+    plan.check_not_empty()?;
+    for glob in &selection.filters {
+        let (filter, runs, checks) = (Filter::new([glob]), plan.runs.iter(), plan.checks.iter());
+        if !runs.map(|run| &run.id).chain(checks.map(|check| &check.id)).any(|id| filter.reaches_into(id)) {
+            warn(format!("the filter `{glob}` matches no case"));
+        }
+    }
+    *record = plan.into_record(Header { flags, selection, ..std::mem::take(header) });
+    runner.agree_on_plan(record)?;
+    runner.agree("flags", &schedule.rounds)?;
+    Ok(role)
+}

@@ -1,0 +1,139 @@
+//! What happened: the host, the plan and every attempt. Attempts are only ever added, and no verdict is kept here.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::attempt::{Attempt, Fault, FaultKind, Job, METHOD};
+use crate::model::case::Run;
+use crate::model::check::Check;
+use crate::model::is_default;
+use crate::model::limits::Waiver;
+use crate::model::machine::{Machine, Software};
+use crate::model::selection::{Coverage, Selection};
+use crate::model::transfer::Transfer;
+
+/// What is true of all the runs together.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Header {
+    pub host: String,
+    pub label: Option<String>,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub complete: bool,
+    /// Why the record is not complete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped: Option<String>,
+    pub simulated: bool,
+    pub method: u32,
+    pub machine: Machine,
+    pub software: Software,
+    /// The platform whose limits were used; the names of several, if suites differ.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub platform: Option<String>,
+    /// The flags that bore on planning and measuring, for rerun commands.
+    #[serde(default)]
+    pub flags: Vec<String>,
+    #[serde(default)]
+    pub selection: Selection,
+    #[serde(default)]
+    pub coverage: Coverage,
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
+}
+
+impl Header {
+    /// Of a record that holds nothing yet, and so is red.
+    pub fn begun(host: String, started: String, label: Option<String>, simulated: bool) -> Self {
+        Self { host, label, started, simulated, method: METHOD, ..Self::default() }
+    }
+
+    pub fn why_incomplete(&self) -> Option<&str> {
+        (!self.complete).then(|| self.stopped.as_deref().unwrap_or("the run did not finish"))
+    }
+
+    pub fn stop(&mut self, why: String) {
+        (self.complete, self.stopped) = (false, Some(why));
+    }
+
+    pub fn is_verified(&self) -> bool {
+        !self.flags.iter().any(|flag| flag == "--no-verify")
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct RecordedRun {
+    #[serde(flatten)]
+    pub run: Run,
+    pub attempts: Vec<Arc<Attempt>>,
+    /// A filter left it out, and it is here only because the limits of other runs refer to it.
+    #[serde(skip)]
+    pub is_supporting: bool,
+}
+
+impl RecordedRun {
+    pub fn planned(run: Run, is_supporting: bool) -> Self {
+        Self { run, attempts: Vec::new(), is_supporting }
+    }
+
+    /// The gravest of its faults.
+    pub fn fault(&self) -> Option<&Fault> {
+        let faults = self.attempts.iter().filter_map(|attempt| attempt.fault.as_ref());
+        faults.min_by_key(|fault| fault.kind != FaultKind::Corrupt)
+    }
+
+    pub fn is_corrupt(&self) -> bool {
+        self.fault().is_some_and(|fault| fault.kind == FaultKind::Corrupt)
+    }
+
+    /// Whether it gets a verdict. Corruption is shown even where nobody asked for the run.
+    pub fn is_case(&self) -> bool {
+        !self.is_supporting || self.is_corrupt()
+    }
+
+    pub fn next_job(&self) -> Job {
+        let Run { id, transfers, options, .. } = self.run.clone();
+        Job { id, attempt: self.attempts.len() + 1, transfers, options }
+    }
+}
+
+/// A run's place in the record, and a transfer's position in that run.
+pub type Spot = (usize, usize);
+
+#[derive(Debug, Clone, Default)]
+pub struct Record {
+    pub header: Header,
+    runs: Vec<RecordedRun>,
+    checks: Vec<Check>,
+}
+
+impl Record {
+    pub fn new(header: Header, runs: Vec<RecordedRun>, checks: Vec<Check>) -> Self {
+        Self { header, runs, checks }
+    }
+
+    pub fn begun(header: Header) -> Self {
+        Self { header, ..Self::default() }
+    }
+
+    pub fn runs(&self) -> &[RecordedRun] {
+        &self.runs
+    }
+
+    pub fn checks(&self) -> &[Check] {
+        &self.checks
+    }
+
+    /// The runs that get a verdict, with their places.
+    pub fn cases(&self) -> impl Iterator<Item = (usize, &Run)> + Clone {
+        self.runs.iter().enumerate().filter(|(_, own)| own.is_case()).map(|(place, own)| (place, &own.run))
+    }
+
+    pub fn transfer(&self, (place, position): Spot) -> &Transfer {
+        &self.runs[place].run.transfers[position]
+    }
+
+    pub fn append(&mut self, place: usize, attempt: Attempt) {
+        self.runs[place].attempts.push(Arc::new(attempt));
+    }
+}

@@ -1,0 +1,177 @@
+//! A title, the evidence and the host's facts for each cause.
+
+use itertools::Itertools;
+
+use super::facts::{self, Fact};
+use super::phrases::with_links;
+use crate::baseline;
+use crate::judge::Verdicts;
+use crate::judge::causes::{Blame, Cause, CauseKind, Place, Symptom};
+use crate::judge::findings::Subject;
+use crate::model::counted;
+use crate::model::link::{Link, LinkClass};
+use crate::model::location::{DeviceKind, ExecutorKind};
+use crate::model::units::percent;
+use crate::model::verdict::{Basis, Mark};
+use crate::record::Record;
+use crate::report::results::{Case, CauseText};
+
+const LONGEST_TITLE: usize = 160;
+/// A drop that a baseline's figure must show before the baseline is said to have been faster.
+const NOTABLE_DROP: f64 = 0.03;
+
+pub struct CauseExplainer<'a> {
+    pub record: &'a Record,
+    pub verdicts: &'a Verdicts<'a>,
+    /// In the order of the verdicts.
+    pub cases: Vec<Case<'a>>,
+    pub facts: &'a [Fact],
+}
+
+fn executor_name(kind: ExecutorKind) -> &'static str {
+    match kind {
+        ExecutorKind::Cpu => "CPU threads",
+        ExecutorKind::Kernel => "kernels",
+        ExecutorKind::Dma => "DMA",
+        ExecutorKind::Nic | ExecutorKind::NearestNic => "RDMA",
+        ExecutorKind::BatchedDma => "batched DMA",
+        ExecutorKind::Tensor => "tensor copies",
+        ExecutorKind::File => "storage I/O",
+    }
+}
+
+/// Its name, and how to say that a case is in it.
+fn place_name(place: Place<'_>) -> (String, &'static str) {
+    match place {
+        Place::Link(Link { from, to }) if from == to => (format!("The memory of {from}"), " within it"),
+        Place::Link(link) => (link.to_string(), " through it"),
+        Place::Pair(link @ Link { from, to }) => {
+            (format!("{link} and {}", Link { from: to, to: from }), " through them")
+        }
+        Place::Links(gpu, LinkClass::Host) if gpu.kind == DeviceKind::Gpu => {
+            (format!("The host link of {gpu}"), " through it")
+        }
+        Place::Links(device, LinkClass::Host) => (format!("The links between {device} and GPUs"), " through them"),
+        Place::Links(device, class) => (format!("The {} links of {device}", class.name()), " through them"),
+        Place::Device(device) => (device.to_string(), " through it"),
+        Place::Test(file, name) => (format!("The test {file}/{name}"), ""),
+        Place::Class(LinkClass::Local) => ("GPU memory".to_owned(), " within it"),
+        Place::Class(LinkClass::Cpu) => ("Host memory".to_owned(), " within it"),
+        Place::Class(class) => (format!("The {} links", class.name()), " through them"),
+        Place::Anywhere => ("Every kind of link".to_owned(), ""),
+    }
+}
+
+fn title(blame: &Blame<'_>, red: usize) -> String {
+    let symptom = match (&blame.crowd, blame.worst.symptom) {
+        (Some(crowd), _) if crowd.basis == Basis::Baseline => {
+            format!("{} slower than the baseline throughout, and red", percent(crowd.slowness))
+        }
+        (Some(_), _) => "near the limit throughout, and red".to_owned(),
+        (None, Symptom::Corrupt) => "corrupt data".to_owned(),
+        (None, Symptom::Error) => "errors".to_owned(),
+        (None, Symptom::Slow) => "slow".to_owned(),
+        (None, Symptom::Noisy) => "too noisy to tell".to_owned(),
+    };
+    let Some((executor, place)) = blame.shared else {
+        return format!("Elsewhere: {symptom} in {}", counted(red, "case"));
+    };
+    let count = match (red, blame.green_runs) {
+        (1, 0) => "the one case".to_owned(),
+        (_, 0) => format!("all {red} cases"),
+        (_, green) => format!("{red} of the {} cases", red + green),
+    };
+    let (name, through) = place_name(place);
+    let Some(executor) = executor.map(executor_name) else { return format!("{name}: {symptom} in {count}{through}") };
+    let fine = blame.fine.iter().copied().map(executor_name).sorted().dedup().collect_vec();
+    let verb = if matches!(fine[..], [only] if !only.ends_with('s')) { "is" } else { "are" };
+    format!("{name}, {executor} only: {symptom} in {count}{through}; {} {verb} fine", fine.join(" and "))
+}
+
+impl CauseExplainer<'_> {
+    pub fn explain(&self, cause: &Cause<'_>) -> CauseText {
+        let cases = cause.cases.iter().map(|case| self.cases[*case].id.to_owned()).collect_vec();
+        let (first, rerun) = (&self.cases[cause.cases[0]], |case: usize| self.cases[case].judgement.rerun.clone());
+        let reason = match &cause.kind {
+            CauseKind::Transfers(blame) => {
+                let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
+                return CauseText { title, evidence, facts: self.facts(blame), rerun: rerun(blame.worst.case), cases };
+            }
+            CauseKind::Miscellaneous => "red for other reasons",
+            _ if first.judgement.marks.contains(&Mark::Missing) => "in the baseline, but no longer planned",
+            _ => first.judgement.reasons.first().map_or("", String::as_str),
+        };
+        // A title has room for the first clause.
+        let (clause, rest) =
+            reason.split_once("; ").map_or((reason, None), |(clause, rest)| (clause, Some(rest.to_owned())));
+        let shown = &clause[..clause.floor_char_boundary(LONGEST_TITLE)];
+        let (dots, whole) = if shown == clause { ("", None) } else { ("...", Some(clause.to_owned())) };
+        let (whose, example) = match cases.len() {
+            1 => (first.id.to_owned(), None),
+            count => (counted(count, "case"), Some(format!("the first is {}", first.id))),
+        };
+        let evidence = [whole, rest, example].into_iter().flatten().collect();
+        CauseText {
+            title: format!("{whose}: {shown}{dots}"),
+            evidence,
+            facts: Vec::new(),
+            rerun: rerun(cause.cases[0]),
+            cases,
+        }
+    }
+
+    fn evidence(&self, Blame { worst, crowd, .. }: &Blame<'_>) -> Vec<String> {
+        let (case, spot @ (place, position)) = (&self.cases[worst.case], worst.spots[0]);
+        let Some((shortfall, slowness)) = worst.shortfall.zip(worst.slowness(self.record)) else {
+            return vec![format!("{}: {}", case.id, case.judgement.reasons.first().map_or("", String::as_str))];
+        };
+        let basis = match shortfall.basis {
+            Basis::Limit => "its limit",
+            Basis::WallLimit => "the run's limit over the wall clock",
+            Basis::Target => "its target",
+            Basis::Siblings => "its siblings",
+            Basis::Counterpart => "its counterpart",
+            Basis::Baseline => "the baseline",
+        };
+        let (transfer, header) = (self.record.transfer(spot), &self.record.header);
+        let [figure, expected] = [shortfall.figure, shortfall.expected].map(|figure| transfer.unit().show(figure));
+        let how_far =
+            format!("worst: {figure}, {} slower than the {expected} of {basis}, in {}", percent(slowness), case.id);
+        let since = self.verdicts.reference.as_ref().and_then(|reference| {
+            let run = self.verdicts.cases.iter().find(|case| case.subject == Subject::Run(place))?;
+            let (comparison, stored) =
+                (run.comparisons.get(position)?, baseline::case_for(&reference.cases, &self.record.runs()[place].run)?);
+            let was = transfer.unit().show(comparison.was);
+            let then = if comparison.drop > NOTABLE_DROP {
+                format!("it still ran at {was}")
+            } else {
+                format!("it was no faster, at {was},")
+            };
+            let whose = if reference.hosts.contains(&header.host) { "" } else { ", on other hosts" };
+            Some(format!("{then} in the baseline of {} ({}){whose}", stored.date, stored.reason))
+        });
+        let crowd = crowd.as_ref().map(|crowd| {
+            format!(
+                "{} passed, but within noise of the red ones; no single link is to blame",
+                counted(crowd.green, "transfer")
+            )
+        });
+        crowd.into_iter().chain([how_far, with_links(transfer, &header.machine)]).chain(since).collect()
+    }
+
+    /// A fact that touches only a few of the transfers cannot be their cause.
+    fn facts(&self, Blame { spots, .. }: &Blame<'_>) -> Vec<String> {
+        let (record, header) = (self.record, &self.record.header);
+        let is_most = |count: usize| 2 * count >= spots.len();
+        let touched =
+            |fact: &Fact| spots.iter().filter(|spot| fact.bears_on(record.transfer(**spot), &header.machine)).count();
+        let standing = self.facts.iter().filter(|fact| is_most(touched(fact))).map(ToString::to_string);
+        let passing = spots
+            .iter()
+            .flat_map(|&spot| facts::of_transfer(&record.runs()[spot.0], record.transfer(spot), &header.machine));
+        let passing = passing.counts().into_iter().filter(|(_, count)| is_most(*count)).map(|(text, _)| text).sorted();
+        let changes =
+            self.verdicts.reference.iter().flat_map(|reference| super::baseline::software_changes(reference, header));
+        standing.chain(passing).chain(changes).collect()
+    }
+}

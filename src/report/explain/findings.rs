@@ -1,0 +1,257 @@
+//! A sentence for each thing that the judge can find of a case.
+
+use std::sync::Arc;
+
+use clap::ValueEnum;
+
+use super::phrases::{against_baseline, hardware, with_links};
+use crate::baseline::HostKey;
+use crate::figures::{Flaw, Impossibility};
+use crate::judge::findings::{Aside, Bound, CaseVerdict, Excuse, Finding, Miss, Regression, Subject};
+use crate::judge::regression::Decision;
+use crate::judge::{FEWEST_SIBLINGS, Policy};
+use crate::model::attempt::FaultKind;
+use crate::model::case::Unmet;
+use crate::model::check::{Check, Rule};
+use crate::model::limits::{Limit, Waiver};
+use crate::model::units::{Unit, percent};
+use crate::model::verdict::Verdict;
+use crate::model::{counted, joined};
+use crate::record::{Record, Spot};
+
+/// Explains the verdict on one case.
+pub struct Explainer<'a> {
+    pub record: &'a Record,
+    pub policy: &'a Policy,
+    pub case: &'a CaseVerdict<'a>,
+}
+
+/// `(suite.toml:12; AMD's acceptance guide)`
+fn provenance(limit: &Limit, source: Option<&Arc<str>>) -> String {
+    format!("({})", joined([&limit.at].into_iter().chain(source), "; "))
+}
+
+fn excused(excuse: Excuse<'_>) -> String {
+    let rate = |limit: &Limit| Unit::GbPerS.show(limit.value);
+    match excuse {
+        Excuse::None => String::new(),
+        Excuse::Waived(Waiver { link, min, until, reason, .. }) => {
+            format!("; {link} is waived down to {} until {until}: {reason} ({})", rate(min), min.at)
+        }
+        Excuse::Exceeded(Waiver { min, .. }) => format!("; it is under its waiver's {} too ({})", rate(min), min.at),
+    }
+}
+
+impl Explainer<'_> {
+    /// The gravest first.
+    pub fn reasons(&self) -> Vec<String> {
+        let denied = self.case.denied.and_then(|denied| denied.to_possible_value());
+        let denied = denied.map(|denied| format!("`--deny {}` makes this case red", denied.get_name()));
+        denied.into_iter().chain(self.case.findings.iter().map(|finding| self.finding(finding))).collect()
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let name = |position| self.record.transfer(self.spot(position)).name();
+        self.case.asides.iter().map(move |aside| match *aside {
+            Aside::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
+            Aside::TooFewSiblings => {
+                format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike")
+            }
+            Aside::Gained(position) => {
+                let gain = percent(-self.case.comparisons[position].drop);
+                format!("{} gained {gain}; `baseline update` would hold it to that", name(position))
+            }
+        })
+    }
+
+    fn spot(&self, position: usize) -> Spot {
+        (if let Subject::Run(place) = self.case.subject { place } else { 0 }, position)
+    }
+
+    fn transfer(&self, spot: Spot) -> String {
+        with_links(self.record.transfer(spot), &self.record.header.machine)
+    }
+
+    fn baseline_path(&self) -> &str {
+        self.policy.baseline.as_ref().map_or("", |(_, path)| path)
+    }
+
+    fn finding(&self, finding: &Finding<'_>) -> String {
+        let path = self.baseline_path();
+        match finding {
+            Finding::NoFigures(flaw) => self.flaw(flaw),
+            Finding::Missed { miss, missed, rounds, verdict } => {
+                let mut flaky = self.case.findings.iter().filter(|own| own.verdict() == Verdict::Flaky);
+                let was_retried =
+                    *verdict == Verdict::Flaky && matches!(flaky.next(), Some(Finding::PassedOnRetry { .. }));
+                let when = if was_retried { "at first, " } else { "" };
+                let votes = if *rounds > 1 { format!("in {missed} of {rounds} rounds, ") } else { String::new() };
+                format!("{when}{votes}{}", self.miss(miss))
+            }
+            Finding::PassedOnRetry { attempt } => {
+                format!("it met its limits only on a retry, in attempt {}", attempt + 1)
+            }
+            Finding::BelowTarget(miss) => self.miss(miss),
+            Finding::NeedsLeftOut(run) => format!("it needs {run}, which was left out"),
+            Finding::NeedsFigure(run) => format!("it needs {run}, which gave no figure"),
+            Finding::NoBaselineEntry => {
+                let own = hardware([&HostKey::of(&self.record.header)]);
+                let others = hardware(self.policy.baseline.iter().flat_map(|(baseline, _)| baseline.keys()));
+                format!("not comparable: {path} has no entry for a {own}, only for: {others}")
+            }
+            Finding::NotComparable(differences) => {
+                format!(
+                    "not comparable with {path}: {}; if that is meant, record it with `baseline update`",
+                    joined(differences, "; ")
+                )
+            }
+            Finding::Regressed(regression) => self.regression(regression),
+            &Finding::Disturbed { position, count } => {
+                let (name, all) =
+                    (self.transfer(self.spot(position)), self.record.runs()[self.spot(0).0].attempts.len());
+                format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")
+            }
+            Finding::Missing(stored) => format!(
+                "it is in {path} ({}), but no longer planned; if that is meant, rename it with `was` or drop it with `baseline update --prune`",
+                joined(stored.transfers.first().map(|figures| figures.transfer.name()), "")
+            ),
+        }
+    }
+
+    fn flaw(&self, flaw: &Flaw) -> String {
+        match flaw {
+            Flaw::Unmet(Unmet::When(reason) | Unmet::Require(reason)) => reason.clone(),
+            Flaw::Fault(fault) => {
+                let count = self.record.runs()[self.spot(0).0].run.transfers.len();
+                let culprit = fault.transfer.or((count == 1).then_some(0)).filter(|position| *position < count);
+                let culprit =
+                    culprit.map_or(String::new(), |position| format!("{}: ", self.transfer(self.spot(position))));
+                format!(
+                    "{culprit}{}{}",
+                    if fault.kind == FaultKind::Corrupt { "corrupt data: " } else { "" },
+                    fault.message
+                )
+            }
+            Flaw::NotMeasured => "it was not measured".to_owned(),
+            Flaw::Impossible { transfer, figure, why } => {
+                let why = match why {
+                    Impossibility::FailedTimer => "a timer failed".to_owned(),
+                    Impossibility::OverCeiling(most) => {
+                        format!("the hardware cannot exceed {}", Unit::GbPerS.show(*most))
+                    }
+                    Impossibility::OutlastsWallClock { sample_ms, wall_ms } => {
+                        format!(
+                            "a sample of {sample_ms:.3} ms is longer than the {wall_ms:.3} ms that the wall clock measured around it"
+                        )
+                    }
+                };
+                let spot = self.spot(*transfer);
+                format!(
+                    "{}: {} is an impossible figure: {why}",
+                    self.transfer(spot),
+                    self.record.transfer(spot).unit().show(*figure)
+                )
+            }
+            Flaw::ImpossibleWallSpan(ms) => format!("a wall-clock span of {ms} ms is an impossible figure"),
+        }
+    }
+
+    fn regression(&self, &Regression { position, decision, allowed, ref date, excuse }: &Regression<'_>) -> String {
+        let (spot, path) = (self.spot(position), self.baseline_path());
+        let transfer = self.record.transfer(spot);
+        let what = match decision {
+            Decision::Regressed => "regressed",
+            Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
+            _ => "too noisy to tell",
+        };
+        format!(
+            "{}: {what}: {} after {}; {} is allowed{}; the baseline is {path} of {date}{}",
+            self.transfer(spot),
+            against_baseline(&self.case.comparisons[position], transfer.unit()),
+            counted(self.record.runs()[spot.0].attempts.len(), "attempt"),
+            percent(allowed),
+            transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!(" ({})", limit.at)),
+            excused(excuse),
+        )
+    }
+
+    fn miss(&self, miss: &Miss<'_>) -> String {
+        let sentence = match self.case.subject {
+            Subject::Check(number) => self.of_check(miss, &self.record.checks()[number]),
+            _ => self.of_transfer(miss),
+        };
+        sentence + &excused(miss.excuse)
+    }
+
+    fn of_transfer(&self, miss: &Miss<'_>) -> String {
+        let (transfer, name) = (self.record.transfer(miss.spot), self.transfer(miss.spot));
+        let (limits, unit) =
+            (&transfer.expect, if miss.bound == Bound::WallMin { Unit::GbPerS } else { transfer.unit() });
+        let [figure, expected] = [miss.figure, miss.expected].map(|figure| unit.show(figure));
+        let (drop, allowed) =
+            (percent(1.0 - unit.speed(miss.figure) / unit.speed(miss.expected)), percent(miss.limit.value));
+        // Of several limits, the source belongs to the one that was most likely published.
+        let is_sourced = match miss.bound {
+            Bound::Min => limits.target.is_none(),
+            Bound::Siblings { .. } => {
+                [&limits.min, &limits.target, &limits.max, &limits.latency_max].iter().all(|own| own.is_none())
+            }
+            bound => !matches!(bound, Bound::Counterpart(_)),
+        };
+        let origin = provenance(miss.limit, limits.source.as_ref().filter(|_| is_sourced));
+        let how = match miss.bound {
+            Bound::WallMin => {
+                return format!(
+                    "{figure} over the wall clock is under its wall_min of {expected} {origin}; the longest transfer is {name}"
+                );
+            }
+            Bound::Siblings { count } => {
+                format!("{drop} slower than the {expected} of its {count} siblings; {allowed} is allowed")
+            }
+            Bound::Counterpart(other) => {
+                let other = self.record.transfer(other).name();
+                format!("{drop} slower than the {expected} of its counterpart {other}; {allowed} is allowed")
+            }
+            Bound::Max => format!("over its max of {expected}"),
+            Bound::LatencyMax => format!("over its latency_max of {expected}"),
+            Bound::Target => format!("{drop} under its target of {expected}"),
+            _ => format!("{drop} under its min of {expected}"),
+        };
+        format!("{name}: {figure} is {how} {origin}")
+    }
+
+    fn of_check(&self, miss: &Miss<'_>, check: &Check) -> String {
+        let [figure, expected] = [miss.figure, miss.expected].map(|figure| Unit::GbPerS.show(figure));
+        let has_target = matches!(check.rule, Rule::Bound { target: Some(_), .. });
+        let origin =
+            provenance(miss.limit, check.source.as_ref().filter(|_| !has_target || miss.bound == Bound::CheckTarget));
+        let name = self.transfer(miss.spot);
+        match (&check.rule, miss.bound) {
+            (Rule::Dip { along, .. }, bound) => {
+                let place = |(place, _): Spot| {
+                    let axes = &self.record.runs()[place].run.axes;
+                    format!(
+                        "{along}={}",
+                        axes.iter().find(|(axis, _)| **axis == **along).map_or("", |(_, value)| value)
+                    )
+                };
+                let [low, high] = [miss.spot, if let Bound::Dip(peak) = bound { peak } else { miss.spot }].map(place);
+                let [dip, allowed] = [1.0 - miss.figure / miss.expected, miss.limit.value].map(percent);
+                format!(
+                    "{name}: {figure} at {low} is a dip of {dip} from {expected} at {high}; {allowed} is allowed {origin}"
+                )
+            }
+            (Rule::Bound { stat, .. }, bound) => {
+                let (how, slowest) = match bound {
+                    Bound::CheckMin { slowest } => ("under its min", Some(slowest)),
+                    Bound::CheckMax { slowest } => ("over its max", Some(slowest)),
+                    _ => ("under its target", None),
+                };
+                let slowest = slowest
+                    .map_or(String::new(), |rate| format!("; the slowest is {name}, at {}", Unit::GbPerS.show(rate)));
+                let count = counted(check.members.len(), "transfer");
+                format!("the {} of {count}, {figure}, is {how} of {expected} {origin}{slowest}", stat.name())
+            }
+        }
+    }
+}

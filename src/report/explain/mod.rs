@@ -1,0 +1,10 @@
+//! Puts what the judge found into words.
+
+pub mod baseline;
+pub mod causes;
+pub mod facts;
+pub mod findings;
+pub mod hosts;
+pub mod phrases;
+pub mod remarks;
+pub mod rerun;

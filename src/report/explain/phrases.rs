@@ -1,0 +1,40 @@
+//! Parts that many sentences share.
+
+use itertools::Itertools;
+
+use crate::baseline::HostKey;
+use crate::model::identity::Difference;
+use crate::model::machine::Machine;
+use crate::model::transfer::Transfer;
+use crate::model::units::{Unit, percent};
+use crate::model::verdict::Comparison;
+
+/// `G2->G2->G5 over G2 (0000:65:00.0) -> G5 (0000:a5:00.0)`
+pub fn with_links(transfer: &Transfer, machine: &Machine) -> String {
+    format!(
+        "{} over {}",
+        transfer.name(),
+        machine.links(transfer).into_iter().map(|link| machine.describe(link)).join(", ")
+    )
+}
+
+/// `rocm went from 7.1 to 7.2`
+pub fn went(Difference { field, was, is }: &Difference) -> String {
+    format!("{field} went from {was} to {is}")
+}
+
+/// Each kind of hardware among these hosts.
+pub fn hardware<'a>(keys: impl IntoIterator<Item = &'a HostKey>) -> String {
+    let kind =
+        |key: &HostKey| format!("{} {}", if key.simulated { "simulated" } else { "measured" }, key.model.in_full());
+    keys.into_iter().map(kind).sorted().dedup().join("; ")
+}
+
+pub fn against_baseline(comparison: &Comparison, unit: Unit) -> String {
+    let Comparison { was, is, drop, interval: [low, high], detectable } = *comparison;
+    let ([was, is], [drop, low, high, detectable]) =
+        ([was, is].map(|figure| unit.show(figure)), [drop, low, high, detectable].map(percent));
+    format!(
+        "{is} against {was}, a drop of {drop} (90% interval {low} to {high}; a drop of {detectable} would be caught)"
+    )
+}

@@ -1,0 +1,119 @@
+//! Joins a record with its verdicts, and writes the sentences.
+
+use std::sync::Arc;
+
+use super::explain::causes::CauseExplainer;
+use super::explain::findings::Explainer;
+use super::explain::rerun::RerunCommand;
+use super::explain::{baseline, facts, remarks};
+use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
+use crate::judge::causes::Cause;
+use crate::judge::findings::{CaseVerdict, Finding, Subject};
+use crate::judge::{Policy, Verdicts};
+use crate::model::case::{Origin, Run};
+use crate::model::limits::Waiver;
+use crate::model::options::SHOW_PERCENTILES;
+use crate::model::transfer::Transfer;
+use crate::model::units::{Unit, gb_per_s};
+use crate::model::verdict::Gate;
+use crate::record::{Record, RecordedRun};
+use crate::stats::{self, Scatter};
+use crate::stored::FORMAT;
+
+pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], policy: &Policy) -> Results {
+    let (header, facts) = (&record.header, facts::of_machine(&record.header.machine));
+    let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
+    let command = RerunCommand::new(header, policy);
+    for case in &verdicts.cases {
+        let explainer = Explainer { record, policy, case };
+        let judgement = |rerun: &dyn Fn() -> String| Judgement {
+            verdict: case.verdict,
+            marks: case.marks.clone(),
+            reasons: explainer.reasons(),
+            notes: explainer.notes().collect(),
+            gate: case.gate,
+            rerun: (case.gate != Gate::Green).then(rerun),
+            slow: case.shortfalls().collect(),
+        };
+        let recorded = match (case.subject, &case.findings[..]) {
+            (Subject::Check(number), _) => {
+                let (check, (value, limit)) = (record.checks()[number].clone(), case.value_and_limit.unzip());
+                let judgement = judgement(&|| command.for_case(&check.test, &check.id));
+                results.checks.push(CheckResult {
+                    check,
+                    judgement,
+                    value: value.filter(|own| own.is_finite()),
+                    limit,
+                });
+                continue;
+            }
+            (Subject::Run(place), _) => record.runs()[place].clone(),
+            (Subject::Missing, [Finding::Missing(stored), ..]) => {
+                let (path, file, name, tags) =
+                    (stored.path.clone(), stored.file.clone(), stored.test.clone(), stored.tags.clone());
+                let test = Arc::new(Origin { path, file, name, was: None, tags });
+                RecordedRun::planned(Run::without_transfers(stored.id.clone(), test, None), false)
+            }
+            (Subject::Missing, _) => unreachable!("a missing case is made from that finding"),
+        };
+        let mut judgement = judgement(&|| command.for_run(&recorded.run, &case.marks));
+        judgement.notes.extend(remarks::of_run(&recorded, &case.marks, &header.machine));
+        results.runs.push(run_result(recorded, case, judgement));
+    }
+    let explainer = CauseExplainer { record, verdicts, cases: results.cases().collect(), facts: &facts };
+    let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
+    let of_baseline = verdicts.reference.iter().zip(&policy.baseline);
+    let of_baseline =
+        of_baseline.flat_map(|(reference, (_, path))| baseline::notes(reference, path, header, &policy.today));
+    let expired =
+        |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
+    Results {
+        notes: of_baseline.chain(verdicts.expired_waivers.iter().copied().map(expired)).collect(),
+        facts: facts.iter().map(ToString::to_string).collect(),
+        supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
+        causes,
+        ..results
+    }
+}
+
+/// The figures that reports show are those of all samples that had a part in the verdict.
+fn run_result(
+    RecordedRun { run, attempts, .. }: RecordedRun,
+    case: &CaseVerdict<'_>,
+    judgement: Judgement,
+) -> RunResult {
+    let counted = || case.counted.iter().map(|attempt| &attempts[*attempt]);
+    let walls: Vec<f64> = counted().flat_map(|attempt| &attempt.wall_ms).copied().collect();
+    let first = run.transfers.first().filter(|_| !walls.is_empty() && run.bytes() > 0);
+    let wall_gb_per_s = first.map(|first| gb_per_s(run.bytes(), first.expect.statistic.of(&walls)));
+    let options = run.options.clone();
+    let run = run.map_transfers(|position, transfer: Transfer| {
+        let samples_ms: Vec<f64> = counted().flat_map(|attempt| &attempt.samples_ms[position]).copied().collect();
+        let figure = (!samples_ms.is_empty()).then(|| transfer.figure(transfer.expect.statistic.of(&samples_ms)));
+        let [gb_per_s, latency_us] =
+            [Unit::GbPerS, Unit::Microseconds].map(|unit| figure.filter(|_| transfer.unit() == unit));
+        let spread = figure.map(|_| spread(&samples_ms, options.list(SHOW_PERCENTILES)));
+        Measured {
+            transfer,
+            gb_per_s,
+            latency_us,
+            samples_ms,
+            spread,
+            baseline: case.comparisons.get(position).copied(),
+        }
+    });
+    RunResult { run, judgement, wall_gb_per_s, attempts }
+}
+
+fn spread(samples: &[f64], percents: &[f64]) -> Spread {
+    let deviation = (Scatter::of(samples).squares / samples.len() as f64).sqrt() / stats::mean(samples);
+    Spread {
+        min_ms: stats::min(samples),
+        max_ms: stats::max(samples),
+        deviation: if deviation.is_finite() { deviation } else { 0.0 },
+        percentiles: percents
+            .iter()
+            .map(|&percent| Percentile { percent, ms: stats::percentile(samples, percent) })
+            .collect(),
+    }
+}

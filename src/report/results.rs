@@ -1,0 +1,161 @@
+//! `results.json`: the record and the verdicts, joined. Every other report is made from it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::attempt::Attempt;
+use crate::model::case::{Origin, Run};
+use crate::model::check::Check;
+use crate::model::is_default;
+use crate::model::transfer::Transfer;
+use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
+use crate::record::{Header, RecordedRun};
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub marks: Vec<Mark>,
+    /// Why the verdict is what it is.
+    pub reasons: Vec<String>,
+    /// What else a reader should know.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+    pub gate: Gate,
+    /// The command that reruns a red case.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub slow: Vec<Shortfall>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Spread {
+    pub min_ms: f64,
+    pub max_ms: f64,
+    /// The standard deviation of the durations, as a share of their mean.
+    pub deviation: f64,
+    pub percentiles: Vec<Percentile>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Percentile {
+    pub percent: f64,
+    pub ms: f64,
+}
+
+#[derive(Serialize)]
+pub struct Measured {
+    #[serde(flatten)]
+    pub transfer: Transfer,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gb_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub latency_us: Option<f64>,
+    /// The samples behind the figure.
+    pub samples_ms: Vec<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub spread: Option<Spread>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: Option<Comparison>,
+}
+
+impl Measured {
+    pub fn figure(&self) -> Option<f64> {
+        self.gb_per_s.or(self.latency_us)
+    }
+
+    /// Grows with speed, whatever the unit.
+    pub fn speed(&self) -> Option<f64> {
+        self.figure().map(|figure| self.transfer.unit().speed(figure))
+    }
+}
+
+#[derive(Serialize)]
+pub struct RunResult {
+    #[serde(flatten)]
+    pub run: Run<Measured>,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    pub wall_gb_per_s: Option<f64>,
+    pub attempts: Vec<Arc<Attempt>>,
+}
+
+#[derive(Serialize)]
+pub struct CheckResult {
+    #[serde(flatten)]
+    pub check: Check,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    /// GB/s, or the fraction of a dip.
+    pub value: Option<f64>,
+    pub limit: Option<f64>,
+}
+
+/// Red cases that have something in common.
+#[derive(Serialize)]
+pub struct CauseText {
+    /// What they share, and how many share it.
+    pub title: String,
+    /// The worst of them, and how it did in the baseline.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evidence: Vec<String>,
+    /// What was read from the host and bears on most of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub facts: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun: Option<String>,
+    pub cases: Vec<String>,
+}
+
+#[derive(Serialize, Default)]
+pub struct Results {
+    pub format: u32,
+    #[serde(flatten)]
+    pub header: Header,
+    /// What there is to say of the whole: the baseline's age, changed software, expired waivers.
+    pub notes: Vec<String>,
+    /// What was read from the host and could slow it, whether or not it did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub facts: Vec<String>,
+    /// The most telling first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<CauseText>,
+    /// A baseline's missing cases stand last.
+    pub runs: Vec<RunResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub supporting_runs: Vec<RecordedRun>,
+    pub checks: Vec<CheckResult>,
+}
+
+/// A run or a check, as reports see it.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub id: &'a str,
+    pub test: &'a Origin,
+    pub judgement: &'a Judgement,
+    pub detail: Detail<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Detail<'a> {
+    Run(&'a RunResult),
+    Check(&'a CheckResult),
+}
+
+impl Results {
+    pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
+        let runs = self.runs.iter().map(|own| (&own.run.id, &own.run.test, &own.judgement, Detail::Run(own)));
+        let checks = self.checks.iter().map(|own| (&own.check.id, &own.check.test, &own.judgement, Detail::Check(own)));
+        runs.chain(checks).map(|(id, test, judgement, detail)| Case { id, test, judgement, detail })
+    }
+
+    pub fn has_comparisons(&self) -> bool {
+        self.runs.iter().flat_map(|result| &result.run.transfers).any(|measured| measured.baseline.is_some())
+    }
+
+    pub fn gate(&self) -> Gate {
+        let floor = if self.header.complete { Gate::Green } else { Gate::Error };
+        self.cases().map(|case| case.judgement.gate).fold(floor, Gate::max)
+    }
+}

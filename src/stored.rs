@@ -1,0 +1,179 @@
+//! Reads a `results.json` back. Every command reads it here, so all refuse the same damage.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::diagnostic::{Diagnostic, Source};
+use crate::figures::{self, Figures};
+use crate::input;
+use crate::model::attempt::Attempt;
+use crate::model::case::{Axes, Origin, Run, Unmet};
+use crate::model::check::Check;
+use crate::model::limits::Limits;
+use crate::model::location::{Executor, Location};
+use crate::model::options::Options;
+use crate::model::transfer::{Probe, Route, Transfer};
+use crate::model::verdict::{Gate, Mark, Verdict};
+use crate::record::{Header, Record, RecordedRun};
+
+pub const FORMAT: u32 = 1;
+const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote";
+
+/// A record with its figures, and what was said of it when it was stored.
+pub struct StoredResults {
+    pub record: Record,
+    pub figures: Figures,
+    /// Of runs, of a baseline's missing cases, and of checks.
+    pub verdicts: Vec<StoredVerdict>,
+    pub causes: Vec<String>,
+    pub facts: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct StoredVerdict {
+    pub id: String,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub gate: Gate,
+    pub marks: Vec<Mark>,
+    pub reasons: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct ResultsFile {
+    #[serde(flatten)]
+    header: Header,
+    #[serde(default)]
+    facts: Vec<String>,
+    #[serde(default)]
+    causes: Vec<StoredCause>,
+    runs: Vec<StoredRun>,
+    #[serde(default)]
+    supporting_runs: Vec<StoredRun>,
+    checks: Vec<StoredCheck>,
+}
+
+#[derive(Deserialize)]
+struct StoredCause {
+    title: String,
+}
+
+/// Runs and transfers flatten no field, for which serde would first build every sample in memory once more.
+#[derive(Deserialize)]
+struct StoredRun {
+    id: String,
+    test: Arc<Origin>,
+    #[serde(default)]
+    axes: Axes,
+    #[serde(default)]
+    options: Arc<Options>,
+    unmet: Option<Unmet>,
+    transfers: Vec<StoredTransfer>,
+    attempts: Vec<Arc<Attempt>>,
+    #[serde(default)]
+    verdict: Verdict,
+    #[serde(default)]
+    gate: Gate,
+    #[serde(default)]
+    marks: Vec<Mark>,
+    #[serde(default)]
+    reasons: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct StoredTransfer {
+    srcs: Vec<Location>,
+    exe: Executor,
+    dsts: Vec<Location>,
+    subexecs: u32,
+    bytes: u64,
+    #[serde(default)]
+    default_shape: bool,
+    #[serde(default)]
+    laps: u32,
+    pong: Option<Box<Route>>,
+    probe: Option<Probe>,
+    #[serde(default)]
+    expect: Arc<Limits>,
+}
+
+#[derive(Deserialize)]
+struct StoredCheck {
+    #[serde(flatten)]
+    check: Check,
+    verdict: Verdict,
+    #[serde(default)]
+    gate: Gate,
+    reasons: Vec<String>,
+}
+
+impl From<StoredTransfer> for Transfer {
+    fn from(stored: StoredTransfer) -> Self {
+        let StoredTransfer { srcs, exe, dsts, subexecs, bytes, default_shape, laps, pong, probe, expect } = stored;
+        Self { route: Route { srcs, exe, dsts }, subexecs, bytes, default_shape, laps, pong, probe, expect }
+    }
+}
+
+fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagnostic {
+    let field = format!("\"id\":{}", serde_json::Value::from(id));
+    let start = source.text.rfind(&field).unwrap_or(0);
+    Diagnostic::new(message, remedy).at(&source.span(start..start + 1))
+}
+
+fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
+    let ResultsFile { header, facts, causes, runs, supporting_runs, checks } = input::stored(source, FORMAT, REMEDY)?;
+    let mut ids = HashSet::new();
+    if let Some(StoredRun { id, .. }) = runs.iter().chain(&supporting_runs).find(|run| !ids.insert(&run.id)) {
+        return Err(blame(source, id, format!("the run `{id}` stands twice"), REMEDY));
+    }
+    let (mut recorded, mut verdicts) = (Vec::new(), Vec::new());
+    let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
+    for (stored, is_supporting) in all {
+        let StoredRun { id, test, axes, options, unmet, transfers, attempts, verdict, gate, marks, reasons } = stored;
+        // A baseline's missing case is listed among the runs, and never ran.
+        if unmet.is_some() || !marks.contains(&Mark::Missing) {
+            let transfers = transfers.into_iter().map(Transfer::from).collect();
+            let run = Run { id: id.clone(), test, axes, options, unmet, transfers };
+            recorded.push(RecordedRun { run, attempts, is_supporting });
+        }
+        verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons }));
+    }
+    let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons }| {
+        verdicts.push(StoredVerdict { id: check.id.clone(), verdict, gate, marks: Vec::new(), reasons });
+        check
+    });
+    let record = Record::new(header, recorded, checks.collect());
+    let causes = causes.into_iter().map(|cause| cause.title).collect();
+    Ok(StoredResults { figures: figures::of(&record), record, verdicts, causes, facts })
+}
+
+/// The facts alone, for a command that judges them anew.
+pub fn record(path: &Path) -> Result<Record, Diagnostic> {
+    Ok(parse(&input::read(path, input::LARGEST_STORED)?)?.record)
+}
+
+impl StoredResults {
+    pub fn load(path: &Path) -> Result<Self, Diagnostic> {
+        Self::read(&input::read(path, input::LARGEST_STORED)?)
+    }
+
+    /// Refuses a file with a green verdict that its own attempts contradict.
+    pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+        let stored = parse(source)?;
+        let flawed =
+            stored.record.cases().filter(|(place, run)| run.unmet.is_none() && stored.figures[*place].is_err());
+        let flawed: HashSet<&String> = flawed.map(|(_, run)| &run.id).collect();
+        match stored.verdicts.iter().find(|own| own.gate == Gate::Green && flawed.contains(&own.id)) {
+            Some(StoredVerdict { id, .. }) => {
+                let message = format!(
+                    "`{id}` is stored as green, but its attempts hold a fault, an impossible figure or no samples"
+                );
+                Err(blame(source, id, message, "`tb-suite judge` on this file says which; then measure again"))
+            }
+            None => Ok(stored),
+        }
+    }
+}
