@@ -11,6 +11,7 @@ mod install;
 mod judge;
 mod legacy;
 mod output;
+mod platform;
 mod ranks;
 mod refusal;
 mod run;
@@ -52,6 +53,9 @@ enum Command {
     /// Record or change the figures that later runs are compared with
     #[command(subcommand)]
     Baseline(baseline::BaselineCommand),
+    /// Write a platform, which holds the limits of one hardware model
+    #[command(subcommand)]
+    Platform(platform::PlatformCommand),
     /// Judge stored results again, with no hardware
     Judge(Box<judge::JudgeArgs>),
     /// Show what changed between results or baselines, and since when
@@ -90,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => inspect::plan(&args),
         Command::Machine(args) => inspect::machine(&args),
         Command::Baseline(command) => baseline::baseline(&command),
+        Command::Platform(command) => platform::platform(&command),
         Command::Judge(args) => judge::judge(&args),
         Command::Compare(args) => compare::compare(&args),
         Command::Fleet(args) => fleet::fleet(&args),

@@ -12,6 +12,7 @@ pub mod listing;
 mod markdown;
 mod matrix;
 mod page;
+pub mod platform;
 pub mod progress;
 pub mod results;
 pub mod series;

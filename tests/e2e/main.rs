@@ -24,6 +24,7 @@ mod ordinary_files;
 mod page;
 mod platforms;
 mod real_gpu;
+mod records;
 mod reports;
 mod rocm;
 mod sandbox;

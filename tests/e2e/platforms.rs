@@ -7,6 +7,7 @@ use crate::sandbox::{Outcome, RESULTS, Sandbox, fault, list, pairs, project};
 mod causes;
 mod faults;
 mod identity;
+mod new;
 mod published;
 
 /// Each shipped machine, and its platform.
