@@ -21,6 +21,7 @@ mod report;
 mod runner;
 mod scenario;
 mod schedule;
+mod selftest;
 mod simulate;
 mod stats;
 mod stored;

@@ -15,6 +15,7 @@ mod platform;
 mod ranks;
 mod refusal;
 mod run;
+mod selftest;
 #[cfg(test)]
 mod tests;
 
@@ -43,6 +44,9 @@ struct Cli {
 enum Command {
     /// Write the shipped suite to a folder, overwriting nothing
     Init(install::InitArgs),
+    /// Try each thing that the suite assumes of this host, and say what fails
+    #[command(after_help = selftest::EXIT_CODES)]
+    Selftest(selftest::SelftestArgs),
     /// Measure scenarios, judge them, and write the reports
     #[command(after_help = EXIT_CODES)]
     Run(Box<run::RunArgs>),
@@ -91,6 +95,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Init(args) => install::init(&args),
         Command::Run(args) => ranks::run(&args),
+        Command::Selftest(args) => selftest::selftest(&args),
         Command::Plan(args) => inspect::plan(&args),
         Command::Machine(args) => inspect::machine(&args),
         Command::Baseline(command) => baseline::baseline(&command),

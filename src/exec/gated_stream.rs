@@ -4,18 +4,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use bytemuck::Zeroable;
 
 use super::clock_rate;
 use super::context::RunContext;
-use super::start::{StartBarrier, StartFlag};
+use super::gate::queue_gate;
+use super::start::StartBarrier;
 use super::work::{PreparedWork, TimedSpan};
 use crate::memory::Buffer;
 use crate::model::attempt::Clock;
 use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS};
 use crate::sys::gpu::kernels::{GateArgs, Kernel, Stamp, Variant};
-use crate::sys::gpu::{GpuDevice, Grid, Scratch, Stream};
+use crate::sys::gpu::{GpuDevice, Scratch, Stream};
 use crate::sys::threads::{Pending, ThreadSlot};
 
 const GATE_PATIENCE_MS: f64 = 1000.0;
@@ -76,20 +77,6 @@ pub struct GatedStream<'a> {
     ended: Instant,
 }
 
-fn queue_gate(
-    stream: &Stream,
-    gate: Kernel<GateArgs>,
-    stamps: &Scratch<Stamp>,
-    start: &StartBarrier,
-    patience_ticks: u64,
-) -> Result<()> {
-    let (flag, ticket) = start.ticket().context("this start has no flag for GPUs")?;
-    let parameters =
-        GateArgs { flag, stamps: stamps.address_of(0), patience_ticks, stamp_count: stamps.len() as u32, ticket };
-    // SAFETY: scratch memory is never freed, and the flag is kept until the stream has been waited for.
-    unsafe { stream.launch(gate, Grid { blocks: 1, threads: 64, shared_bytes: 0 }, parameters) }
-}
-
 /// The rate of the GPU's clock. Some drivers report 0, and then it is measured against the host's.
 pub fn ticks_per_ms(context: &RunContext<'_>, device: &GpuDevice) -> Result<f64> {
     let stated =
@@ -97,14 +84,7 @@ pub fn ticks_per_ms(context: &RunContext<'_>, device: &GpuDevice) -> Result<f64>
     if let Some(khz) = stated.map(|khz| khz as f64).or(device.measured_clock_khz.get()) {
         return Ok(khz);
     }
-    let (flag, stamps) = (StartFlag::new(device)?, device.scratch(&[Stamp::zeroed()])?);
-    let khz = clock_rate::measure_khz(|| {
-        let start = StartBarrier::new(0, Some(flag.clone()));
-        start.open();
-        queue_gate(&device.utility, device.kernel(Variant::Support, 0)?, &stamps, &start, 0)?;
-        device.utility.synchronize()?;
-        Ok(stamps.read()?[0].stop)
-    })?;
+    let khz = clock_rate::of_kernels(device)?.khz;
     device.measured_clock_khz.set(Some(khz));
     Ok(khz)
 }

@@ -1,10 +1,11 @@
 //! The executors. Each file prepares the transfers of one group, as work for a group of threads or for a GPU stream.
 
 mod batch;
-mod clock_rate;
+pub mod clock_rate;
 mod context;
 mod cpu;
 mod dma;
+mod gate;
 mod gated_stream;
 mod kernel;
 mod launch;

@@ -101,6 +101,13 @@ impl<'a> RunData<'a> {
         Ok(data)
     }
 
+    /// Changes one word of each source to another number, for the checks to find.
+    pub fn plant_corruption(&self) -> Result<()> {
+        let mut sources = self.placed.iter().flat_map(|placed| &placed.sources).filter(|source| !is_protected(source));
+        let wrong = Pattern::constant(0.5f32.to_bits());
+        sources.try_for_each(|source| source.word(source.words() / 2)?.fill(wrong, self.hardware))
+    }
+
     pub fn set_subexecs(&mut self, subexecs: u32) {
         self.placed.iter_mut().for_each(|placed| placed.subexecs = subexecs);
     }

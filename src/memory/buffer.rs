@@ -71,6 +71,12 @@ impl Buffer {
         if let Backing::File { file, .. } = self.backing() { Some(file) } else { None }
     }
 
+    /// One of its words, as a buffer.
+    pub fn word(&self, position: usize) -> Result<Self> {
+        ensure!(position < self.words, "word {position} lies outside its buffer");
+        Self::new(self.block.clone(), (self.first_word + position) * 4, 1)
+    }
+
     /// The words behind its end.
     pub fn guard(&self) -> Result<Self> {
         Self::new(self.block.clone(), (self.first_word + self.words) * 4, GUARD_WORDS)

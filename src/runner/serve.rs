@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::measure::Measurer;
+use crate::measure::{Measurer, Trial};
 use crate::model::attempt::{Attempt, Job};
 use crate::model::machine::Machine;
 use crate::model::network::ranks_of;
@@ -35,6 +35,12 @@ pub enum Role {
     Simulate {
         machine: Machine,
         simulation: Simulation,
+    },
+    /// Answers each `Job` with a `Reply`, for `selftest`.
+    Trial {
+        machine: Machine,
+        access: Access,
+        trial: Trial,
     },
 }
 
@@ -81,6 +87,9 @@ pub fn serve(runner: i32) -> Result<()> {
                 Reply::Done(Box::new(measurer.attempt(&job, &Team::new(rank, ranks_of(&job.transfers), &relay))))
             })
         }
+        Some(Role::Trial { machine, access, trial }) => answer(socket, |job, _| {
+            Reply::Done(Box::new(trial.attempt(Hardware::new(machine.clone(), access.clone(), 0), &job)))
+        }),
         Some(Role::Simulate { machine, simulation }) => {
             // A simulated crash is no reason for a core file.
             process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;

@@ -29,6 +29,7 @@ mod reports;
 mod rocm;
 mod sandbox;
 mod scenarios;
+mod selftest;
 mod simulator;
 mod syntax;
 mod votes;

@@ -1,5 +1,7 @@
 // A stand-in for libcuda, libnvrtc and NVML. CUDA's own header checks the driver's signatures, layouts and constants.
-// STANDIN_CUDA_VERSION is the driver's, such as 12080.
+// STANDIN_CUDA_VERSION is the driver's, such as 12080. Besides the values in gpu.h, STANDIN_FAULT may be `blind`, under
+// which the verifying kernel never runs; `slow-clock` or `slow-events`, under which that timer runs at half speed; or
+// `no-compiler`.
 #include <cuda.h>
 
 #include <cstdio>
@@ -14,9 +16,12 @@ namespace {
 
 constexpr uint64_t kTicksPerSecond = 1000000000;
 
+bool has_fault(const char *fault) { return setting("STANDIN_FAULT", "") == fault; }
+
 // Unlike HIP, CUDA has no device until the thread picks a context.
 thread_local bool has_context = false;
 int shared_bytes_allowed = 0;
+CUfunction verifying_kernel = nullptr;
 
 int driver_version() { return std::stoi(setting("STANDIN_CUDA_VERSION", "13000")); }
 
@@ -37,7 +42,10 @@ CUresult provide(CUdeviceptr *result, void *memory) {
 
 } // namespace
 
-CUresult cuInit(unsigned flags) { return gpu_count() == 0 ? CUDA_ERROR_NO_DEVICE : valid(flags == 0); }
+CUresult cuInit(unsigned flags) {
+  log("cuInit");
+  return gpu_count() == 0 ? CUDA_ERROR_NO_DEVICE : valid(flags == 0);
+}
 
 CUresult cuDriverGetVersion(int *version) { return *version = driver_version(), CUDA_SUCCESS; }
 
@@ -183,6 +191,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
   const Event *first = reinterpret_cast<Event *>(start), *second = reinterpret_cast<Event *>(stop);
   *milliseconds = std::chrono::duration<float, std::milli>(second->time - first->time).count();
+  *milliseconds /= has_fault("slow-events") ? 2 : 1;
   return first->is_recorded && second->is_recorded ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -193,6 +202,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *code) {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   *function = reinterpret_cast<CUfunction>(find_function(reinterpret_cast<Module *>(module), name));
+  if (strcmp(name, "tb_verify") == 0)
+    verifying_kernel = *function;
   return in_context(*function != nullptr);
 }
 
@@ -204,10 +215,12 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int valu
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra) {
+  if (function == verifying_kernel && has_fault("blind"))
+    return CUDA_SUCCESS;
   return in_context(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr &&
                     static_cast<int>(shared_bytes) <= shared_bytes_allowed &&
                     launch(reinterpret_cast<Function *>(function), own(stream), grid_x, block_x, shared_bytes,
-                           parameters[0], kTicksPerSecond));
+                           parameters[0], kTicksPerSecond / (has_fault("slow-clock") ? 2 : 1)));
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
@@ -254,7 +267,10 @@ int nvrtcCreateProgram(Program **program, const char *source, const char *, int,
 }
 
 int nvrtcCompileProgram(Program *program, int, const char **) {
-  program->code = compile(program->source, &program->errors);
+  if (has_fault("no-compiler"))
+    program->errors = "invalid value for --gpu-architecture";
+  else
+    program->code = compile(program->source, &program->errors);
   return program->code.empty() ? 6 : 0;
 }
 
@@ -262,6 +278,12 @@ int nvrtcGetCUBINSize(Program *program, size_t *size) { return *size = program->
 
 int nvrtcGetCUBIN(Program *program, char *code) {
   return memcpy(code, program->code.c_str(), program->code.size() + 1), 0;
+}
+
+int nvrtcGetProgramLogSize(Program *program, size_t *size) { return *size = program->errors.size() + 1, 0; }
+
+int nvrtcGetProgramLog(Program *program, char *text) {
+  return memcpy(text, program->errors.c_str(), program->errors.size() + 1), 0;
 }
 
 int nvrtcDestroyProgram(Program **program) { return delete *program, 0; }

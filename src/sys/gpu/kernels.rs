@@ -37,6 +37,12 @@ pub struct TransferVariant {
     pub copy_only: bool,
 }
 
+impl TransferVariant {
+    /// The general kernel, with the options of most GPUs' default shapes.
+    pub const PLAIN: Self =
+        Self { block_size: 256, unroll: 4, word_floats: 4, non_temporal: 0, warp_subexecs: false, copy_only: false };
+}
+
 impl Variant {
     pub fn source(self, warp_size: u32) -> anyhow::Result<CString> {
         let mut defines = vec![("WARP_SIZE", warp_size)];

@@ -35,11 +35,19 @@ impl Stream {
         self.select()?.synchronize(self.handle)
     }
 
+    pub fn record_start(&self) -> Result<()> {
+        self.select()?.record(self.events[0], self.handle)
+    }
+
+    pub fn record_end(&self) -> Result<()> {
+        self.select()?.record(self.events[1], self.handle)
+    }
+
     /// Puts what `enqueue` queues between the two events.
     pub fn timed(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.select()?.record(self.events[0], self.handle)?;
+        self.record_start()?;
         enqueue()?;
-        self.select()?.record(self.events[1], self.handle)
+        self.record_end()
     }
 
     pub fn elapsed_ms(&self) -> Result<f64> {

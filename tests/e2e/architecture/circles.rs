@@ -9,7 +9,7 @@ use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
 /// Files whose paths start like this are not checked.
-const EXEMPT_FROM_CIRCLE_CHECK: &[&str] = &["exec/", "memory/"];
+const EXEMPT_FROM_CIRCLE_CHECK: &[&str] = &[];
 
 struct Module {
     file: String,

@@ -7,14 +7,7 @@ use super::*;
 use crate::sys::gpu::cuda;
 use crate::sys::gpu::hiprtc::Hiprtc;
 
-const PLAIN: TransferVariant = TransferVariant {
-    block_size: 256,
-    unroll: 4,
-    word_floats: 4,
-    non_temporal: 0,
-    warp_subexecs: false,
-    copy_only: false,
-};
+const PLAIN: TransferVariant = TransferVariant::PLAIN;
 const NON_TEMPORAL: TransferVariant = TransferVariant { non_temporal: 3, copy_only: true, ..PLAIN };
 const OTHERS: [Variant; 4] = [
     Variant::Support,

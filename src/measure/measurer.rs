@@ -1,0 +1,136 @@
+//! One attempt at one run: the single timing loop.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::collect::SampleCollector;
+use super::data::{Corruption, RunData};
+use super::sample::Sampler;
+use super::stopping::StoppingRule;
+use crate::exec::{self, RunContext, StartFlag};
+use crate::memory::BufferPool;
+use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::location::ExecutorKind;
+use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
+use crate::model::transfer::Transfer;
+use crate::stats;
+use crate::sys::conditions::ConditionsMonitor;
+use crate::sys::hardware::Hardware;
+use crate::sys::ranks::Team;
+
+/// A sample of small CPU copies repeats them until it has moved this much, so that reading the clock does not count.
+const LEAST_BYTES_PER_SAMPLE: u64 = 1 << 20;
+const SAMPLES_PER_CANDIDATE: usize = 3;
+
+/// What a worker keeps from run to run.
+pub struct Measurer {
+    hardware: Hardware,
+    pool: BufferPool,
+    flag: Option<Arc<StartFlag>>,
+    verifies: bool,
+    plants_corruption: bool,
+}
+
+impl Measurer {
+    pub fn new(hardware: Hardware, verifies: bool) -> Self {
+        Self { hardware, pool: BufferPool::default(), flag: None, verifies, plants_corruption: false }
+    }
+
+    /// One whose every attempt at a copy must end as corrupt.
+    pub(super) fn with_planted_corruption(hardware: Hardware) -> Self {
+        Self { plants_corruption: true, ..Self::new(hardware, true) }
+    }
+
+    /// The answer has the samples of the transfers that this rank executes, and the wall clock of all.
+    pub fn attempt(&mut self, job: &Job, team: &Team<'_>) -> Attempt {
+        let (began, monitor) = (Instant::now(), ConditionsMonitor::start());
+        let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
+            Ok(Corruption { transfer, message }) => Attempt::failed(FaultKind::Corrupt, message, Some(transfer)),
+            Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
+        });
+        let machine = &self.hardware.machine;
+        let devices = machine.devices(&job.transfers).into_iter().filter(|device| team.is_own(device.rank));
+        let conditions = monitor.finish(devices.filter_map(|device| machine.gpu(device)?.pci.as_deref()));
+        Attempt { seconds: began.elapsed().as_secs_f64(), conditions, ..outcome }
+    }
+
+    fn measure(&mut self, job: &Job, team: &Team<'_>) -> Result<Attempt> {
+        self.hardware.begin_run();
+        let mut executors = job.transfers.iter().flat_map(Transfer::routes).map(|route| route.exe);
+        let on_gpu = executors.find(|exe| exe.kind.runs_on_gpu() && team.is_own(exe.rank));
+        if let (None, Some(exe)) = (&self.flag, on_gpu) {
+            self.flag = Some(StartFlag::new(self.hardware.gpu(exe.index)?)?);
+        }
+        let mut data = RunData::stage(job, &mut self.pool, &self.hardware, team, self.verifies, passes(job))?;
+        if self.plants_corruption {
+            data.plant_corruption()?;
+        }
+        let best_subexecs = self.search(job, &mut data)?;
+        let context = RunContext::new(&self.hardware, data.team, &job.options, passes(job));
+        let mut sampler = Sampler::new(exec::prepare(&context, &data.placed)?, &data, self.flag.clone());
+        for _ in 0..job.options.count(NUM_WARMUPS) {
+            sampler.warm_up()?;
+        }
+        while sampler.all_seconds * 1e3 < job.options.count(PREWARM_MSEC) as f64 {
+            sampler.warm_up()?;
+        }
+        data.poison()?;
+        let stopping = StoppingRule::new(&job.options);
+        let mut samples = SampleCollector::new(job, context.passes, stopping.capacity(job.transfers.len()));
+        let began = Instant::now();
+        loop {
+            samples.add(&sampler.take()?);
+            // Tiny transfers fill a small part of the time, so a stated time is counted on the wall clock.
+            let seconds = match stopping {
+                StoppingRule::AfterSeconds(_) => began.elapsed().as_secs_f64(),
+                _ => sampler.timed_seconds,
+            };
+            if !team.share(stopping.is_done(samples.samples_ms(), seconds))?.contains(&false) {
+                break;
+            }
+            data.check_between_samples()?;
+        }
+        data.verify()?;
+        let mut attempt = samples.finish(context.details.take());
+        attempt.notes.extend(context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()));
+        Ok(Attempt { transfer_seconds: sampler.all_seconds, best_subexecs, ..attempt })
+    }
+
+    /// For a sub-executor count of 0: tries each count briefly, and leaves the fastest in `data`. The winner is then
+    /// measured afresh, because the best of many brief tries is biased.
+    fn search(&self, job: &Job, data: &mut RunData<'_>) -> Result<Option<u32>> {
+        let Some(first) = job.transfers.first().filter(|transfer| transfer.subexecs == 0) else { return Ok(None) };
+        let mut sharers = std::collections::HashMap::new();
+        job.transfers.iter().for_each(|transfer| *sharers.entry(transfer.route.exe.group()).or_insert(0) += 1);
+        let cus = self.hardware.machine.gpu(first.route.exe.device()).map_or(1, |gpu| gpu.cus);
+        let [least, most] = [MIN_VAR_SUBEXEC, MAX_VAR_SUBEXEC].map(|spec| job.options.count(spec) as u32);
+        let most = if most > 0 { most } else { (cus / sharers.into_values().max().unwrap_or(1)).max(least) };
+        let mut best = (f64::INFINITY, least);
+        for subexecs in least..=most {
+            data.set_subexecs(subexecs);
+            let context = RunContext::new(&self.hardware, data.team, &job.options, passes(job));
+            let mut sampler = Sampler::new(exec::prepare(&context, &data.placed)?, data, self.flag.clone());
+            let walls = (0..SAMPLES_PER_CANDIDATE)
+                .map(|_| sampler.take().map(|sample| sample.wall_ms))
+                .collect::<Result<Vec<_>>>()?;
+            if stats::median(&walls) < best.0 {
+                best = (stats::median(&walls), subexecs);
+            }
+            drop(sampler);
+            self.hardware.begin_run();
+        }
+        data.set_subexecs(best.1);
+        Ok(Some(best.1))
+    }
+}
+
+fn passes(job: &Job) -> u32 {
+    let may_repeat =
+        job.transfers.iter().all(|transfer| transfer.default_shape && transfer.route.exe.kind == ExecutorKind::Cpu);
+    let per_thread =
+        job.transfers.iter().map(|transfer| transfer.bytes / u64::from(transfer.subexecs.max(1))).max().unwrap_or(0);
+    let unstated = if may_repeat { (LEAST_BYTES_PER_SAMPLE / per_thread.max(256)).max(1) } else { 1 };
+    job.options.get(NUM_SUBITERATIONS).map_or(unstated as u32, |stated| stated as u32)
+}
