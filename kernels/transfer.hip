@@ -2,6 +2,14 @@
 
 #define TB_SUBEXEC_THREADS (TB_WARP_SUBEXECS ? TB_WARP_SIZE : TB_BLOCK_SIZE)
 
+// The default shape has 1024 threads for each CU, and on NVIDIA they are all resident only within 64 registers each.
+// With more words in flight, that bound would make registers spill.
+#if defined(__CUDA_ARCH__) && TB_UNROLL <= 4
+#define TB_LAUNCH_BOUNDS __launch_bounds__(TB_BLOCK_SIZE, 1024 / TB_BLOCK_SIZE)
+#else
+#define TB_LAUNCH_BOUNDS __launch_bounds__(TB_BLOCK_SIZE)
+#endif
+
 template <int Floats> struct alignas(4 * Floats) Word {
   float at[Floats];
 };
@@ -108,6 +116,8 @@ template <int Sources, int Destinations> struct Route {
       for (int word = 0; word < Count; word++)
         sum[word] = load<Floats>(source + offset + word * step);
     }
+    // Unrolled, these loops would need more registers than a thread has when every block is resident.
+#pragma unroll 1
     for (u32 next = 1; next < source_count; next++) {
       Word<Floats> term[Count];
 #pragma unroll
@@ -117,6 +127,7 @@ template <int Sources, int Destinations> struct Route {
       for (int at = 0; at < Count * Floats; at++)
         sum[at / Floats].at[at % Floats] += term[at / Floats].at[at % Floats];
     }
+#pragma unroll 1
     for (u32 next = 0; next < destination_count; next++) {
       const u64 to = Destinations == 1 ? destination : task->destinations[next];
 #pragma unroll
@@ -184,7 +195,7 @@ struct TransferArgs {
 };
 
 // To reach a chosen XCC, every block is launched in `copies` neighbours, which the GPU deals to its XCCs in turn.
-extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(TransferArgs launch) {
+extern "C" __global__ void TB_LAUNCH_BOUNDS tb_transfer(TransferArgs launch) {
   const u32 thread = threadIdx.x % TB_SUBEXEC_THREADS;
   const u32 number = blockIdx.x / launch.copies * (TB_BLOCK_SIZE / TB_SUBEXEC_THREADS) +
                      (TB_WARP_SUBEXECS ? threadIdx.x / TB_WARP_SIZE : 0);
@@ -194,7 +205,10 @@ extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(Transfer
   if (task->xcc < 0 ? blockIdx.x % launch.copies != 0 : (u32)task->xcc != xcc_id())
     return;
 
-  const u64 start = read_clock();
+  // The start is stored at once, since no registers are left to keep it in.
+  TB_GLOBAL Stamp *stamp = (TB_GLOBAL Stamp *)launch.stamps + number;
+  if (thread == 0)
+    stamp->start = read_clock();
   u32 checksum = 0;
   for (u32 round = 0; round < launch.passes; round++) {
     // Before the first pass, this keeps every thread behind the one whose clock is recorded.
@@ -207,9 +221,7 @@ extern "C" __global__ void __launch_bounds__(TB_BLOCK_SIZE) tb_transfer(Transfer
   sync_subexec();
   const u64 stop = read_clock();
 
-  TB_GLOBAL Stamp *stamp = (TB_GLOBAL Stamp *)launch.stamps + number;
   if (thread == 0) {
-    stamp->start = start;
     stamp->stop = stop;
     stamp->xcc = xcc_id();
     stamp->cu = cu_id();

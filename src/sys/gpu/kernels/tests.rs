@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use itertools::Itertools;
+
 use super::*;
 use crate::sys::gpu::cuda;
 use crate::sys::gpu::hiprtc::Hiprtc;
@@ -49,15 +51,15 @@ fn disassemble(code: &[u8]) -> String {
 }
 
 fn with_clang(variant: Variant, target: &str, warp_size: u32) -> String {
+    disassemble(&code_by_clang(variant, target, warp_size))
+}
+
+fn code_by_clang(variant: Variant, target: &str, warp_size: u32) -> Vec<u8> {
     let prelude = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standin/clang_prelude.h");
     let flags = "-x hip --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -O3 -std=c++17 -Wall -Wextra -Werror -o -";
     let target = format!("--offload-arch={target}");
     let arguments: Vec<&str> = flags.split(' ').chain([&*target, "-include", prelude]).collect();
-    disassemble(&run_on(
-        &tool("TB_TEST_LLVM").join("clang"),
-        &arguments,
-        checked_source(variant, warp_size, true).as_bytes(),
-    ))
+    run_on(&tool("TB_TEST_LLVM").join("clang"), &arguments, checked_source(variant, warp_size, true).as_bytes())
 }
 
 fn count(listing: &str, instruction: &str, suffix: &str) -> usize {
@@ -118,4 +120,50 @@ fn nvrtc_gives_128_bit_accesses() {
     assert!(!plain.contains("STL"), "registers spill");
     assert!(listing(Variant::Tensor).contains("UBLKCP"));
     OTHERS.into_iter().for_each(|variant| assert!(listing(variant).contains("EXIT")));
+}
+
+/// The number that follows `label`.
+fn stated(listing: &str, label: &str) -> u32 {
+    let (_, rest) = listing.split_once(label).unwrap_or_else(|| panic!("no {label} in {listing}"));
+    rest.trim_start().split(|character: char| !character.is_ascii_digit()).next().unwrap().parse().unwrap()
+}
+
+/// The general kernel and the one that only copies, as default shapes launch them.
+fn default_variants(unroll: u32, non_temporal: u32) -> [Variant; 2] {
+    [false, true].map(|copy_only| Variant::Transfer(TransferVariant { unroll, non_temporal, copy_only, ..PLAIN }))
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn every_block_of_the_default_shape_is_resident_on_nvidia() {
+    const REGISTERS_PER_SM: u32 = 65_536;
+    for (target, variant) in ["sm_80", "sm_90", "sm_100"].into_iter().cartesian_product(default_variants(4, 0)) {
+        let code = cuda::compile(&variant.source(32).unwrap(), target).unwrap();
+        let listing = String::from_utf8(run_on(&tool("TB_TEST_NVDISASM"), &[], &code)).unwrap();
+        let (_, attribute) = listing.split_once("EIATTR_REGCOUNT").unwrap();
+        let count = attribute.lines().find_map(|line| line.split_once(".word\t0x")).unwrap().1;
+        let registers = u32::from_str_radix(count.trim(), 16).unwrap();
+        assert!((16..=REGISTERS_PER_SM / 1024).contains(&registers), "{registers} on {target} for {variant:?}");
+        assert!(!listing.contains("STL"), "registers spill on {target} for {variant:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs ROCm's compiler and clang 22"]
+fn every_block_of_the_default_shape_is_resident_on_amd() {
+    // 1024 threads are four waves for each of a CU's four SIMDs, which have 512 registers for each lane.
+    const MOST_REGISTERS: u32 = 512 / 4;
+    let hiprtc = Hiprtc::beside(&tool("TB_TEST_ROCM").join("lib")).unwrap();
+    for (target, unroll) in [("gfx90a", 8), ("gfx942", 4), ("gfx950", 4)] {
+        for variant in default_variants(unroll, 3) {
+            let code = match target {
+                "gfx950" => code_by_clang(variant, target, 64),
+                _ => hiprtc.compile(&variant.source(64).unwrap(), target, 60_300_000).unwrap(),
+            };
+            let notes = run_on(&tool("TB_TEST_LLVM").join("llvm-readelf"), &["--notes"], &code);
+            let [registers, spilled] =
+                [".vgpr_count:", ".vgpr_spill_count:"].map(|label| stated(&String::from_utf8_lossy(&notes), label));
+            assert!(registers <= MOST_REGISTERS && spilled == 0, "{registers} on {target} for {variant:?}");
+        }
+    }
 }
