@@ -6,6 +6,12 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+/// `TB_SUITE_CARRIED` is the folder that `.ci/carry` made, on a host that has no checkout.
+fn binary() -> PathBuf {
+    let carried = std::env::var_os("TB_SUITE_CARRIED").map(PathBuf::from);
+    carried.map_or(env!("CARGO_BIN_EXE_tb-suite").into(), |folder| folder.join("tb-suite"))
+}
+
 /// A folder for scenarios and reports.
 pub struct Bench(tempfile::TempDir);
 
@@ -24,7 +30,7 @@ impl Bench {
 
     /// `arguments` are split at blanks.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tb-suite"));
+        let mut command = Command::new(binary());
         command.args(arguments.split(' ')).current_dir(self.0.path()).stdout(Stdio::null()).stderr(Stdio::null());
         command
     }

@@ -13,8 +13,17 @@ pub const JUNIT: &str = "reports/latest/junit.xml";
 /// Runs the scenario `s.toml` on the simulated machine `m.toml`.
 pub const SIMULATE: &str = "run s.toml --simulate m.toml";
 
+/// The folder that `.ci/carry` made, on a host that has no checkout.
+fn carried() -> Option<PathBuf> {
+    std::env::var_os("TB_SUITE_CARRIED").map(PathBuf::from)
+}
+
 pub fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    carried().unwrap_or(env!("CARGO_MANIFEST_DIR").into()).join(path)
+}
+
+fn binary() -> PathBuf {
+    carried().map_or(env!("CARGO_BIN_EXE_tb-suite").into(), |folder| folder.join("tb-suite"))
 }
 
 /// A test `pair` with a run for each ordered pair of GPUs, and then `rest`.
@@ -88,10 +97,8 @@ impl Outcome {
 impl Sandbox {
     /// `m.toml` is a machine of three GPUs, whose links carry 48 GB/s.
     pub fn new() -> Self {
-        let sandbox = Self {
-            folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
-            environment: RefCell::default(),
-        };
+        let parent = carried().map_or(env!("CARGO_TARGET_TMPDIR").into(), |_| std::env::temp_dir());
+        let sandbox = Self { folder: tempfile::tempdir_in(parent).unwrap(), environment: RefCell::default() };
         sandbox.machine("");
         sandbox
     }
@@ -132,8 +139,7 @@ impl Sandbox {
         self.write(name, value.to_string());
     }
 
-    fn start_program(&self, program: &str, arguments: &[String]) -> Child {
-        let binary = Path::new(env!("CARGO_BIN_EXE_tb-suite"));
+    fn start_program(&self, program: &Path, arguments: &[String]) -> Child {
         let mut command = Command::new(program);
         // Tests that run in the background or under `nohup` would pass on that these signals are ignored.
         // SAFETY: `signal` may be called between fork and exec.
@@ -147,7 +153,7 @@ impl Sandbox {
         command
             .args(arguments)
             .current_dir(self.folder.path())
-            .env("PATH", format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()))
+            .env("PATH", format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap()))
             .env("TB_SUITE_LOCK", self.path("turn"))
             .envs(self.environment.borrow().iter().cloned())
             .stdout(Stdio::piped())
@@ -158,7 +164,7 @@ impl Sandbox {
 
     /// `arguments` are split as a shell would.
     pub fn start(&self, arguments: &str) -> Child {
-        self.start_program(env!("CARGO_BIN_EXE_tb-suite"), &shlex::split(arguments).unwrap())
+        self.start_program(&binary(), &shlex::split(arguments).unwrap())
     }
 
     pub fn run(&self, arguments: &str) -> Outcome {
@@ -171,7 +177,7 @@ impl Sandbox {
 
     /// With `tb-suite` on the path.
     pub fn start_shell(&self, script: &str) -> Child {
-        self.start_program("bash", &["-c".to_owned(), script.to_owned()])
+        self.start_program(Path::new("bash"), &["-c".to_owned(), script.to_owned()])
     }
 
     pub fn shell(&self, script: &str) -> Outcome {
