@@ -8,9 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use regex_lite::{Captures, Regex};
 
-/// Files whose paths start like this are not checked.
-const EXEMPT_FROM_CIRCLE_CHECK: &[&str] = &[];
-
 struct Module {
     file: String,
     /// The path behind each name that a `use` brings in.
@@ -91,12 +88,12 @@ impl Modules {
         Some(module)
     }
 
-    fn imports(&self, exempt: &[&str]) -> Imports<'_> {
+    fn imports(&self) -> Imports<'_> {
         let mut imports = Imports::new();
         for (name, module) in &self.0 {
             for path in &module.paths {
                 let Some(other) = self.definer(name, path).and_then(|definer| self.0.get(&definer)) else { continue };
-                if other.file != module.file && !exempt.iter().any(|start| other.file.starts_with(start)) {
+                if other.file != module.file {
                     imports.entry(&module.file).or_default().entry(&other.file).or_insert(path);
                 }
             }
@@ -136,15 +133,15 @@ fn circles(imports: &Imports<'_>) -> Vec<String> {
 fn no_files_import_each_other_in_a_circle() {
     let sources = super::sources();
     let modules = Modules::read(sources.iter().map(|(file, _, text)| (&**file, &**text)));
-    assert!(modules.imports(&[]).values().map(BTreeMap::len).sum::<usize>() > 500);
-    let circles = circles(&modules.imports(EXEMPT_FROM_CIRCLE_CHECK));
+    assert!(modules.imports().values().map(BTreeMap::len).sum::<usize>() > 500);
+    let circles = circles(&modules.imports());
     assert!(circles.is_empty(), "{}", circles.join("\n"));
 }
 
 #[test]
 fn a_circle_is_found_through_a_parent_or_a_re_export_but_declaring_is_none() {
     let circles_in = |parent: &str, a: &str, b: &str| {
-        circles(&Modules::read([("f/mod.rs", parent), ("f/a.rs", a), ("f/b.rs", b)]).imports(&[])).concat()
+        circles(&Modules::read([("f/mod.rs", parent), ("f/a.rs", a), ("f/b.rs", b)]).imports()).concat()
     };
     let parent = "mod a;\nmod b;\npub use self::a::A;\npub use b::B;\nstruct Shared;";
     assert_eq!(circles_in(parent, "use super::{B, Shared};", "use super::Shared; // not super::A"), "");
