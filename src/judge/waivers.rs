@@ -11,10 +11,13 @@ use crate::model::link::Link;
 use crate::model::units::Unit;
 use crate::record::{Record, Spot};
 
+/// A waiver with its number and its glob of cases.
+type Numbered<'a> = (usize, &'a Waiver, WildMatch);
+
 pub struct Waivers<'a> {
     record: &'a Record,
-    /// By their links' devices, on whichever rank, each with its number and its glob of cases.
-    current: HashMap<(u32, u32), Vec<(usize, &'a Waiver, WildMatch)>>,
+    /// By their links' devices, on whichever rank.
+    current: HashMap<(u32, u32), Vec<Numbered<'a>>>,
     pub expired: Vec<&'a Waiver>,
 }
 

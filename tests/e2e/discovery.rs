@@ -149,7 +149,7 @@ fn gpus_with_no_path_between_them_are_on_pcie_without_access() {
 #[ignore = "needs the HIP headers"]
 fn the_host_link_is_rated_by_the_lanes_of_the_card() {
     let card = (AMD, 32.0, 16);
-    let slots: [(&str, &[Port], Option<f64>, Option<u32>); 9] = [
+    let slots: [(&str, &[Port], _, _); 9] = [
         ("a full slot", &GEN5_SLOT, Some(63.0), None),
         ("a x4 slot", &[(INTEL, 32.0, 4), card], Some(63.0), Some(16)),
         ("a x1 slot", &[(INTEL, 32.0, 1), card], Some(63.0), Some(16)),

@@ -58,7 +58,6 @@ impl Judging {
             allows_inconclusive: self.allow.is_some(),
             today: today(),
             flags: flags.concat(),
-            ..Policy::default()
         })
     }
 }
