@@ -38,7 +38,7 @@ pub struct FleetArgs {
 
 /// Takes the folder, and leaves red reports in it that say `why`.
 pub fn begin(out: &Path, why: &str) -> Result<ReportFolder<Fleet>> {
-    let mut folder = ReportFolder::claim(out, report::fleet::FORMATS, &[])?;
+    let mut folder = ReportFolder::claim(out, report::FLEET_FORMATS, &[])?;
     folder.publish(&Fleet { stopped: Some(why.to_owned()), ..Fleet::default() })?;
     Ok(folder)
 }
@@ -59,7 +59,7 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
 
 fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
     let names = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
-    let (digests, catalogue) = read_all(&find(&args.results)?)?;
+    let (digests, catalogue) = read_all(&find(&args.results)?, &args.out)?;
     *fleet = fleet::judge(digests, catalogue, Expectation { count: args.hosts, names, tolerance: args.tolerance });
     if fleet.hosts().all(HostVerdict::is_skipped) {
         let why =

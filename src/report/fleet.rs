@@ -2,29 +2,21 @@
 
 use anyhow::Result;
 use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuite};
-use serde::Serialize;
 
 use super::explain::hosts::{lines, model, notes, too_small};
-use super::folder::ReportFormat;
-use super::html::{self, Plot, Row, thinned};
 use super::junit::{cdata, finish, incomplete};
 use super::markdown::{Document, text};
 use super::wording::{gate_word, tally, verdict_line};
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
-use crate::model::units::percent;
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined};
-use crate::stats;
 
-pub const FORMATS: &[ReportFormat<Fleet>] =
-    &[("junit.xml", junit), ("report.html", page), ("summary.md", summary), ("drain.txt", drain)];
 /// At the top of the page and in the summary.
-const MOST_HOSTS_EXPLAINED: usize = 20;
+pub const MOST_HOSTS_EXPLAINED: usize = 20;
 const MOST_LINES_OF_A_HOST: usize = 4;
-const MOST_SPEEDS_PLOTTED: usize = 40;
 
-fn verdict(host: &HostVerdict) -> &'static str {
+pub fn verdict(host: &HostVerdict) -> &'static str {
     match host.gate {
         Gate::Failure => "fail",
         Gate::Error => "error",
@@ -33,18 +25,18 @@ fn verdict(host: &HostVerdict) -> &'static str {
     }
 }
 
-fn counts(fleet: &Fleet) -> String {
+pub fn counts(fleet: &Fleet) -> String {
     tally(
         ["fail", "error", "pass", "skipped"]
             .map(|name| (fleet.hosts().filter(|host| verdict(host) == name).count(), name)),
     )
 }
 
-fn word(fleet: &Fleet) -> &'static str {
+pub fn word(fleet: &Fleet) -> &'static str {
     if fleet.stopped.is_some() { "INCOMPLETE" } else { gate_word(fleet.gate()) }
 }
 
-fn is_simulated(fleet: &Fleet) -> bool {
+pub fn is_simulated(fleet: &Fleet) -> bool {
     fleet.digests().any(|digest| digest.header.simulated)
 }
 
@@ -57,25 +49,27 @@ pub fn title(group: &HostGroup) -> String {
     if group.hosts.iter().all(|host| host.name.is_some()) { format!("{}: {size}", model(group)) } else { model(group) }
 }
 
-fn name(host: &HostVerdict) -> String {
+pub fn name(host: &HostVerdict) -> String {
     printable(host.name.as_deref().unwrap_or("absent hosts"))
 }
 
-/// A title, and the first few lines below it, for each red host.
+/// A title for a red host, and the first few lines below it.
+pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> (String, Vec<String>) {
+    let mut lines = lines(host, fleet).into_iter();
+    (joined(host.name.clone().into_iter().chain(lines.next()), ": "), lines.take(MOST_LINES_OF_A_HOST).collect())
+}
+
 fn explained(fleet: &Fleet) -> impl Iterator<Item = (String, Vec<String>)> {
-    fleet.hosts().filter(|host| host.gate != Gate::Green).map(|host| {
-        let mut lines = lines(host, fleet).into_iter();
-        (joined(host.name.clone().into_iter().chain(lines.next()), ": "), lines.take(MOST_LINES_OF_A_HOST).collect())
-    })
+    fleet.hosts().filter(|host| host.gate != Gate::Green).map(|host| explanation(host, fleet))
 }
 
 /// Scripts read it, and a name comes from a file, so whatever is no plain name is quoted as for a shell.
-fn drain_words(fleet: &Fleet) -> Vec<String> {
+pub fn drain_words(fleet: &Fleet) -> Vec<String> {
     let quoted = |name: &str| shlex::try_quote(&printable(name)).map(String::from).ok();
     fleet.to_drain().into_iter().filter_map(quoted).collect()
 }
 
-fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
+pub fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
     Ok(joined(drain_words(fleet).into_iter().map(|name| name + "\n"), "").into_bytes())
 }
 
@@ -92,7 +86,7 @@ pub fn terminal(fleet: &Fleet) -> String {
     joined(all.iter().map(|line| printable(line) + "\n"), "")
 }
 
-fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
+pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
     let mut page = Document::default();
     page.block(format!("## {}", outcome(fleet)));
     page.list(fleet.stopped.iter().filter_map(|why| why.lines().next()));
@@ -122,7 +116,7 @@ fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
     builder.set_classname("fleet").set_system_out(&text).set_trace(&text).build()
 }
 
-fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
+pub fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
     let groups = fleet
         .groups
         .iter()
@@ -134,57 +128,4 @@ fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
         report.add_testsuite(suite);
     }
     finish(&report)
-}
-
-fn row(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> Row {
-    let values = thinned(host.speeds.iter().map(|speed| speed * 100.0).collect(), MOST_SPEEDS_PLOTTED);
-    let plot =
-        Plot { name: "Its transfers".to_owned(), unit: "% of the median", values, marks: vec![("median", 100.0)] };
-    let share = |speed: f64| if speed.is_nan() { String::new() } else { percent(speed) };
-    Row {
-        id: name(host),
-        verdict: verdict(host),
-        red: host.gate != Gate::Green,
-        cells: [stats::median(&host.speeds), stats::min(&host.speeds)].map(share).into(),
-        lines: lines(host, fleet).iter().chain([&title(group)]).map(|line| printable(line)).collect(),
-        plots: Vec::from_iter((!plot.values.is_empty()).then_some(plot)),
-        ..Row::default()
-    }
-}
-
-fn page(fleet: &Fleet) -> Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Tile<'a> {
-        name: &'a str,
-        relative: f64,
-        is_red: bool,
-    }
-    let is_worth_showing =
-        |group: &&HostGroup| too_small(group).is_some() || group.hosts.iter().any(|host| !host.speeds.is_empty());
-    let groups = fleet.groups.iter().filter(is_worth_showing).map(|group| {
-        let tiles = group.hosts.iter().filter_map(|host| {
-            Some(Tile { name: host.name.as_ref()?, relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
-        });
-        serde_json::json!({ "title": title(group), "hosts": tiles.collect::<Vec<_>>() })
-    });
-    let red = explained(fleet)
-        .take(MOST_HOSTS_EXPLAINED)
-        .map(|(title, lines)| serde_json::json!({ "title": title, "lines": lines }));
-    let page = serde_json::json!({
-        "outcome": word(fleet),
-        "is_green": fleet.gate() == Gate::Green,
-    "simulated": is_simulated(fleet),
-        "counts": counts(fleet),
-        "warning": null,
-        "stopped": fleet.stopped.as_ref().map(|why| why.lines().collect::<Vec<_>>()),
-        "heading": notes(fleet),
-        "drain": drain_words(fleet),
-        "red": red.collect::<Vec<_>>(),
-        "groups": groups.collect::<Vec<_>>(),
-        "columns": ["Typical", "Slowest"],
-    });
-    let mut rows: Vec<Row> =
-        fleet.groups.iter().flat_map(|group| group.hosts.iter().map(move |host| row(host, group, fleet))).collect();
-    rows.sort_by_key(|row| !row.red);
-    html::render("fleet.html", &page, &rows)
 }

@@ -1,5 +1,8 @@
 //! Renders the templates in `reports/` into pages that need no other file.
 
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
@@ -17,6 +20,20 @@ const TEMPLATES: [(&str, &str); 3] = [
 fn escaped(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
     text.replace('>', "&gt;").replace("-&gt;", "->")
+}
+
+/// Only letters, digits and `-._/` stay as they are, so a name can never become a scheme, a query or a fragment.
+fn percent_encoded(bytes: &[u8]) -> String {
+    let spelled = |byte: &u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' | b'/' => char::from(*byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    bytes.iter().map(spelled).collect()
+}
+
+/// A relative path as the target of a link.
+pub fn address(path: &Path) -> String {
+    percent_encoded(path.as_os_str().as_bytes())
 }
 
 /// `rows` become the JSON from which the script fills the table of cases.
@@ -53,6 +70,9 @@ pub struct Row {
     pub lines: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub plots: Vec<Plot>,
+    /// The address of a host's own report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page: Option<String>,
 }
 
 /// How some figures lie, beside what they are judged against.

@@ -4,6 +4,7 @@ pub mod csv;
 mod curve;
 mod explain;
 pub mod fleet;
+mod fleet_page;
 pub mod folder;
 mod html;
 pub mod join;
@@ -24,6 +25,7 @@ use anyhow::Result;
 
 use self::folder::ReportFormat;
 use self::results::Results;
+use crate::judge::fleet::Fleet;
 
 /// The files that `run` and `judge` write.
 pub const FORMATS: &[ReportFormat<Results>] = &[
@@ -31,6 +33,14 @@ pub const FORMATS: &[ReportFormat<Results>] = &[
     ("junit.xml", junit::render),
     ("report.html", page::render),
     ("summary.md", summary::render),
+];
+
+/// The files that `fleet` writes.
+pub const FLEET_FORMATS: &[ReportFormat<Fleet>] = &[
+    ("junit.xml", fleet::junit),
+    ("report.html", fleet_page::render),
+    ("summary.md", fleet::summary),
+    ("drain.txt", fleet::drain),
 ];
 
 fn json(results: &Results) -> Result<Vec<u8>> {

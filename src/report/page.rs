@@ -100,6 +100,7 @@ fn row(case: &Case<'_>, causes: Vec<usize>, has_baseline: bool) -> Row {
         causes,
         lines: lines.iter().map(|line| printable(line)).collect(),
         plots: shown_plots,
+        page: None,
     }
 }
 

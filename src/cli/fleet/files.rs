@@ -51,8 +51,16 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
     Ok(files)
 }
 
-/// In the order of the hosts' names, with `n2` before `n10`.
-pub fn read_all(files: &[PathBuf]) -> Result<(Vec<Digest>, Catalogue), Diagnostics> {
+/// The page that was written with `results`, as a relative path from `out`, so that both can be archived together.
+fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
+    let (page, out) = (results.with_file_name("report.html").canonicalize().ok()?, out.canonicalize().ok()?);
+    let (steps_up, shared) = out.ancestors().enumerate().find(|(_, folder)| page.starts_with(folder))?;
+    let way = PathBuf::from_iter(std::iter::repeat_n("..", steps_up)).join(page.strip_prefix(shared).ok()?);
+    (results.ends_with("results.json") && page.parent() != Some(&out)).then_some(way)
+}
+
+/// In the order of the hosts' names, with `n2` before `n10`. `out` is the folder of the fleet's reports.
+pub fn read_all(files: &[PathBuf], out: &Path) -> Result<(Vec<Digest>, Catalogue), Diagnostics> {
     let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
     let read_some = |files: &[PathBuf]| {
         let mut catalogue = Catalogue::new();
@@ -77,7 +85,7 @@ pub fn read_all(files: &[PathBuf]) -> Result<(Vec<Digest>, Catalogue), Diagnosti
                 format!("{} and {} are both of the host `{}`", first.display(), path.display(), digest.header.host);
             errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
         }
-        digests.push(digest);
+        digests.push(Digest { page: page_beside(path, out), ..digest });
     }
     digests.sort_by_cached_key(|Digest { header: Header { host, .. }, .. }| {
         (host.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), host.len(), host.clone())

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::PathBuf;
 
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Identity;
@@ -27,6 +28,8 @@ pub struct Digest {
     pub causes: Vec<String>,
     /// Logarithms of speed.
     pub scores: Vec<(Signature, f64)>,
+    /// The way from the fleet's reports to the host's own page, if it has one.
+    pub page: Option<PathBuf>,
 }
 
 impl Digest {
@@ -46,6 +49,6 @@ impl Digest {
         scores.retain(|(_, score)| score.is_finite());
         let red = verdicts.into_iter().filter(|own| own.gate != Gate::Green).rev().max_by_key(|own| own.gate);
         let (model, header) = (HardwareModel::of(&record.header.machine), record.header);
-        Self { header: Header { machine: Machine::default(), ..header }, model, facts, red, causes, scores }
+        Self { header: Header { machine: Machine::default(), ..header }, model, facts, red, causes, scores, page: None }
     }
 }
