@@ -1,4 +1,4 @@
-//! How often the gate is wrong. `cargo bench --bench gate -- simulated` or `-- measured` runs one half.
+//! How often the gate is wrong. `cargo bench --bench gate -- healthy`, `-- simulated` or `-- measured` runs one part.
 
 mod common;
 
@@ -7,6 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use common::{Bench, list};
 
 const SEEDS: usize = 200;
+const HEALTHY_SEEDS: usize = 100;
+const MACHINES: [&str; 8] =
+    ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi355x"];
 const UNCHANGED_SUITES: usize = 50;
 const LOADED_SUITES: usize = 10;
 
@@ -17,21 +20,38 @@ fn ids(bench: &Bench, verdicts: &[&str]) -> Vec<String> {
     chosen.map(|run| run["id"].as_str().unwrap_or_default().to_owned()).collect()
 }
 
+/// A simulated host: its name in the table, its keys of `[simulate]`, and the rounds of its baseline.
+struct Host {
+    name: &'static str,
+    keys: &'static str,
+    baseline_rounds: usize,
+}
+
+const HOSTS: [Host; 2] = [
+    Host { name: "Quiet", keys: "noise = '1%'", baseline_rounds: 5 },
+    Host {
+        name: "Rough",
+        keys: "noise = '1%'\ndegrees_of_freedom = 4\ndrift = '1%'\nburst_chance = '1%'\nburst_drop = '20%'\n\
+               real_stopping = true",
+        baseline_rounds: 10,
+    },
+];
+
 /// 500 cases, each on a link of its own, so that a slow link has one chance of being caught.
-fn simulated(bench: &Bench) {
+fn simulated(bench: &Bench, Host { name, keys, baseline_rounds }: &Host) {
     let sweep = "sweep = { a = '{{ range(20) }}', b = '{{ range(20, 45) }}' }";
     bench.write(
         "links.toml",
         &format!("[[test]]\nname = 'link'\n{sweep}\ntransfers = '1 8 (G{{{{ a }}}}->G{{{{ a }}}}->G{{{{ b }}}})'\n"),
     );
     let machine = |seed: usize, fault: &str| {
-        bench.write("machine.toml", &format!("gpus = 45\n[simulate]\nseed = {seed}\nnoise = '1%'\n{fault}"))
+        bench.write("machine.toml", &format!("gpus = 45\n[simulate]\nseed = {seed}\n{keys}\n{fault}"))
     };
     let run = "run links.toml --simulate machine.toml";
     let (mut false_alarms, mut caught) = (0, 0);
     for seed in 0..SEEDS {
         machine(3 * seed, "");
-        assert_eq!(bench.exit_code(&format!("{run} --repeat 5")), 0);
+        assert_eq!(bench.exit_code(&format!("{run} --repeat {baseline_rounds}")), 0);
         assert_eq!(bench.exit_code("baseline save reports/latest/results.json --to base.json --force"), 0);
         machine(3 * seed + 1, "");
         false_alarms += usize::from(bench.exit_code(&format!("{run} --baseline base.json")) != 0);
@@ -40,8 +60,20 @@ fn simulated(bench: &Bench) {
         let is_red = bench.exit_code(&format!("{run} --baseline base.json")) == 1;
         caught += usize::from(is_red && ids(bench, &["fail"]) == [format!("links/link[a={a},b={b}]")]);
     }
-    println!("| Simulated, unchanged: red suites | {false_alarms} of {SEEDS} |");
-    println!("| Simulated, one link 10% slower: caught, and it alone named | {caught} of {SEEDS} |");
+    println!("| {name} simulated host, unchanged: red suites | {false_alarms} of {SEEDS} |");
+    println!("| {name} simulated host, one link 10% slower: caught, and it alone named | {caught} of {SEEDS} |");
+}
+
+/// The shipped suite on each shipped machine, with no baseline and no fault.
+fn healthy(bench: &Bench) {
+    let scenarios = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios");
+    std::os::unix::fs::symlink(scenarios, bench.path("scenarios")).expect("a writable folder");
+    let mut red = 0;
+    for (machine, seed) in MACHINES.into_iter().flat_map(|machine| (0..HEALTHY_SEEDS).map(move |seed| (machine, seed))) {
+        bench.write("machine.toml", &format!("like = '{machine}'\nsimulate.seed = {seed}\n"));
+        red += usize::from(bench.exit_code("run scenarios --tag quick --simulate machine.toml") != 0);
+    }
+    println!("| Shipped machines, healthy, no baseline: red suites | {red} of {} |", MACHINES.len() * HEALTHY_SEEDS);
 }
 
 fn measured(bench: &Bench) {
@@ -96,9 +128,10 @@ fn measured(bench: &Bench) {
 fn main() {
     let (bench, only) = (Bench::new(), std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
     println!("| Trial | Outcome |\n|---|---|");
-    for (name, half) in [("simulated", simulated as fn(&Bench)), ("measured", measured)] {
+    let both_hosts: fn(&Bench) = |bench| HOSTS.iter().for_each(|host| simulated(bench, host));
+    for (name, part) in [("healthy", healthy as fn(&Bench)), ("simulated", both_hosts), ("measured", measured)] {
         if only.as_deref().is_none_or(|only| only == name) {
-            half(&bench);
+            part(&bench);
         }
     }
 }
