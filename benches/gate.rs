@@ -69,7 +69,8 @@ fn healthy(bench: &Bench) {
     let scenarios = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios");
     std::os::unix::fs::symlink(scenarios, bench.path("scenarios")).expect("a writable folder");
     let mut red = 0;
-    for (machine, seed) in MACHINES.into_iter().flat_map(|machine| (0..HEALTHY_SEEDS).map(move |seed| (machine, seed))) {
+    for (machine, seed) in MACHINES.into_iter().flat_map(|machine| (0..HEALTHY_SEEDS).map(move |seed| (machine, seed)))
+    {
         bench.write("machine.toml", &format!("like = '{machine}'\nsimulate.seed = {seed}\n"));
         red += usize::from(bench.exit_code("run scenarios --tag quick --simulate machine.toml") != 0);
     }

@@ -11,6 +11,7 @@ use crate::figures::RunFigures;
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
 use crate::model::identity::likeness;
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Mark;
 use crate::record::Header;
 use crate::stats::{self, Scatter};
@@ -78,6 +79,8 @@ impl<'j, 'a> Against<'j, 'a> {
             } else if comparison.interval[1] < -LARGE_GAIN {
                 case.asides.push(Aside::Gained(position));
             }
+            let (key, unit) = (LimitKey::MaxRegression, transfer.unit());
+            case.note_margins([Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed)]);
             case.comparisons.push(comparison);
         }
     }

@@ -10,6 +10,7 @@ use super::waivers::Waivers;
 use crate::figures::{Figures, RunFigures};
 use crate::model::attempt::Purpose;
 use crate::model::check::{Check, Rule};
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Verdict;
 use crate::record::Spot;
 use crate::stats;
@@ -58,6 +59,7 @@ impl<'a> Checks<'_, 'a> {
         let counted = vote(&mut case, ballots, retries.unwrap_or(0), |retry, round| ballot(round, Some(retry)));
 
         let value = stats::median(&counted.iter().map(|ballot| ballot.value).collect_vec());
+        case.margin = margin(&check.rule, value);
         case.value_and_limit = match (&case.findings[..], &check.rule) {
             ([Finding::Missed { miss, verdict: Verdict::Fail | Verdict::Waived, .. }, ..], rule) => {
                 let value = if let Rule::Dip { .. } = rule { 1.0 - miss.figure / miss.expected } else { miss.figure };
@@ -114,6 +116,17 @@ impl<'a> Checks<'_, 'a> {
             healthy.extend(waived.iter().map(|point| CurvePoint { rate: point.rate.max(typical), ..*point }));
         }
         if read(check, &healthy).1.is_none() { excuse_of(first) } else { Excuse::None }
+    }
+}
+
+fn margin(rule: &Rule, value: f64) -> Option<Margin> {
+    match rule {
+        Rule::Bound { min, max, .. } => {
+            let floor = min.iter().map(|min| Margin::over_floor(LimitKey::Min, None, value, min.value));
+            let ceiling = max.iter().map(|max| Margin::under_ceiling(LimitKey::Max, None, value, max.value));
+            Margin::nearest(floor.chain(ceiling))
+        }
+        Rule::Dip { max_dip, .. } => Some(Margin::of_dip(value, max_dip.value)),
     }
 }
 

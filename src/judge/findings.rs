@@ -1,5 +1,7 @@
 //! What the judge can find of a case. `report` puts it into words.
 
+use itertools::Itertools;
+
 use super::policy::{Deniable, Policy};
 use super::regression::Decision;
 use crate::baseline::BaselineCase;
@@ -8,6 +10,7 @@ use crate::model::attempt::{FaultKind, Purpose};
 use crate::model::case::Unmet;
 use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
 use crate::record::Spot;
 
@@ -35,6 +38,21 @@ pub enum Bound {
     CheckTarget,
     /// From this earlier point of the curve.
     Dip(Spot),
+}
+
+impl Bound {
+    pub fn key(self) -> LimitKey {
+        match self {
+            Self::Min | Self::CheckMin { .. } => LimitKey::Min,
+            Self::Max | Self::CheckMax { .. } => LimitKey::Max,
+            Self::Target | Self::CheckTarget => LimitKey::Target,
+            Self::LatencyMax => LimitKey::LatencyMax,
+            Self::WallMin => LimitKey::WallMin,
+            Self::Siblings { .. } => LimitKey::Siblings,
+            Self::Counterpart(_) => LimitKey::Counterparts,
+            Self::Dip(_) => LimitKey::MaxDip,
+        }
+    }
 }
 
 /// The waiver on a slow transfer's link.
@@ -160,6 +178,8 @@ pub struct CaseVerdict<'a> {
     pub comparisons: Vec<Comparison>,
     /// Of a check: its value and its limit.
     pub value_and_limit: Option<(f64, f64)>,
+    /// To its nearest limit.
+    pub margin: Option<Margin>,
     /// Why another attempt could change the verdict, if it could.
     pub wants: Option<Purpose>,
 }
@@ -168,8 +188,36 @@ impl<'a> CaseVerdict<'a> {
     /// It is red until it is settled.
     pub fn new(subject: Subject, findings: Vec<Finding<'a>>) -> Self {
         let (marks, asides, counted, comparisons) = Default::default();
-        let (verdict, gate, denied, value_and_limit, wants) = Default::default();
-        Self { subject, verdict, gate, marks, denied, findings, asides, counted, comparisons, value_and_limit, wants }
+        let (verdict, gate, denied, value_and_limit, margin, wants) = Default::default();
+        Self {
+            subject,
+            verdict,
+            gate,
+            marks,
+            denied,
+            findings,
+            asides,
+            counted,
+            comparisons,
+            value_and_limit,
+            margin,
+            wants,
+        }
+    }
+
+    /// Keeps the narrowest of these and its own.
+    pub fn note_margins(&mut self, margins: impl IntoIterator<Item = Margin>) {
+        self.margin = Margin::nearest(self.margin.into_iter().chain(margins));
+    }
+
+    /// In the order of the findings.
+    pub fn missed_limits(&self) -> Vec<LimitKey> {
+        let keys = self.findings.iter().filter_map(|finding| match finding {
+            Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.bound.key()),
+            Finding::Regressed(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
+            _ => None,
+        });
+        keys.unique().collect()
     }
 
     pub fn gravest(&self) -> Verdict {

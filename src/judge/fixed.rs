@@ -10,6 +10,7 @@ use crate::figures::{AttemptFigures, RunFigures};
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
 use crate::model::limits::Limit;
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::{Unit, gb_per_s};
 use crate::model::verdict::Verdict;
 use crate::record::{Record, Spot};
@@ -50,11 +51,21 @@ impl<'a> FixedLimits<'_, 'a> {
             _ => None,
         });
         let failed = failed.counts();
-        let below_target = targets.iter().filter(|target| !failed.contains_key(&target.spot)).filter_map(|target| {
-            let votes = case.counted.iter().map(|attempt| figures.attempts[*attempt].transfers[target.spot.1].value);
-            self.miss(*target, stats::median(&votes.collect_vec())).filter(|miss| !miss.excuse.is_waived())
-        });
+        let median_of = |figure: &dyn Fn(&AttemptFigures) -> f64| {
+            stats::median(&counted.iter().map(|ballot| figure(&figures.attempts[ballot.attempt])).collect_vec())
+        };
+        let typical = |demand: &Demand<'_>| median_of(&|attempt| attempt.transfers[demand.spot.1].value);
+        let below_target = targets
+            .iter()
+            .filter(|target| !failed.contains_key(&target.spot))
+            .filter_map(|target| self.miss(*target, typical(target)).filter(|miss| !miss.excuse.is_waived()));
         case.findings.extend(below_target.map(Finding::BelowTarget));
+
+        case.note_margins(demands.iter().map(|demand| self.margin(*demand, typical(demand))));
+        case.note_margins(run.transfers[0].expect.wall_min.as_ref().map(|limit| {
+            let figure = gb_per_s(run.bytes(), median_of(&|attempt| attempt.wall_ms));
+            Margin::over_floor(LimitKey::WallMin, None, figure, limit.value)
+        }));
 
         let with_siblings = demands.iter().filter(|demand| matches!(demand.bound, Bound::Siblings { .. })).count();
         let limits = || run.transfers.iter().map(|transfer| &transfer.expect);
@@ -83,6 +94,17 @@ impl<'a> FixedLimits<'_, 'a> {
             siblings.and_then(|(median, count)| demand(Bound::Siblings { count }, &limits.siblings, Some(median))),
         ];
         of_rates.into_iter().filter(move |_| is_rate).chain(of_others).flatten()
+    }
+
+    fn margin(&self, Demand { bound, limit, spot, expected }: Demand<'a>, figure: f64) -> Margin {
+        let (key, unit) = (bound.key(), self.record.transfer(spot).unit());
+        match bound {
+            Bound::Max | Bound::LatencyMax => Margin::under_ceiling(key, Some(spot.1), figure, expected),
+            Bound::Siblings { .. } | Bound::Counterpart(_) => {
+                Margin::to_reference(key, spot.1, unit, figure, expected, limit.value)
+            }
+            _ => Margin::over_floor(key, Some(spot.1), figure, expected),
+        }
     }
 
     fn miss(&self, Demand { bound, limit, spot, expected }: Demand<'a>, figure: f64) -> Option<Miss<'a>> {

@@ -11,6 +11,7 @@ pub mod limits;
 pub mod link;
 pub mod location;
 pub mod machine;
+pub mod margin;
 pub mod network;
 pub mod options;
 pub mod selection;

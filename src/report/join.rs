@@ -34,6 +34,8 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
             gate: case.gate,
             rerun: (case.gate != Gate::Green).then(rerun),
             slow: case.shortfalls().collect(),
+            missed: case.missed_limits(),
+            margin: case.margin,
         };
         let recorded = match (case.subject, &case.findings[..]) {
             (Subject::Check(number), _) => {

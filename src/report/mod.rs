@@ -10,6 +10,7 @@ mod html;
 pub mod join;
 mod junit;
 pub mod listing;
+mod margin;
 mod markdown;
 mod matrix;
 mod page;

@@ -8,6 +8,7 @@ use crate::model::attempt::Attempt;
 use crate::model::case::{Origin, Run};
 use crate::model::check::Check;
 use crate::model::is_default;
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
 use crate::record::{Header, RecordedRun};
@@ -27,6 +28,12 @@ pub struct Judgement {
     pub rerun: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub slow: Vec<Shortfall>,
+    /// The limits that it did not meet, the gravest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missed: Vec<LimitKey>,
+    /// To its nearest limit. A target is no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub margin: Option<Margin>,
 }
 
 #[derive(PartialEq, Serialize)]

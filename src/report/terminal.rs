@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::margin;
 use super::matrix::{self, Matrix};
 use super::results::CauseText;
 use super::results::{Case, Detail, Results, RunResult};
@@ -139,6 +140,9 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     }
     if let Some(matrix) = matrix::all(results).iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS) {
         write_matrix(matrix, out)?;
+    }
+    if let Some((case, margin)) = margin::nearest_to_limit(results).first().filter(|_| results.gate() == Gate::Green) {
+        writeln!(out, "\nNearest to a limit: {}: {}", printable(case.id), margin::in_words(case, margin))?;
     }
     results.causes.iter().rev().try_for_each(|cause| write_cause(cause, out))?;
     writeln!(out, "\n{}", outcome(results))

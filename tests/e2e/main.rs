@@ -20,6 +20,7 @@ mod install;
 mod legacy;
 mod limits;
 mod manual;
+mod margins;
 mod ordinary_files;
 mod page;
 mod platforms;

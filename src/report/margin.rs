@@ -1,0 +1,36 @@
+//! The cases that passed most narrowly.
+
+use itertools::Itertools;
+
+use super::results::{Case, Detail, Results};
+use crate::model::margin::{LimitKey, Margin};
+use crate::model::units::{Unit, percent};
+use crate::model::verdict::{Gate, Verdict};
+
+/// The green cases that have a limit, each with the margin to its nearest one. The narrowest comes first.
+pub fn nearest_to_limit(results: &Results) -> Vec<(Case<'_>, Margin)> {
+    let met_its_limits =
+        |case: &Case<'_>| case.judgement.gate == Gate::Green && case.judgement.verdict != Verdict::Waived;
+    let margins = results.cases().filter(met_its_limits).filter_map(|case| Some((case, case.judgement.margin?)));
+    margins.sorted_by(|a, b| a.1.room.total_cmp(&b.1.room)).collect()
+}
+
+/// `48.20 GB/s is 3.1% above its min of 46.75 GB/s`
+pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
+    let unit = match (case.detail, margin.transfer) {
+        (Detail::Run(result), Some(position)) => result.run.transfers[position].transfer.unit(),
+        _ => Unit::GbPerS,
+    };
+    let [figure, limit] = [margin.figure, margin.limit].map(|figure| unit.show(figure));
+    let side = if margin.figure < margin.limit { "below" } else { "above" };
+    let whose = match margin.key {
+        LimitKey::MaxDip => {
+            return format!("it dips by {}, and {} is allowed", percent(margin.figure), percent(margin.limit));
+        }
+        LimitKey::Siblings => format!("the {limit} that its siblings allow"),
+        LimitKey::Counterparts => format!("the {limit} that its counterpart allows"),
+        LimitKey::MaxRegression => format!("the {limit} that the baseline allows"),
+        key => format!("its {} of {limit}", key.name()),
+    };
+    format!("{figure} is {} {side} {whose}", percent(margin.room.abs()))
+}
