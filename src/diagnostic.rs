@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use itertools::Itertools;
+use strum::VariantNames;
 
 /// Beyond this many, errors are only counted, so that a file of garbage is refused quickly.
 const MOST_SHOWN: usize = 200;
@@ -109,6 +111,11 @@ impl Diagnostic {
             None => "none is defined; define it or remove this".to_owned(),
         };
         Self::new(format!("unknown {what} `{name}`"), remedy)
+    }
+
+    /// The variant of an enum that `name` stands for.
+    pub fn choice<T: FromStr + VariantNames>(what: &str, name: &str) -> Result<T, Self> {
+        name.trim().parse().map_err(|_| Self::unknown(what, name, T::VARIANTS.iter().copied()))
     }
 
     /// Places the error, unless it already has a place, which is then the more exact one.

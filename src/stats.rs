@@ -46,7 +46,7 @@ pub fn relative_error_of_median(values: &[f64]) -> f64 {
 }
 
 /// Scatter around the mean, in a form that adds up over groups with different means.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, derive_more::Add)]
 pub struct Scatter {
     pub squares: f64,
     pub freedom: f64,
@@ -75,14 +75,6 @@ impl std::ops::Sub for Scatter {
 
     fn sub(self, part: Self) -> Self {
         Self { squares: (self.squares - part.squares).max(0.0), freedom: (self.freedom - part.freedom).max(0.0) }
-    }
-}
-
-impl std::ops::Add for Scatter {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { squares: self.squares + other.squares, freedom: self.freedom + other.freedom }
     }
 }
 

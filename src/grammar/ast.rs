@@ -3,8 +3,11 @@
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
+use derive_more::Display;
+
 use crate::model::joined;
 use crate::model::location::{ExecutorKind, MemoryKind};
+use crate::model::transfer::side;
 use crate::model::units::Size;
 
 /// The numbers or slots that a field runs over.
@@ -65,7 +68,8 @@ impl Set {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{}{}{}", rank_prefix(rank), kind.letter(), index.numbers())]
 pub struct MemoryPattern {
     pub rank: Option<Set>,
     pub kind: MemoryKind,
@@ -86,7 +90,8 @@ pub enum ExecutorPattern {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{}->{exe}->{}", side(srcs), side(dsts))]
 pub struct Triple {
     pub srcs: Vec<MemoryPattern>,
     pub exe: ExecutorPattern,
@@ -106,18 +111,13 @@ pub enum Tail {
     },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::PartialEq)]
 pub struct Entry {
     pub triple: Triple,
     pub tail: Tail,
     /// Where it stands in the line.
+    #[partial_eq(skip)]
     pub range: Range<usize>,
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.triple, &self.tail) == (&other.triple, &other.tail)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -129,12 +129,6 @@ pub struct ConfigLine {
 
 fn rank_prefix(rank: &Option<Set>) -> String {
     rank.as_ref().map_or(String::new(), |rank| format!("R{}", rank.numbers()))
-}
-
-impl fmt::Display for MemoryPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", rank_prefix(&self.rank), self.kind.letter(), self.index.numbers())
-    }
 }
 
 impl fmt::Display for ExecutorPattern {
@@ -150,13 +144,6 @@ impl fmt::Display for ExecutorPattern {
             None if *slot == Set::One(0) && *sub_slot != Set::One(0) => write!(f, "A{}", sub_slot.slots()),
             None => f.write_str(&unless_first(sub_slot)),
         }
-    }
-}
-
-impl fmt::Display for Triple {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let side = |side: &[MemoryPattern]| if side.is_empty() { "N".to_owned() } else { joined(side, "") };
-        write!(f, "{}->{}->{}", side(&self.srcs), self.exe, side(&self.dsts))
     }
 }
 

@@ -68,20 +68,17 @@ pub enum Clock {
 }
 
 /// What else went on during an attempt. An absent figure could not be read.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conditions {
     /// The one-minute load average.
-    #[serde(skip_serializing_if = "is_default")]
     pub load: Option<f64>,
     /// Cores' worth of time that other processes, or the hypervisor, took.
-    #[serde(skip_serializing_if = "is_default")]
     pub other_cores: Option<f64>,
     /// How long the cgroup's CPU quota held the worker back.
-    #[serde(skip_serializing_if = "is_default")]
     pub throttled_ms: Option<f64>,
     /// Other processes on the GPUs that the run uses.
-    #[serde(skip_serializing_if = "is_default")]
     pub gpu_processes: Option<usize>,
 }
 
@@ -89,20 +86,17 @@ pub struct Conditions {
 pub type Cu = (u32, u32);
 
 /// What TransferBench's tables show beyond the samples. No verdict rests on it.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Details {
     /// For each executor with several copies, the mean span from its first start to its last finish.
-    #[serde(skip_serializing_if = "is_default")]
     pub executor_ms: BTreeMap<Executor, f64>,
     /// Under `show_iterations`: for each copy of executor `G`, by position, the CUs of each sample.
-    #[serde(skip_serializing_if = "is_default")]
     pub cus: Vec<(usize, Vec<BTreeSet<Cu>>)>,
     /// The rate of the clock that the `wallclock` probe read.
-    #[serde(skip_serializing_if = "is_default")]
     pub clock_khz: Option<f64>,
     /// Whether storage I/O went through pinned host memory, for want of hipFile.
-    #[serde(skip_serializing_if = "is_default")]
     pub staged_on_host: bool,
 }
 
@@ -116,6 +110,7 @@ impl Details {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attempt {
@@ -124,7 +119,6 @@ pub struct Attempt {
     pub seconds: f64,
     /// How much of that the transfers took, warm-ups included.
     pub transfer_seconds: f64,
-    #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
     /// For each transfer, the duration of each sample.
     pub samples_ms: Vec<Vec<f64>>,
@@ -134,10 +128,8 @@ pub struct Attempt {
     /// For each sample, the span from the common start to the last finish.
     pub wall_ms: Vec<f64>,
     /// How much of the shorter one the two least concurrent transfers shared, in the median sample.
-    #[serde(skip_serializing_if = "is_default")]
     pub overlap: Option<f64>,
     /// The best sub-executor count, after a search.
-    #[serde(skip_serializing_if = "is_default")]
     pub best_subexecs: Option<u32>,
     pub conditions: Conditions,
     /// What the executors have to say of how they ran.

@@ -1,18 +1,18 @@
 //! The one definition of "the same hardware". A GPU's marketing name is shown, and decides nothing: it differs between
 //! container images, and may be empty.
 
-use std::collections::BTreeSet;
-use std::fmt;
-
+use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use super::is_default;
 use super::machine::{Gpu, Machine};
 
 /// What has to agree for two hosts' figures to compare. Counts are left out, so a host that lost a GPU still matches.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(from = "StoredModel")]
+#[display("{}", description.iter().chain([cpu]).join(" with ").trim_start())]
 pub struct HardwareModel {
     pub cpu: String,
     /// `NAME (ARCH, N CUs)` for each kind of GPU.
@@ -22,15 +22,13 @@ pub struct HardwareModel {
     gpus: BTreeSet<GpuModel>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct GpuModel {
     arch: String,
     cus: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
     pci_id: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     compute_partition: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     memory_partition: Option<String>,
 }
 
@@ -109,11 +107,5 @@ impl HardwareModel {
             details if details.is_empty() => self.to_string(),
             details => format!("{self} ({details})"),
         }
-    }
-}
-
-impl fmt::Display for HardwareModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.description.iter().chain([&self.cpu]).join(" with ").trim_start())
     }
 }

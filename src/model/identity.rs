@@ -1,7 +1,6 @@
 //! The one definition of "the same transfer", whose figures compare from day to day and from host to host.
 
-use std::fmt;
-
+use derive_more::Display;
 use itertools::Itertools;
 
 use super::location::Location;
@@ -38,11 +37,12 @@ pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> St
     let letters = |side: &[Location]| side.iter().map(|location| location.kind.letter()).collect::<String>();
     let kinds =
         |route: &Route| format!("{}>{}>{}", letters(&route.srcs), route.exe.kind.letter(), letters(&route.dsts));
-    let (class, routes) = (machine.class(transfer).name(), transfer.routes().map(kinds).join(" "));
+    let (class, routes) = (machine.class(transfer), transfer.routes().map(kinds).join(" "));
     format!("{class} {routes} {bytes} {subexecs} {probe:?} {options}")
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[display("{field} was {was}, is {is}")]
 pub struct Difference {
     pub field: String,
     pub was: String,
@@ -55,15 +55,9 @@ impl Difference {
     }
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} was {}, is {}", self.field, self.was, self.is)
-    }
-}
-
 /// The parts of an identity by name, with the options that are left at their defaults too.
 fn fields(transfer: &Transfer, options: &Options) -> Vec<(String, String)> {
-    let name = transfer.probe.map_or(transfer.name(), |probe| format!("{} {}", probe.name(), transfer.route));
+    let name = transfer.probe.map_or(transfer.name(), |probe| format!("{probe} {}", transfer.route));
     let shape = format!("{}{}", transfer.subexecs, if transfer.default_shape { " (the default shape)" } else { "" });
     let own = [("the transfer", name), ("size", Size(transfer.bytes).to_string()), ("subexecs", shape)];
     let settings = options::ALL.iter().filter(|spec| spec.bears_on(transfer));

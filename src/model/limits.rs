@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, VariantNames};
 
 use super::is_default;
 use super::link::Link;
@@ -16,8 +17,9 @@ pub struct Limit {
 }
 
 /// Which duration stands for a transfer's samples.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, VariantNames)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Statistic {
     #[default]
     Median,
@@ -34,33 +36,23 @@ impl Statistic {
 }
 
 /// An `expect` table. Rates are GB/s, latencies microseconds, and shares fractions.
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Limits {
-    #[serde(skip_serializing_if = "is_default")]
     pub min: Option<Limit>,
     /// What the vendor accepts. Missing it is marked, and is no failure.
-    #[serde(skip_serializing_if = "is_default")]
     pub target: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub max: Option<Limit>,
     /// Binds the run as a whole, so all its transfers carry the same.
-    #[serde(skip_serializing_if = "is_default")]
     pub wall_min: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub latency_max: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub max_regression: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub siblings: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub counterparts: Option<Limit>,
-    #[serde(skip_serializing_if = "is_default")]
     pub statistic: Statistic,
-    #[serde(skip_serializing_if = "is_default")]
     pub source: Option<Arc<str>>,
     /// Set by `min = "none"`: without a floor on purpose.
-    #[serde(skip_serializing_if = "is_default")]
     pub unlimited: bool,
 }
 

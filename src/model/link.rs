@@ -1,22 +1,25 @@
 //! A link between two devices.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::location::{Device, DeviceKind, Rank};
 
 /// From a source device to a destination device.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
+#[display("{from}->{to}")]
 pub struct Link {
     pub from: Device,
     pub to: Device,
 }
 
 /// Ordered from the fastest kind of link to the slowest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum LinkClass {
     /// Within one GPU.
     Local,
@@ -28,19 +31,6 @@ pub enum LinkClass {
     Host,
     Nic,
     Storage,
-}
-
-impl LinkClass {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Local => "local",
-            Self::Cpu => "cpu",
-            Self::Peer => "peer",
-            Self::Host => "host",
-            Self::Nic => "nic",
-            Self::Storage => "storage",
-        }
-    }
 }
 
 impl Link {
@@ -71,12 +61,6 @@ impl Link {
     }
 }
 
-impl fmt::Display for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}->{}", self.from, self.to)
-    }
-}
-
 impl FromStr for Link {
     type Err = String;
 
@@ -88,5 +72,3 @@ impl FromStr for Link {
         Ok(Self { from: from.trim().parse()?, to: to.trim().parse()? })
     }
 }
-
-super::serde_as_text!(Link);

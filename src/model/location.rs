@@ -3,10 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// Declares an enum whose variants are written as one letter each.
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+/// Declares an enum whose variants are written as one letter each. It displays as `G (GPU kernel)`.
 macro_rules! lettered {
-    ($name:ident { $($variant:ident = $letter:literal $description:literal,)* }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $letter:literal $noun:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+        #[display("{} ({})", self.letter(), self.noun())]
         pub enum $name { $($variant),* }
 
         impl $name {
@@ -16,15 +21,12 @@ macro_rules! lettered {
                 match self { $(Self::$variant => $letter),* }
             }
 
+            pub fn noun(self) -> &'static str {
+                match self { $(Self::$variant => $noun),* }
+            }
+
             pub fn from_letter(letter: char) -> Option<Self> {
                 Self::ALL.iter().copied().find(|kind| kind.letter() == letter.to_ascii_uppercase())
-            }
-        }
-
-        /// `G (GPU kernel)`
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{} ({})", self.letter(), match self { $(Self::$variant => $description),* })
             }
         }
     };
@@ -55,34 +57,15 @@ lettered!(ExecutorKind {
     File = 'F' "storage I/O",
 });
 
-/// What an index counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum DeviceKind {
-    NumaNode,
-    Gpu,
-    Nic,
-    Storage,
-}
-
-impl DeviceKind {
-    pub fn letter(self) -> char {
-        match self {
-            Self::NumaNode => 'C',
-            Self::Gpu => 'G',
-            Self::Nic => 'I',
-            Self::Storage => 'S',
-        }
+lettered!(
+    /// What an index counts.
+    DeviceKind {
+        NumaNode = 'C' "NUMA node",
+        Gpu = 'G' "GPU",
+        Nic = 'I' "NIC",
+        Storage = 'S' "storage path",
     }
-
-    pub fn noun(self) -> &'static str {
-        match self {
-            Self::NumaNode => "NUMA node",
-            Self::Gpu => "GPU",
-            Self::Nic => "NIC",
-            Self::Storage => "storage path",
-        }
-    }
-}
+);
 
 impl MemoryKind {
     pub fn indexed_by(self) -> DeviceKind {
@@ -141,14 +124,16 @@ impl fmt::Display for Rank {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[display("{rank}{}{index}", kind.letter())]
 pub struct Device {
     pub rank: Rank,
     pub kind: DeviceKind,
     pub index: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
+#[display("{rank}{}{index}", kind.letter())]
 pub struct Location {
     pub rank: Rank,
     pub kind: MemoryKind,
@@ -156,7 +141,7 @@ pub struct Location {
 }
 
 /// Slots count from 0, which is written `A` or left out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct Executor {
     pub rank: Rank,
     pub kind: ExecutorKind,
@@ -174,18 +159,6 @@ impl Executor {
     /// Transfers whose executors agree on this are launched as one group.
     pub fn group(self) -> Self {
         Self { sub: None, sub_slot: 0, ..self }
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.rank, self.kind.letter(), self.index)
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.rank, self.kind.letter(), self.index)
     }
 }
 
@@ -257,8 +230,10 @@ impl FromStr for Device {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some((rank, 'I' | 'i', index, "")) = name_parts(text) {
-            return Ok(Self { rank, kind: DeviceKind::Nic, index });
+        if let Some((rank, letter, index, "")) = name_parts(text)
+            && let Some(kind) = DeviceKind::from_letter(letter)
+        {
+            return Ok(Self { rank, kind, index });
         }
         match text.parse() {
             Ok(Location { rank, kind, index }) if kind != MemoryKind::PinnedNearGpu => {
@@ -268,6 +243,3 @@ impl FromStr for Device {
         }
     }
 }
-
-super::serde_as_text!(Location);
-super::serde_as_text!(Executor);

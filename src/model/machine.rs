@@ -1,9 +1,10 @@
 //! The hardware that scenarios are planned for: a list of hosts, one per rank.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::is_default;
 use super::link::Link;
@@ -62,36 +63,40 @@ pub struct Host {
     pub pod: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct NumaNode {
     /// The kernel's number for the node. Scenarios count only the usable nodes, without gaps.
     pub id: u32,
     /// The physical cores that this process may use.
+    #[default(16)]
     pub cores: u32,
+    #[default(AMPLE_MEMORY)]
     pub memory: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub clock_cap_mhz: Option<Cap>,
 }
 
-impl Default for NumaNode {
-    fn default() -> Self {
-        Self { id: 0, cores: 16, memory: AMPLE_MEMORY, clock_cap_mhz: None }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gpu {
+    #[default("GPU".to_owned())]
     pub name: String,
     /// Without features: `gfx942`, `sm_90`.
+    #[default("gfx942".to_owned())]
     pub arch: String,
+    #[default(304)]
     pub cus: u32,
+    #[default(8)]
     pub xccs: u32,
+    #[default(16)]
     pub dma_engines: u32,
+    #[default(64)]
     pub warp_size: u32,
+    #[default(AMPLE_MEMORY)]
     pub memory: u64,
     /// Bytes of shared memory (LDS) that one block may have.
+    #[default(64 << 10)]
     pub shared_memory: u32,
     pub numa: Option<u32>,
     pub pci: Option<String>,
@@ -123,32 +128,6 @@ impl Gpu {
     pub fn has_uncached_memory(&self) -> bool {
         let has_own_pool = self.arch.starts_with("gfx") && !self.arch.starts_with("gfx120");
         has_own_pool || !self.lacks.contains(&Feature::FineGrainedMemory)
-    }
-}
-
-impl Default for Gpu {
-    fn default() -> Self {
-        Self {
-            name: "GPU".to_owned(),
-            arch: "gfx942".to_owned(),
-            cus: 304,
-            xccs: 8,
-            dma_engines: 16,
-            warp_size: 64,
-            memory: AMPLE_MEMORY,
-            shared_memory: 64 << 10,
-            numa: None,
-            pci: None,
-            pci_id: None,
-            package: None,
-            nic: None,
-            memory_peak: None,
-            host_peak: None,
-            peers: Vec::new(),
-            lacks: Vec::new(),
-            generic: false,
-            state: GpuState::default(),
-        }
     }
 }
 
@@ -187,40 +166,31 @@ pub struct Storage {
 }
 
 /// Something that only some GPUs or runtimes can do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Feature {
+    #[display("a choice of coherence for host memory (AMD only)")]
     HostCoherenceChoice,
+    #[display("uncached host memory (ROCm 7 or later)")]
     UncachedHostMemory,
+    #[display("fine-grained GPU memory (AMD only;  without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)")]
     FineGrainedMemory,
+    #[display("memory that the CPU can address (AMD with a large BAR)")]
     LargeBar,
+    #[display("access to pageable memory (on AMD, HSA_XNACK=1)")]
     PageableAccess,
+    #[display("a tensor copy engine (gfx1250, or sm_90 and later)")]
     TensorCopy,
+    #[display("batched copies (HIP 7.1 or CUDA 12.8, or later)")]
     BatchedCopy,
+    #[display("copies through HSA (AMD only)")]
     HsaCopy,
+    #[display("a choice of XCC (AMD up to gfx950)")]
     XccChoice,
+    #[display("CU masks (AMD only)")]
     CuMask,
+    #[display("a fabric to the GPUs of other hosts (a pod)")]
     Fabric,
-}
-
-impl fmt::Display for Feature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::HostCoherenceChoice => "a choice of coherence for host memory (AMD only)",
-            Self::UncachedHostMemory => "uncached host memory (ROCm 7 or later)",
-            Self::FineGrainedMemory => {
-                "fine-grained GPU memory (AMD only;  without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)"
-            }
-            Self::LargeBar => "memory that the CPU can address (AMD with a large BAR)",
-            Self::PageableAccess => "access to pageable memory (on AMD, HSA_XNACK=1)",
-            Self::TensorCopy => "a tensor copy engine (gfx1250, or sm_90 and later)",
-            Self::BatchedCopy => "batched copies (HIP 7.1 or CUDA 12.8, or later)",
-            Self::HsaCopy => "copies through HSA (AMD only)",
-            Self::XccChoice => "a choice of XCC (AMD up to gfx950)",
-            Self::CuMask => "CU masks (AMD only)",
-            Self::Fabric => "a fabric to the GPUs of other hosts (a pod)",
-        })
-    }
 }
 
 impl Host {

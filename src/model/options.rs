@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::location::ExecutorKind;
@@ -183,8 +184,9 @@ pub const ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// The options that were stated, by key.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Display)]
 #[serde(try_from = "BTreeMap<String, Setting>")]
+#[display("{}", super::joined(self.assignments(), " "))]
 pub struct Options(BTreeMap<String, Setting>);
 
 impl TryFrom<BTreeMap<String, Setting>> for Options {
@@ -271,11 +273,5 @@ impl Options {
             })
         };
         Self(self.0.iter().filter(|(key, setting)| bears(key, setting)).map(|(k, v)| (k.clone(), v.clone())).collect())
-    }
-}
-
-impl std::fmt::Display for Options {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&super::joined(self.assignments(), " "))
     }
 }

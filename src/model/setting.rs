@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::joined;
@@ -12,22 +13,13 @@ const LONGEST_LIST: usize = 4096;
 /// The GPU kernels hold a fill pattern in 64 words.
 const LONGEST_PATTERN_WORDS: usize = 64;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Display)]
 #[serde(untagged)]
 pub enum Setting {
     Number(i64),
+    #[display("{}", joined(_0, ","))]
     List(Vec<f64>),
     Text(String),
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => write!(f, "{number}"),
-            Self::List(items) => f.write_str(&joined(items, ",")),
-            Self::Text(text) => f.write_str(text),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy)]

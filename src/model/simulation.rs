@@ -2,15 +2,17 @@
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smart_default::SmartDefault;
 
 use super::link::{Link, LinkClass};
 use super::location::ExecutorKind;
 use super::options::Options;
 use super::units::{parse_rate, parse_share};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Simulation {
+    #[default(1)]
     pub seed: u64,
     /// The standard deviation between attempts, and between samples.
     #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
@@ -25,11 +27,13 @@ pub struct Simulation {
     #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
     pub burst_chance: f64,
     #[serde(deserialize_with = "read_share", serialize_with = "write_share")]
+    #[default(0.2)]
     pub burst_drop: f64,
     /// Takes as many samples as a real attempt would, in place of ten.
     pub real_stopping: bool,
     pub bandwidth: Bandwidths,
     #[serde(deserialize_with = "positive")]
+    #[default(2.0)]
     pub latency_us: f64,
     /// What every sample of a copy takes beside moving its bytes, which bends a size curve.
     #[serde(deserialize_with = "not_negative")]
@@ -38,40 +42,16 @@ pub struct Simulation {
     pub fault: Vec<InjectedFault>,
 }
 
-impl Default for Simulation {
-    fn default() -> Self {
-        Self {
-            seed: 1,
-            noise: 0.0,
-            degrees_of_freedom: None,
-            drift: 0.0,
-            burst_chance: 0.0,
-            burst_drop: 0.2,
-            real_stopping: false,
-            bandwidth: Bandwidths::default(),
-            latency_us: 2.0,
-            overhead_us: 0.0,
-            rate: Vec::new(),
-            fault: Vec::new(),
-        }
-    }
-}
-
 /// GB/s of each transfer, by link class.
+#[serde_with::apply(f64 => #[serde(deserialize_with = "rate")])]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bandwidths {
-    #[serde(deserialize_with = "rate")]
     cpu: f64,
-    #[serde(deserialize_with = "rate")]
     host: f64,
-    #[serde(deserialize_with = "rate")]
     peer: f64,
-    #[serde(deserialize_with = "rate")]
     local: f64,
-    #[serde(deserialize_with = "rate")]
     nic: f64,
-    #[serde(deserialize_with = "rate")]
     storage: f64,
 }
 

@@ -1,38 +1,27 @@
 //! How devices were set and trained when they were discovered. It explains failures, and no verdict rests on it.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-
 /// What could not be read is absent.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GpuState {
-    #[serde(skip_serializing_if = "is_default")]
     pub pcie: Option<PciePath>,
     /// Such as `SPX` or `CPX`.
-    #[serde(skip_serializing_if = "is_default")]
     pub compute_partition: Option<String>,
     /// Such as `NPS1`.
-    #[serde(skip_serializing_if = "is_default")]
     pub memory_partition: Option<String>,
     /// How the driver chooses clocks: `auto`, `high`, `manual` and so on.
-    #[serde(skip_serializing_if = "is_default")]
     pub performance_level: Option<String>,
     /// The highest level that the driver offers, of the cores' clock and of the memory's.
-    #[serde(skip_serializing_if = "is_default")]
     pub core_mhz: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
     pub memory_mhz: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
     pub power_cap_watts: Option<Cap>,
     /// The kernel's number of the GPU's NUMA node, if this process may not use that node.
-    #[serde(skip_serializing_if = "is_default")]
     pub unusable_numa_node: Option<u32>,
     /// The lanes that the card has, if its slot is wired for fewer.
-    #[serde(skip_serializing_if = "is_default")]
     pub card_lanes: Option<u32>,
 }
 
@@ -54,8 +43,9 @@ pub struct PciePath {
     pub at: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display)]
 #[serde(deny_unknown_fields)]
+#[display("{gt_per_s} GT/s x{lanes}")]
 pub struct PcieLink {
     pub gt_per_s: f64,
     pub lanes: u32,
@@ -66,11 +56,5 @@ impl PcieLink {
     pub fn peak(self) -> f64 {
         let payload_share = if self.gt_per_s < 8.0 { 8.0 / 10.0 } else { 128.0 / 130.0 };
         self.gt_per_s * f64::from(self.lanes) * payload_share / 8.0
-    }
-}
-
-impl fmt::Display for PcieLink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} GT/s x{}", self.gt_per_s, self.lanes)
     }
 }

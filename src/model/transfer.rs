@@ -1,9 +1,10 @@
 //! One piece of work: a copy, a pingpong or a probe.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, VariantNames};
 
 use super::limits::Limits;
 use super::location::{DeviceKind, Executor, Location};
@@ -15,7 +16,8 @@ pub const MOST_LOCATIONS: usize = 8;
 pub const MOST_TRANSFERS: usize = 65_536;
 
 /// An executor reads the sources, adds them as f32, and stores the sum in every destination.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[display("{}->{exe}->{}", side(srcs), side(dsts))]
 pub struct Route {
     pub srcs: Vec<Location>,
     pub exe: Executor,
@@ -29,18 +31,13 @@ impl Route {
 }
 
 /// The sources or the destinations of a route, as a line spells them.
-pub fn side(locations: &[Location]) -> String {
+pub fn side(locations: &[impl std::fmt::Display]) -> String {
     if locations.is_empty() { "N".to_owned() } else { joined(locations, "") }
 }
 
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}->{}->{}", side(&self.srcs), self.exe, side(&self.dsts))
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, EnumString, VariantNames)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Probe {
     /// Reads of GPU memory that rotate through buffers, so that no cache helps.
     Hbm,
@@ -48,18 +45,6 @@ pub enum Probe {
     Empty,
     /// How far the clocks of a GPU's XCCs are apart.
     Wallclock,
-}
-
-impl Probe {
-    pub const ALL: [Self; 3] = [Self::Hbm, Self::Empty, Self::Wallclock];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Hbm => "hbm",
-            Self::Empty => "empty",
-            Self::Wallclock => "wallclock",
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,7 +115,7 @@ impl Transfer {
         match self.work() {
             Work::Copy => self.route.to_string(),
             Work::Pingpong { laps, pong } => format!("({})+{laps}({pong})", self.route),
-            Work::Probe(probe) => format!("{} on {}", probe.name(), self.route.exe),
+            Work::Probe(probe) => format!("{probe} on {}", self.route.exe),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! What is said of one case.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 /// Ordered from harmless to red.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Skipped,
     Pass,
@@ -18,20 +20,13 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Pass => "pass",
-            Self::Waived => "waived",
-            Self::Flaky => "flaky",
-            Self::Inconclusive => "inconclusive",
-            Self::Error => "error",
-            Self::Fail => "fail",
-        }
+        self.into()
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Mark {
     /// Not in the baseline.
     New,
@@ -43,18 +38,6 @@ pub enum Mark {
     Missing,
     /// It is slower than its vendor accepts.
     BelowTarget,
-}
-
-impl Mark {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::New => "new",
-            Self::Unchecked => "unchecked",
-            Self::PoorOverlap => "poor_overlap",
-            Self::Missing => "missing",
-            Self::BelowTarget => "below_target",
-        }
-    }
 }
 
 /// What a case does to the exit code, given `--deny` and `--allow`. Of several, the last wins.

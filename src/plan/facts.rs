@@ -141,7 +141,7 @@ fn link_facts(machine: &Machine, from: &Value, to: &Value) -> Result<Value, mini
     let link = Link { from: device(from)?, to: device(to)? };
     let rating = machine.rating(link);
     Ok(known([
-        ("class", Some(link.class().name().into())),
+        ("class", Some(link.class().to_string().into())),
         ("kind", machine.peer(link).and_then(|peer| peer.kind.as_deref()).map(Value::from)),
         ("direct", Some(machine.peer(link).is_none_or(Peer::is_direct).into())),
         ("hops", Some(rating.hops.into())),

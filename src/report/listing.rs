@@ -167,7 +167,7 @@ pub fn options(out: &mut dyn Write) -> io::Result<()> {
             Affects::On(letters) => joined(letters.chars(), " "),
             Affects::Pingpong => "pingpong".to_owned(),
             Affects::Search => "search".to_owned(),
-            Affects::OnProbe(probe) => probe.name().to_owned(),
+            Affects::OnProbe(probe) => probe.to_string(),
         };
         let default = spec.default.map_or(String::new(), |default| spec.kind.spell(default));
         writeln!(out, "| `{}` | {} | {default} | {bears} | {} |", spec.key(), spec.kind, spec.help)?;

@@ -66,7 +66,7 @@ pub fn cells(measured: &Measured) -> Cells {
 pub fn marks(case: &Case<'_>) -> String {
     match case.judgement.marks.as_slice() {
         [] => String::new(),
-        marks => format!(" ({})", joined(marks.iter().map(|mark| mark.name()), ", ")),
+        marks => format!(" ({})", joined(marks, ", ")),
     }
 }
 

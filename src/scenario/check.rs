@@ -67,12 +67,6 @@ fn one_of(node: &Node, what: &str, known: &[Arc<str>]) -> Result<Arc<str>, Diagn
     found.ok_or_else(|| Diagnostic::unknown(what, name, known.iter().map(|known| &**known)).at(&node.span))
 }
 
-fn stat_of(node: &Node) -> Result<Stat, Diagnostic> {
-    let name = node.text()?;
-    let stat = Stat::ALL.into_iter().find(|stat| stat.name().eq_ignore_ascii_case(name));
-    stat.ok_or_else(|| Diagnostic::unknown("stat", name, Stat::ALL.map(Stat::name)).at(&node.span))
-}
-
 impl CheckRule {
     fn read(reader: &mut Reader<'_>, node: &Node, table: Table<'_>, axes: &[Arc<str>]) -> Option<Self> {
         let has_bound = ["min", "target", "max"].into_iter().any(|key| table.get(key).is_some());
@@ -80,7 +74,13 @@ impl CheckRule {
             (Some(stat), true, None, None) => {
                 let [min, target, max] = ["min", "target", "max"]
                     .map(|key| reader.field(table.get(key), |text| unless_none(text, parse_rate)).map(Box::new));
-                Some(Self::Bound { stat: reader.errors.keep(stat_of(stat))?, min, target, max })
+                let named = stat.text().and_then(|name| Diagnostic::choice("stat", name));
+                Some(Self::Bound {
+                    stat: reader.errors.keep(named.map_err(|error| error.at(&stat.span)))?,
+                    min,
+                    target,
+                    max,
+                })
             }
             (None, false, Some(along), Some(max_dip)) => {
                 let max_dip = reader.field(Some(max_dip), parse_share);

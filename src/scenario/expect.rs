@@ -42,14 +42,6 @@ pub struct Expect {
     source: Option<Box<Field<Arc<str>>>>,
 }
 
-fn parse_statistic(text: &str) -> Result<Statistic, Diagnostic> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "median" => Ok(Statistic::Median),
-        "mean" => Ok(Statistic::Mean),
-        _ => Err(Diagnostic::unknown("statistic", text, ["median", "mean"])),
-    }
-}
-
 pub fn unless_none(text: &str, parse: Parse) -> Result<Option<f64>, Diagnostic> {
     if text.trim().eq_ignore_ascii_case("none") { Ok(None) } else { parse(text).map(Some) }
 }
@@ -71,7 +63,7 @@ impl Expect {
         });
         Self {
             bounds: bounds.collect(),
-            statistic: reader.field(table.get("statistic"), parse_statistic).map(Box::new),
+            statistic: reader.field(table.get("statistic"), |text| Diagnostic::choice("statistic", text)).map(Box::new),
             source: read_source(reader, table).map(Box::new),
         }
     }

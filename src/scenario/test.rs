@@ -190,11 +190,6 @@ fn parse_subexecs(text: &str) -> Result<u32, Diagnostic> {
     })
 }
 
-fn parse_probe(text: &str) -> Result<Probe, Diagnostic> {
-    let probe = Probe::ALL.into_iter().find(|probe| probe.name().eq_ignore_ascii_case(text.trim()));
-    probe.ok_or_else(|| Diagnostic::unknown("probe", text, Probe::ALL.map(Probe::name)))
-}
-
 impl Structured {
     fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
         let table = reader.table(node, "a transfer", &TRANSFER_KEYS);
@@ -210,7 +205,7 @@ impl Structured {
             })
         });
         let exe = reader.field(table.get("exe"), |text| grammar::parse_executor(text.trim()));
-        let probe = reader.field(table.get("probe"), parse_probe);
+        let probe = reader.field(table.get("probe"), |text| Diagnostic::choice("probe", text));
         let subexecs = reader.field(table.get("subexecs"), parse_subexecs);
         let size = reader.field(table.get("size"), str::parse::<Size>);
         let (uses, measured_uses) =

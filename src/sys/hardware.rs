@@ -1,9 +1,10 @@
 //! A worker's hold on the hardware, which lasts for a round.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::Result;
+use once_cell::unsync::OnceCell;
 
 use super::discover::Access;
 use super::gpu::hipfile::HipFile;
@@ -26,13 +27,6 @@ pub struct Hardware {
     hsa: OnceCell<&'static Hsa>,
     hipfile: OnceCell<Option<&'static HipFile>>,
     adapters: RefCell<Vec<&'static Adapter>>,
-}
-
-fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
 }
 
 impl Hardware {
@@ -60,7 +54,7 @@ impl Hardware {
     }
 
     fn gpus(&self) -> Result<&Gpus> {
-        once(&self.gpus, || gpu::load(self.access.rocm.as_deref()).map(Gpus::new))
+        self.gpus.get_or_try_init(|| gpu::load(self.access.rocm.as_deref()).map(Gpus::new))
     }
 
     pub fn gpu(&self, index: u32) -> Result<&Rc<GpuDevice>> {
@@ -68,12 +62,12 @@ impl Hardware {
     }
 
     pub fn hsa(&self) -> Result<&'static Hsa> {
-        once(&self.hsa, || Hsa::beside(self.gpus()?.runtime.library_folder().unwrap_or("".as_ref()))).copied()
+        self.hsa.get_or_try_init(|| Hsa::beside(self.gpus()?.runtime.library_folder().unwrap_or("".as_ref()))).copied()
     }
 
     /// `None` where it is not installed.
     pub fn hipfile(&self) -> Result<Option<&'static HipFile>> {
-        once(&self.hipfile, || Ok(self.gpus()?.runtime.library_folder().and_then(HipFile::beside))).copied()
+        self.hipfile.get_or_try_init(|| Ok(self.gpus()?.runtime.library_folder().and_then(HipFile::beside))).copied()
     }
 
     pub fn adapter(&self, name: &str) -> Result<&'static Adapter> {

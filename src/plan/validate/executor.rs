@@ -122,12 +122,12 @@ pub fn probe(probe: Probe, transfer: &Transfer, machine: &Machine) -> Checked {
     let reads_own_memory = srcs.iter().all(|source| source.kind.is_gpu() && machine.device_of(*source) == exe.device());
     rule(
         exe.kind == ExecutorKind::Kernel && exe.sub.is_none() && dsts.is_empty() && transfer.subexecs > 0,
-        || format!("the probe `{}` needs a plain `G` executor with sub-executors, and no destination", probe.name()),
+        || format!("the probe `{probe}` needs a plain `G` executor with sub-executors, and no destination"),
         "give `probe` and `exe = \"G0\"` alone",
     )?;
     rule(
         if probe == Probe::Hbm { reads_own_memory } else { srcs.is_empty() },
-        || format!("the probe `{}` cannot read this source", probe.name()),
+        || format!("the probe `{probe}` cannot read this source"),
         "only `hbm` takes a `src`, which picks a type of the executor's own memory",
     )
 }

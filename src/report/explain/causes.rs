@@ -52,12 +52,12 @@ fn place_name(place: Place<'_>) -> (String, &'static str) {
             (format!("The host link of {gpu}"), " through it")
         }
         Place::Links(device, LinkClass::Host) => (format!("The links between {device} and GPUs"), " through them"),
-        Place::Links(device, class) => (format!("The {} links of {device}", class.name()), " through them"),
+        Place::Links(device, class) => (format!("The {class} links of {device}"), " through them"),
         Place::Device(device) => (device.to_string(), " through it"),
         Place::Test(file, name) => (format!("The test {file}/{name}"), ""),
         Place::Class(LinkClass::Local) => ("GPU memory".to_owned(), " within it"),
         Place::Class(LinkClass::Cpu) => ("Host memory".to_owned(), " within it"),
-        Place::Class(class) => (format!("The {} links", class.name()), " through them"),
+        Place::Class(class) => (format!("The {class} links"), " through them"),
         Place::Anywhere => ("Every kind of link".to_owned(), ""),
     }
 }

@@ -250,7 +250,7 @@ impl Explainer<'_> {
                 let slowest = slowest
                     .map_or(String::new(), |rate| format!("; the slowest is {name}, at {}", Unit::GbPerS.show(rate)));
                 let count = counted(check.members.len(), "transfer");
-                format!("the {} of {count}, {figure}, is {how} of {expected} {origin}{slowest}", stat.name())
+                format!("the {stat} of {count}, {figure}, is {how} of {expected} {origin}{slowest}")
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Joins what the runtime, the driver and the PCI bus say of each GPU.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 
 use crate::model::machine::{Gpu, Peer};
 use crate::sys::gpu::{Description, Runtime};
@@ -49,16 +50,11 @@ fn is_partition(gpu: &Gpu, address: &str) -> bool {
 }
 
 fn number_packages(gpus: &mut [Gpu]) {
-    let mut cards: Vec<String> = Vec::new();
+    let mut cards = IndexSet::new();
     for gpu in gpus {
-        let Some(card) = gpu.pci.as_deref().filter(|address| is_partition(gpu, address)).map(pci::card) else {
-            continue;
-        };
-        let number = cards.iter().position(|known| *known == card).unwrap_or(cards.len());
-        if number == cards.len() {
-            cards.push(card);
+        if let Some(address) = gpu.pci.as_deref().filter(|address| is_partition(gpu, address)) {
+            gpu.package = Some(cards.insert_full(pci::card(address)).0 as u32);
         }
-        gpu.package = Some(number as u32);
     }
 }
 
@@ -70,7 +66,7 @@ fn peers(own: usize, gpus: &[Gpu], nodes: &[Option<&KfdNode>], runtime: &dyn Run
         let Some((own_node, other_node)) = nodes[own].zip(nodes[other]) else { return Ok(peer) };
         if let Some(link) = links.get(&other_node.number) {
             // Within a package the rating is that of the memory, which no copy reaches.
-            let shares_package = gpus[own].package.is_some() && gpus[own].package == gpus[other].package;
+            let shares_package = gpus[own].shares_package_with(&gpus[other]);
             peer.kind = Some("xgmi".to_owned());
             peer.hops = link.hops;
             peer.peak = link.peak.filter(|_| !shares_package);
