@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
@@ -92,8 +92,10 @@ pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
     };
     match change(command, &all, &mut baseline) {
         Ok(None) => {
-            Err(Diagnostic::new("nothing to record: no measured case is selected", "check the results and the filters")
-                .into())
+            bail!(Diagnostic::new(
+                "nothing to record: no measured case is selected",
+                "check the results and the filters"
+            ))
         }
         Ok(Some(done)) => {
             file.replace(baseline.to_json().as_bytes())

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -74,11 +74,10 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         .iter()
         .all(|host| host.unchanged == 0 && host.changes.iter().all(|change| change.kind == ChangeKind::New));
     if is_empty && comparison.is_complete() {
-        return Err(Diagnostic::new(
+        bail!(Diagnostic::new(
             "nothing to compare: the inputs share no selected case",
             "check the files and the filters",
-        )
-        .into());
+        ));
     }
     let text = match args.format {
         Format::Text => comparison.text(),

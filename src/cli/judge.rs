@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::args::{Choosing, Judging, selection_flags};
@@ -44,20 +44,16 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     gate.policy.flags.splice(0..0, selection_flags(&stored.header.selection));
     let record = match args.scenarios.is_empty() {
         true if args.choosing.changes_plan() => {
-            return Err(Diagnostic::new(
-                "stored limits cannot be planned again with other values",
-                "add `--scenarios PATH`",
-            )
-            .into());
+            bail!(
+                Diagnostic::new("stored limits cannot be planned again with other values", "add `--scenarios PATH`",)
+            );
         }
         true => rejudge::narrowed(&stored),
         false if stored.header.machine.hosts.iter().all(|host| host.numa_nodes.is_empty()) => stored.clone(),
         false => rejudge::replanned(&stored, &args.scenarios, &gate.signals)?,
     };
     if record.header.complete && record.cases().all(|(_, run)| matches!(run.unmet, Some(Unmet::When(_)))) {
-        return Err(
-            Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags").into()
-        );
+        bail!(Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags"));
     }
     if record.header.complete && has_all_of(&record, &stored) && gate.signals.check().is_ok() {
         gate.folder.release(&args.results);

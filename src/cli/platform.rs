@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
@@ -73,18 +73,14 @@ pub fn platform(PlatformCommand::New(args): &PlatformCommand) -> Result<Exit> {
     }
     let (floors, shown) = (Floor::under(&all, args.margin), printable(&args.to.display().to_string()));
     if floors.is_empty() {
-        return Err(
-            Diagnostic::new("these results hold no bandwidth", "give the results of a suite with copies").into()
-        );
+        bail!(Diagnostic::new("these results hold no bandwidth", "give the results of a suite with copies"));
     }
     let text = platform::render(&args.name, base(&all[0], &args.to, &args.name), &all, &floors, args.margin);
     std::fs::create_dir_all(args.to.parent().unwrap_or(Path::new("")))
         .with_context(|| format!("cannot write {shown}"))?;
-    let file = LockedFile::take(&args.to, || anyhow::bail!("another process is writing {shown}"))?;
+    let file = LockedFile::take(&args.to, || bail!("another process is writing {shown}"))?;
     if !file.is_empty() && !args.force {
-        return Err(
-            Diagnostic::new(format!("{shown} exists"), "name another file, or pass `--force` to replace it").into()
-        );
+        bail!(Diagnostic::new(format!("{shown} exists"), "name another file, or pass `--force` to replace it"));
     }
     file.replace(text.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
     if args.to.file_stem() != Some(args.name.as_ref()) {

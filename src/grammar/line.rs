@@ -10,7 +10,7 @@ use super::ast::{ConfigLine, Entry, Tail, Triple};
 use super::token::{Parsed, SyntaxError, consumed, executor, locate, memory, number, refuse, refuse_with};
 use crate::model::counted;
 use crate::model::selection::Dialect;
-use crate::model::transfer::MOST_TRANSFERS;
+use crate::model::transfer::{MOST_TRANSFERS, too_many};
 use crate::model::units::Size;
 
 /// The hyphen, and what web pages and word processors turn it into.
@@ -131,8 +131,7 @@ fn line(whole: &str, dialect: Dialect) -> Parsed<'_, ConfigLine> {
     };
     let count_text = consumed(start, rest);
     if count > MOST_TRANSFERS {
-        let message = format!("more transfers than the limit of {MOST_TRANSFERS} in a run");
-        return Err(refuse(count_text, message, "split them over several runs"));
+        return Err(refuse_with(count_text, too_many()));
     }
     let (mut rest, shared_subexecs) = match minus {
         Some(_) if count > 0 => (rest, None),

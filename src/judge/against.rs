@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::findings::{Aside, CaseVerdict, Finding, Regression};
 use super::policy::Policy;
-use super::regression::{Decision, Sides, decide, scatter_of};
+use super::regression::{Decision, decide, estimates, scatter_of};
 use super::waivers::Waivers;
 use crate::baseline::{self, DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
 use crate::figures::RunFigures;
@@ -57,7 +57,7 @@ impl<'j, 'a> Against<'j, 'a> {
                 scatter_of(stored),
             );
             let within = figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max);
-            let estimates = Sides::of(stored, &measured).estimates([like[0] - own[0], like[1] - own[1]], within);
+            let estimates = estimates(stored, &measured, [like[0] - own[0], like[1] - own[1]], within);
             let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
             let allowed = stated.or(self.policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
             let (decision, estimate) = decide(estimates, allowed, can_measure);

@@ -10,6 +10,7 @@ use super::waivers::Waivers;
 use crate::figures::{Figures, RunFigures};
 use crate::model::attempt::Purpose;
 use crate::model::check::{Check, Rule};
+use crate::model::limits::Limit;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Verdict;
 use crate::record::Spot;
@@ -74,16 +75,8 @@ impl<'a> Checks<'_, 'a> {
             && matches!(case.gravest(), Verdict::Pass | Verdict::Flaky)
             && let Some(by) = under(value, limit.value)
         {
-            let (bound, spot, excuse) = (Bound::CheckTarget, members[0].0.spot, Excuse::None);
-            case.findings.push(Finding::BelowTarget(Miss {
-                bound,
-                limit,
-                spot,
-                figure: value,
-                expected: limit.value,
-                by,
-                excuse,
-            }));
+            let miss = miss(Bound::CheckTarget, limit, members[0].0.spot, value, limit.value, by);
+            case.findings.push(Finding::BelowTarget(miss));
         }
         case
     }
@@ -134,18 +127,15 @@ fn rates(points: &[CurvePoint]) -> Vec<f64> {
     points.iter().map(|point| point.rate).collect()
 }
 
+/// One that no waiver covers.
+fn miss(bound: Bound, limit: &Limit, spot: Spot, figure: f64, expected: f64, by: f64) -> Miss<'_> {
+    Miss { bound, limit, spot, figure, expected, by, excuse: Excuse::None }
+}
+
 /// The check's value for these points, and the limit that it misses.
 fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) {
     let Some(slowest) = points.iter().min_by(|a, b| a.rate.total_cmp(&b.rate)) else { return (0.0, None) };
-    let miss = |bound, limit, spot, figure, expected, by| Miss {
-        bound,
-        limit,
-        spot,
-        figure,
-        expected,
-        by,
-        excuse: Excuse::None,
-    };
+
     match &check.rule {
         Rule::Bound { stat, min, max, .. } => {
             let (value, CurvePoint { spot, rate: slowest, .. }) = (stat.of(&rates(points)), *slowest);

@@ -153,16 +153,17 @@ pub enum Aside {
     Gained(usize),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Subject {
     /// By its place in the record.
     Run(usize),
     Check(usize),
     /// A case of the baseline that the record lacks.
+    #[default]
     Missing,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct CaseVerdict<'a> {
     pub subject: Subject,
     pub verdict: Verdict,
@@ -187,22 +188,7 @@ pub struct CaseVerdict<'a> {
 impl<'a> CaseVerdict<'a> {
     /// It is red until it is settled.
     pub fn new(subject: Subject, findings: Vec<Finding<'a>>) -> Self {
-        let (marks, asides, counted, comparisons) = Default::default();
-        let (verdict, gate, denied, value_and_limit, margin, wants) = Default::default();
-        Self {
-            subject,
-            verdict,
-            gate,
-            marks,
-            denied,
-            findings,
-            asides,
-            counted,
-            comparisons,
-            value_and_limit,
-            margin,
-            wants,
-        }
+        Self { subject, findings, ..Self::default() }
     }
 
     /// Keeps the narrowest of these and its own.

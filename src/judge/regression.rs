@@ -46,21 +46,11 @@ pub fn scatter_of(figures: &TransferFigures) -> [Scatter; 2] {
     figures.scores().map(|scores| Scatter::of(&steady(&scores)))
 }
 
-/// The scores of the fast figures, and those of the medians.
-pub struct Sides {
-    baseline: [Vec<f64>; 2],
-    candidate: [Vec<f64>; 2],
-}
-
-impl Sides {
-    pub fn of(baseline: &TransferFigures, candidate: &TransferFigures) -> Self {
-        Self { baseline: baseline.scores(), candidate: candidate.scores() }
-    }
-
-    /// `others` is the scatter of like transfers. `within` is the error within one attempt.
-    pub fn estimates(&self, others: [Scatter; 2], within: f64) -> [Estimate; 2] {
-        [0, 1].map(|at| Estimate::new(&self.baseline[at], &self.candidate[at], others[at], within))
-    }
+/// Of the fast figures, and of the medians. `others` is the scatter of like transfers. `within` is the error within
+/// one attempt.
+pub fn estimates(was: &TransferFigures, is: &TransferFigures, others: [Scatter; 2], within: f64) -> [Estimate; 2] {
+    let (baseline, candidate) = (was.scores(), is.scores());
+    [0, 1].map(|at| Estimate::new(&baseline[at], &candidate[at], others[at], within))
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::merging::Placement;
 use super::sample::TimedSample;
 use crate::model::attempt::{Cu, Details, Job};
@@ -45,11 +47,8 @@ impl DetailsCollector {
         for (exe, (start, end)) in extents {
             *self.total_ms.entry(exe).or_default() += end - start;
         }
-        let mut used: BTreeMap<usize, BTreeSet<Cu>> = BTreeMap::new();
-        for (position, cu) in sample.cus.iter().filter(|(position, _)| self.cus.contains_key(position)) {
-            used.entry(*position).or_default().insert(*cu);
-        }
-        for (position, cus) in used {
+        let used = sample.cus.iter().copied().filter(|(position, _)| self.cus.contains_key(position));
+        for (position, cus) in used.into_grouping_map().collect::<BTreeSet<Cu>>() {
             placement.store(self.cus.entry(position).or_default(), cus, |earlier, later, _| earlier | later);
         }
         self.samples += 1;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::collect::SampleCollector;
 use super::data::{Corruption, RunData};
@@ -102,11 +103,10 @@ impl Measurer {
     /// measured afresh, because the best of many brief tries is biased.
     fn search(&self, job: &Job, data: &mut RunData<'_>) -> Result<Option<u32>> {
         let Some(first) = job.transfers.first().filter(|transfer| transfer.subexecs == 0) else { return Ok(None) };
-        let mut sharers = std::collections::HashMap::new();
-        job.transfers.iter().for_each(|transfer| *sharers.entry(transfer.route.exe.group()).or_insert(0) += 1);
+        let sharers = job.transfers.iter().counts_by(|transfer| transfer.route.exe.group());
         let cus = self.hardware.machine.gpu(first.route.exe.device()).map_or(1, |gpu| gpu.cus);
         let [least, most] = [MIN_VAR_SUBEXEC, MAX_VAR_SUBEXEC].map(|spec| job.options.count(spec) as u32);
-        let most = if most > 0 { most } else { (cus / sharers.into_values().max().unwrap_or(1)).max(least) };
+        let most = if most > 0 { most } else { (cus / sharers.into_values().max().unwrap_or(1) as u32).max(least) };
         let mut best = (f64::INFINITY, least);
         for subexecs in least..=most {
             data.set_subexecs(subexecs);

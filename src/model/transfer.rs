@@ -10,10 +10,16 @@ use super::limits::Limits;
 use super::location::{DeviceKind, Executor, Location};
 use super::units::{Size, Unit, gb_per_s};
 use super::{is_default, joined};
+use crate::diagnostic::Diagnostic;
 
 /// The most sources, and the most destinations, of one transfer.
 pub const MOST_LOCATIONS: usize = 8;
 pub const MOST_TRANSFERS: usize = 65_536;
+
+pub fn too_many() -> Diagnostic {
+    let message = format!("more transfers than the limit of {MOST_TRANSFERS} in a run");
+    Diagnostic::new(message, "split them over several runs")
+}
 
 /// An executor reads the sources, adds them as f32, and stores the sum in every destination.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use minijinja::Value;
 
 use super::bounds::PlanSize;
@@ -85,16 +86,12 @@ pub struct Grouper<'a> {
 }
 
 fn classes(candidates: &[Candidate<'_>], names: &[Arc<str>]) -> Vec<Vec<usize>> {
-    let (mut classes, mut class_of) = (Vec::<Vec<usize>>::new(), HashMap::new());
+    let mut classes: IndexMap<_, Vec<usize>> = IndexMap::new();
     for (at, candidate) in candidates.iter().enumerate() {
-        let next = classes.len();
-        let class = candidate.key(names).map_or(next, |key| *class_of.entry(key).or_insert(next));
-        match classes.get_mut(class) {
-            Some(members) => members.push(at),
-            None => classes.push(vec![at]),
-        }
+        // A candidate without a key is a class of its own.
+        classes.entry(candidate.key(names).ok_or(at)).or_default().push(at);
     }
-    classes
+    classes.into_values().collect()
 }
 
 impl<'a> Grouper<'a> {

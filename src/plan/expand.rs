@@ -1,17 +1,12 @@
 //! Wildcards, lists and implicit ranks become routes, in TransferBench's order.
 
+use itertools::Itertools;
+
 use crate::diagnostic::Diagnostic;
 use crate::grammar::{ExecutorPattern, MemoryPattern, Set, Triple};
 use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind, Rank};
 use crate::model::machine::Machine;
-use crate::model::transfer::{MOST_TRANSFERS, Route};
-
-pub fn too_many() -> Diagnostic {
-    Diagnostic::new(
-        format!("more transfers than the limit of {MOST_TRANSFERS} in a run"),
-        "split them over several runs",
-    )
-}
+use crate::model::transfer::{MOST_TRANSFERS, Route, too_many};
 
 /// The items, or an error as soon as there are more than a run may hold.
 fn bounded<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>, Diagnostic> {
@@ -34,7 +29,18 @@ pub fn routes(triple: &Triple, machine: &Machine) -> Result<Vec<Route>, Diagnost
     for implicit_rank in 0..if has_implicit_rank { machine.hosts.len() as u32 } else { 1 } {
         let expansion = Expansion { triple, machine, implicit_rank: Set::One(implicit_rank) };
         let choices = memory().map(|pattern| expansion.locations(pattern)).collect::<Result<Vec<_>, _>>()?;
-        expansion.combine(&choices, &mut Vec::with_capacity(choices.len()), &mut routes)?;
+        // Over each location as written, and innermost over the executor.
+        for chosen in choices.iter().map(|locations| locations.iter().copied()).multi_cartesian_product() {
+            let (srcs, dsts) = chosen.split_at(triple.srcs.len());
+            let executors = expansion.executors(srcs, dsts)?;
+            if executors.is_empty() {
+                return Err(nothing_there(&triple.exe));
+            }
+            routes.extend(executors.into_iter().map(|exe| Route { srcs: srcs.to_vec(), exe, dsts: dsts.to_vec() }));
+            if routes.len() > MOST_TRANSFERS {
+                return Err(too_many());
+            }
+        }
     }
     Ok(routes)
 }
@@ -76,30 +82,6 @@ impl Expansion<'_> {
             return Err(nothing_there(pattern));
         }
         Ok(devices.into_iter().map(|Device { rank, index, .. }| Location { rank, kind: pattern.kind, index }).collect())
-    }
-
-    /// Loops over each location as written, and innermost over the executor.
-    fn combine(
-        &self,
-        choices: &[Vec<Location>],
-        chosen: &mut Vec<Location>,
-        routes: &mut Vec<Route>,
-    ) -> Result<(), Diagnostic> {
-        let Some((first, rest)) = choices.split_first() else {
-            let (srcs, dsts) = chosen.split_at(self.triple.srcs.len());
-            let executors = self.executors(srcs, dsts)?;
-            if executors.is_empty() {
-                return Err(nothing_there(&self.triple.exe));
-            }
-            routes.extend(executors.into_iter().map(|exe| Route { srcs: srcs.to_vec(), exe, dsts: dsts.to_vec() }));
-            return if routes.len() > MOST_TRANSFERS { Err(too_many()) } else { Ok(()) };
-        };
-        for location in first {
-            chosen.push(*location);
-            self.combine(rest, chosen, routes)?;
-            chosen.pop();
-        }
-        Ok(())
     }
 
     fn executors(&self, srcs: &[Location], dsts: &[Location]) -> Result<Vec<Executor>, Diagnostic> {

@@ -117,7 +117,8 @@ impl VariableResolver<'_> {
             Some((_, text)) => setting_value(text),
             None if budget.is_spent() || (self.should_stop)() => Value::UNDEFINED,
             None => variable
-                .value(&file.scope)
+                .value
+                .render(&file.scope)
                 .and_then(|value| budget.spend(value).map_err(|error| error.at(&variable.span)))
                 .unwrap_or_else(|error| {
                     file.trouble.get_or_insert(error);

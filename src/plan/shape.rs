@@ -1,6 +1,6 @@
 //! Default launch shapes: a fixed function of the device, so that results compare from run to run.
 
-use std::collections::HashMap;
+use itertools::Itertools;
 
 use crate::model::link::LinkClass;
 use crate::model::location::{Executor, ExecutorKind};
@@ -14,12 +14,9 @@ const STORAGE_THREADS: u32 = 4;
 
 /// Gives each transfer of default shape its share of the executor.
 pub fn settle(transfers: &mut [Transfer], options: &Options, machine: &Machine) {
-    let mut sharers: HashMap<Executor, u32> = HashMap::new();
-    for transfer in transfers.iter().filter(|transfer| transfer.default_shape) {
-        *sharers.entry(transfer.route.exe).or_default() += 1;
-    }
+    let sharers = transfers.iter().filter(|transfer| transfer.default_shape).counts_by(|transfer| transfer.route.exe);
     for transfer in transfers.iter_mut().filter(|transfer| transfer.default_shape) {
-        transfer.subexecs = (saturating(transfer, options, machine) / sharers[&transfer.route.exe]).max(1);
+        transfer.subexecs = (saturating(transfer, options, machine) / sharers[&transfer.route.exe] as u32).max(1);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::location::{DeviceKind, Location, MemoryKind};
 use crate::model::machine::{Feature, Machine};
 use crate::model::options::{NUM_BUFFERS, Options};
 use crate::model::selection::{Dialect, Selection};
-use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer};
+use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer, too_many};
 use crate::model::units::{Size, Unit};
 use crate::scenario::{Expect, Field, Scope, Structured, Test, Transfers};
 
@@ -40,7 +40,7 @@ struct Draft {
 impl Draft {
     fn push(&mut self, transfer: Transfer, span: &Span) -> Result<(), Diagnostic> {
         if self.transfers.len() == MOST_TRANSFERS {
-            return Err(expand::too_many().at(span));
+            return Err(too_many().at(span));
         }
         self.transfers.push(transfer);
         self.spans.push(span.clone());

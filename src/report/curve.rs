@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::results::{Measured, Results, RunResult};
@@ -69,12 +70,9 @@ pub fn all(results: &Results) -> Vec<Curve> {
             allowed_dips.extend(check.members.iter().map(|member| (member.run.as_str(), max_dip.value)));
         }
     }
-    let (mut groups, mut places) = (Vec::<(String, Vec<Sample<'_>>)>::new(), HashMap::new());
+    let mut groups: IndexMap<String, Vec<Sample<'_>>> = IndexMap::new();
     for (axes, mut sample) in results.runs.iter().filter_map(sample) {
-        let title = id_with_axes(sample.result.run.test.id(), &axes);
-        let place = *places.entry(title.clone()).or_insert(groups.len());
-        groups.extend((place == groups.len()).then_some((title, Vec::new())));
-        let samples = &mut groups[place].1;
+        let samples = groups.entry(id_with_axes(sample.result.run.test.id(), &axes)).or_default();
         if samples.len() < MOST_POINTS {
             let best = samples.iter().map(|earlier| earlier.rate).reduce(f64::max);
             let dip_floor =

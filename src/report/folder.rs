@@ -45,11 +45,10 @@ impl<T> ReportFolder<T> {
         let lock = FolderLock::open(path).with_context(|| format!("cannot write reports to {}", path.display()))?;
         // Some network file systems cannot lock at all.
         if !lock.try_take().unwrap_or(true) {
-            return Err(Diagnostic::new(
+            bail!(Diagnostic::new(
                 format!("another tb-suite is writing to {}", path.display()),
                 "give each job its own `--out`",
-            )
-            .into());
+            ));
         }
         let is_input = |name: &&str| inputs.iter().any(|input| is_same_file(&path.join(name), input));
         let (inputs, old): (Vec<&str>, Vec<&str>) = formats.iter().map(|(name, _)| *name).partition(is_input);

@@ -1,7 +1,8 @@
 //! Figures laid out by link or by GPU, for the heat maps of every format.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::results::{Measured, Results, RunResult};
@@ -62,23 +63,20 @@ fn link_of(measured: &Measured, machine: &Machine) -> Option<Link> {
 }
 
 fn families(results: &Results) -> Vec<Family<'_>> {
-    let (mut families, mut places) = (Vec::new(), HashMap::new());
+    let mut families = IndexMap::new();
     for result in results.runs.iter().filter(|result| !result.attempts.is_empty()) {
         for (position, measured) in result.run.transfers.iter().enumerate() {
             let Some(link) = link_of(measured, &results.header.machine) else { continue };
             let like = likeness(&measured.transfer, &result.run.options, &results.header.machine);
-            let place = *places.entry((&result.run.test.file, &result.run.test.name, like)).or_insert(families.len());
-            if place == families.len() {
-                families.push(Family { result, first: measured, members: BTreeMap::new() });
-            }
-            let member = families[place].members.entry(link).or_insert((result, position));
+            let key = (&result.run.test.file, &result.run.test.name, like);
+            let family = families.entry(key).or_insert(Family { result, first: measured, members: BTreeMap::new() });
+            let member = family.members.entry(link).or_insert((result, position));
             if speed(&(result, position)) < speed(member) {
                 *member = (result, position);
             }
         }
     }
-    families.retain(|family| family.members.len() > 1);
-    families
+    families.into_values().filter(|family| family.members.len() > 1).collect()
 }
 
 impl<'a> Family<'a> {

@@ -51,19 +51,16 @@ pub struct Percentile {
     pub ms: f64,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 pub struct Measured {
     #[serde(flatten)]
     pub transfer: Transfer,
-    #[serde(skip_serializing_if = "is_default")]
     pub gb_per_s: Option<f64>,
-    #[serde(skip_serializing_if = "is_default")]
     pub latency_us: Option<f64>,
     /// The samples behind the figure.
     pub samples_ms: Vec<f64>,
-    #[serde(skip_serializing_if = "is_default")]
     pub spread: Option<Spread>,
-    #[serde(skip_serializing_if = "is_default")]
     pub baseline: Option<Comparison>,
 }
 

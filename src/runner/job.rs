@@ -10,11 +10,7 @@ use crate::diagnostic::printable;
 use crate::report::progress;
 use crate::sys::ranks::{self, Launch, Ranks, WaitPolicy};
 
-/// Joins the ranks that the environment names. A rank that is silent for `patience` counts as lost.
-pub fn join(signals: &Signals, patience: Duration) -> Result<Box<dyn Ranks>> {
-    join_as(Launch::from_environment()?, signals, patience, None)
-}
-
+/// Joins the ranks that `launch` names. A rank that is silent for `patience` counts as lost.
 pub fn join_as(launch: Launch, signals: &Signals, patience: Duration, out: Option<&Path>) -> Result<Box<dyn Ranks>> {
     let signals = signals.clone();
     let check_signals = Box::new(move || Ok(signals.check()?));

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::job::{Runner, join};
+use super::job::{Runner, join_as};
 use super::serve::Role;
 use super::signals::Signals;
 use super::worker::Worker;
 use crate::model::machine::{Host, Machine};
 use crate::model::simulation::Simulation;
 use crate::sys::discover::{Access, Discovery};
+use crate::sys::ranks::Launch;
 
 /// Loading a driver for eight GPUs can take this long, however short the time-out for an attempt is.
 const LEAST_DISCOVERY_TIME: Duration = Duration::from_secs(20);
@@ -73,7 +74,7 @@ impl Runner<'_> {
 /// What every rank finds on its host, for a command that measures nothing. Only rank 0 is told.
 pub fn discover_for_first(access: &Access, timeout: Duration) -> Result<Option<Vec<Discovery>>> {
     let signals = Signals::default();
-    let ranks = join(&signals, timeout)?;
+    let ranks = join_as(Launch::from_environment()?, &signals, timeout, None)?;
     let runner = Runner { ranks: &*ranks, signals, timeout, is_interactive: false };
     let found = runner.discover(access);
     let code = ranks.leave(found.is_err().into(), found.as_ref().err().map(|error| format!("{error:#}")).as_deref());

@@ -5,9 +5,8 @@ use std::rc::Rc;
 use minijinja::Value;
 
 use super::reader::{Dynamic, Mention, Reader};
-use super::template::Scope;
 use super::tree::Table;
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::diagnostic::{Diagnostics, Span};
 use crate::model::selection::Dialect;
 
 /// In the order written; each may use those before it.
@@ -18,13 +17,7 @@ pub struct Variable {
     pub name: Rc<str>,
     pub span: Span,
     pub mentions: Vec<Mention>,
-    value: Dynamic,
-}
-
-impl Variable {
-    pub fn value(&self, scope: &Scope) -> Result<Value, Diagnostic> {
-        self.value.render(scope)
-    }
+    pub value: Dynamic,
 }
 
 impl Variables {

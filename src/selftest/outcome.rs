@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use crate::diagnostic::printable;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum StepState {
     Ok,
+    #[strum(to_string = "FAILED")]
     Failed,
     /// The host does not offer what the step needs.
     Skipped,
@@ -41,12 +43,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = match self.state {
-            StepState::Ok => "ok",
-            StepState::Failed => "FAILED",
-            StepState::Skipped => "skipped",
-        };
-        write!(f, "{state:<8} {}", printable(&self.name))?;
+        write!(f, "{:<8} {}", self.state, printable(&self.name))?;
         if !self.detail.is_empty() {
             write!(f, ": {}", printable(&self.detail))?;
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules};
 use super::snapshot::{Step, Steps};
 use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION};
-use crate::judge::regression::{Decision, Sides, decide, scatter_of};
+use crate::judge::regression::{Decision, decide, estimates, scatter_of};
 use crate::model::verdict::{Gate, Verdict};
 use crate::stats;
 
@@ -114,7 +114,7 @@ fn against(was: &BaselineCase, is: &BaselineCase, step: &Step<'_>, steps: &Steps
         let (like, within) = steps.noise(is, &new.transfer);
         let (of_old, of_new) = (scatter_of(old), scatter_of(new));
         let others = [0, 1].map(|statistic| like[statistic] - of_old[statistic] - of_new[statistic]);
-        let decision = |from, to| decide(Sides::of(from, to).estimates(others, within), allowed, false);
+        let decision = |from, to| decide(estimates(from, to, others, within), allowed, false);
         let ((loss, estimate), (gain, _), unit) = (decision(old, new), decision(new, old), new.transfer.unit());
         let comparison = estimate.comparison(unit, allowed);
         let kind = match gain {

@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use cudarc::nvrtc;
+use once_cell::sync::OnceCell;
 
 use super::fabric::Fabric;
 use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
@@ -38,7 +38,7 @@ type FirstBatchCall = unsafe extern "C" fn(
 pub struct Cuda {
     version: i32,
     /// Each device's primary context, made on first use.
-    contexts: Vec<OnceLock<Handle>>,
+    contexts: Vec<OnceCell<Handle>>,
 }
 
 fn check(function: &str, status: CUresult) -> Result<()> {
@@ -75,17 +75,15 @@ impl Cuda {
         ensure!(version >= OLDEST_DRIVER, "the driver is older than CUDA 12.8");
         let devices = get!(cuDeviceGetCount(_))?;
         ensure!(devices > 0, "CUDA finds no device");
-        Ok(Self { version, contexts: (0..devices).map(|_| OnceLock::new()).collect() })
+        Ok(Self { version, contexts: (0..devices).map(|_| OnceCell::new()).collect() })
     }
 
     fn context(&self, device: u32) -> Result<Handle> {
-        let slot = &self.contexts[device as usize];
-        if let Some(context) = slot.get() {
-            return Ok(*context);
-        }
-        let device = get!(cuDeviceGet(_, device as i32))?;
-        let context = handle(get!(cuDevicePrimaryCtxRetain(_, device))?);
-        Ok(*slot.get_or_init(|| context))
+        let retain = || {
+            let device = get!(cuDeviceGet(_, device as i32))?;
+            get!(cuDevicePrimaryCtxRetain(_, device)).map(handle)
+        };
+        self.contexts[device as usize].get_or_try_init(retain).copied()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Safe handles on a runtime. Streams, small buffers and compiled kernels are made once and serve every run.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
+use once_cell::unsync::OnceCell;
 
 use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
@@ -38,11 +39,7 @@ impl Gpus {
     pub fn device(&self, index: u32) -> Result<&Rc<GpuDevice>> {
         let slot =
             self.devices.get(index as usize).with_context(|| format!("GPU {index} has vanished since planning"))?;
-        if let Some(device) = slot.get() {
-            return Ok(device);
-        }
-        let device = GpuDevice::new(self.runtime, index, self.compiled.clone())?;
-        Ok(slot.get_or_init(|| Rc::new(device)))
+        slot.get_or_try_init(|| GpuDevice::new(self.runtime, index, self.compiled.clone()).map(Rc::new))
     }
 
     /// Takes back the streams and scratch memory that the run before was lent.
@@ -89,7 +86,7 @@ pub struct GpuDevice {
     modules: RefCell<HashMap<Variant, Handle>>,
     streams: RefCell<HashMap<Vec<u32>, ReuseCache<Stream>>>,
     scratch: RefCell<HashMap<usize, ReuseCache<usize>>>,
-    findings: Cell<Option<usize>>,
+    findings: OnceCell<usize>,
 }
 
 impl GpuDevice {
@@ -157,11 +154,7 @@ impl GpuDevice {
 
     /// Where a verifying kernel leaves what it found.
     pub fn findings(&self) -> Result<Scratch<Findings>> {
-        let address = match self.findings.get() {
-            Some(address) => address,
-            None => self.allocate_for_good(size_of::<Findings>())?,
-        };
-        self.findings.set(Some(address));
+        let address = *self.findings.get_or_try_init(|| self.allocate_for_good(size_of::<Findings>()))?;
         Ok(Scratch { address, length: 1, stream: self.utility, values: PhantomData })
     }
 

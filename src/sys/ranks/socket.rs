@@ -9,7 +9,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, Timespec};
 
 use self::connection::Connection;
@@ -65,9 +65,7 @@ fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Conne
             Ok((connection, JoinReply::Welcome)) => return Ok(connection),
             Ok((_, JoinReply::Refused(why))) => {
                 let message = format!("rank 0 at {address} refused rank {rank}: {why}");
-                return Err(
-                    Diagnostic::new(message, "give all ranks the same settings, and each its own TB_RANK").into()
-                );
+                bail!(Diagnostic::new(message, "give all ranks the same settings, and each its own TB_RANK"));
             }
             Err(error) => error,
         };
