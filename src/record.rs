@@ -98,7 +98,7 @@ impl RecordedRun {
 }
 
 /// A run's place in the record, and a transfer's position in that run.
-pub type Spot = (usize, usize);
+pub type TransferIndex = (usize, usize);
 
 #[derive(Debug, Clone, Default)]
 pub struct Record {
@@ -129,7 +129,7 @@ impl Record {
         self.runs.iter().enumerate().filter(|(_, own)| own.is_case()).map(|(place, own)| (place, &own.run))
     }
 
-    pub fn transfer(&self, (place, position): Spot) -> &Transfer {
+    pub fn transfer(&self, (place, position): TransferIndex) -> &Transfer {
         &self.runs[place].run.transfers[position]
     }
 

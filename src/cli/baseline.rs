@@ -28,7 +28,7 @@ pub enum BaselineCommand {
     /// Record results as their hosts' entries
     Save {
         #[command(flatten)]
-        target: Target,
+        target: BaselineTarget,
         /// Why, to store with each case [default: the results' label]
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -36,7 +36,7 @@ pub enum BaselineCommand {
     /// Replace some cases, to accept a change
     Update {
         #[command(flatten)]
-        target: Target,
+        target: BaselineTarget,
         /// Why the change is accepted, to store with each case
         #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
         reason: String,
@@ -50,7 +50,7 @@ pub enum BaselineCommand {
 }
 
 #[derive(Args, Debug)]
-pub struct Target {
+pub struct BaselineTarget {
     /// `results.json` files; those of one host add their attempts together
     #[arg(required = true, value_name = "RESULTS")]
     results: Vec<PathBuf>,
@@ -65,7 +65,7 @@ pub struct Target {
     wait: Duration,
 }
 
-impl Target {
+impl BaselineTarget {
     fn lock(&self) -> Result<LockedFile> {
         // A signal must not end the process between writing the new file and putting it in place.
         let (signals, began) = (Signals::catch()?, Instant::now());

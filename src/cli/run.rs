@@ -14,7 +14,7 @@ use crate::pipeline::{self, Observer, RunRequest};
 use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
-use crate::runner::{Runner, Source};
+use crate::runner::{MachineSource, Runner};
 use crate::schedule::Schedule;
 use crate::sys;
 
@@ -97,8 +97,8 @@ pub fn measure(
     policy.flags.splice(0..0, selection_flags(&selection));
     let source =
         match args.simulate.as_deref().map(|path| pipeline::load_machine(path, selection.cpu_only)).transpose()? {
-            Some((machine, simulation)) => Source::Simulated { machine, simulation },
-            None => Source::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
+            Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
+            None => MachineSource::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
         };
     let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into() };
     let (paths, flags) = (args.paths.clone(), args.flags());

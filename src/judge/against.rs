@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::findings::{Aside, CaseVerdict, Finding, Regression};
+use super::findings::{CaseNote, CaseVerdict, Finding, Regression};
 use super::policy::Policy;
 use super::regression::{Decision, decide, estimates, scatter_of};
 use super::waivers::Waivers;
@@ -19,7 +19,7 @@ use crate::stats::{self, Scatter};
 /// A gain worth recording, since a later drop could otherwise hide in it.
 const LARGE_GAIN: f64 = 0.1;
 
-pub struct Against<'j, 'a> {
+pub struct BaselineJudge<'j, 'a> {
     header: &'j Header,
     policy: &'j Policy,
     waivers: &'j Waivers<'a>,
@@ -29,7 +29,7 @@ pub struct Against<'j, 'a> {
     like: HashMap<String, [Scatter; 2]>,
 }
 
-impl<'j, 'a> Against<'j, 'a> {
+impl<'j, 'a> BaselineJudge<'j, 'a> {
     pub fn new(reference: &'j Reference, header: &'j Header, policy: &'j Policy, waivers: &'j Waivers<'a>) -> Self {
         let mut like: HashMap<String, [Scatter; 2]> = HashMap::new();
         for case in reference.cases.values() {
@@ -63,21 +63,21 @@ impl<'j, 'a> Against<'j, 'a> {
             let (decision, estimate) = decide(estimates, allowed, can_measure);
             let comparison = estimate.comparison(transfer.unit(), allowed);
             if decision != Decision::Pass {
-                let excuse = self.waivers.excuse((place, position), None, stats::median(&measured.median));
+                let waiver = self.waivers.status((place, position), None, stats::median(&measured.median));
                 case.wants = case
                     .wants
-                    .or((decision == Decision::MeasureAgain && !excuse.is_waived()).then_some(Purpose::Confirm));
+                    .or((decision == Decision::MeasureAgain && !waiver.is_waived()).then_some(Purpose::Confirm));
                 case.findings.push(Finding::Regressed(Regression {
                     position,
                     decision,
                     allowed,
                     date: stored_case.date.clone(),
-                    excuse,
+                    waiver,
                 }));
             } else if estimate.outliers > 0 {
                 case.findings.push(Finding::Disturbed { position, count: estimate.outliers });
             } else if comparison.interval[1] < -LARGE_GAIN {
-                case.asides.push(Aside::Gained(position));
+                case.notes.push(CaseNote::Gained(position));
             }
             let (key, unit) = (LimitKey::MaxRegression, transfer.unit());
             case.note_margins([Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed)]);

@@ -1,24 +1,24 @@
 //! Groups red cases by what they share, no more narrowly than the evidence allows.
 
-mod crowds;
+mod factors;
+mod shared_loss;
 mod suspects;
-mod traits;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
-pub use self::crowds::Crowd;
+use self::factors::Factor;
+pub use self::factors::Place;
+pub use self::shared_loss::SharedLoss;
 pub use self::suspects::{Suspect, Symptom};
-pub use self::traits::Place;
-use self::traits::Trait;
 use super::findings::{CaseVerdict, Finding, Subject};
 use crate::figures::{Figures, Flaw};
 use crate::model::case::Unmet;
 use crate::model::location::ExecutorKind;
 use crate::model::units::Unit;
 use crate::model::verdict::{Basis, Comparison};
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 
 /// For each symptom. Beyond it there is no pattern to speak of, and the rest are one group.
 const MOST_GROUPS: usize = 8;
@@ -40,22 +40,22 @@ pub enum CauseKind<'a> {
 
 pub struct Blame<'a> {
     /// Absent for what is left over.
-    pub shared: Option<Trait<'a>>,
+    pub shared: Option<Factor<'a>>,
     /// The executors that do well in that place.
     pub fine: Vec<ExecutorKind>,
-    /// How many runs with that trait are under no suspicion.
+    /// How many runs with that factor are under no suspicion.
     pub green_runs: usize,
-    pub crowd: Option<Crowd>,
+    pub loss: Option<SharedLoss>,
     pub worst: Suspect,
-    pub spots: BTreeSet<Spot>,
+    pub indices: BTreeSet<TransferIndex>,
 }
 
-struct Inquiry<'j, 'a> {
+struct CauseFinder<'j, 'a> {
     record: &'a Record,
     figures: &'j Figures,
     comparisons: HashMap<usize, &'j [Comparison]>,
     /// The transfers that have a figure and are under no suspicion.
-    sound: HashMap<Trait<'a>, Vec<Spot>>,
+    sound: HashMap<Factor<'a>, Vec<TransferIndex>>,
 }
 
 /// The most telling first.
@@ -65,19 +65,19 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
         Subject::Run(place) => Some((place, &case.comparisons[..])),
         _ => None,
     });
-    let mut inquiry = Inquiry { record, figures, comparisons: comparisons.collect(), sound: HashMap::new() };
-    let suspected: HashSet<Spot> = suspects.iter().flat_map(|suspect| &suspect.spots).copied().collect();
+    let mut finder = CauseFinder { record, figures, comparisons: comparisons.collect(), sound: HashMap::new() };
+    let suspected: HashSet<TransferIndex> = suspects.iter().flat_map(|suspect| &suspect.indices).copied().collect();
     let measured = record.cases().filter(|(place, _)| !suspects.is_empty() && figures[*place].is_ok());
-    let spots = measured.flat_map(|(place, run)| (0..run.transfers.len()).map(move |position| (place, position)));
-    let sound = spots.filter(|spot| !suspected.contains(spot));
-    inquiry.sound =
-        sound.flat_map(|spot| inquiry.traits(spot).into_iter().map(move |own| (own, spot))).into_group_map();
+    let indices = measured.flat_map(|(place, run)| (0..run.transfers.len()).map(move |position| (place, position)));
+    let sound = indices.filter(|index| !suspected.contains(index));
+    finder.sound =
+        sound.flat_map(|index| finder.factors(index).into_iter().map(move |own| (own, index))).into_group_map();
     // What the host lacks comes first, since it can explain all the rest.
     let is_unmet = |finding: &Finding<'_>| matches!(finding, Finding::NoFigures(Flaw::Unmet(Unmet::Require(_))));
     let (unmet, others) = others.into_iter().partition(|case| cases[*case].findings.iter().any(is_unmet));
     let by_symptom =
         suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);
-    let grouped = by_symptom.flat_map(|(_, suspects)| inquiry.group(suspects));
+    let grouped = by_symptom.flat_map(|(_, suspects)| finder.group(suspects));
     by_finding(unmet, cases).into_iter().chain(grouped).chain(by_finding(others, cases)).collect()
 }
 
@@ -97,18 +97,18 @@ fn by_finding<'a>(red: Vec<usize>, cases: &[CaseVerdict<'_>]) -> Vec<Cause<'a>> 
     causes
 }
 
-impl<'a> Inquiry<'_, 'a> {
-    fn traits(&self, spot: Spot) -> BTreeSet<Trait<'a>> {
-        traits::of(self.record.transfer(spot), &self.record.runs()[spot.0].run.test, &self.record.header.machine)
+impl<'a> CauseFinder<'_, 'a> {
+    fn factors(&self, index: TransferIndex) -> BTreeSet<Factor<'a>> {
+        factors::of(self.record.transfer(index), &self.record.runs()[index.0].run.test, &self.record.header.machine)
     }
 
-    fn sound(&self, shared: Trait<'a>) -> &[Spot] {
+    fn sound(&self, shared: Factor<'a>) -> &[TransferIndex] {
         self.sound.get(&shared).map_or(&[], Vec::as_slice)
     }
 
     /// The share of its baseline's speed, or of its `min`, that a transfer lacks.
-    fn slowness(&self, spot @ (place, position): Spot, basis: Basis) -> Option<f64> {
-        let transfer = self.record.transfer(spot);
+    fn slowness(&self, index @ (place, position): TransferIndex, basis: Basis) -> Option<f64> {
+        let transfer = self.record.transfer(index);
         if basis == Basis::Baseline {
             return Some(self.comparisons.get(&place)?.get(position)?.drop);
         }
@@ -117,56 +117,60 @@ impl<'a> Inquiry<'_, 'a> {
     }
 
     /// Whether it would have failed, had it been much slower.
-    fn is_telling(&self, spot: &Spot) -> bool {
-        self.record.transfer(*spot).expect.siblings.is_some()
-            || self.slowness(*spot, Basis::Baseline).is_some()
-            || self.slowness(*spot, Basis::Limit).is_some_and(|slowness| slowness > -1.0)
+    fn is_telling(&self, index: &TransferIndex) -> bool {
+        self.record.transfer(*index).expect.siblings.is_some()
+            || self.slowness(*index, Basis::Baseline).is_some()
+            || self.slowness(*index, Basis::Limit).is_some_and(|slowness| slowness > -1.0)
     }
 
-    fn crowd(&self, shared: Trait<'a>, red: &HashMap<Spot, f64>, bases: &[Basis]) -> Option<Crowd> {
+    fn loss(&self, shared: Factor<'a>, red: &HashMap<TransferIndex, f64>, bases: &[Basis]) -> Option<SharedLoss> {
         bases.iter().find_map(|&basis| {
             let all =
-                red.keys().chain(self.sound(shared)).filter_map(|spot| Some((*spot, self.slowness(*spot, basis)?)));
-            crowds::among(&all.collect_vec(), basis, |spot| red.contains_key(spot))
+                red.keys().chain(self.sound(shared)).filter_map(|index| Some((*index, self.slowness(*index, basis)?)));
+            shared_loss::among(&all.collect_vec(), basis, |index| red.contains_key(index))
         })
     }
 
     /// Green transfers that are no faster than a red one over the same links. They only have a looser limit, and clear
     /// nothing.
-    fn as_slow_as(&self, suspects: &[Suspect]) -> HashSet<Spot> {
-        let links = |spot: Spot| self.record.header.machine.links(self.record.transfer(spot));
-        let rate = |spot @ (place, position): Spot| {
+    fn as_slow_as(&self, suspects: &[Suspect]) -> HashSet<TransferIndex> {
+        let links = |index: TransferIndex| self.record.header.machine.links(self.record.transfer(index));
+        let rate = |index @ (place, position): TransferIndex| {
             let figures =
-                self.figures[place].as_ref().ok().filter(|_| self.record.transfer(spot).unit() == Unit::GbPerS);
+                self.figures[place].as_ref().ok().filter(|_| self.record.transfer(index).unit() == Unit::GbPerS);
             figures.map_or(f64::NAN, |figures| figures.typical(position))
         };
-        let slow = suspects.iter().filter(|own| own.symptom == Symptom::Slow).flat_map(|own| &own.spots);
-        let red = slow.map(|spot| (links(*spot), rate(*spot))).into_grouping_map().reduce(|most, _, own| most.max(own));
-        let is_as_slow = |spot: &Spot| red.get(&links(*spot)).is_some_and(|red| rate(*spot) < red * AS_SLOW);
+        let slow = suspects.iter().filter(|own| own.symptom == Symptom::Slow).flat_map(|own| &own.indices);
+        let red =
+            slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, own| most.max(own));
+        let is_as_slow =
+            |index: &TransferIndex| red.get(&links(*index)).is_some_and(|red| rate(*index) < red * AS_SLOW);
         self.sound((None, Place::Anywhere)).iter().copied().filter(is_as_slow).collect()
     }
 
-    /// Takes, again and again, the trait that covers the most suspects and the fewest sound transfers.
+    /// Takes, again and again, the factor that covers the most suspects and the fewest sound transfers.
     fn group(&self, suspects: Vec<Suspect>) -> Vec<Cause<'a>> {
         let as_slow = self.as_slow_as(&suspects);
         let traced =
-            suspects.into_iter().map(|own| (own.spots.iter().map(|spot| self.traits(*spot)).collect_vec(), own));
+            suspects.into_iter().map(|own| (own.indices.iter().map(|index| self.factors(*index)).collect_vec(), own));
         let (mut suspects, mut causes) = (traced.collect_vec(), Vec::new());
         while !suspects.is_empty() {
             // A transfer that misses several limits is one piece of evidence. So are the transfers of one hang together.
-            let mut covered: BTreeMap<Trait<'a>, HashMap<Spot, f64>> = BTreeMap::new();
-            for (traits, suspect) in &suspects {
-                for (own, spot) in
-                    traits.iter().zip(&suspect.spots).flat_map(|(all, spot)| all.iter().map(move |own| (own, spot)))
+            let mut covered: BTreeMap<Factor<'a>, HashMap<TransferIndex, f64>> = BTreeMap::new();
+            for (factors, suspect) in &suspects {
+                for (own, index) in factors
+                    .iter()
+                    .zip(&suspect.indices)
+                    .flat_map(|(all, index)| all.iter().map(move |own| (own, index)))
                 {
-                    let weight = covered.entry(*own).or_default().entry(*spot).or_default();
-                    *weight = weight.max(1.0 / suspect.spots.len() as f64);
+                    let weight = covered.entry(*own).or_default().entry(*index).or_default();
+                    *weight = weight.max(1.0 / suspect.indices.len() as f64);
                 }
             }
             // An executor is blamed only where another is seen to do well.
             let fine = |place| {
                 let is_fine =
-                    |own| !covered.contains_key(&own) && self.sound(own).iter().any(|spot| self.is_telling(spot));
+                    |own| !covered.contains_key(&own) && self.sound(own).iter().any(|index| self.is_telling(index));
                 ExecutorKind::ALL.iter().copied().filter(|kind| is_fine((Some(*kind), place))).collect_vec()
             };
             let is_used =
@@ -177,54 +181,54 @@ impl<'a> Inquiry<'_, 'a> {
             let scored = candidates.map(|(own, red)| {
                 let guilty = (red.values().sum::<f64>() * 1e6).round() / 1e6;
                 let score = guilty * guilty
-                    / (guilty + self.sound(*own).iter().filter(|spot| !as_slow.contains(spot)).count() as f64);
-                let crowd = self.crowd(*own, red, &bases).filter(|crowd| crowd.score > score);
+                    / (guilty + self.sound(*own).iter().filter(|index| !as_slow.contains(index)).count() as f64);
+                let loss = self.loss(*own, red, &bases).filter(|loss| loss.score > score);
                 // A loss on all links of a class is not the fault of the test that saw it.
-                let is_apt = crowd.is_none() || !matches!(own.1, Place::Test(..));
-                ((crowd.as_ref().map_or(score, |crowd| crowd.score), is_apt), *own, crowd)
+                let is_apt = loss.is_none() || !matches!(own.1, Place::Test(..));
+                ((loss.as_ref().map_or(score, |loss| loss.score), is_apt), *own, loss)
             });
             let best = scored
                 .reduce(|best, own| if own.0 > best.0 { own } else { best })
                 .filter(|_| causes.len() < MOST_GROUPS);
-            let (shared, crowd) = best.map_or((None, None), |(_, own, crowd)| (Some(own), crowd));
+            let (shared, loss) = best.map_or((None, None), |(_, own, loss)| (Some(own), loss));
             let group: Vec<_>;
-            (group, suspects) = suspects.into_iter().partition(|(traits, suspect)| match &crowd {
-                Some(crowd) => suspect.spots.iter().any(|spot| crowd.red.contains(spot)),
-                None => shared.is_none_or(|shared| traits.iter().any(|own| own.contains(&shared))),
+            (group, suspects) = suspects.into_iter().partition(|(factors, suspect)| match &loss {
+                Some(loss) => suspect.indices.iter().any(|index| loss.red.contains(index)),
+                None => shared.is_none_or(|shared| factors.iter().any(|own| own.contains(&shared))),
             });
             let fine = shared.map_or(Vec::new(), |(_, place)| fine(place));
-            let all_traits = group.iter().flat_map(|(traits, _)| traits).flatten();
-            let shared = shared.map(|shared| if crowd.is_some() { shared } else { narrowed(shared, all_traits) });
-            causes.push(self.cause(shared, fine, crowd, &group.iter().map(|(_, suspect)| suspect).collect_vec()));
+            let all_factors = group.iter().flat_map(|(factors, _)| factors).flatten();
+            let shared = shared.map(|shared| if loss.is_some() { shared } else { narrowed(shared, all_factors) });
+            causes.push(self.cause(shared, fine, loss, &group.iter().map(|(_, suspect)| suspect).collect_vec()));
         }
         causes
     }
 
     fn cause(
         &self,
-        shared: Option<Trait<'a>>,
+        shared: Option<Factor<'a>>,
         fine: Vec<ExecutorKind>,
-        crowd: Option<Crowd>,
+        loss: Option<SharedLoss>,
         group: &[&Suspect],
     ) -> Cause<'a> {
         // A rate says more than a latency does, and a single transfer more than many together.
         let severity = |suspect: &Suspect| {
-            let has_rate = self.record.transfer(suspect.spots[0]).unit() == Unit::GbPerS;
-            (suspect.slowness(self.record).map(|slowness| (has_rate, slowness)), suspect.spots.len() == 1)
+            let has_rate = self.record.transfer(suspect.indices[0]).unit() == Unit::GbPerS;
+            (suspect.slowness(self.record).map(|slowness| (has_rate, slowness)), suspect.indices.len() == 1)
         };
         let worst =
             group.iter().fold(group[0], |worst, own| if severity(own) > severity(worst) { own } else { worst }).clone();
-        let spots: BTreeSet<Spot> = group.iter().flat_map(|suspect| &suspect.spots).copied().collect();
-        let suspected: HashSet<usize> = spots.iter().map(|(place, _)| *place).collect();
+        let indices: BTreeSet<TransferIndex> = group.iter().flat_map(|suspect| &suspect.indices).copied().collect();
+        let suspected: HashSet<usize> = indices.iter().map(|(place, _)| *place).collect();
         let sound_runs = shared.iter().flat_map(|own| self.sound(*own)).map(|(place, _)| place).dedup();
         let green_runs = sound_runs.filter(|place| !suspected.contains(place)).count();
         let cases = group.iter().map(|suspect| suspect.case).dedup().collect();
-        Cause { cases, kind: CauseKind::Transfers(Box::new(Blame { shared, fine, green_runs, crowd, worst, spots })) }
+        Cause { cases, kind: CauseKind::Transfers(Box::new(Blame { shared, fine, green_runs, loss, worst, indices })) }
     }
 }
 
 /// The one link that a whole group crosses, if there is one, says more than any wider place.
-fn narrowed<'a: 't, 't>(shared: Trait<'a>, all: impl Iterator<Item = &'t Trait<'a>>) -> Trait<'a> {
+fn narrowed<'a: 't, 't>(shared: Factor<'a>, all: impl Iterator<Item = &'t Factor<'a>>) -> Factor<'a> {
     let links = all.filter(|(executor, place)| *executor == shared.0 && matches!(place, Place::Link(_)));
     links.unique().exactly_one().map_or(shared, |only| *only)
 }

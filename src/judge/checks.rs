@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::findings::{Bound, CaseVerdict, Excuse, Finding, Miss, Subject, under};
-use super::votes::{Ballot, vote};
+use super::findings::{Bound, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
+use super::votes::{Vote, tally};
 use super::waivers::Waivers;
 use crate::figures::{Figures, RunFigures};
 use crate::model::attempt::Purpose;
@@ -13,13 +13,13 @@ use crate::model::check::{Check, Rule};
 use crate::model::limits::Limit;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Verdict;
-use crate::record::Spot;
+use crate::record::TransferIndex;
 use crate::stats;
 
 /// One member of a check, in one round.
 #[derive(Clone, Copy)]
 struct CurvePoint {
-    spot: Spot,
+    index: TransferIndex,
     curve: usize,
     rate: f64,
 }
@@ -40,26 +40,28 @@ impl<'a> Checks<'_, 'a> {
         let [rounds, retries] = [Purpose::Round, Purpose::Retry]
             .map(|purpose| members.iter().map(|(_, figures)| figures.made_for(purpose)).collect_vec());
         // A member that was not retried so often keeps its figure of that round.
-        let ballot = |round: usize, retry: Option<usize>| {
+        let vote = |round: usize, retry: Option<usize>| {
             let attempts = rounds
                 .iter()
                 .zip(&retries)
                 .map(|(rounds, retries)| retry.and_then(|at| retries.get(at)).unwrap_or(&rounds[round]));
             let points = members.iter().zip(attempts.clone());
             let points = points
-                .map(|(&(point, _), attempt)| CurvePoint { rate: attempt.transfers[point.spot.1].value, ..point })
+                .map(|(&(point, _), attempt)| CurvePoint { rate: attempt.transfers[point.index.1].value, ..point })
                 .collect_vec();
             let (value, miss) = read(check, &points);
-            let misses =
-                miss.map(|miss| Miss { excuse: self.excuse(check, &miss, &points), ..miss }).into_iter().collect();
-            Ballot { attempt: attempts.map(|own| own.attempt).max().unwrap_or(0), value, misses }
+            let misses = miss
+                .map(|miss| Miss { waiver: self.waiver_status(check, &miss, &points), ..miss })
+                .into_iter()
+                .collect();
+            Vote { attempt: attempts.map(|own| own.attempt).max().unwrap_or(0), value, misses }
         };
-        let ballots = (0..rounds.iter().map(Vec::len).min().unwrap_or(0)).map(|round| ballot(round, None)).collect();
+        let votes = (0..rounds.iter().map(Vec::len).min().unwrap_or(0)).map(|round| vote(round, None)).collect();
         let (mut case, retries) =
             (CaseVerdict::new(Subject::Check(number), Vec::new()), retries.iter().map(Vec::len).max());
-        let counted = vote(&mut case, ballots, retries.unwrap_or(0), |retry, round| ballot(round, Some(retry)));
+        let counted = tally(&mut case, votes, retries.unwrap_or(0), |retry, round| vote(round, Some(retry)));
 
-        let value = stats::median(&counted.iter().map(|ballot| ballot.value).collect_vec());
+        let value = stats::median(&counted.iter().map(|vote| vote.value).collect_vec());
         case.margin = margin(&check.rule, value);
         case.value_and_limit = match (&case.findings[..], &check.rule) {
             ([Finding::Missed { miss, verdict: Verdict::Fail | Verdict::Waived, .. }, ..], rule) => {
@@ -75,7 +77,7 @@ impl<'a> Checks<'_, 'a> {
             && matches!(case.gravest(), Verdict::Pass | Verdict::Flaky)
             && let Some(by) = under(value, limit.value)
         {
-            let miss = miss(Bound::CheckTarget, limit, members[0].0.spot, value, limit.value, by);
+            let miss = miss(Bound::CheckTarget, limit, members[0].0.index, value, limit.value, by);
             case.findings.push(Finding::BelowTarget(miss));
         }
         case
@@ -89,7 +91,7 @@ impl<'a> Checks<'_, 'a> {
             let place = self.places[member.run.as_str()];
             let figures =
                 self.figures[place].as_ref().ok().filter(|own| member.transfer < own.attempts[0].transfers.len());
-            let point = CurvePoint { spot: (place, member.transfer), curve: member.curve, rate: f64::NAN };
+            let point = CurvePoint { index: (place, member.transfer), curve: member.curve, rate: f64::NAN };
             Ok((point, figures.ok_or(Finding::NeedsFigure(&member.run))?))
         });
         let members: Vec<_> = members.collect::<Result<_, Box<_>>>()?;
@@ -97,18 +99,18 @@ impl<'a> Checks<'_, 'a> {
     }
 
     /// The waiver of a link without which the check would pass. Such links count as typical ones, and drop out of curves.
-    fn excuse(&self, check: &'a Check, miss: &Miss<'_>, points: &[CurvePoint]) -> Excuse<'a> {
-        let excuse_of = |point: &CurvePoint| self.waivers.excuse(point.spot, Some(&check.id), point.rate);
+    fn waiver_status(&self, check: &'a Check, miss: &Miss<'_>, points: &[CurvePoint]) -> WaiverStatus<'a> {
+        let waiver_of = |point: &CurvePoint| self.waivers.status(point.index, Some(&check.id), point.rate);
         let (waived, mut healthy): (Vec<CurvePoint>, Vec<CurvePoint>) =
-            points.iter().partition(|point| excuse_of(point).is_waived());
+            points.iter().partition(|point| waiver_of(point).is_waived());
         let Some(first) = waived.first().filter(|_| !matches!(miss.bound, Bound::CheckMax { .. })) else {
-            return Excuse::None;
+            return WaiverStatus::None;
         };
         if matches!(check.rule, Rule::Bound { .. }) && !healthy.is_empty() {
             let typical = stats::median(&rates(&healthy));
             healthy.extend(waived.iter().map(|point| CurvePoint { rate: point.rate.max(typical), ..*point }));
         }
-        if read(check, &healthy).1.is_none() { excuse_of(first) } else { Excuse::None }
+        if read(check, &healthy).1.is_none() { waiver_of(first) } else { WaiverStatus::None }
     }
 }
 
@@ -128,8 +130,8 @@ fn rates(points: &[CurvePoint]) -> Vec<f64> {
 }
 
 /// One that no waiver covers.
-fn miss(bound: Bound, limit: &Limit, spot: Spot, figure: f64, expected: f64, by: f64) -> Miss<'_> {
-    Miss { bound, limit, spot, figure, expected, by, excuse: Excuse::None }
+fn miss(bound: Bound, limit: &Limit, index: TransferIndex, figure: f64, expected: f64, by: f64) -> Miss<'_> {
+    Miss { bound, limit, index, figure, expected, by, waiver: WaiverStatus::None }
 }
 
 /// The check's value for these points, and the limit that it misses.
@@ -138,12 +140,12 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
 
     match &check.rule {
         Rule::Bound { stat, min, max, .. } => {
-            let (value, CurvePoint { spot, rate: slowest, .. }) = (stat.of(&rates(points)), *slowest);
+            let (value, CurvePoint { index, rate: slowest, .. }) = (stat.of(&rates(points)), *slowest);
             let too_slow =
                 min.as_ref().and_then(|min| Some((Bound::CheckMin { slowest }, min, under(value, min.value)?)));
             let too_fast =
                 max.as_ref().and_then(|max| Some((Bound::CheckMax { slowest }, max, under(max.value, value)?)));
-            (value, too_slow.or(too_fast).map(|(bound, limit, by)| miss(bound, limit, spot, value, limit.value, by)))
+            (value, too_slow.or(too_fast).map(|(bound, limit, by)| miss(bound, limit, index, value, limit.value, by)))
         }
         Rule::Dip { max_dip, .. } => {
             let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
@@ -154,7 +156,7 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
             });
             let (dip, point, best) = dips.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, *slowest, *slowest));
             let by = under(1.0 - dip, 1.0 - max_dip.value);
-            (dip, by.map(|by| miss(Bound::Dip(best.spot), max_dip, point.spot, point.rate, best.rate, by)))
+            (dip, by.map(|by| miss(Bound::Dip(best.index), max_dip, point.index, point.rate, best.rate, by)))
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
-use crate::record::Spot;
+use crate::record::TransferIndex;
 
 /// An inconclusive case that may have dropped this far is red even where it is allowed.
 const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
@@ -28,7 +28,7 @@ pub enum Bound {
     Siblings {
         count: usize,
     },
-    Counterpart(Spot),
+    Counterpart(TransferIndex),
     CheckMin {
         slowest: f64,
     },
@@ -37,7 +37,7 @@ pub enum Bound {
     },
     CheckTarget,
     /// From this earlier point of the curve.
-    Dip(Spot),
+    Dip(TransferIndex),
 }
 
 impl Bound {
@@ -57,7 +57,7 @@ impl Bound {
 
 /// The waiver on a slow transfer's link.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Excuse<'a> {
+pub enum WaiverStatus<'a> {
     #[default]
     None,
     Waived(&'a Waiver),
@@ -71,13 +71,13 @@ pub struct Miss<'a> {
     pub bound: Bound,
     pub limit: &'a Limit,
     /// The transfer, or the slowest of those that the limit binds together.
-    pub spot: Spot,
+    pub index: TransferIndex,
     pub figure: f64,
     /// The limit, or the figure that it is a share of.
     pub expected: f64,
     /// The share by which the figure misses what would just have passed.
     pub by: f64,
-    pub excuse: Excuse<'a>,
+    pub waiver: WaiverStatus<'a>,
 }
 
 /// A transfer that did not pass against its baseline.
@@ -88,7 +88,7 @@ pub struct Regression<'a> {
     pub allowed: f64,
     /// When its baseline was recorded.
     pub date: String,
-    pub excuse: Excuse<'a>,
+    pub waiver: WaiverStatus<'a>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -121,7 +121,7 @@ pub enum Finding<'a> {
     Missing(Box<BaselineCase>),
 }
 
-impl Excuse<'_> {
+impl WaiverStatus<'_> {
     pub fn is_waived(self) -> bool {
         matches!(self, Self::Waived(_))
     }
@@ -137,7 +137,7 @@ impl Finding<'_> {
             Self::Missed { verdict, .. } => *verdict,
             Self::PassedOnRetry { .. } | Self::Disturbed { .. } => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
-            Self::Regressed(own) if own.excuse.is_waived() => Verdict::Waived,
+            Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
             Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
             Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
         }
@@ -146,7 +146,7 @@ impl Finding<'_> {
 
 /// What a reader should know, though it changes no verdict.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Aside {
+pub enum CaseNote {
     RetriesMissed(usize),
     TooFewSiblings,
     /// The transfer at this position is far faster than its baseline.
@@ -173,7 +173,7 @@ pub struct CaseVerdict<'a> {
     pub denied: Option<Deniable>,
     /// The gravest first.
     pub findings: Vec<Finding<'a>>,
-    pub asides: Vec<Aside>,
+    pub notes: Vec<CaseNote>,
     /// Of a run: the attempts that have a vote, and each transfer against its baseline.
     pub counted: Vec<usize>,
     pub comparisons: Vec<Comparison>,
@@ -245,7 +245,7 @@ impl<'a> CaseVerdict<'a> {
         self.findings.iter().filter_map(|finding| match finding {
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
             Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
-            Finding::Regressed(own) if !own.excuse.is_waived() && finding.verdict() == self.verdict => {
+            Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
                 let Comparison { is: figure, was: expected, .. } = self.comparisons[own.position];
                 Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Baseline })
             }
@@ -264,7 +264,7 @@ impl Miss<'_> {
             Bound::Counterpart(_) => Basis::Counterpart,
             _ => return None,
         };
-        Some(Shortfall { transfer: self.spot.1, figure: self.figure, expected: self.expected, basis })
+        Some(Shortfall { transfer: self.index.1, figure: self.figure, expected: self.expected, basis })
     }
 }
 

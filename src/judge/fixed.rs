@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::findings::{Aside, Bound, CaseVerdict, Excuse, Finding, Miss, Subject, under};
+use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
 use super::peers::Peers;
-use super::votes::{Ballot, vote};
+use super::votes::{Vote, tally};
 use super::waivers::Waivers;
 use crate::figures::{AttemptFigures, RunFigures};
 use crate::model::attempt::Purpose;
@@ -13,7 +13,7 @@ use crate::model::limits::Limit;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::{Unit, gb_per_s};
 use crate::model::verdict::Verdict;
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 use crate::stats;
 
 /// One limit on one transfer.
@@ -21,7 +21,7 @@ use crate::stats;
 struct Demand<'a> {
     bound: Bound,
     limit: &'a Limit,
-    spot: Spot,
+    index: TransferIndex,
     expected: f64,
 }
 
@@ -36,29 +36,30 @@ impl<'a> FixedLimits<'_, 'a> {
     pub fn judge(&self, place: usize, run: &'a Run, figures: &RunFigures) -> (CaseVerdict<'a>, bool) {
         let all = (0..run.transfers.len()).flat_map(|position| self.demands((place, position)));
         let (targets, demands): (Vec<_>, Vec<_>) = all.partition(|demand| demand.bound == Bound::Target);
-        let ballot = |attempt: &AttemptFigures| {
-            let misses = demands.iter().filter_map(|demand| self.miss(*demand, attempt.transfers[demand.spot.1].value));
+        let vote = |attempt: &AttemptFigures| {
+            let misses =
+                demands.iter().filter_map(|demand| self.miss(*demand, attempt.transfers[demand.index.1].value));
             let misses = misses.chain(self.wall_miss(place, run, attempt)).collect();
-            Ballot { attempt: attempt.attempt, value: f64::NAN, misses }
+            Vote { attempt: attempt.attempt, value: f64::NAN, misses }
         };
         let (mut case, retries) = (CaseVerdict::new(Subject::Run(place), Vec::new()), figures.made_for(Purpose::Retry));
         let counted =
-            vote(&mut case, figures.rounds().map(ballot).collect(), retries.len(), |retry, _| ballot(retries[retry]));
-        case.counted = counted.iter().map(|ballot| ballot.attempt).collect();
+            tally(&mut case, figures.rounds().map(vote).collect(), retries.len(), |retry, _| vote(retries[retry]));
+        case.counted = counted.iter().map(|vote| vote.attempt).collect();
 
         let failed = case.findings.iter().filter_map(|finding| match finding {
-            Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(miss.spot),
+            Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(miss.index),
             _ => None,
         });
         let failed = failed.counts();
         let median_of = |figure: &dyn Fn(&AttemptFigures) -> f64| {
-            stats::median(&counted.iter().map(|ballot| figure(&figures.attempts[ballot.attempt])).collect_vec())
+            stats::median(&counted.iter().map(|vote| figure(&figures.attempts[vote.attempt])).collect_vec())
         };
-        let typical = |demand: &Demand<'_>| median_of(&|attempt| attempt.transfers[demand.spot.1].value);
+        let typical = |demand: &Demand<'_>| median_of(&|attempt| attempt.transfers[demand.index.1].value);
         let below_target = targets
             .iter()
-            .filter(|target| !failed.contains_key(&target.spot))
-            .filter_map(|target| self.miss(*target, typical(target)).filter(|miss| !miss.excuse.is_waived()));
+            .filter(|target| !failed.contains_key(&target.index))
+            .filter_map(|target| self.miss(*target, typical(target)).filter(|miss| !miss.waiver.is_waived()));
         case.findings.extend(below_target.map(Finding::BelowTarget));
 
         case.note_margins(demands.iter().map(|demand| self.margin(*demand, typical(demand))));
@@ -69,26 +70,27 @@ impl<'a> FixedLimits<'_, 'a> {
 
         let with_siblings = demands.iter().filter(|demand| matches!(demand.bound, Bound::Siblings { .. })).count();
         let limits = || run.transfers.iter().map(|transfer| &transfer.expect);
-        case.asides
-            .extend((with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(Aside::TooFewSiblings));
+        case.notes.extend(
+            (with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(CaseNote::TooFewSiblings),
+        );
         let is_bound = demands.len() + targets.len() > 0 || limits().any(|own| own.unlimited || own.wall_min.is_some());
         (case, is_bound)
     }
 
-    fn demands(&self, spot: Spot) -> impl Iterator<Item = Demand<'a>> {
-        let transfer = self.record.transfer(spot);
+    fn demands(&self, index: TransferIndex) -> impl Iterator<Item = Demand<'a>> {
+        let transfer = self.record.transfer(index);
         let (limits, is_rate) = (&*transfer.expect, transfer.unit() == Unit::GbPerS);
         let demand = |bound, limit: &'a Option<Limit>, reference: Option<f64>| {
-            limit.as_ref().map(|limit| Demand { bound, limit, spot, expected: reference.unwrap_or(limit.value) })
+            limit.as_ref().map(|limit| Demand { bound, limit, index, expected: reference.unwrap_or(limit.value) })
         };
-        let counterpart = self.peers.counterpart(spot);
+        let counterpart = self.peers.counterpart(index);
         let of_rates = [
             demand(Bound::Min, &limits.min, None),
             demand(Bound::Target, &limits.target, None),
             demand(Bound::Max, &limits.max, None),
             counterpart.and_then(|(best, other)| demand(Bound::Counterpart(other), &limits.counterparts, Some(best))),
         ];
-        let siblings = self.peers.siblings(spot);
+        let siblings = self.peers.siblings(index);
         let of_others = [
             demand(Bound::LatencyMax, &limits.latency_max, None).filter(|_| !is_rate),
             siblings.and_then(|(median, count)| demand(Bound::Siblings { count }, &limits.siblings, Some(median))),
@@ -96,19 +98,19 @@ impl<'a> FixedLimits<'_, 'a> {
         of_rates.into_iter().filter(move |_| is_rate).chain(of_others).flatten()
     }
 
-    fn margin(&self, Demand { bound, limit, spot, expected }: Demand<'a>, figure: f64) -> Margin {
-        let (key, unit) = (bound.key(), self.record.transfer(spot).unit());
+    fn margin(&self, Demand { bound, limit, index, expected }: Demand<'a>, figure: f64) -> Margin {
+        let (key, unit) = (bound.key(), self.record.transfer(index).unit());
         match bound {
-            Bound::Max | Bound::LatencyMax => Margin::under_ceiling(key, Some(spot.1), figure, expected),
+            Bound::Max | Bound::LatencyMax => Margin::under_ceiling(key, Some(index.1), figure, expected),
             Bound::Siblings { .. } | Bound::Counterpart(_) => {
-                Margin::to_reference(key, spot.1, unit, figure, expected, limit.value)
+                Margin::to_reference(key, index.1, unit, figure, expected, limit.value)
             }
-            _ => Margin::over_floor(key, Some(spot.1), figure, expected),
+            _ => Margin::over_floor(key, Some(index.1), figure, expected),
         }
     }
 
-    fn miss(&self, Demand { bound, limit, spot, expected }: Demand<'a>, figure: f64) -> Option<Miss<'a>> {
-        let unit = self.record.transfer(spot).unit();
+    fn miss(&self, Demand { bound, limit, index, expected }: Demand<'a>, figure: f64) -> Option<Miss<'a>> {
+        let unit = self.record.transfer(index).unit();
         let by = match bound {
             Bound::Max | Bound::LatencyMax => under(expected, figure),
             Bound::Siblings { .. } | Bound::Counterpart(_) => {
@@ -116,8 +118,8 @@ impl<'a> FixedLimits<'_, 'a> {
             }
             _ => under(figure, expected),
         }?;
-        let excuse = if bound == Bound::Max { Excuse::None } else { self.waivers.excuse(spot, None, figure) };
-        Some(Miss { bound, limit, spot, figure, expected, by, excuse })
+        let waiver = if bound == Bound::Max { WaiverStatus::None } else { self.waivers.status(index, None, figure) };
+        Some(Miss { bound, limit, index, figure, expected, by, waiver })
     }
 
     fn wall_miss(&self, place: usize, run: &'a Run, attempt: &AttemptFigures) -> Option<Miss<'a>> {
@@ -126,14 +128,14 @@ impl<'a> FixedLimits<'_, 'a> {
         let by = under(figure, limit.value)?;
         let timed = attempt.transfers.iter().enumerate();
         let timed = timed
-            .map(|(at, own)| (at, own.duration_ms, self.waivers.excuse((place, at), None, own.value)))
+            .map(|(at, own)| (at, own.duration_ms, self.waivers.status((place, at), None, own.value)))
             .collect_vec();
-        let &(position, longest_ms, excuse) = timed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let &(position, longest_ms, waiver) = timed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         // Would the span have been short enough, had the waived links ended with the others?
-        let others_ms = timed.iter().filter(|(.., excuse)| !excuse.is_waived()).map(|(_, ms, _)| *ms).reduce(f64::max);
+        let others_ms = timed.iter().filter(|(.., waiver)| !waiver.is_waived()).map(|(_, ms, _)| *ms).reduce(f64::max);
         let would_pass =
             |others_ms| under(gb_per_s(bytes, attempt.wall_ms - longest_ms + others_ms), limit.value).is_none();
-        let excuse = if excuse.is_waived() && others_ms.is_none_or(would_pass) { excuse } else { Excuse::None };
-        Some(Miss { bound: Bound::WallMin, limit, spot: (place, position), figure, expected: limit.value, by, excuse })
+        let waiver = if waiver.is_waived() && others_ms.is_none_or(would_pass) { waiver } else { WaiverStatus::None };
+        Some(Miss { bound: Bound::WallMin, limit, index: (place, position), figure, expected: limit.value, by, waiver })
     }
 }

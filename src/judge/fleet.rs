@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub use self::digest::{Catalogue, Digest, Signature};
-use self::outliers::Yardstick;
+use self::outliers::FleetNorm;
 pub use self::outliers::{FEWEST_HOSTS, Gap, Slowness};
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
@@ -115,8 +115,8 @@ fn absent(digests: &[Arc<Digest>], expectation: &Expectation) -> Vec<HostVerdict
 }
 
 fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec<HostVerdict> {
-    let yardstick = (hosts.len() >= FEWEST_HOSTS)
-        .then(|| Yardstick::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
+    let norm = (hosts.len() >= FEWEST_HOSTS)
+        .then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
     let versions = hosts.iter().flat_map(|host| &host.header.software).counts();
     let usual = versions
         .into_iter()
@@ -125,14 +125,14 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec
         .sorted()
         .collect_vec();
     let verdicts = hosts.iter().map(|&digest| {
-        let gaps = yardstick.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
-        let slowness = yardstick.as_ref().and_then(|own| own.slowness(&gaps, tolerance));
-        let lacking = yardstick.as_ref().map_or(Vec::new(), |own| own.lacking(digest));
+        let gaps = norm.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
+        let slowness = norm.as_ref().and_then(|own| own.slowness(&gaps, tolerance));
+        let lacking = norm.as_ref().map_or(Vec::new(), |own| own.lacking(digest));
         let is_slow = matches!(slowness, Some(Slowness::Throughout { .. } | Slowness::InSome { .. }));
         let gate = match &digest.red {
             _ if is_slow || !lacking.is_empty() => Gate::Failure,
             Some(red) => red.gate,
-            None if yardstick.is_some() && gaps.is_empty() => Gate::Error,
+            None if norm.is_some() && gaps.is_empty() => Gate::Error,
             None => Gate::Green,
         };
         let own_version = |name| digest.header.software.get(name).map_or("absent", String::as_str);

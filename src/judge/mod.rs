@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use self::against::Against;
+use self::against::BaselineJudge;
 use self::checks::Checks;
 use self::findings::{CaseVerdict, Finding, Subject};
 use self::fixed::FixedLimits;
@@ -49,7 +49,7 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
     let (header, waivers) = (&record.header, &Waivers::new(record, &policy.today));
     let stored = policy.baseline.as_ref().filter(|_| !record.runs().is_empty());
     let reference = stored.and_then(|(stored, _)| stored.reference(&HostKey::of(header), header.selection.cpu_only));
-    let against = reference.as_ref().map(|reference| Against::new(reference, header, policy, waivers));
+    let against = reference.as_ref().map(|reference| BaselineJudge::new(reference, header, policy, waivers));
     let missing = reference.iter().flat_map(|reference| baseline::missing(&reference.cases, record));
     let mut missing: BTreeMap<&String, &BaselineCase> = missing.map(|case| (&case.id, case)).collect();
 

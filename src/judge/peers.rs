@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::figures::Figures;
 use crate::model::groups::{Group, Grouping};
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 use crate::stats;
 
 pub const FEWEST_SIBLINGS: usize = 3;
@@ -15,7 +15,7 @@ struct Members {
     median: f64,
     count: usize,
     /// The two fastest for each number of sub-executors, so that one is left for either of them.
-    fastest: Vec<(Spot, f64)>,
+    fastest: Vec<(TransferIndex, f64)>,
 }
 
 pub struct Peers<'a> {
@@ -28,7 +28,7 @@ impl<'a> Peers<'a> {
     pub fn new(record: &'a Record, figures: &Figures) -> Self {
         let grouping = Grouping::new(&record.header.machine);
         let needed = grouping.needed_by(record.cases().map(|(_, run)| run));
-        let mut groups: HashMap<Group<'a>, Vec<(Spot, f64)>> = HashMap::new();
+        let mut groups: HashMap<Group<'a>, Vec<(TransferIndex, f64)>> = HashMap::new();
         for (place, recorded) in record.runs().iter().enumerate().filter(|_| !needed.is_empty()) {
             let Ok(figures) = &figures[place] else { continue };
             for (position, transfer) in recorded.run.transfers.iter().enumerate() {
@@ -42,8 +42,8 @@ impl<'a> Peers<'a> {
                 (stats::median(&members.iter().map(|(_, figure)| *figure).collect_vec()), members.len());
             members.sort_by(|a, b| b.1.total_cmp(&a.1));
             let mut seen: HashMap<u32, usize> = HashMap::new();
-            members.retain(|(spot, _)| {
-                *seen.entry(record.transfer(*spot).subexecs).and_modify(|rank| *rank += 1).or_insert(1) <= 2
+            members.retain(|(index, _)| {
+                *seen.entry(record.transfer(*index).subexecs).and_modify(|rank| *rank += 1).or_insert(1) <= 2
             });
             (group, Members { median, count, fastest: members })
         });
@@ -51,25 +51,25 @@ impl<'a> Peers<'a> {
     }
 
     /// Their median and their number, if the transfer has that limit and they are enough.
-    pub fn siblings(&self, spot: Spot) -> Option<(f64, usize)> {
-        let transfer = self.record.transfer(spot);
+    pub fn siblings(&self, index: TransferIndex) -> Option<(f64, usize)> {
+        let transfer = self.record.transfer(index);
         transfer.expect.siblings.as_ref()?;
-        let members = self.groups.get(&self.grouping.siblings(&self.record.runs()[spot.0].run, transfer))?;
+        let members = self.groups.get(&self.grouping.siblings(&self.record.runs()[index.0].run, transfer))?;
         (members.count >= FEWEST_SIBLINGS).then_some((members.median, members.count))
     }
 
     /// The fastest, if the transfer has that limit. One with more sub-executors counts for that much less.
-    pub fn counterpart(&self, spot: Spot) -> Option<(f64, Spot)> {
-        let transfer = self.record.transfer(spot);
+    pub fn counterpart(&self, index: TransferIndex) -> Option<(f64, TransferIndex)> {
+        let transfer = self.record.transfer(index);
         transfer.expect.counterparts.as_ref()?;
-        let group = self.grouping.counterparts(&self.record.runs()[spot.0].run, transfer);
-        let share = |other: Spot| match group {
+        let group = self.grouping.counterparts(&self.record.runs()[index.0].run, transfer);
+        let share = |other: TransferIndex| match group {
             Group::OtherDevices { .. } => {
                 (f64::from(transfer.subexecs) / f64::from(self.record.transfer(other).subexecs)).min(1.0)
             }
             _ => 1.0,
         };
-        let others = self.groups.get(&group)?.fastest.iter().filter(|(other, _)| *other != spot);
+        let others = self.groups.get(&group)?.fastest.iter().filter(|(other, _)| *other != index);
         others.map(|&(other, figure)| (figure * share(other), other)).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 }

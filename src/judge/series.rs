@@ -11,7 +11,7 @@ use itertools::Itertools;
 pub use self::change::{Change, ChangeDetail, ChangeKind, SeriesRules};
 use self::history::CaseHistory;
 pub use self::snapshot::Snapshot;
-use self::snapshot::{Step, Steps};
+use self::snapshot::{HostSnapshot, Steps};
 use crate::baseline::HostKey;
 use crate::model::identity::{Difference, software_differences};
 use crate::model::verdict::Gate;
@@ -59,7 +59,8 @@ fn of_host(series: &[Snapshot], key: &HostKey, rules: &SeriesRules) -> HostChang
             return refused(key, ChangeKind::NotComparable, ChangeDetail::OtherHardware(input, key.clone().into()));
         }
     };
-    let ids: BTreeSet<&str> = steps.all.iter().flat_map(Step::ids).filter(|id| rules.filter.matches(id)).collect();
+    let ids: BTreeSet<&str> =
+        steps.all.iter().flat_map(HostSnapshot::ids).filter(|id| rules.filter.matches(id)).collect();
     let (mut changes, mut unchanged, mut speeds) = (Vec::new(), 0, vec![Vec::new(); series.len()]);
     for id in ids {
         let history = CaseHistory::of(id, &steps, rules);

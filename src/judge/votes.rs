@@ -5,18 +5,18 @@ use std::mem::{Discriminant, discriminant};
 
 use itertools::Itertools;
 
-use super::findings::{Aside, Bound, CaseVerdict, Finding, Miss};
+use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss};
 use super::regression::{FEWEST_GROSS, GROSS_MISS};
 use crate::model::attempt::Purpose;
 use crate::model::verdict::Verdict;
-use crate::record::Spot;
+use crate::record::TransferIndex;
 
 /// Gross misses fail a limit only if at least one round in so many has one.
 const ROUNDS_PER_GROSS: usize = 100;
 
 /// What one round, or a retry of it, made of all the limits of a case.
 #[derive(Clone)]
-pub struct Ballot<'a> {
+pub struct Vote<'a> {
     /// Its place among the attempts of a run.
     pub attempt: usize,
     /// A check's value.
@@ -25,19 +25,19 @@ pub struct Ballot<'a> {
 }
 
 /// Tells the limits of one case apart.
-fn limit_of(miss: &Miss<'_>) -> (Discriminant<Bound>, Option<Spot>) {
+fn limit_of(miss: &Miss<'_>) -> (Discriminant<Bound>, Option<TransferIndex>) {
     let binds_many =
         matches!(miss.bound, Bound::WallMin | Bound::CheckMin { .. } | Bound::CheckMax { .. } | Bound::Dip(_));
-    (discriminant(&miss.bound), (!binds_many).then_some(miss.spot))
+    (discriminant(&miss.bound), (!binds_many).then_some(miss.index))
 }
 
 /// A finding for each limit that any round missed.
-fn count<'a>(ballots: &[Ballot<'a>]) -> Vec<Finding<'a>> {
-    let (all, rounds) = (ballots.iter().flat_map(|ballot| ballot.misses.iter().copied()), ballots.len());
+fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
+    let (all, rounds) = (votes.iter().flat_map(|vote| vote.misses.iter().copied()), votes.len());
     let by_limit: HashMap<_, Vec<Miss<'a>>> = all.clone().into_group_map_by(limit_of);
     let findings = all.map(|miss| limit_of(&miss)).unique().map(|limit| {
         let (waived, counted): (Vec<Miss<'a>>, Vec<Miss<'a>>) =
-            by_limit[&limit].iter().partition(|own| own.excuse.is_waived());
+            by_limit[&limit].iter().partition(|own| own.waiver.is_waived());
         let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
         let fails = 2 * counted.len() >= rounds || (gross >= FEWEST_GROSS && gross * ROUNDS_PER_GROSS >= rounds);
         let (mut misses, verdict) = match counted.is_empty() {
@@ -51,31 +51,30 @@ fn count<'a>(ballots: &[Ballot<'a>]) -> Vec<Finding<'a>> {
 }
 
 /// The round that did worst on a limit which fails, if one does.
-fn worst_round(ballots: &[Ballot<'_>]) -> Option<usize> {
-    let failing = count(ballots).into_iter().filter_map(|finding| match finding {
+fn worst_round(votes: &[Vote<'_>]) -> Option<usize> {
+    let failing = count(votes).into_iter().filter_map(|finding| match finding {
         Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(limit_of(&miss)),
         _ => None,
     });
     let failing = failing.counts();
-    let misses =
-        ballots.iter().enumerate().flat_map(|(round, ballot)| ballot.misses.iter().map(move |own| (round, own)));
-    let telling = misses.filter(|(_, miss)| !miss.excuse.is_waived() && failing.contains_key(&limit_of(miss)));
+    let misses = votes.iter().enumerate().flat_map(|(round, vote)| vote.misses.iter().map(move |own| (round, own)));
+    let telling = misses.filter(|(_, miss)| !miss.waiver.is_waived() && failing.contains_key(&limit_of(miss)));
     telling.max_by(|(_, a), (_, b)| a.by.total_cmp(&b.by)).map(|(round, _)| round)
 }
 
-/// Adds the outcome to `case`, and returns the ballots that it rests on. While a limit fails, each retry takes the
+/// Adds the outcome to `case`, and returns the votes that it rests on. While a limit fails, each retry takes the
 /// place of the worst round; `retry` gets the numbers of both.
-pub fn vote<'a>(
+pub fn tally<'a>(
     case: &mut CaseVerdict<'a>,
-    rounds: Vec<Ballot<'a>>,
+    rounds: Vec<Vote<'a>>,
     retries: usize,
-    retry: impl Fn(usize, usize) -> Ballot<'a>,
-) -> Vec<Ballot<'a>> {
+    retry: impl Fn(usize, usize) -> Vote<'a>,
+) -> Vec<Vote<'a>> {
     let (mut findings, mut votes, mut missed_too) = (count(&rounds), rounds.clone(), 0);
     for number in 0..retries {
         let Some(worst) = worst_round(&votes) else { break };
         votes[worst] = retry(number, worst);
-        missed_too += usize::from(votes[worst].misses.iter().any(|miss| !miss.excuse.is_waived()));
+        missed_too += usize::from(votes[worst].misses.iter().any(|miss| !miss.waiver.is_waived()));
         if worst_round(&votes).is_none() {
             for finding in &mut findings {
                 if let Finding::Missed { verdict, .. } = finding {
@@ -89,6 +88,6 @@ pub fn vote<'a>(
     }
     case.findings.extend(findings);
     case.wants = (case.gravest() == Verdict::Fail).then_some(Purpose::Retry);
-    case.asides.extend((missed_too > 0).then_some(Aside::RetriesMissed(missed_too)));
+    case.notes.extend((missed_too > 0).then_some(CaseNote::RetriesMissed(missed_too)));
     rounds
 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-use super::findings::Excuse;
+use super::findings::WaiverStatus;
 use crate::model::limits::Waiver;
 use crate::model::link::Link;
 use crate::model::units::Unit;
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 
 /// A waiver with its number and its glob of cases.
 type Numbered<'a> = (usize, &'a Waiver, WildMatch);
@@ -21,7 +21,7 @@ pub struct Waivers<'a> {
     pub expired: Vec<&'a Waiver>,
 }
 
-fn indices(link: Link) -> (u32, u32) {
+fn device_numbers(link: Link) -> (u32, u32) {
     (link.from.index, link.to.index)
 }
 
@@ -33,26 +33,26 @@ impl<'a> Waivers<'a> {
         let (current, expired): (Vec<&Waiver>, _) =
             record.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
         let current = current.into_iter().enumerate().map(|(number, waiver)| {
-            (indices(waiver.link), (number, waiver, WildMatch::new(waiver.cases.as_deref().unwrap_or("*"))))
+            (device_numbers(waiver.link), (number, waiver, WildMatch::new(waiver.cases.as_deref().unwrap_or("*"))))
         });
         Self { record, current: current.into_group_map(), expired }
     }
 
     /// For a transfer at this rate, in its own run or under the check with this id. The first waiver that fits decides.
-    pub fn excuse(&self, spot: Spot, check: Option<&str>, rate: f64) -> Excuse<'a> {
-        let (transfer, id) = (self.record.transfer(spot), &self.record.runs()[spot.0].run.id);
+    pub fn status(&self, index: TransferIndex, check: Option<&str>, rate: f64) -> WaiverStatus<'a> {
+        let (transfer, id) = (self.record.transfer(index), &self.record.runs()[index.0].run.id);
         if self.current.is_empty() || transfer.unit() != Unit::GbPerS {
-            return Excuse::None;
+            return WaiverStatus::None;
         }
         let fitting = self.record.header.machine.links(transfer).into_iter().filter_map(|link| {
-            self.current.get(&indices(link))?.iter().find(|(_, waiver, cases)| {
+            self.current.get(&device_numbers(link))?.iter().find(|(_, waiver, cases)| {
                 waiver.link.names(link) && (cases.matches(id) || check.is_some_and(|check| cases.matches(check)))
             })
         });
         match fitting.min_by_key(|(number, ..)| number) {
-            Some((_, waiver, _)) if rate >= waiver.min.value => Excuse::Waived(waiver),
-            Some((_, waiver, _)) => Excuse::Exceeded(waiver),
-            None => Excuse::None,
+            Some((_, waiver, _)) if rate >= waiver.min.value => WaiverStatus::Waived(waiver),
+            Some((_, waiver, _)) => WaiverStatus::Exceeded(waiver),
+            None => WaiverStatus::None,
         }
     }
 }

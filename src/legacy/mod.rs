@@ -106,9 +106,9 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     }
     let runner = Runner { is_interactive: settings.is_interactive, ..runner };
     let survey = runner.survey(match backend {
-        Backend::Simulated(machine, simulation) => runner::Source::Simulated { machine, simulation },
+        Backend::Simulated(machine, simulation) => runner::MachineSource::Simulated { machine, simulation },
         Backend::Hardware(access) => {
-            runner::Source::Hardware { access: environment.complete(access), verifies: settings.verifies }
+            runner::MachineSource::Hardware { access: environment.complete(access), verifies: settings.verifies }
         }
     });
     let survey = survey.or_exit(NO_HARDWARE)?;

@@ -13,7 +13,7 @@ use crate::model::{counted, joined};
 use crate::plan;
 use crate::record::{Header, Record};
 use crate::runner::serve::Role;
-use crate::runner::{Runner, Source, Survey};
+use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{self, machine_file};
 use crate::schedule::Schedule;
 use crate::sys::discover::Discovery;
@@ -21,7 +21,7 @@ use crate::sys::discover::Discovery;
 pub struct RunRequest {
     pub paths: Vec<PathBuf>,
     pub selection: Selection,
-    pub source: Source,
+    pub source: MachineSource,
     /// How many GPUs must be usable, in place of the number on the PCI bus.
     pub gpus: Option<usize>,
     pub schedule: Schedule,

@@ -191,7 +191,8 @@ impl<'a> Planner<'a> {
         if let Some(platform) = platform {
             self.plan.platforms.insert(platform.name.clone());
             let unmet = platform::unmet(platform, &files[0], &shared.scope);
-            let unmet = self.errors.keep(unmet.map_err(|error| shared.trouble.clone().unwrap_or(error))).flatten();
+            let unmet =
+                self.errors.keep(unmet.map_err(|error| shared.deferred_error.clone().unwrap_or(error))).flatten();
             self.plan.runs.extend(unmet.filter(|run| self.ids.insert(run.id.clone())));
         }
         let admitted = files.iter().filter_map(|scenario| {

@@ -63,7 +63,7 @@ pub fn knows_all(scope: &Scope, mentions: &[Mention], errors: &mut Diagnostics) 
 pub struct FileScope {
     pub scope: Scope,
     /// Why a variable has no value. That is an error only if a test applies, since `gpu[0].cus` needs a GPU.
-    pub trouble: Option<Diagnostic>,
+    pub deferred_error: Option<Diagnostic>,
     /// Whether every name that the variables use is known.
     is_sound: bool,
 }
@@ -83,7 +83,7 @@ impl VariableResolver<'_> {
 
     /// `None` after an error that leaves nothing of the suite to plan.
     pub fn of_suite(&self, suite: &Suite, errors: &mut Diagnostics) -> Option<FileScope> {
-        let mut shared = FileScope { scope: self.facts.clone(), trouble: None, is_sound: true };
+        let mut shared = FileScope { scope: self.facts.clone(), deferred_error: None, is_sound: true };
         let budget = &mut Budget::default();
         let overrides: HashMap<&str, &Variable> = self.of_platform().iter().map(|own| (&*own.name, own)).collect();
         // An override takes its variable's place if it can, so that later variables of the suite follow it.
@@ -121,7 +121,7 @@ impl VariableResolver<'_> {
                 .render(&file.scope)
                 .and_then(|value| budget.spend(value).map_err(|error| error.at(&variable.span)))
                 .unwrap_or_else(|error| {
-                    file.trouble.get_or_insert(error);
+                    file.deferred_error.get_or_insert(error);
                     Value::UNDEFINED
                 }),
         };
@@ -132,7 +132,7 @@ impl VariableResolver<'_> {
 impl FileScope {
     /// Why the test has no runs on this machine, if it has none.
     pub fn unmet(&self, scenario: &Scenario, test: &Test) -> Result<Option<Unmet>, Diagnostic> {
-        let blame_variable = |error| self.trouble.clone().unwrap_or(error);
+        let blame_variable = |error| self.deferred_error.clone().unwrap_or(error);
         if let Some(reason) =
             self.first_false([scenario.when.as_ref(), test.when.as_deref()]).map_err(blame_variable)?
         {
@@ -140,7 +140,7 @@ impl FileScope {
         }
         match self.first_false([scenario.require.as_ref(), test.require.as_deref()]).map_err(blame_variable)? {
             Some(reason) => Ok(Some(Unmet::Require(reason))),
-            None => self.trouble.clone().map_or(Ok(None), Err),
+            None => self.deferred_error.clone().map_or(Ok(None), Err),
         }
     }
 

@@ -24,12 +24,12 @@ pub struct Matrix<'a> {
     /// What the rows and the columns are.
     pub corner: &'static str,
     pub columns: Vec<String>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<MatrixRow<'a>>,
     pub red_cells: usize,
 }
 
 #[derive(Serialize)]
-pub struct Row<'a> {
+pub struct MatrixRow<'a> {
     pub name: String,
     pub cells: Vec<Option<Cell<'a>>>,
 }
@@ -138,9 +138,10 @@ fn laid_out<'a>(
     let mut room = MOST_DEVICES.saturating_sub(rows.iter().filter(|(_, cells)| is_red(cells)).count());
     let kept =
         rows.into_iter().filter(|(_, cells)| is_red(cells) || room.checked_sub(1).map(|left| room = left).is_some());
-    let rows = kept
-        .take(MOST_DEVICES)
-        .map(|(name, mut cells)| Row { name, cells: columns.iter().map(|column| cells.remove(column)).collect() });
+    let rows = kept.take(MOST_DEVICES).map(|(name, mut cells)| MatrixRow {
+        name,
+        cells: columns.iter().map(|column| cells.remove(column)).collect(),
+    });
     Some(Matrix {
         title,
         corner,

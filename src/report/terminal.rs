@@ -18,12 +18,12 @@ const MOST_COLUMNS: usize = 16;
 /// A run with more transfers shows only its slowest, unless its options ask for details.
 const MOST_TRANSFERS_LISTED: usize = 64;
 
-struct Table<'a> {
+struct CaseTable<'a> {
     out: &'a mut dyn Write,
     baseline_width: usize,
 }
 
-impl Table<'_> {
+impl CaseTable<'_> {
     fn row(&mut self, verdict: &str, [figure, spread, limit, change]: &Cells, name: &str) -> io::Result<()> {
         let width = self.baseline_width;
         writeln!(self.out, "{verdict:<12} {figure:>14} {spread:>7}  {limit:<13} {change:<width$}{}", printable(name))
@@ -119,7 +119,7 @@ fn write_cause(cause: &CauseText, out: &mut dyn Write) -> io::Result<()> {
 pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     heading(results).iter().try_for_each(|line| writeln!(out, "# {}", printable(line)))?;
     let has_baseline = results.has_comparisons();
-    let mut table = Table { out, baseline_width: if has_baseline { 26 } else { 0 } };
+    let mut table = CaseTable { out, baseline_width: if has_baseline { 26 } else { 0 } };
     table.row(
         "verdict",
         &["slowest", "spread", "limit", if has_baseline { "against the baseline" } else { "" }].map(str::to_owned),

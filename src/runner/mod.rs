@@ -15,4 +15,4 @@ mod worker;
 pub use self::job::{Runner, join_as};
 pub use self::round::{Event, Round};
 pub use self::signals::{Interrupted, Signals};
-pub use self::survey::{Source, Survey, discover_for_first};
+pub use self::survey::{MachineSource, Survey, discover_for_first};

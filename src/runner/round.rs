@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::job::Runner;
 use super::serve::{Reply, Role};
-use super::worker::{Trouble, Worker};
+use super::worker::{Worker, WorkerError};
 use super::{agreement, merge};
 use crate::model::attempt::{Attempt, Job};
 use crate::model::network::ranks_of;
@@ -71,7 +71,7 @@ impl Round<'_> {
         Ok(attempt)
     }
 
-    fn worker(&mut self) -> Result<&mut Worker, Trouble> {
+    fn worker(&mut self) -> Result<&mut Worker, WorkerError> {
         let worker = self.worker.take().map_or_else(|| Worker::start(self.role), Ok)?;
         Ok(self.worker.insert(worker))
     }
@@ -101,8 +101,8 @@ impl Round<'_> {
             }
             Ok(reply)
         });
-        reply.or_else(|trouble| {
-            let (kind, message) = trouble.into_fault(runner.timeout)?;
+        reply.or_else(|error| {
+            let (kind, message) = error.into_fault(runner.timeout)?;
             let seconds = began.elapsed().as_secs_f64();
             Ok(Reply::Done(Box::new(Attempt { seconds, ..Attempt::failed(kind, message, None) })))
         })

@@ -16,7 +16,7 @@ use crate::sys::ranks::Launch;
 /// Loading a driver for eight GPUs can take this long, however short the time-out for an attempt is.
 const LEAST_DISCOVERY_TIME: Duration = Duration::from_secs(20);
 
-pub enum Source {
+pub enum MachineSource {
     Hardware { access: Access, verifies: bool },
     Simulated { machine: Machine, simulation: Simulation },
 }
@@ -29,13 +29,13 @@ pub struct Survey {
 }
 
 impl Runner<'_> {
-    pub fn survey(&self, source: Source) -> Result<Survey> {
+    pub fn survey(&self, source: MachineSource) -> Result<Survey> {
         match &source {
-            Source::Hardware { access, verifies } => self.agree("flags", &(verifies, access.cpu_only))?,
-            Source::Simulated { machine, .. } => self.agree("machine files or flags", machine)?,
+            MachineSource::Hardware { access, verifies } => self.agree("flags", &(verifies, access.cpu_only))?,
+            MachineSource::Simulated { machine, .. } => self.agree("machine files or flags", machine)?,
         }
         Ok(match source {
-            Source::Simulated { machine, simulation } => {
+            MachineSource::Simulated { machine, simulation } => {
                 let as_found = |host: &Host| Discovery {
                     host: host.clone(),
                     unusable_gpus: Vec::new(),
@@ -45,7 +45,7 @@ impl Runner<'_> {
                 let role = Role::Simulate { machine: machine.clone(), simulation };
                 Survey { machine, found, role }
             }
-            Source::Hardware { access, verifies } => {
+            MachineSource::Hardware { access, verifies } => {
                 let found = self.discover(&access)?;
                 let machine = Machine { hosts: found.iter().map(|found| found.host.clone()).collect() };
                 let role = Role::Measure { machine: machine.clone(), access, verifies, rank: self.ranks.own() };
@@ -60,7 +60,7 @@ impl Runner<'_> {
         let own = Worker::start(&Role::Discover(access.clone()))
             .and_then(|mut worker| worker.ask(&(), deadline, &|| self.check_for_stop(), &mut || {}));
         let own: Result<Discovery, String> = match own {
-            Err(trouble) => Err(trouble.into_fault(deadline)?.1),
+            Err(error) => Err(error.into_fault(deadline)?.1),
             Ok(found) => found,
         };
         let all = self.ranks.gather(&own)?.into_iter().enumerate().map(|(rank, found)| {

@@ -24,14 +24,14 @@ const OUTPUT_KEPT: u64 = 2000;
 /// Streams beyond these many share a hardware queue, and so take turns.
 const QUEUE_VARIABLES: [(&str, &str); 2] = [("GPU_MAX_HW_QUEUES", "16"), ("CUDA_DEVICE_MAX_CONNECTIONS", "32")];
 
-pub enum Trouble {
+pub enum WorkerError {
     /// By a signal, or by the loss of a rank. It ends the job, where the others cost one case.
     Stopped(anyhow::Error),
     TimedOut,
     Crashed(String),
 }
 
-impl Trouble {
+impl WorkerError {
     pub fn into_fault(self, timeout: Duration) -> anyhow::Result<(FaultKind, String)> {
         let timeout = humantime::format_duration(timeout);
         match self {
@@ -53,8 +53,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(role: &Role) -> Result<Self, Trouble> {
-        Self::spawn(role).map_err(|error| Trouble::Crashed(format!("cannot start a worker: {error}")))
+    pub fn start(role: &Role) -> Result<Self, WorkerError> {
+        Self::spawn(role).map_err(|error| WorkerError::Crashed(format!("cannot start a worker: {error}")))
     }
 
     fn spawn(role: &Role) -> io::Result<Self> {
@@ -87,15 +87,15 @@ impl Worker {
         timeout: Duration,
         check_for_stop: &dyn Fn() -> anyhow::Result<()>,
         on_second: &mut dyn FnMut(),
-    ) -> Result<A, Trouble> {
+    ) -> Result<A, WorkerError> {
         let mut unsent = std::mem::take(&mut self.unsent);
-        unsent.extend(line(request).map_err(|error| Trouble::Crashed(error.to_string()))?);
+        unsent.extend(line(request).map_err(|error| WorkerError::Crashed(error.to_string()))?);
         let (began, mut seconds, mut sent, mut answer) = (Instant::now(), 0, 0, Vec::new());
         let mut chunk = [0; 1 << 14];
         while answer.last() != Some(&b'\n') {
-            check_for_stop().map_err(Trouble::Stopped)?;
+            check_for_stop().map_err(WorkerError::Stopped)?;
             if began.elapsed() > timeout {
-                return Err(Trouble::TimedOut);
+                return Err(WorkerError::TimedOut);
             }
             if std::mem::replace(&mut seconds, began.elapsed().as_secs()) != seconds {
                 on_second();
@@ -111,7 +111,7 @@ impl Worker {
             }
         }
         serde_json::from_slice(&answer)
-            .map_err(|error| Trouble::Crashed(format!("the worker's answer makes no sense: {error}")))
+            .map_err(|error| WorkerError::Crashed(format!("the worker's answer makes no sense: {error}")))
     }
 
     /// The end of what the worker, or a driver in it, has printed since the last call.
@@ -124,10 +124,10 @@ impl Worker {
             .map_or(String::new(), |()| String::from_utf8_lossy(&bytes).trim().to_owned())
     }
 
-    fn crashed(&mut self) -> Trouble {
+    fn crashed(&mut self) -> WorkerError {
         let status = self.await_end().map_or("it is still running".to_owned(), |status| status.to_string());
         let last_words = self.output().split_whitespace().collect::<Vec<_>>().join(" ");
-        Trouble::Crashed(format!(
+        WorkerError::Crashed(format!(
             "the worker crashed ({status}){}{last_words}",
             if last_words.is_empty() { "" } else { ": " }
         ))

@@ -27,7 +27,7 @@ pub fn keys() -> Vec<&'static str> {
     BOUNDS.iter().map(|bound| bound.0).chain(["statistic", "source"]).collect()
 }
 
-struct Bound {
+struct StatedLimit {
     key: &'static str,
     slot: Slot,
     at: Arc<str>,
@@ -37,7 +37,7 @@ struct Bound {
 
 #[derive(Default)]
 pub struct Expect {
-    bounds: Vec<Bound>,
+    bounds: Vec<StatedLimit>,
     statistic: Option<Box<Field<Statistic>>>,
     source: Option<Box<Field<Arc<str>>>>,
 }
@@ -59,7 +59,7 @@ impl Expect {
             let value = reader.field(table.get(key), move |text| {
                 if can_be_lifted { unless_none(text, parse) } else { parse(text).map(Some) }
             })?;
-            Some(Bound { key, slot, at: value.span.place().into(), value })
+            Some(StatedLimit { key, slot, at: value.span.place().into(), value })
         });
         Self {
             bounds: bounds.collect(),
@@ -79,7 +79,7 @@ impl Expect {
     /// `base` with these limits in place of its own.
     pub fn over(&self, base: &Limits, scope: &Scope) -> Result<Limits, Diagnostic> {
         let mut limits = base.clone();
-        for Bound { key, slot, at, value } in &self.bounds {
+        for StatedLimit { key, slot, at, value } in &self.bounds {
             let value = value.get(scope)?;
             *slot(&mut limits) = value.map(|value| Limit { value, at: at.clone() });
             if *key == "min" {

@@ -15,7 +15,7 @@ use crate::model::selection::Selection;
 use crate::model::{counted, joined};
 use crate::plan;
 use crate::runner::serve::Role;
-use crate::runner::{Runner, Source, Survey};
+use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{Loaded, Syntax};
 use crate::sys::discover::{Access, Discovery};
 
@@ -60,7 +60,7 @@ impl Selftest<'_> {
 
     /// The inner error is the host's, and the outer one a signal.
     fn survey(&self, access: Access) -> Result<Result<Survey>> {
-        let survey = self.runner.survey(Source::Hardware { access, verifies: true });
+        let survey = self.runner.survey(MachineSource::Hardware { access, verifies: true });
         self.runner.signals.check()?;
         Ok(survey)
     }

@@ -75,6 +75,28 @@ fn the_pure_modules_do_no_input_or_output() {
 }
 
 #[test]
+fn no_two_types_share_a_name() {
+    let declaration =
+        r"(?m)^\s*(?:(?:pub(?:\(.*\))? )?(?:struct|enum|union|trait|type) |(?:function_table|lettered)!\()([A-Z]\w*)";
+    let declaration = Regex::new(declaration).unwrap();
+    // Every implementation of a trait repeats the names of its associated types.
+    let associated = ["Err", "Error", "Item", "Output", "Target", "Value"];
+    let mut files = HashMap::new();
+    for (path, _, text) in sources() {
+        for found in declaration.captures_iter(&text) {
+            let name = &found[1];
+            if found[0].trim_start().starts_with("type ") && associated.contains(&name) {
+                continue;
+            }
+            if let Some(other) = files.insert(name.to_owned(), path.clone()) {
+                panic!("both {other} and {path} declare a `{name}`");
+            }
+        }
+    }
+    assert!(files.len() > 400);
+}
+
+#[test]
 fn every_dependency_is_used() {
     let manifest: toml::Table = std::fs::read_to_string(project("Cargo.toml")).unwrap().parse().unwrap();
     let code: String = sources().into_iter().map(|(.., text)| text).collect();

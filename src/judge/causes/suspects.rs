@@ -9,7 +9,7 @@ use crate::judge::findings::{Bound, CaseVerdict, Finding, Subject};
 use crate::model::attempt::FaultKind;
 use crate::model::check::Check;
 use crate::model::verdict::{Basis, Gate, Shortfall, Verdict};
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 use crate::stats;
 
 /// A member of a check that is under this share of the others' median is what pulled it down.
@@ -30,7 +30,7 @@ pub struct Suspect {
     /// Its place among the verdicts.
     pub case: usize,
     pub symptom: Symptom,
-    pub spots: Vec<Spot>,
+    pub indices: Vec<TransferIndex>,
     /// Of a single transfer.
     pub shortfall: Option<Shortfall>,
 }
@@ -38,7 +38,7 @@ pub struct Suspect {
 impl Suspect {
     /// How much of the expected speed is missing, as a share.
     pub fn slowness(&self, record: &Record) -> Option<f64> {
-        let unit = record.transfer(self.spots[0]).unit();
+        let unit = record.transfer(self.indices[0]).unit();
         self.shortfall.map(|own| 1.0 - unit.speed(own.figure) / unit.speed(own.expected))
     }
 }
@@ -55,7 +55,7 @@ pub fn of(record: &Record, figures: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec
                 let each = |own: Shortfall| Suspect {
                     case,
                     symptom,
-                    spots: vec![(place, own.transfer)],
+                    indices: vec![(place, own.transfer)],
                     shortfall: Some(own),
                 };
                 verdict.shortfalls().map(each).collect()
@@ -85,8 +85,8 @@ fn of_flaw(case: usize, place: usize, record: &Record, figures: &Figures) -> Opt
     };
     let all = 0..record.runs()[place].run.transfers.len();
     let positions = culprit.filter(|culprit| all.contains(culprit)).map_or(all, |culprit| culprit..culprit + 1);
-    let spots = positions.map(|position| (place, position)).collect_vec();
-    (!spots.is_empty()).then_some(Suspect { case, symptom, spots, shortfall: None })
+    let indices = positions.map(|position| (place, position)).collect_vec();
+    (!indices.is_empty()).then_some(Suspect { case, symptom, indices, shortfall: None })
 }
 
 fn of_check(
@@ -100,20 +100,21 @@ fn of_check(
         Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss,
         _ => return None,
     };
-    let spots = check.members.iter().map(|member| (places[member.run.as_str()], member.transfer)).collect_vec();
-    let rate = |&(place, position): &Spot| figures[place].as_ref().map_or(f64::NAN, |own| own.typical(position));
-    let (spots, shortfall) = match (miss.bound, &spots[..]) {
+    let indices = check.members.iter().map(|member| (places[member.run.as_str()], member.transfer)).collect_vec();
+    let rate =
+        |&(place, position): &TransferIndex| figures[place].as_ref().map_or(f64::NAN, |own| own.typical(position));
+    let (indices, shortfall) = match (miss.bound, &indices[..]) {
         (Bound::CheckMax { .. }, _) => return None,
-        (Bound::Dip(_), _) => (spots, None),
+        (Bound::Dip(_), _) => (indices, None),
         (bound, &[(_, transfer)]) => {
             let basis = if bound == Bound::CheckTarget { Basis::Target } else { Basis::Limit };
-            (spots, Some(Shortfall { transfer, figure: miss.figure, expected: miss.expected, basis }))
+            (indices, Some(Shortfall { transfer, figure: miss.figure, expected: miss.expected, basis }))
         }
         _ => {
-            let median = stats::median(&spots.iter().map(rate).collect_vec());
-            let lagging = spots.iter().copied().filter(|spot| rate(spot) < median * LAGGING).collect_vec();
-            (if lagging.is_empty() { spots } else { lagging }, None)
+            let median = stats::median(&indices.iter().map(rate).collect_vec());
+            let lagging = indices.iter().copied().filter(|index| rate(index) < median * LAGGING).collect_vec();
+            (if lagging.is_empty() { indices } else { lagging }, None)
         }
     };
-    Some(Suspect { case, symptom: Symptom::Slow, spots, shortfall })
+    Some(Suspect { case, symptom: Symptom::Slow, indices, shortfall })
 }

@@ -48,7 +48,7 @@ pub enum Slowness {
     },
 }
 
-pub struct Yardstick<'a> {
+pub struct FleetNorm<'a> {
     catalogue: &'a Catalogue,
     usual: HashMap<Signature, Usual>,
     /// What most hosts measured.
@@ -58,7 +58,7 @@ pub struct Yardstick<'a> {
     hosts: usize,
 }
 
-impl<'a> Yardstick<'a> {
+impl<'a> FleetNorm<'a> {
     pub fn new(hosts: &[&Digest], catalogue: &'a Catalogue) -> Self {
         let scores = hosts.iter().flat_map(|host| &host.scores).copied().into_group_map();
         let expected = scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(own, _)| *own);
@@ -75,11 +75,11 @@ impl<'a> Yardstick<'a> {
         let of_test = usual.iter().map(|(own, usual)| (test(own), usual.deviation)).into_group_map();
         let typical: HashMap<&str, f64> = of_test.into_iter().map(|(test, all)| (test, stats::median(&all))).collect();
         usual.iter_mut().for_each(|(own, usual)| usual.deviation = usual.deviation.max(typical[test(own)]));
-        let mut yardstick = Self { catalogue, usual, expected, overall_deviation: 0.0, hosts: hosts.len() };
-        let gaps = hosts.iter().map(|host| yardstick.gaps(host).iter().map(|gap| gap.size).collect_vec());
+        let mut norm = Self { catalogue, usual, expected, overall_deviation: 0.0, hosts: hosts.len() };
+        let gaps = hosts.iter().map(|host| norm.gaps(host).iter().map(|gap| gap.size).collect_vec());
         let overall = gaps.filter(|gaps| !gaps.is_empty()).map(|gaps| stats::median(&gaps)).collect_vec();
-        yardstick.overall_deviation = stats::robust_deviation(&overall);
-        yardstick
+        norm.overall_deviation = stats::robust_deviation(&overall);
+        norm
     }
 
     /// From the slowest.

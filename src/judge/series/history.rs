@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules};
-use super::snapshot::{Step, Steps};
+use super::snapshot::{HostSnapshot, Steps};
 use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION};
 use crate::judge::regression::{Decision, decide, estimates, scatter_of};
 use crate::model::verdict::{Gate, Verdict};
@@ -104,7 +104,13 @@ impl<'a> CaseHistory<'a> {
 }
 
 /// By the gate's own rule, for the transfer that fares worst, or else best.
-fn against(was: &BaselineCase, is: &BaselineCase, step: &Step<'_>, steps: &Steps<'_>, rules: &SeriesRules) -> Standing {
+fn against(
+    was: &BaselineCase,
+    is: &BaselineCase,
+    step: &HostSnapshot<'_>,
+    steps: &Steps<'_>,
+    rules: &SeriesRules,
+) -> Standing {
     let differences = was.differences_from(is);
     if !differences.is_empty() {
         return Standing::of(ChangeKind::NotComparable, ChangeDetail::Differences(differences));

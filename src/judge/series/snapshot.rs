@@ -34,7 +34,7 @@ impl Snapshot {
 }
 
 /// What one input holds for one host.
-pub struct Step<'a> {
+pub struct HostSnapshot<'a> {
     /// By their latest ids.
     pub cases: Cases,
     pub software: Software,
@@ -45,7 +45,7 @@ pub struct Step<'a> {
 }
 
 pub struct Steps<'a> {
-    pub all: Vec<Step<'a>>,
+    pub all: Vec<HostSnapshot<'a>>,
     /// For transfers that are alike: the scatter between attempts, and the typical error within one.
     noise: HashMap<String, ([Scatter; 2], f64)>,
 }
@@ -71,7 +71,7 @@ impl<'a> Steps<'a> {
                 let moved = if cases.contains_key(*new) { None } else { cases.remove(old) };
                 cases.extend(moved.map(|case| ((*new).clone(), BaselineCase { id: (*new).clone(), ..case })));
             }
-            let step = Step::new(snapshot.results.as_ref(), cases, &earlier);
+            let step = HostSnapshot::new(snapshot.results.as_ref(), cases, &earlier);
             earlier.extend(step.cases.clone());
             all.push(step);
         }
@@ -83,7 +83,7 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn noise(steps: &[Step<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
+fn noise(steps: &[HostSnapshot<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
     let mut families: HashMap<String, ([Scatter; 2], Vec<f64>)> = HashMap::new();
     for (step, case) in steps.iter().flat_map(|step| step.cases.values().map(move |case| (step, case))) {
         for (position, figures) in case.transfers.iter().enumerate() {
@@ -97,7 +97,7 @@ fn noise(steps: &[Step<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
     families.into_iter().map(|(family, (scatter, errors))| (family, (scatter, typical(&errors)))).collect()
 }
 
-impl<'a> Step<'a> {
+impl<'a> HostSnapshot<'a> {
     fn new(results: Option<&'a StoredResults>, cases: Cases, earlier: &Cases) -> Self {
         let (record, newest) = (results.map(|own| &own.record), cases.values().max_by_key(|case| &case.date));
         let software = record.map(|record| &record.header.software).or(newest.map(|case| &case.software));

@@ -17,7 +17,7 @@ use crate::record::{Header, Record, RecordedRun};
 use crate::report::results::Results;
 
 /// A figure beside its floor.
-struct Finding {
+struct FloorResult {
     what: String,
     rate: f64,
     floor: f64,
@@ -35,17 +35,17 @@ fn judged(session: &mut Session<'_>, planned: &Planned, runs: &[Run]) -> Result<
     Ok(pipeline::conclude(&record, &Policy::default()))
 }
 
-fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<Finding> {
+fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<FloorResult> {
     let of_transfers = results.runs.iter().flat_map(|result| &result.run.transfers).filter_map(|measured| {
         let link = pair(session.machine, planned, &measured.transfer);
         let is_peer = link.from != link.to && link.from.kind == link.to.kind;
         let own = label(measured.transfer.route.exe.device());
         let what = if is_peer { format!("{own} to {}", label(link.to)) } else { own };
-        Some(Finding { what, rate: measured.gb_per_s?, floor: measured.transfer.expect.min.as_ref()?.value })
+        Some(FloorResult { what, rate: measured.gb_per_s?, floor: measured.transfer.expect.min.as_ref()?.value })
     });
     let of_checks = results.checks.iter().zip(&results.runs).filter_map(|(check, result)| {
         let what = label(result.run.transfers.first()?.transfer.route.exe.device());
-        Some(Finding { what, rate: check.value?, floor: check.limit? })
+        Some(FloorResult { what, rate: check.value?, floor: check.limit? })
     });
     of_transfers.chain(of_checks).collect()
 }
@@ -61,7 +61,7 @@ pub fn limits(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         let verdict =
             if red.is_empty() { "PASS".to_owned() } else { format!("FAIL ({} test(s))", misses.max(red.len())) };
         session.console.line(&format!("Testing {name:<38}{} {verdict}", ".".repeat(planned.count("gpus"))));
-        for Finding { what, rate, floor } in
+        for FloorResult { what, rate, floor } in
             findings.iter().filter(|finding| planned.is_on("verbose") || finding.rate < finding.floor)
         {
             session.console.line(&format!(" {what}: Measured: {rate:7.2} GB/s      Criteria: {floor:7.2} GB/s"));

@@ -12,14 +12,14 @@ use crate::model::units::Size;
 use crate::plan::sizes::DEFAULT_HBM_SIZE;
 
 #[derive(Default)]
-struct Demand {
+struct MemoryNeed {
     bytes: u64,
     buffers: usize,
 }
 
 /// The first transfer with which a GPU is asked for more than all its memory.
 pub fn check(transfers: &[Transfer], options: &Options, machine: &Machine) -> Option<(usize, Diagnostic)> {
-    let mut demands: BTreeMap<Device, Demand> = BTreeMap::new();
+    let mut needs: BTreeMap<Device, MemoryNeed> = BTreeMap::new();
     let mut first_excess = None;
     for (at, transfer) in transfers.iter().enumerate() {
         let bytes = buffer_bytes(transfer, options);
@@ -27,16 +27,16 @@ pub fn check(transfers: &[Transfer], options: &Options, machine: &Machine) -> Op
         let locations = transfer.routes().flat_map(|route| route.locations());
         for location in locations.filter(|location| location.kind.is_gpu() && location.kind != MemoryKind::Managed) {
             let device = machine.device_of(location);
-            let demand = demands.entry(device).or_default();
-            demand.bytes = demand.bytes.saturating_add(bytes);
-            demand.buffers += 1;
-            if let Some(gpu) = machine.gpu(device).filter(|gpu| demand.bytes > gpu.memory) {
+            let need = needs.entry(device).or_default();
+            need.bytes = need.bytes.saturating_add(bytes);
+            need.buffers += 1;
+            if let Some(gpu) = machine.gpu(device).filter(|gpu| need.bytes > gpu.memory) {
                 first_excess.get_or_insert((at, device, gpu.memory));
             }
         }
     }
     let (at, device, memory) = first_excess?;
-    let Demand { bytes, buffers } = demands[&device];
+    let MemoryNeed { bytes, buffers } = needs[&device];
     let [asked, held] = distinguishable([bytes, memory]);
     let buffers = counted(buffers, "buffer");
     let message = format!("this run needs {asked} of {device}'s memory for {buffers}, but {device} has {held}");

@@ -63,9 +63,9 @@ fn place_name(place: Place<'_>) -> (String, &'static str) {
 }
 
 fn title(blame: &Blame<'_>, red: usize) -> String {
-    let symptom = match (&blame.crowd, blame.worst.symptom) {
-        (Some(crowd), _) if crowd.basis == Basis::Baseline => {
-            format!("{} slower than the baseline throughout, and red", percent(crowd.slowness))
+    let symptom = match (&blame.loss, blame.worst.symptom) {
+        (Some(loss), _) if loss.basis == Basis::Baseline => {
+            format!("{} slower than the baseline throughout, and red", percent(loss.slowness))
         }
         (Some(_), _) => "near the limit throughout, and red".to_owned(),
         (None, Symptom::Corrupt) => "corrupt data".to_owned(),
@@ -120,8 +120,8 @@ impl CauseExplainer<'_> {
         }
     }
 
-    fn evidence(&self, Blame { worst, crowd, .. }: &Blame<'_>) -> Vec<String> {
-        let (case, spot @ (place, position)) = (&self.cases[worst.case], worst.spots[0]);
+    fn evidence(&self, Blame { worst, loss, .. }: &Blame<'_>) -> Vec<String> {
+        let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
         let Some((shortfall, slowness)) = worst.shortfall.zip(worst.slowness(self.record)) else {
             return vec![format!("{}: {}", case.id, case.judgement.reasons.first().map_or("", String::as_str))];
         };
@@ -133,7 +133,7 @@ impl CauseExplainer<'_> {
             Basis::Counterpart => "its counterpart",
             Basis::Baseline => "the baseline",
         };
-        let (transfer, header) = (self.record.transfer(spot), &self.record.header);
+        let (transfer, header) = (self.record.transfer(index), &self.record.header);
         let [figure, expected] = [shortfall.figure, shortfall.expected].map(|figure| transfer.unit().show(figure));
         let how_far =
             format!("worst: {figure}, {} slower than the {expected} of {basis}, in {}", percent(slowness), case.id);
@@ -150,25 +150,26 @@ impl CauseExplainer<'_> {
             let whose = if reference.hosts.contains(&header.host) { "" } else { ", on other hosts" };
             Some(format!("{then} in the baseline of {} ({}){whose}", stored.date, stored.reason))
         });
-        let crowd = crowd.as_ref().map(|crowd| {
+        let loss = loss.as_ref().map(|loss| {
             format!(
                 "{} passed, but within noise of the red ones; no single link is to blame",
-                counted(crowd.green, "transfer")
+                counted(loss.green, "transfer")
             )
         });
-        crowd.into_iter().chain([how_far, with_links(transfer, &header.machine)]).chain(since).collect()
+        loss.into_iter().chain([how_far, with_links(transfer, &header.machine)]).chain(since).collect()
     }
 
     /// A fact that touches only a few of the transfers cannot be their cause.
-    fn facts(&self, Blame { spots, .. }: &Blame<'_>) -> Vec<String> {
+    fn facts(&self, Blame { indices, .. }: &Blame<'_>) -> Vec<String> {
         let (record, header) = (self.record, &self.record.header);
-        let is_most = |count: usize| 2 * count >= spots.len();
-        let touched =
-            |fact: &Fact| spots.iter().filter(|spot| fact.bears_on(record.transfer(**spot), &header.machine)).count();
+        let is_most = |count: usize| 2 * count >= indices.len();
+        let touched = |fact: &Fact| {
+            indices.iter().filter(|index| fact.bears_on(record.transfer(**index), &header.machine)).count()
+        };
         let standing = self.facts.iter().filter(|fact| is_most(touched(fact))).map(ToString::to_string);
-        let passing = spots
+        let passing = indices
             .iter()
-            .flat_map(|&spot| facts::of_transfer(&record.runs()[spot.0], record.transfer(spot), &header.machine));
+            .flat_map(|&index| facts::of_transfer(&record.runs()[index.0], record.transfer(index), &header.machine));
         let passing = passing.counts().into_iter().filter(|(_, count)| is_most(*count)).map(|(text, _)| text).sorted();
         let changes =
             self.verdicts.reference.iter().flat_map(|reference| super::baseline::software_changes(reference, header));

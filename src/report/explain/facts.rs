@@ -13,7 +13,7 @@ use crate::model::{counted, joined_briefly};
 use crate::record::RecordedRun;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+enum FactSubject {
     Link(Link),
     /// Whatever crosses a GPU's PCIe link.
     Pcie(Device),
@@ -25,15 +25,15 @@ enum Subject {
 
 /// One thing that is so of some devices or links.
 pub struct Fact {
-    subjects: BTreeSet<Subject>,
+    subjects: BTreeSet<FactSubject>,
     text: String,
 }
 
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = self.subjects.iter().map(|subject| match subject {
-            Subject::Link(link) => link.to_string(),
-            Subject::Pcie(device) | Subject::Work(device) | Subject::Device(device) => device.to_string(),
+            FactSubject::Link(link) => link.to_string(),
+            FactSubject::Pcie(device) | FactSubject::Work(device) | FactSubject::Device(device) => device.to_string(),
         });
         write!(f, "{}: {}", joined_briefly(names, ", "), self.text)
     }
@@ -47,18 +47,18 @@ impl Fact {
                 LinkClass::Local | LinkClass::Cpu => false,
                 _ => true,
             };
-            let pcie = [link.from, link.to].map(|end| is_pcie.then_some(Subject::Pcie(end)));
-            let holder = (link.from == link.to).then_some(Subject::Work(link.from));
-            let plain = [Subject::Link(link), Subject::Device(link.from), Subject::Device(link.to)];
+            let pcie = [link.from, link.to].map(|end| is_pcie.then_some(FactSubject::Pcie(end)));
+            let holder = (link.from == link.to).then_some(FactSubject::Work(link.from));
+            let plain = [FactSubject::Link(link), FactSubject::Device(link.from), FactSubject::Device(link.to)];
             plain.into_iter().chain(pcie.into_iter().flatten()).chain(holder)
         });
-        touched.chain([Subject::Work(transfer.route.exe.device())]).any(|subject| self.subjects.contains(&subject))
+        touched.chain([FactSubject::Work(transfer.route.exe.device())]).any(|subject| self.subjects.contains(&subject))
     }
 }
 
 /// Those of the fewest devices come first, since they tell the most.
 pub fn of_machine(machine: &Machine) -> Vec<Fact> {
-    let mut found: BTreeMap<String, BTreeSet<Subject>> = BTreeMap::new();
+    let mut found: BTreeMap<String, BTreeSet<FactSubject>> = BTreeMap::new();
     for (rank, host) in (0..).zip(&machine.hosts) {
         let device = |kind, index| Device { rank: machine.rank(rank), kind, index };
         let mut add = |subject, text: String| found.entry(text).or_default().extend([subject]);
@@ -67,16 +67,16 @@ pub fn of_machine(machine: &Machine) -> Vec<Fact> {
         }
         for (from, peer, text) in odd_links(host) {
             add(
-                Subject::Link(Link { from: device(DeviceKind::Gpu, from), to: device(DeviceKind::Gpu, peer.gpu) }),
+                FactSubject::Link(Link { from: device(DeviceKind::Gpu, from), to: device(DeviceKind::Gpu, peer.gpu) }),
                 text,
             );
         }
         for (index, cap) in (0..).zip(&host.numa_nodes).filter_map(|(index, node)| Some((index, node.clock_cap_mhz?))) {
             let text = format!("its cores are capped at {} of {} MHz", cap.set, cap.default);
-            add(Subject::Work(device(DeviceKind::NumaNode, index)), text);
+            add(FactSubject::Work(device(DeviceKind::NumaNode, index)), text);
         }
         for (index, _) in (0..).zip(&host.nics).filter(|(_, nic)| nic.down) {
-            add(Subject::Device(device(DeviceKind::Nic, index)), "no port is active".to_owned());
+            add(FactSubject::Device(device(DeviceKind::Nic, index)), "no port is active".to_owned());
         }
     }
     let mut facts: Vec<Fact> = found.into_iter().map(|(text, subjects)| Fact { subjects, text }).collect();
@@ -84,20 +84,20 @@ pub fn of_machine(machine: &Machine) -> Vec<Fact> {
     facts
 }
 
-fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, String)) {
+fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(FactSubject, String)) {
     let state = &gpu.state;
     if let Some(path) = state.pcie.as_ref().filter(|path| path.trained.peak() < path.capable.peak()) {
         let bridge = if gpu.pci.as_ref() == Some(&path.at) { String::new() } else { format!(" at {}", path.at) };
         // Lanes do not come back under load, but speed can.
         let doubt = if path.trained.lanes < path.capable.lanes { "" } else { "; some GPUs slow it only while idle" };
         add(
-            Subject::Pcie(device),
+            FactSubject::Pcie(device),
             format!("its PCIe link{bridge} trained to {}, and can do {}{doubt}", path.trained, path.capable),
         );
     }
     if let Some((lanes, path)) = state.card_lanes.zip(state.pcie.as_ref()) {
         add(
-            Subject::Pcie(device),
+            FactSubject::Pcie(device),
             format!("it is a x{lanes} card in a slot that is wired for x{}", path.capable.lanes),
         );
     }
@@ -105,24 +105,24 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, 
         let text = format!(
             "this process may not use its NUMA node {node}, so it is measured with far host memory; widen the cpuset"
         );
-        add(Subject::Pcie(device), text);
+        add(FactSubject::Pcie(device), text);
     } else if gpu.numa.is_none() && host.numa_nodes.len() > 1 && gpu.pci.is_some() {
-        add(Subject::Pcie(device), "its NUMA node is unknown, so host memory may be far from it".to_owned());
+        add(FactSubject::Pcie(device), "its NUMA node is unknown, so host memory may be far from it".to_owned());
     }
     for (kind, mode, whole) in
         [("compute", &state.compute_partition, "SPX"), ("memory", &state.memory_partition, "NPS1")]
     {
         if let Some(mode) = mode.as_ref().filter(|mode| *mode != whole) {
-            add(Subject::Device(device), format!("its {kind} partition mode is {mode}, not {whole}"));
+            add(FactSubject::Device(device), format!("its {kind} partition mode is {mode}, not {whole}"));
         }
     }
     if let Some(level) =
         state.performance_level.as_ref().filter(|level| !["auto", "high", "profile_peak"].contains(&level.as_str()))
     {
-        add(Subject::Work(device), format!("its performance level is `{level}`, which can cap its clocks"));
+        add(FactSubject::Work(device), format!("its performance level is `{level}`, which can cap its clocks"));
     }
-    type Clock = fn(&Gpu) -> Option<u32>;
-    for (name, clock) in [("core", (|gpu| gpu.state.core_mhz) as Clock), ("memory", |gpu| gpu.state.memory_mhz)] {
+    type ReadClock = fn(&Gpu) -> Option<u32>;
+    for (name, clock) in [("core", (|gpu| gpu.state.core_mhz) as ReadClock), ("memory", |gpu| gpu.state.memory_mhz)] {
         let highest = host
             .gpus
             .iter()
@@ -132,13 +132,13 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(Subject, 
         // The list of levels holds the present clock too, which can be a little over the top one.
         if let Some((own, highest)) = clock(gpu).zip(highest).filter(|(own, highest)| *own < highest - highest / 20) {
             add(
-                Subject::Work(device),
+                FactSubject::Work(device),
                 format!("its {name} clock is capped at {own} MHz, where others reach {highest}"),
             );
         }
     }
     if let Some(cap) = state.power_cap_watts {
-        add(Subject::Work(device), format!("its power is capped at {} of {} W", cap.set, cap.default));
+        add(FactSubject::Work(device), format!("its power is capped at {} of {} W", cap.set, cap.default));
     }
 }
 

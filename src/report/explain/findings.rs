@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::phrases::{against_baseline, hardware, with_links};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
-use crate::judge::findings::{Aside, Bound, CaseVerdict, Excuse, Finding, Miss, Regression, Subject};
+use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
 use crate::judge::regression::Decision;
 use crate::judge::{FEWEST_SIBLINGS, Policy};
 use crate::model::attempt::FaultKind;
@@ -17,7 +17,7 @@ use crate::model::limits::{Limit, Waiver};
 use crate::model::units::{Unit, percent};
 use crate::model::verdict::Verdict;
 use crate::model::{counted, joined};
-use crate::record::{Record, Spot};
+use crate::record::{Record, TransferIndex};
 
 /// Explains the verdict on one case.
 pub struct Explainer<'a> {
@@ -31,14 +31,16 @@ fn provenance(limit: &Limit, source: Option<&Arc<str>>) -> String {
     format!("({})", joined([&limit.at].into_iter().chain(source), "; "))
 }
 
-fn excused(excuse: Excuse<'_>) -> String {
+fn waiver_clause(waiver: WaiverStatus<'_>) -> String {
     let rate = |limit: &Limit| Unit::GbPerS.show(limit.value);
-    match excuse {
-        Excuse::None => String::new(),
-        Excuse::Waived(Waiver { link, min, until, reason, .. }) => {
+    match waiver {
+        WaiverStatus::None => String::new(),
+        WaiverStatus::Waived(Waiver { link, min, until, reason, .. }) => {
             format!("; {link} is waived down to {} until {until}: {reason} ({})", rate(min), min.at)
         }
-        Excuse::Exceeded(Waiver { min, .. }) => format!("; it is under its waiver's {} too ({})", rate(min), min.at),
+        WaiverStatus::Exceeded(Waiver { min, .. }) => {
+            format!("; it is under its waiver's {} too ({})", rate(min), min.at)
+        }
     }
 }
 
@@ -51,25 +53,25 @@ impl Explainer<'_> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        let name = |position| self.record.transfer(self.spot(position)).name();
-        self.case.asides.iter().map(move |aside| match *aside {
-            Aside::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
-            Aside::TooFewSiblings => {
+        let name = |position| self.record.transfer(self.index(position)).name();
+        self.case.notes.iter().map(move |note| match *note {
+            CaseNote::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
+            CaseNote::TooFewSiblings => {
                 format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike")
             }
-            Aside::Gained(position) => {
+            CaseNote::Gained(position) => {
                 let gain = percent(-self.case.comparisons[position].drop);
                 format!("{} gained {gain}; `baseline update` would hold it to that", name(position))
             }
         })
     }
 
-    fn spot(&self, position: usize) -> Spot {
+    fn index(&self, position: usize) -> TransferIndex {
         (if let Subject::Run(place) = self.case.subject { place } else { 0 }, position)
     }
 
-    fn transfer(&self, spot: Spot) -> String {
-        with_links(self.record.transfer(spot), &self.record.header.machine)
+    fn transfer(&self, index: TransferIndex) -> String {
+        with_links(self.record.transfer(index), &self.record.header.machine)
     }
 
     fn baseline_path(&self) -> &str {
@@ -108,7 +110,7 @@ impl Explainer<'_> {
             Finding::Regressed(regression) => self.regression(regression),
             &Finding::Disturbed { position, count } => {
                 let (name, all) =
-                    (self.transfer(self.spot(position)), self.record.runs()[self.spot(0).0].attempts.len());
+                    (self.transfer(self.index(position)), self.record.runs()[self.index(0).0].attempts.len());
                 format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")
             }
             Finding::Missing(stored) => format!(
@@ -122,10 +124,10 @@ impl Explainer<'_> {
         match flaw {
             Flaw::Unmet(Unmet::When(reason) | Unmet::Require(reason)) => reason.clone(),
             Flaw::Fault(fault) => {
-                let count = self.record.runs()[self.spot(0).0].run.transfers.len();
+                let count = self.record.runs()[self.index(0).0].run.transfers.len();
                 let culprit = fault.transfer.or((count == 1).then_some(0)).filter(|position| *position < count);
                 let culprit =
-                    culprit.map_or(String::new(), |position| format!("{}: ", self.transfer(self.spot(position))));
+                    culprit.map_or(String::new(), |position| format!("{}: ", self.transfer(self.index(position))));
                 format!(
                     "{culprit}{}{}",
                     if fault.kind == FaultKind::Corrupt { "corrupt data: " } else { "" },
@@ -145,20 +147,20 @@ impl Explainer<'_> {
                         )
                     }
                 };
-                let spot = self.spot(*transfer);
+                let index = self.index(*transfer);
                 format!(
                     "{}: {} is an impossible figure: {why}",
-                    self.transfer(spot),
-                    self.record.transfer(spot).unit().show(*figure)
+                    self.transfer(index),
+                    self.record.transfer(index).unit().show(*figure)
                 )
             }
             Flaw::ImpossibleWallSpan(ms) => format!("a wall-clock span of {ms} ms is an impossible figure"),
         }
     }
 
-    fn regression(&self, &Regression { position, decision, allowed, ref date, excuse }: &Regression<'_>) -> String {
-        let (spot, path) = (self.spot(position), self.baseline_path());
-        let transfer = self.record.transfer(spot);
+    fn regression(&self, &Regression { position, decision, allowed, ref date, waiver }: &Regression<'_>) -> String {
+        let (index, path) = (self.index(position), self.baseline_path());
+        let transfer = self.record.transfer(index);
         let what = match decision {
             Decision::Regressed => "regressed",
             Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
@@ -166,12 +168,12 @@ impl Explainer<'_> {
         };
         format!(
             "{}: {what}: {} after {}; {} is allowed{}; the baseline is {path} of {date}{}",
-            self.transfer(spot),
+            self.transfer(index),
             against_baseline(&self.case.comparisons[position], transfer.unit()),
-            counted(self.record.runs()[spot.0].attempts.len(), "attempt"),
+            counted(self.record.runs()[index.0].attempts.len(), "attempt"),
             percent(allowed),
             transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!(" ({})", limit.at)),
-            excused(excuse),
+            waiver_clause(waiver),
         )
     }
 
@@ -180,11 +182,11 @@ impl Explainer<'_> {
             Subject::Check(number) => self.of_check(miss, &self.record.checks()[number]),
             _ => self.of_transfer(miss),
         };
-        sentence + &excused(miss.excuse)
+        sentence + &waiver_clause(miss.waiver)
     }
 
     fn of_transfer(&self, miss: &Miss<'_>) -> String {
-        let (transfer, name) = (self.record.transfer(miss.spot), self.transfer(miss.spot));
+        let (transfer, name) = (self.record.transfer(miss.index), self.transfer(miss.index));
         let (limits, unit) =
             (&transfer.expect, if miss.bound == Bound::WallMin { Unit::GbPerS } else { transfer.unit() });
         let [figure, expected] = [miss.figure, miss.expected].map(|figure| unit.show(figure));
@@ -225,17 +227,17 @@ impl Explainer<'_> {
         let has_target = matches!(check.rule, Rule::Bound { target: Some(_), .. });
         let origin =
             provenance(miss.limit, check.source.as_ref().filter(|_| !has_target || miss.bound == Bound::CheckTarget));
-        let name = self.transfer(miss.spot);
+        let name = self.transfer(miss.index);
         match (&check.rule, miss.bound) {
             (Rule::Dip { along, .. }, bound) => {
-                let place = |(place, _): Spot| {
+                let place = |(place, _): TransferIndex| {
                     let axes = &self.record.runs()[place].run.axes;
                     format!(
                         "{along}={}",
                         axes.iter().find(|(axis, _)| **axis == **along).map_or("", |(_, value)| value)
                     )
                 };
-                let [low, high] = [miss.spot, if let Bound::Dip(peak) = bound { peak } else { miss.spot }].map(place);
+                let [low, high] = [miss.index, if let Bound::Dip(peak) = bound { peak } else { miss.index }].map(place);
                 let [dip, allowed] = [1.0 - miss.figure / miss.expected, miss.limit.value].map(percent);
                 format!(
                     "{name}: {figure} at {low} is a dip of {dip} from {expected} at {high}; {allowed} is allowed {origin}"

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use crate::model::verdict::Basis;
-use crate::record::Spot;
+use crate::record::TransferIndex;
 use crate::stats;
 
 const FEWEST_MEMBERS: usize = 6;
@@ -13,30 +13,35 @@ const FEWEST_MEMBERS: usize = 6;
 const WIDEST_NOISE: f64 = 0.05;
 
 /// Transfers that are all about equally slow, although only some are red.
-pub struct Crowd {
+pub struct SharedLoss {
     pub basis: Basis,
     /// The median share of the expected speed that is missing.
     pub slowness: f64,
-    pub red: HashSet<Spot>,
+    pub red: HashSet<TransferIndex>,
     pub green: usize,
     /// Higher where it has more members, and leaves fewer transfers unexplained.
     pub score: f64,
 }
 
 /// `slowness` is that of every transfer in some place which has this basis.
-pub fn among(slowness: &[(Spot, f64)], basis: Basis, is_red: impl Fn(&Spot) -> bool) -> Option<Crowd> {
+pub fn among(
+    slowness: &[(TransferIndex, f64)],
+    basis: Basis,
+    is_red: impl Fn(&TransferIndex) -> bool,
+) -> Option<SharedLoss> {
     let all = slowness.iter().map(|(_, own)| *own).collect_vec();
     let (median, noise) = (stats::median(&all), stats::robust_deviation(&all) * stats::most_deviations(all.len()));
-    let (red, green): (Vec<_>, Vec<_>) = slowness.iter().partition(|(spot, _)| is_red(spot));
+    let (red, green): (Vec<_>, Vec<_>) = slowness.iter().partition(|(index, _)| is_red(index));
     let is_near = |own: f64| (own - median).abs() <= noise.min(WIDEST_NOISE);
     // Only a baseline says where a healthy transfer would be. Then a member has lost at least half as much as the other.
     let has_lost_too = |own: f64, other: f64| basis != Basis::Baseline || own >= other / 2.0;
-    let red: HashSet<Spot> =
-        red.into_iter().filter(|&(_, own)| is_near(own) && has_lost_too(median, own)).map(|(spot, _)| spot).collect();
-    let green = green.into_iter().filter(|&(_, own): &(Spot, f64)| is_near(own) && has_lost_too(own, median)).count();
+    let red: HashSet<TransferIndex> =
+        red.into_iter().filter(|&(_, own)| is_near(own) && has_lost_too(median, own)).map(|(index, _)| index).collect();
+    let green =
+        green.into_iter().filter(|&(_, own): &(TransferIndex, f64)| is_near(own) && has_lost_too(own, median)).count();
     let members = red.len() + green;
     let score = (members * members) as f64 / all.len() as f64;
-    (!red.is_empty() && green > 0 && members >= FEWEST_MEMBERS && 2 * members > all.len()).then_some(Crowd {
+    (!red.is_empty() && green > 0 && members >= FEWEST_MEMBERS && 2 * members > all.len()).then_some(SharedLoss {
         basis,
         slowness: median,
         red,

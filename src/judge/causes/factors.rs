@@ -24,9 +24,9 @@ pub enum Place<'a> {
 }
 
 /// Transfers in a place: all, or those of one executor.
-pub type Trait<'a> = (Option<ExecutorKind>, Place<'a>);
+pub type Factor<'a> = (Option<ExecutorKind>, Place<'a>);
 
-pub fn of<'a>(transfer: &Transfer, test: &'a Origin, machine: &Machine) -> BTreeSet<Trait<'a>> {
+pub fn of<'a>(transfer: &Transfer, test: &'a Origin, machine: &Machine) -> BTreeSet<Factor<'a>> {
     let mut places = vec![Place::Test(&test.file, &test.name), Place::Class(machine.class(transfer)), Place::Anywhere];
     for link @ Link { from, to } in machine.links(transfer) {
         places.push(Place::Link(link));
