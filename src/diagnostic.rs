@@ -185,14 +185,6 @@ impl Diagnostics {
     }
 }
 
-impl From<Diagnostic> for Diagnostics {
-    fn from(diagnostic: Diagnostic) -> Self {
-        let mut all = Self::default();
-        all.push(diagnostic);
-        all
-    }
-}
-
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = |error: &Diagnostic| error.0.span.as_ref().map(|span| (span.source.path.clone(), span.range.start));

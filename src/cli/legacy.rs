@@ -11,7 +11,7 @@ use crate::legacy::{self, Backend, Invocation};
 use crate::model::selection::Dialect;
 use crate::pipeline::load_machine;
 
-pub const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
+const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
 pub const EXIT_CODES: &str = "Settings come from TransferBench's environment variables; `legacy envvars` lists them.\n\
     Exit codes: 0 done, 1 bad input, wrong data or a failed healthcheck, 2 another preset failed, 255 a driver failed.";
 

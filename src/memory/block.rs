@@ -40,7 +40,7 @@ pub(super) enum Backing {
 }
 
 pub(super) struct Block {
-    backing: Backing,
+    pub backing: Backing,
     /// The end of each claimed range of words, by its start. No two of them overlap.
     claims: Mutex<BTreeMap<usize, usize>>,
 }
@@ -48,10 +48,6 @@ pub(super) struct Block {
 impl Block {
     pub fn new(backing: Backing) -> Arc<Self> {
         Arc::new(Self { backing, claims: Mutex::default() })
-    }
-
-    pub fn backing(&self) -> &Backing {
-        &self.backing
     }
 
     /// 0 for a file, and for memory that is not mapped in this process.

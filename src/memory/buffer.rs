@@ -40,7 +40,7 @@ impl Buffer {
     }
 
     pub(super) fn backing(&self) -> &Backing {
-        self.block.backing()
+        &self.block.backing
     }
 
     pub(super) fn is_cpu_addressable(&self) -> bool {

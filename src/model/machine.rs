@@ -12,7 +12,7 @@ use super::location::{Device, DeviceKind, Rank};
 use super::state::{Cap, GpuState};
 
 /// Stands for "enough" where a machine file states no memory size.
-pub const AMPLE_MEMORY: u64 = 1 << 50;
+const AMPLE_MEMORY: u64 = 1 << 50;
 
 /// Versions and settings by name, such as `rocm` or `GPU_MAX_HW_QUEUES`.
 pub type Software = BTreeMap<String, String>;

@@ -31,7 +31,7 @@ impl Peer {
         self.hops == 1 && (self.has_own_fabric() || (self.kind.is_none() && self.access))
     }
 
-    pub fn is_worse_than(&self, usual: &Self) -> bool {
+    fn is_worse_than(&self, usual: &Self) -> bool {
         !self.is_direct() || self.peak.zip(usual.peak).is_some_and(|(own, usual)| own < usual)
     }
 }
