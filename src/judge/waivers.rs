@@ -1,28 +1,31 @@
 //! Which waiver, if any, covers a slow transfer.
 
+mod index;
+
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
+use self::index::GlobIndex;
 use super::findings::WaiverStatus;
 use crate::model::limits::Waiver;
 use crate::model::link::Link;
+use crate::model::location::{Device, Rank};
 use crate::model::units::Unit;
 use crate::record::{Record, TransferIndex};
 
-/// A waiver with its number and its glob of cases.
-type Numbered<'a> = (usize, &'a Waiver, WildMatch);
-
 pub struct Waivers<'a> {
     record: &'a Record,
-    /// By their links' devices, on whichever rank.
-    current: HashMap<(u32, u32), Vec<Numbered<'a>>>,
+    /// By their links and their globs of cases, each with its number.
+    current: HashMap<Link, GlobIndex<'a, (usize, &'a Waiver)>>,
     pub expired: Vec<&'a Waiver>,
 }
 
-fn device_numbers(link: Link) -> (u32, u32) {
-    (link.from.index, link.to.index)
+/// The ways in which a waiver can name this link: each end with its rank, or without one.
+fn spellings(link: Link) -> impl Iterator<Item = Link> {
+    let of_end = |end: Device| [Rank::default(), end.rank.named()].map(|rank| Device { rank, ..end });
+    of_end(link.from).into_iter().cartesian_product(of_end(link.to)).map(|(from, to)| Link { from, to })
 }
 
 impl<'a> Waivers<'a> {
@@ -32,10 +35,10 @@ impl<'a> Waivers<'a> {
         };
         let (current, expired): (Vec<&Waiver>, _) =
             record.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
-        let current = current.into_iter().enumerate().map(|(number, waiver)| {
-            (device_numbers(waiver.link), (number, waiver, WildMatch::new(waiver.cases.as_deref().unwrap_or("*"))))
-        });
-        Self { record, current: current.into_group_map(), expired }
+        let current = current.into_iter().unique_by(|waiver| (waiver.link, &waiver.cases)).enumerate();
+        let by_link = current.map(|(number, own)| (own.link, (own.cases.as_deref().unwrap_or("*"), (number, own))));
+        let current = by_link.into_group_map().into_iter().map(|(link, globs)| (link, GlobIndex::new(globs)));
+        Self { record, current: current.collect(), expired }
     }
 
     /// For a transfer at this rate, in its own run or under the check with this id. The first waiver that fits decides.
@@ -44,14 +47,13 @@ impl<'a> Waivers<'a> {
         if self.current.is_empty() || transfer.unit() != Unit::GbPerS {
             return WaiverStatus::None;
         }
-        let fitting = self.record.header.machine.links(transfer).into_iter().filter_map(|link| {
-            self.current.get(&device_numbers(link))?.iter().find(|(_, waiver, cases)| {
-                waiver.link.names(link) && (cases.matches(id) || check.is_some_and(|check| cases.matches(check)))
-            })
-        });
+        let links = self.record.header.machine.links(transfer).into_iter().flat_map(spellings);
+        let globs = links.filter_map(|link| self.current.get(&link));
+        let fitting =
+            globs.flat_map(|globs| check.into_iter().chain([id.as_str()]).flat_map(|id| globs.matching(id)));
         match fitting.min_by_key(|(number, ..)| number) {
-            Some((_, waiver, _)) if rate >= waiver.min.value => WaiverStatus::Waived(waiver),
-            Some((_, waiver, _)) => WaiverStatus::Exceeded(waiver),
+            Some((_, waiver)) if rate >= waiver.min.value => WaiverStatus::Waived(waiver),
+            Some((_, waiver)) => WaiverStatus::Exceeded(waiver),
             None => WaiverStatus::None,
         }
     }

@@ -113,6 +113,11 @@ impl Rank {
         Self((ranks > 1 || number > 0).then_some(number))
     }
 
+    /// With its number spelled out, even on a machine of one host.
+    pub fn named(self) -> Self {
+        Self(self.0.or(Some(0)))
+    }
+
     pub fn number(self) -> usize {
         self.0.unwrap_or(0) as usize
     }
