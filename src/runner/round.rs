@@ -13,6 +13,13 @@ use super::worker::{Worker, WorkerError};
 use super::{agreement, merge};
 use crate::model::attempt::{Attempt, Job};
 use crate::model::network::ranks_of;
+use crate::model::options::{NUM_ITERATIONS, PREWARM_MSEC};
+
+/// The time that a job's options ask it to warm up and to sample for.
+fn time_asked_for(Job { options, .. }: &Job) -> Duration {
+    let sampling = options.get(NUM_ITERATIONS).unwrap_or(0).min(0).unsigned_abs();
+    Duration::from_secs(sampling) + Duration::from_millis(options.count(PREWARM_MSEC) as u64)
+}
 
 pub enum Event<'a> {
     /// Sent every second while a worker is waited for.
@@ -57,13 +64,13 @@ impl Round<'_> {
         if ranks.count() > 1 {
             runner.agree("transfers or options", &agreement::digest(&job.transfers, &job.options))?;
         }
-        let began = Instant::now();
-        let mut own = takes_part.then(|| self.ask(job, began, observer)).transpose()?;
+        let allowed = (Instant::now(), runner.timeout.saturating_add(time_asked_for(job)));
+        let mut own = takes_part.then(|| self.ask(job, allowed, observer)).transpose()?;
         let replies = loop {
             let replies = if ranks.count() > 1 { ranks.gather(&own)? } else { vec![own] };
             let shared: Option<Vec<&RawValue>> = replies.iter().flatten().map(Reply::shared).collect();
             let Some(shared) = shared.filter(|shared| !shared.is_empty()) else { break replies };
-            own = takes_part.then(|| self.ask(&shared, began, observer)).transpose()?;
+            own = takes_part.then(|| self.ask(&shared, allowed, observer)).transpose()?;
         };
         let attempt = merge::attempts(job, replies, ranks);
         // After a fault, nothing in that process is trusted again, nor in those that shared memory with it.
@@ -90,10 +97,15 @@ impl Round<'_> {
     }
 
     /// Whatever befalls the worker becomes a failed attempt. An error ends the job.
-    fn ask(&mut self, request: &impl Serialize, began: Instant, observer: &mut dyn FnMut(Event<'_>)) -> Result<Reply> {
+    fn ask(
+        &mut self,
+        request: &impl Serialize,
+        (began, timeout): (Instant, Duration),
+        observer: &mut dyn FnMut(Event<'_>),
+    ) -> Result<Reply> {
         let runner = self.runner;
         let reply = self.worker().and_then(|worker| {
-            let time_left = runner.timeout.saturating_sub(began.elapsed());
+            let time_left = timeout.saturating_sub(began.elapsed());
             let reply =
                 worker.ask(request, time_left, &|| runner.check_for_stop(), &mut || observer(Event::Waiting))?;
             if let Reply::Done(_) = reply {
@@ -102,7 +114,7 @@ impl Round<'_> {
             Ok(reply)
         });
         reply.or_else(|error| {
-            let (kind, message) = error.into_fault(runner.timeout)?;
+            let (kind, message) = error.into_fault(timeout)?;
             let seconds = began.elapsed().as_secs_f64();
             Ok(Reply::Done(Box::new(Attempt { seconds, ..Attempt::failed(kind, message, None) })))
         })

@@ -114,3 +114,12 @@ fn placement_is_checked_and_accepted_where_there_are_several_nodes() {
     }
     sandbox.write("s.cfg", "-1 (C0 C0 C0 1 4M)").set("TB_SUITE_SYSFS", "sys").run("run s.cfg --cpu-only").exits(0);
 }
+
+#[test]
+fn the_time_out_allows_for_the_time_that_was_asked_for() {
+    let sandbox = Sandbox::with_scenario("[[test]]\nname = 't'\ntransfers = '1 1 (C0->C0->C0)'\nsize = '1M'");
+    sandbox.run("run s.toml --cpu-only --timeout 3s --option num_iterations=-3").exits(0);
+    sandbox.machine("[[simulate.fault]]\nlink = 'C0->C0'\nkind = 'hang'");
+    let flags = "--timeout 200ms --option num_iterations=-1 --option prewarm_msec=100";
+    sandbox.simulate(flags).exits(3).says("timed out after 1s 300ms");
+}
