@@ -73,10 +73,11 @@ pub fn parse_rate(text: &str) -> Result<f64, Diagnostic> {
     let unit: String = unit.split_whitespace().collect();
     let lower = unit.to_ascii_lowercase();
     let amount = lower.strip_suffix("/s").or(lower.strip_suffix("/sec")).or(lower.strip_suffix("ps"));
-    // `gb/s` was typed without the shift key, but `Gb/s` and `gbps` are how bits are written.
-    let looks_like_bits = lower.contains("bit") || (unit.contains('b') && (unit != lower || lower.ends_with("ps")));
-    if looks_like_bits && amount.is_some() {
-        let remedy = "write bytes with a capital B, such as `48 GB/s`; divide a rate in bits by 8";
+    if let Some(prefix) = amount.filter(|_| unit.contains('b') || lower.contains("bit")).and_then(prefix_of_bits) {
+        let remedy = format!(
+            "for bytes, write `{number} {prefix}B/s`; for {number} {prefix}bit/s, write `{} {prefix}B/s`",
+            number / 8.0
+        );
         return Err(Diagnostic::new(format!("`{text}` could mean bits or bytes"), remedy));
     }
     match amount {
@@ -90,6 +91,12 @@ pub fn parse_rate(text: &str) -> Result<f64, Diagnostic> {
         Some("tib") => Ok(number * 2f64.powi(40) / 1e9),
         _ => Err(Diagnostic::new(format!("`{text}` is not a rate"), REMEDY)),
     }
+}
+
+/// `G` of `gb`, and `Gi` of `gibit`.
+fn prefix_of_bits(amount: &str) -> Option<&'static str> {
+    let prefix = ["b", "bit", "bits"].into_iter().find_map(|bits| amount.strip_suffix(bits))?;
+    ["K", "M", "G", "T", "Mi", "Gi", "Ti"].into_iter().find(|known| known.eq_ignore_ascii_case(prefix))
 }
 
 /// A share under 100%, as a fraction.
@@ -191,11 +198,11 @@ mod tests {
 
     #[test]
     fn rates_are_bytes_and_bits_are_refused() {
-        for text in ["48", "48GB/s", "48 gb/s", "48 GBps", "48000 MB/s", "0.048 TB/s", " 48 GB / s "] {
+        for text in ["48", "48GB/s", "48 GB/S", "48 GBps", "48000 MB/s", "0.048 TB/s", " 48 GB / s "] {
             assert_eq!(parse_rate(text).unwrap(), 48.0, "{text}");
         }
         assert_eq!(parse_rate("1 GiB/s").unwrap(), 1.073741824);
-        for text in ["48 Gb/s", "48 Gbps", "48 gbps", "48 Gbit/s"] {
+        for text in ["48 Gb/s", "48 gb/s", "48 mb/sec", "48 gib/s", "48 Gbps", "48 gbps", "48 Gbit/s", "48 GBITS/S"] {
             assert!(parse_rate(text).unwrap_err().to_string().contains("bits or bytes"), "{text}");
         }
         assert!(parse_rate("43,65").unwrap_err().to_string().contains("comma"));

@@ -4,14 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use minijinja::value::{Serde, ValueKind};
-use minijinja::{ErrorKind, Value};
+use minijinja::{ErrorKind, State, Value};
 
 use crate::model::joined;
 use crate::model::link::Link;
 use crate::model::location::Device;
 use crate::model::machine::{Gpu, Host, Machine, Peer};
 use crate::model::units::parse_rate;
-use crate::scenario::Scope;
+use crate::scenario::{Scope, text_of};
+
+/// Each costs about as much as this many steps of a template.
+const FUEL_PER_SHARE: u64 = 10;
 
 /// Facts that a variable may hide, because scenarios could use these names before the facts existed.
 pub fn may_be_shadowed(name: &str) -> bool {
@@ -55,10 +58,13 @@ pub fn facts(machine: &Machine) -> Scope {
 
 /// `percent` of a rate, or of each in a list or table. Where there is no rate, or `percent` is 0, it gives
 /// `otherwise`, which is "none" unless it is stated.
-fn share_of(rate: Value, percent: f64, otherwise: Option<Value>) -> Result<Value, minijinja::Error> {
-    let each = |item: Value| share_of(item, percent, otherwise.clone());
+fn share_of(state: &State, rate: Value, percent: f64, otherwise: Option<Value>) -> Result<Value, minijinja::Error> {
+    state.consume_fuel(FUEL_PER_SHARE)?;
+    let each = |item: Value| share_of(state, item, percent, otherwise.clone());
     match rate.kind() {
-        ValueKind::Seq => return Ok(rate.try_iter()?.map(each).collect::<Result<Vec<_>, _>>()?.into()),
+        ValueKind::Seq | ValueKind::Iterable => {
+            return Ok(rate.try_iter()?.map(each).collect::<Result<Vec<_>, _>>()?.into());
+        }
         ValueKind::Map => {
             let pairs = rate.try_iter()?.map(|key| Ok((key.clone(), each(rate.get_item(&key)?)?)));
             return Ok(Value::from_pairs(pairs.collect::<Result<Vec<_>, minijinja::Error>>()?));
@@ -131,7 +137,8 @@ fn nic_facts(host: &Host, index: usize) -> Value {
 fn link_facts(machine: &Machine, from: &Value, to: &Value) -> Result<Value, minijinja::Error> {
     let invalid = |message: String| minijinja::Error::new(ErrorKind::InvalidOperation, message);
     let device = |end: &Value| {
-        let name = if end.is_integer() { format!("G{end}") } else { end.to_string() };
+        let name = text_of(end, None).map_err(|error| invalid(error.to_string()))?;
+        let name = if end.is_integer() { format!("G{name}") } else { name };
         let device: Device = name.parse().map_err(invalid)?;
         if device.index as usize >= machine.count(device.rank, device.kind) {
             return Err(invalid(format!("this machine has no {device}")));

@@ -26,7 +26,7 @@ pub use platform::{CaseFloor, Platform};
 pub use reader::{Condition, Field, Mention, cache_key};
 pub use schema::schema;
 pub use suite::Suite;
-pub use template::{Budget, Scope, is_builtin};
+pub use template::{Budget, Scope, is_builtin, text_of};
 pub use test::{Structured, Test, Transfers};
 pub use variables::{Variable, Variables};
 

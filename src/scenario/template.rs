@@ -3,6 +3,7 @@
 mod budget;
 mod errors;
 mod lists;
+mod sums;
 mod text;
 
 use std::collections::{HashMap, HashSet};
@@ -36,7 +37,9 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("turns", lists::turns);
     environment.add_filter("strided", lists::strided);
     environment.add_filter("subsets", lists::subsets);
-    environment.add_filter("bytes", |size: Value| match size.to_string().parse() {
+    environment.add_filter("chain", sums::chain);
+    environment.add_filter(sums::PAID, sums::paid);
+    environment.add_filter("bytes", |size: Value| match text_of(&size, None).and_then(|text| text.parse()) {
         Ok(Size(bytes)) => Ok(bytes),
         Err(error) => Err(invalid(error)),
     });
@@ -122,14 +125,16 @@ impl Template {
         {
             return Ok(expression);
         }
+        let text = sums::in_template(&with_plain_blanks(text)).map_err(explain)?;
         // A compiled template borrows its text, and scenarios live until the process ends.
-        let compiled = ENVIRONMENT.template_from_str(String::leak(with_plain_blanks(text)));
+        let compiled = ENVIRONMENT.template_from_str(String::leak(text));
         compiled.map(|template| Self::Text(Box::new(template))).map_err(explain)
     }
 
     pub fn expression(text: &str) -> Result<Self, Diagnostic> {
         check_length(text)?;
-        let compiled = ENVIRONMENT.compile_expression_owned(with_plain_blanks(text));
+        let text = sums::in_expression(&with_plain_blanks(text)).map_err(explain)?;
+        let compiled = ENVIRONMENT.compile_expression_owned(text);
         compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
     }
 

@@ -249,6 +249,43 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
 }
 
 #[test]
+fn a_list_cannot_be_doubled_past_the_fuel() {
+    let doubled =
+        |start: &str, step: &str| format!("{{% set a = {start} %}}{}", format!("{{% set a = {step} %}}").repeat(40));
+    let templates = [
+        doubled("[1]", "a + a"),
+        doubled("[1]", "a | chain(a)"),
+        "{% set n = namespace(a=[1]) %}{% for _ in range(40) %}{% set n.a = n.a + n.a %}{% endfor %}".to_owned(),
+        format!("{{{{ ([1] * 9000000{}) | length }}}}", " + [1] * 9000000".repeat(40)),
+        doubled("[1]", "[a, a]") + "{{ share_of(a, 50) }}",
+    ];
+    for template in templates {
+        let sandbox = Sandbox::with_scenario(&format!("{HEAD}size = '{template}4'"));
+        sandbox.shell("ulimit -v 2000000; tb-suite plan s.toml --machine m.toml").exits(2).says("template fuel");
+    }
+}
+
+#[test]
+fn a_long_file_is_read_no_further_than_needed_to_refuse_it() {
+    // The tokens of the whole file would not fit in this memory.
+    let (sandbox, limit) = (Sandbox::with_scenario(HEAD), "ulimit -v 300000");
+    sandbox.write("bad.toml", format!("a = 1\n{}", "= =\n".repeat(4_000_000)));
+    for words in ["bad.toml --machine m.toml", "s.toml --machine bad.toml"] {
+        sandbox.shell(&format!("{limit}; tb-suite plan {words}")).exits(2).says("bad.toml:2:");
+    }
+    let long_list =
+        format!("{HEAD}[vars]\nlist = [\n{}]", "'''a\nb''', # a remark to fill the line with\n".repeat(30_000));
+    sandbox.write("s.toml", long_list).run("plan s.toml --machine m.toml").exits(0);
+}
+
+#[test]
+fn a_rate_with_a_small_b_is_refused_with_both_meanings() {
+    let sandbox = Sandbox::with_scenario(&format!("{HEAD}expect.min = '50 gb/s'"));
+    let outcome = sandbox.simulate("").exits(2).says("`50 gb/s` could mean bits or bytes");
+    outcome.says("for bytes, write `50 GB/s`; for 50 Gbit/s, write `6.25 GB/s`");
+}
+
+#[test]
 fn wildcards_are_stopped_at_the_limit_on_transfers_within_bounded_memory() {
     let sandbox = Sandbox::new();
     sandbox.write("m.toml", "gpus = 250").write("s.cfg", "-1 (N->G*->G* 1 4K)\n".repeat(1000));

@@ -47,7 +47,7 @@ fn every_kind_of_file_reads_the_same_however_it_was_saved() {
         assert_eq!(outcome(&sandbox, COMMAND), clean, "{how}");
     }
     names.iter().zip(&texts).for_each(|(name, text)| {
-        let respelled = text.replace("40 GB/s", "40gb/s").replace("64M", "64 MiB").replace("->", "→");
+        let respelled = text.replace("40 GB/s", "40GBps").replace("64M", "64 MiB").replace("->", "→");
         sandbox.write(name, if name.ends_with("json") { text } else { &respelled });
     });
     assert_eq!(outcome(&sandbox, COMMAND), clean, "arrows and units");
