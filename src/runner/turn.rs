@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::job::Runner;
+use crate::sys::environment;
 use crate::sys::lock::FolderLock;
 
 /// Not below `TMPDIR`, which CI systems give each job its own of.
@@ -15,7 +16,7 @@ impl Runner<'_> {
     /// Waits for this job's turn on all its hosts, which lasts as long as the lock is kept. Says so through `remark`
     /// if it must wait.
     pub fn take_turn(&self, patience: Duration, remark: &mut dyn FnMut(&str)) -> Result<FolderLock> {
-        let path = std::env::var_os("TB_SUITE_LOCK").map_or_else(|| PathBuf::from(DEFAULT_LOCK), PathBuf::from);
+        let path = environment::variable("TB_SUITE_LOCK").map_or_else(|| PathBuf::from(DEFAULT_LOCK), PathBuf::from);
         let unusable = || format!("cannot lock {}; TB_SUITE_LOCK names another folder", path.display());
         let lock = FolderLock::open(&path).with_context(unusable)?;
         lock.share();

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::serve::{Role, line};
 use crate::model::attempt::FaultKind;
+use crate::sys::environment;
 
 /// How soon a signal or a deadline is noticed.
 const POLL: Duration = Duration::from_millis(50);
@@ -66,7 +67,9 @@ impl Worker {
         let child = Command::new("/proc/self/exe")
             .arg0("tb-suite")
             .args(["worker", &std::process::id().to_string()])
-            .envs(QUEUE_VARIABLES.into_iter().filter(|(name, _)| !keeps_queues && std::env::var_os(name).is_none()))
+            .envs(
+                QUEUE_VARIABLES.into_iter().filter(|(name, _)| !keeps_queues && environment::variable(name).is_none()),
+            )
             .stdin(OwnedFd::from(theirs))
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)

@@ -83,8 +83,11 @@ pub fn discover(access: &Access) -> Result<Discovery> {
     Ok(Discovery { host, unusable_gpus, cause })
 }
 
-fn variables(names: &[&str]) -> Software {
-    names.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect()
+/// An empty visibility variable is kept, because a GPU runtime may then hide every GPU.
+fn variables() -> Software {
+    let settings = RECORDED_VARIABLES.map(|name| (name, super::environment::text(name)));
+    let visibility = VISIBILITY_VARIABLES.map(|name| (name, std::env::var(name).ok()));
+    settings.into_iter().chain(visibility).filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 fn cpu_name() -> String {
@@ -112,7 +115,7 @@ fn software() -> Software {
 
 fn add_gpus(host: &mut Host, runtime: &dyn Runtime, topology: &Topology) -> Result<()> {
     host.software.extend(runtime.software());
-    host.software.extend(variables(&RECORDED_VARIABLES).into_iter().chain(variables(&VISIBILITY_VARIABLES)));
+    host.software.extend(variables());
     host.gpus = gpus::describe(runtime, topology)?;
     for Gpu { state, .. } in &host.gpus {
         for (mode, partition) in [("compute", &state.compute_partition), ("memory", &state.memory_partition)] {

@@ -2,6 +2,7 @@
 
 pub mod conditions;
 pub mod discover;
+pub mod environment;
 pub mod gpu;
 pub mod hardware;
 mod kfd;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 /// A path below `/sys`, or below `TB_SUITE_SYSFS` where a container mounts the host's elsewhere.
 pub fn path(below: &str) -> PathBuf {
-    std::env::var_os("TB_SUITE_SYSFS").map_or_else(|| PathBuf::from("/sys"), PathBuf::from).join(below)
+    super::environment::variable("TB_SUITE_SYSFS").map_or_else(|| PathBuf::from("/sys"), PathBuf::from).join(below)
 }
 
 pub fn text(path: impl AsRef<Path>) -> Option<String> {

@@ -10,6 +10,7 @@ mod compare;
 mod cpu;
 mod cuda;
 mod discovery;
+mod environment;
 mod exit_codes;
 mod faults;
 mod figures;

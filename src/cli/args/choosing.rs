@@ -53,7 +53,7 @@ impl Choosing {
     /// `base`, with what these flags say in place of its own.
     pub fn over(&self, mut base: Selection) -> Result<Selection, Diagnostic> {
         for spec in options::ALL.iter().filter(|_| self.env_options) {
-            if let Some(value) = std::env::var(spec.variable).ok().filter(|value| !value.is_empty()) {
+            if let Some(value) = crate::sys::environment::text(spec.variable) {
                 base.options.set(
                     spec,
                     spec.parse(&value).map_err(|error| error.note(format!("in the variable {}", spec.variable)))?,

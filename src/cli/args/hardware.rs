@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::{flags, parse_duration, switch};
 use crate::diagnostic::Diagnostic;
 use crate::sys::discover::Access;
-use crate::sys::nic;
 use crate::sys::storage::StorageAccess;
+use crate::sys::{environment, nic};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Hardware")]
@@ -25,6 +26,8 @@ pub struct HardwareArgs {
     all_numa_nodes: bool,
     /// The folder, file or block device behind S0, S1 and so on
     #[arg(long, value_name = "PATH", value_delimiter = ',', env = "TB_STORAGE_PATHS")]
+    // clap's own parser of paths refuses an empty variable.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     storage: Vec<PathBuf>,
     /// Allow writing over storage files that hold data
     #[arg(long)]
@@ -32,12 +35,16 @@ pub struct HardwareArgs {
     /// Allow writing over block devices, which destroys what they hold
     #[arg(long)]
     overwrite_block_devices: bool,
-    /// The time that one attempt at one run may take
+    /// The time that one attempt at one run may take, beyond the time that its options ask for
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     pub timeout: Duration,
 }
 
 impl HardwareArgs {
+    fn storage_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.storage.iter().filter(|path| !environment::is_blank(path.as_os_str()))
+    }
+
     pub fn access(&self) -> Result<Access, Diagnostic> {
         if let Some(rocm) = self.rocm.as_ref().filter(|rocm| !rocm.is_dir()) {
             return Err(Diagnostic::new(
@@ -45,17 +52,16 @@ impl HardwareArgs {
                 "name the root of a ROCm, such as /opt/rocm",
             ));
         }
-        let is_set = |variable| std::env::var(variable).is_ok_and(|value| value == "1");
+        let is_set = |variable| environment::text(variable).is_some_and(|value| value == "1");
         let storage = StorageAccess {
-            paths: self.storage.iter().filter(|path| !path.as_os_str().is_empty()).cloned().collect(),
+            paths: self.storage_paths().cloned().collect(),
             overwrite_files: self.overwrite_files || is_set("TB_STORAGE_ALLOW_OVERWRITE"),
             overwrite_devices: self.overwrite_block_devices || is_set("TB_STORAGE_ALLOW_BLOCK_WRITE"),
         };
         storage
             .describe()
             .map_err(|error| Diagnostic::new(format!("{error:#}"), "correct `--storage` or TB_STORAGE_PATHS"))?;
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let nic_filter = variable("TB_NIC_FILTER");
+        let nic_filter = environment::text("TB_NIC_FILTER");
         nic_filter.as_deref().map(nic::filter).transpose()?;
         Ok(Access {
             rocm: self.rocm.clone(),
@@ -63,7 +69,7 @@ impl HardwareArgs {
             all_numa_nodes: self.all_numa_nodes || is_set("TB_SHOW_ALL_NUMA"),
             storage,
             nic_filter,
-            force_single_pod: variable("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
+            force_single_pod: environment::text("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
             keeps_queues: false,
         })
     }
@@ -74,7 +80,7 @@ impl HardwareArgs {
             flags("rocm", self.rocm.iter().map(|path| path.display())),
             switch("cpu-only", self.cpu_only),
             switch("all-numa-nodes", self.all_numa_nodes),
-            flags("storage", self.storage.iter().map(|path| path.display())),
+            flags("storage", self.storage_paths().map(|path| path.display())),
             flags(
                 "timeout",
                 Some(humantime::format_duration(self.timeout)).filter(|_| self.timeout != Duration::from_secs(60)),

@@ -98,8 +98,10 @@ pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, HipApi)> {
             (format!("libamdhip64 in {}", folder.display()), vec![folder])
         }
         None => {
-            let roots =
-                std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter().chain([PathBuf::from("/opt/rocm")]);
+            let roots = crate::sys::environment::variable("ROCM_PATH")
+                .map(PathBuf::from)
+                .into_iter()
+                .chain([PathBuf::from("/opt/rocm")]);
             let installed = roots.filter_map(|root| library_folder(&root));
             // The empty folder leaves the search to the loader.
             ("libamdhip64".to_owned(), [PathBuf::new()].into_iter().chain(installed).collect())

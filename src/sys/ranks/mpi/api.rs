@@ -81,7 +81,7 @@ fn launcher_root() -> Option<PathBuf> {
 }
 
 fn candidates(protocol: Protocol) -> Vec<PathBuf> {
-    if let Some(named) = std::env::var_os("TB_SUITE_MPI").filter(|named| !named.is_empty()) {
+    if let Some(named) = crate::sys::environment::variable("TB_SUITE_MPI") {
         return vec![named.into()];
     }
     // Open MPI aborts where it finds no PMIx, or makes every process rank 0.
