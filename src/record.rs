@@ -1,6 +1,7 @@
 //! What happened: the host, the plan and every attempt. Attempts are only ever added, and no verdict is kept here.
 
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +47,11 @@ impl Header {
     /// Of a record that holds nothing yet, and so is red.
     pub fn begun(host: String, started: String, label: Option<String>, simulated: bool) -> Self {
         Self { host, label, started, simulated, method: METHOD, ..Self::default() }
+    }
+
+    /// Counted from 1970. `None` only if someone edited the file.
+    pub fn start_time(&self) -> Option<Duration> {
+        humantime::parse_rfc3339_weak(&self.started).ok()?.duration_since(UNIX_EPOCH).ok()
     }
 
     pub fn why_incomplete(&self) -> Option<&str> {

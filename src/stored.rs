@@ -163,6 +163,11 @@ impl StoredResults {
     /// Refuses a file with a green verdict that its own attempts contradict.
     pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let stored = parse(source)?;
+        if stored.record.header.start_time().is_none() {
+            let start = source.text.find("\"started\"").unwrap_or(0);
+            let error = Diagnostic::new("`started` is not a time", "write it in UTC, such as \"2026-03-31T01:00:00Z\"");
+            return Err(error.at(&source.span(start..start + 1)));
+        }
         let flawed =
             stored.record.cases().filter(|(place, run)| run.unmet.is_none() && stored.figures[*place].is_err());
         let flawed: HashSet<&String> = flawed.map(|(_, run)| &run.id).collect();

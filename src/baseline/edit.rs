@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Baseline, BaselineCase, Cases, DEFAULT_MAX_REGRESSION, HostKey, TransferFigures, case_for, missing};
+use super::{Baseline, BaselineCase, Cases, DEFAULT_MAX_REGRESSION, HostKey, TransferFigures, missing};
 use crate::figures::RunFigures;
 use crate::model::case::Run;
 use crate::model::joined;
@@ -58,30 +58,22 @@ pub fn recorded(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<
     let (mut entries, mut refusal) = (BTreeMap::<HostKey, Cases>::new(), Refusal::new());
     let chosen = distinct(all).filter(|(_, run, _)| filter.matches(&run.id)).collect_vec();
     for of_results in chosen.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
-        let cases = entries.entry(HostKey::of(of_results[0].0)).or_default();
-        for case in of_results.iter().map(|(header, run, figures)| case_of(run, figures, header, reason)) {
-            match cases.get_mut(&case.id).map(|first| (first.differences_from(&case), first)) {
-                Some((differences, first)) if differences.is_empty() => first.add_attempts_of(&case),
-                Some((differences, _)) => {
-                    refusal.push(format!("{} differs between the results: {}", case.id, joined(differences, "; ")))
-                }
-                None => drop(cases.insert(case.id.clone(), case)),
-            }
+        let cases = of_results.iter().map(|(header, run, figures)| case_of(run, figures, header, reason)).collect();
+        for (id, differences) in entries.entry(HostKey::of(of_results[0].0)).or_default().merge(&cases) {
+            refusal.push(format!("{id} differs between the results: {}", joined(differences, "; ")));
         }
     }
     if refusal.is_empty() { Ok(entries) } else { Err(refusal) }
 }
 
 /// Why `new` cannot simply take the place of `old`.
-fn loss(old: &BaselineCase, new: &BaselineCase, run: &Run) -> Option<String> {
-    let differences = old.differences_from(new);
-    if !differences.is_empty() {
-        return Some(format!("{} would be replaced by something else: {}", old.id, joined(differences, "; ")));
-    }
-    let mut drops = old.transfers.iter().zip(&new.transfers).zip(&run.transfers).map(|((old, new), transfer)| {
-        let allowed = transfer.expect.max_regression.as_ref().map_or(DEFAULT_MAX_REGRESSION, |limit| limit.value);
-        (1.0 - new.speed_against(old), allowed)
-    });
+fn loss(old: &BaselineCase, new: &BaselineCase) -> Option<String> {
+    let earlier = match old.in_order_of(new) {
+        Ok(earlier) => earlier,
+        Err(why) => return Some(format!("{} would be replaced by something else: {}", old.id, joined(why, "; "))),
+    };
+    let mut drops = (earlier.into_iter().zip(&new.transfers))
+        .map(|(old, new)| (1.0 - new.speed_against(old), new.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION)));
     drops
         .find(|(drop, allowed)| drop > allowed)
         .map(|(drop, _)| format!("{} would be lowered by {}", old.id, percent(drop)))
@@ -101,10 +93,10 @@ impl Baseline {
         {
             let runs =
                 all.iter().filter(|own| HostKey::of(&own.record.header) == *key).flat_map(|own| own.record.cases());
-            let successors: BTreeMap<&str, (&BaselineCase, &Run)> =
-                runs.filter_map(|(_, run)| Some((case_for(old, run)?.id.as_str(), (new.get(&run.id)?, run)))).collect();
+            let successors: BTreeMap<&str, &BaselineCase> =
+                runs.filter_map(|(_, run)| Some((old.of_run(run)?.id.as_str(), new.find(&run.id)?))).collect();
             losses.extend(old.values().filter_map(|old| match successors.get(old.id.as_str()) {
-                Some((new, run)) => loss(old, new, run),
+                Some(new) => loss(old, new),
                 None => Some(format!("{} would be dropped", old.id)),
             }));
         }
@@ -132,17 +124,15 @@ impl Baseline {
             let own = self.own_key(&key, cpu_only).unwrap_or(&key).clone();
             let cases = self.entries.entry(own).or_insert(inherited);
             if let Some(filter) = prune {
-                let is_measured = |id: &String| new.get(&key).is_some_and(|new| new.contains_key(id));
+                let is_measured = |id: &String| new.get(&key).is_some_and(|new| new.find(id).is_some());
                 let gone = missing(cases, record).into_iter().map(|case| case.id.clone());
                 let gone: Vec<String> = gone.filter(|id| filter.matches(id) && !is_measured(id)).collect();
                 pruned += gone.iter().filter_map(|id| cases.remove(id)).count();
             }
-            for (run, case) in record.cases().filter_map(|(_, run)| Some((run, new.get(&key)?.get(&run.id)?))) {
-                if let Some(replaced) = case_for(cases, run).map(|old| old.id.clone()) {
-                    cases.remove(&replaced);
-                }
-                cases.insert(case.id.clone(), case.clone());
-            }
+            let measured = record.cases().filter_map(|(_, run)| Some((run, new.get(&key)?.find(&run.id)?)));
+            let replaced = measured.clone().filter_map(|(run, _)| Some(cases.of_run(run)?.id.clone())).collect_vec();
+            replaced.iter().for_each(|id| drop(cases.remove(id)));
+            measured.for_each(|(_, case)| drop(cases.insert(case.clone())));
         }
         self.entries.retain(|_, cases| !cases.is_empty());
         pruned

@@ -63,7 +63,7 @@ impl Baseline {
                 {
                     return Err(blame(&case.id, format!("the case `{}` lacks figures above 0", case.id)));
                 }
-                if let Some(twin) = known.insert(case.id.clone(), case) {
+                if let Some(twin) = known.insert(case) {
                     return Err(blame(&twin.id, format!("the case `{}` stands twice for one host", twin.id)));
                 }
             }

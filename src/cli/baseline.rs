@@ -17,6 +17,7 @@ use crate::diagnostic::{Diagnostic, printable};
 use crate::judge::Policy;
 use crate::model::counted;
 use crate::model::selection::Filter;
+use crate::model::unmatched::UnmatchedFilter;
 use crate::pipeline;
 use crate::report::progress::say;
 use crate::runner::Signals;
@@ -90,6 +91,12 @@ pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
     } else {
         Baseline::load(&target.to)?
     };
+    if let BaselineCommand::Update { filter, .. } = command {
+        let measured = all.iter().flat_map(|results| results.record.cases()).map(|(_, run)| run.id.as_str());
+        for unmatched in UnmatchedFilter::among(filter, measured.chain(baseline.ids())) {
+            say(&printable(&format!("warning: {unmatched}")));
+        }
+    }
     match change(command, &all, &mut baseline) {
         Ok(None) => {
             bail!(Diagnostic::new(

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -15,6 +16,7 @@ use crate::input;
 use crate::judge::series::{self, ChangeKind, SeriesRules, Snapshot};
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
+use crate::model::unmatched::UnmatchedFilter;
 use crate::report::series::SeriesReport;
 use crate::stored::StoredResults;
 
@@ -40,6 +42,9 @@ pub struct CompareArgs {
     /// Exit 0 whatever changed
     #[arg(long)]
     no_fail: bool,
+    /// Keep the order of the arguments even if the results' own times run backwards
+    #[arg(long)]
+    as_given: bool,
     /// Only cases whose id matches; several filters add up
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
@@ -65,19 +70,36 @@ fn read(path: &Path) -> Result<Snapshot, Diagnostic> {
     })
 }
 
+/// A shell puts `night-10` before `night-2`, which would turn a regression into a gain. Baselines have no single time.
+fn check_order(series: &[Snapshot]) -> Result<(), Diagnostic> {
+    let timed = series.iter().filter_map(|snapshot| Some((&snapshot.name, snapshot.header()?)));
+    let timed = timed.filter_map(|(name, header)| Some((name, &header.started, header.start_time()?)));
+    match timed.tuple_windows().find(|((.., first), (.., second))| first > second) {
+        Some(((first, first_time, _), (second, second_time, _))) => Err(Diagnostic::new(
+            format!("{first} is given before {second}, but it was measured later"),
+            "give the oldest results first (a shell sorts `night-10` before `night-2`), or pass `--as-given`",
+        )
+        .note(format!("{first} started at {first_time}, and {second} at {second_time}"))),
+        None => Ok(()),
+    }
+}
+
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
     let series = [&args.old].into_iter().chain(&args.new).map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
+    if !args.as_given {
+        check_order(&series)?;
+    }
+    let unmatched = UnmatchedFilter::among(&args.filter, series.iter().flat_map(Snapshot::ids));
     let rules = SeriesRules { filter: Filter::new(&args.filter), max_regression: args.max_regression };
-    let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &rules) };
+    let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &rules), unmatched };
     let is_empty = comparison
         .hosts
         .iter()
         .all(|host| host.unchanged == 0 && host.changes.iter().all(|change| change.kind == ChangeKind::New));
     if is_empty && comparison.is_complete() {
-        bail!(Diagnostic::new(
-            "nothing to compare: the inputs share no selected case",
-            "check the files and the filters",
-        ));
+        let error =
+            Diagnostic::new("nothing to compare: the inputs share no selected case", "check the files and the filters");
+        bail!(UnmatchedFilter::explain(&comparison.unmatched, error));
     }
     let text = match args.format {
         Format::Text => comparison.text(),

@@ -95,6 +95,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         _ => listing::plan(&plan, &machine, out),
     })?;
     plan.check_not_empty()?;
+    plan.coverage.unmatched_filters.iter().for_each(|own| progress::say(&printable(&format!("warning: {own}"))));
     // Freeing a million runs one by one would only delay the exit.
     std::mem::forget(plan);
     Ok(Exit::Passed)

@@ -12,6 +12,7 @@ use super::exit::Exit;
 use super::gate::GateSession;
 use crate::diagnostic::Diagnostic;
 use crate::model::case::Unmet;
+use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::pipeline::rejudge;
 use crate::record::Record;
 use crate::stored;
@@ -40,7 +41,12 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     let mut stored = stored::record(&args.results)?;
     gate.policy = args.judging.policy()?;
+    let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;
+    if args.scenarios.is_empty() && stored.header.complete {
+        let tags = stored.cases().flat_map(|(_, run)| &run.test.tags);
+        check_tags(&stored.header.selection.tags, tags.chain(&stored_tags))?;
+    }
     gate.policy.flags.splice(0..0, selection_flags(&stored.header.selection));
     let record = match args.scenarios.is_empty() {
         true if args.choosing.changes_plan() => {
@@ -53,7 +59,8 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
         false => rejudge::replanned(&stored, &args.scenarios, &gate.signals)?,
     };
     if record.header.complete && record.cases().all(|(_, run)| matches!(run.unmet, Some(Unmet::When(_)))) {
-        bail!(Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags"));
+        let error = Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags");
+        bail!(UnmatchedFilter::explain(&record.header.coverage.unmatched_filters, error));
     }
     if record.header.complete && has_all_of(&record, &stored) && gate.signals.check().is_ok() {
         gate.folder.release(&args.results);

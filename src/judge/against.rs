@@ -6,7 +6,7 @@ use super::findings::{CaseNote, CaseVerdict, Finding, Regression};
 use super::policy::Policy;
 use super::regression::{Decision, decide, estimates, scatter_of};
 use super::waivers::Waivers;
-use crate::baseline::{self, DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
+use crate::baseline::{DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
 use crate::figures::RunFigures;
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
@@ -43,14 +43,14 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
 
     /// `can_measure` says whether a doubtful run can still be measured again.
     pub fn judge(&self, place: usize, run: &Run, figures: &RunFigures, can_measure: bool, case: &mut CaseVerdict<'a>) {
-        let Some(stored_case) = baseline::case_for(&self.reference.cases, run) else {
+        let Some(stored_case) = self.reference.cases.of_run(run) else {
             return case.marks.push(Mark::New);
         };
-        let differences = stored_case.differences(run.transfers.iter(), &run.options, self.header.method);
-        if !differences.is_empty() {
-            return case.findings.push(Finding::NotComparable(differences));
-        }
-        for (position, (stored, transfer)) in stored_case.transfers.iter().zip(&run.transfers).enumerate() {
+        let earlier = match stored_case.figures_for(run.transfers.iter(), &run.options, self.header.method) {
+            Ok(earlier) => earlier,
+            Err(differences) => return case.findings.push(Finding::NotComparable(differences)),
+        };
+        for (position, (stored, transfer)) in earlier.into_iter().zip(&run.transfers).enumerate() {
             let measured = TransferFigures::of(transfer, figures.of_transfer(position));
             let (like, own) = (
                 self.like[&likeness(&stored.transfer, &stored_case.options, &self.header.machine)],
@@ -58,8 +58,7 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
             );
             let within = figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max);
             let estimates = estimates(stored, &measured, [like[0] - own[0], like[1] - own[1]], within);
-            let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
-            let allowed = stated.or(self.policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
+            let allowed = measured.max_regression.or(self.policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
             let (decision, estimate) = decide(estimates, allowed, can_measure);
             let comparison = estimate.comparison(transfer.unit(), allowed);
             if decision != Decision::Pass {

@@ -2,13 +2,16 @@
 
 mod change;
 mod history;
+mod names;
+mod onset;
 mod snapshot;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-pub use self::change::{Change, ChangeDetail, ChangeKind, SeriesRules};
+pub use self::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
 use self::history::CaseHistory;
 pub use self::snapshot::Snapshot;
 use self::snapshot::{HostSnapshot, Steps};
@@ -29,10 +32,13 @@ pub struct HostChanges {
 }
 
 impl HostChanges {
-    /// The last good input and the first bad one, of the earliest change that is still red.
-    pub fn turn(&self) -> Option<(usize, usize)> {
-        let red = self.changes.iter().filter(|change| change.kind.gate() == Gate::Failure);
-        red.filter_map(|change| change.turn).min_by_key(|(_, bad)| *bad)
+    /// Where most of the failed cases went bad, or earlier if one has been red ever since. The estimate for a single
+    /// case may be an input off, so the earliest of many estimates would often be wrong.
+    pub fn turn(&self) -> Option<Turn> {
+        let failed = || self.changes.iter().filter(|change| change.kind.gate() == Gate::Failure);
+        let votes = failed().filter_map(|change| change.turn).counts();
+        let usual = votes.into_iter().min_by_key(|&(turn, count)| (Reverse(count), turn)).map(|(turn, _)| turn);
+        failed().filter_map(|change| change.red_since).chain(usual).min()
     }
 }
 
@@ -48,7 +54,7 @@ pub fn compare(series: &[Snapshot], rules: &SeriesRules) -> Vec<HostChanges> {
 }
 
 fn refused(key: &HostKey, kind: ChangeKind, detail: ChangeDetail) -> HostChanges {
-    let changes = vec![Change { id: None, kind, detail, trend: Vec::new(), turn: None }];
+    let changes = vec![Change { id: None, kind, detail, trend: Vec::new(), turn: None, red_since: None }];
     HostChanges { host: key.host.clone(), changes, ..HostChanges::default() }
 }
 
@@ -67,7 +73,7 @@ fn of_host(series: &[Snapshot], key: &HostKey, rules: &SeriesRules) -> HostChang
         history.speeds().for_each(|(place, speed)| speeds[place].push(speed));
         match history.change(id, &steps) {
             Some(change) => changes.push(change),
-            None => unchanged += usize::from(steps.all[series.len() - 1].cases.contains_key(id)),
+            None => unchanged += usize::from(steps.all[series.len() - 1].cases.get(id).is_some()),
         }
     }
     changes.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.detail.size().total_cmp(&a.detail.size())));

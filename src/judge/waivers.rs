@@ -49,8 +49,7 @@ impl<'a> Waivers<'a> {
         }
         let links = self.record.header.machine.links(transfer).into_iter().flat_map(spellings);
         let globs = links.filter_map(|link| self.current.get(&link));
-        let fitting =
-            globs.flat_map(|globs| check.into_iter().chain([id.as_str()]).flat_map(|id| globs.matching(id)));
+        let fitting = globs.flat_map(|globs| check.into_iter().chain([id.as_str()]).flat_map(|id| globs.matching(id)));
         match fitting.min_by_key(|(number, ..)| number) {
             Some((_, waiver)) if rate >= waiver.min.value => WaiverStatus::Waived(waiver),
             Some((_, waiver)) => WaiverStatus::Exceeded(waiver),

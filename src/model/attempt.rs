@@ -140,6 +140,25 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// The same attempt with its transfers in another order. `order` has the present position of each.
+    pub fn reordered(&self, order: &[usize]) -> Self {
+        fn picked<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
+            if items.len() == order.len() {
+                order.iter().map(|at| items[*at].clone()).collect()
+            } else {
+                items.to_vec()
+            }
+        }
+        let new_positions: BTreeMap<&usize, usize> = order.iter().zip(0..).collect();
+        let (samples_ms, clocks) = (picked(&self.samples_ms, order), picked(&self.clocks, order));
+        let mut attempt = Self { samples_ms, clocks, ..self.clone() };
+        let at_fault = attempt.fault.iter_mut().flat_map(|fault| &mut fault.transfer);
+        for position in attempt.details.cus.iter_mut().map(|(position, _)| position).chain(at_fault) {
+            *position = new_positions.get(position).copied().unwrap_or(*position);
+        }
+        attempt
+    }
+
     pub fn failed(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {
         Self { fault: Some(Fault { kind, message, transfer }), ..Self::default() }
     }

@@ -1,4 +1,4 @@
-//! The one definition of "the same transfer", whose figures compare from day to day and from host to host.
+//! The one definition of "the same transfer" and of "the same case", whose figures compare from day to day and from host to host.
 
 use derive_more::Display;
 use itertools::Itertools;
@@ -66,19 +66,51 @@ fn fields(transfer: &Transfer, options: &Options) -> Vec<(String, String)> {
     own.into_iter().map(|(field, value)| (field.to_owned(), value)).chain(settings).collect()
 }
 
-/// The first few reasons why the transfers of two runs are not the same. There are none if they are.
-pub fn differences<'a>(
-    (old, old_options): (impl ExactSizeIterator<Item = &'a Transfer>, &Options),
-    (new, new_options): (impl ExactSizeIterator<Item = &'a Transfer>, &Options),
-) -> Vec<Difference> {
+/// For each new transfer, the position of the same transfer among the old ones. The order in which a run lists its
+/// transfers does not matter. The error has the first few reasons why the two runs are not the same.
+pub fn pairing<'a>(
+    (old, old_options): (impl Iterator<Item = &'a Transfer>, &Options),
+    (new, new_options): (impl Iterator<Item = &'a Transfer>, &Options),
+) -> Result<Vec<usize>, Vec<Difference>> {
+    let (old, new) = (old.collect_vec(), new.collect_vec());
     if let Some(count) = Difference::of("the number of transfers", old.len(), new.len()) {
-        return vec![count];
+        return Err(vec![count]);
     }
-    let unlike = old.zip(new).filter(|(old, new)| Identity::of(old, old_options) != Identity::of(new, new_options));
+    let positions = old.iter().enumerate().rev().map(|(position, own)| (Identity::of(own, old_options), position));
+    let mut unpaired = positions.into_group_map();
+    let order = new.iter().map(|own| unpaired.get_mut(&Identity::of(own, new_options))?.pop()).collect_vec();
+    if !order.contains(&None) {
+        return Ok(order.into_iter().flatten().collect());
+    }
+    // In the order of their names, so that a transfer whose size changed meets its own earlier self.
+    let gone = unpaired.into_values().flatten().sorted().map(|position| old[position]);
+    let come = new.iter().zip(&order).filter(|(_, position)| position.is_none()).map(|(own, _)| *own);
+    let unlike = gone.sorted_by_cached_key(|own| own.name()).zip(come.sorted_by_cached_key(|own| own.name()));
     let pairs =
         unlike.flat_map(|(old, new)| fields(old, old_options).into_iter().cartesian_product(fields(new, new_options)));
     let differences = pairs.filter_map(|(old, new)| Difference::of(&old.0, old.1, new.1).filter(|_| old.0 == new.0));
-    differences.unique().take(MOST_DIFFERENCES).collect()
+    Err(differences.unique().take(MOST_DIFFERENCES).collect())
+}
+
+/// Equal for two ids of the same case: those that differ only in the order of their axes, or in the order of the
+/// transfers of the `.cfg` line that gave the test its name.
+pub fn case_key(id: &str) -> String {
+    let starts_axis = |at: &usize| {
+        let rest = id[at + 1..].trim_start_matches(|own: char| own.is_alphanumeric() || "_- ".contains(own));
+        rest.starts_with('=')
+    };
+    let opening = id.match_indices('[').map(|(at, _)| at).find(starts_axis).filter(|_| id.ends_with(']'));
+    let (stem, mut axes) = (&id[..opening.unwrap_or(id.len())], Vec::new());
+    if let Some(opening) = opening {
+        let commas = id.match_indices(',').map(|(at, _)| at).filter(|at| *at > opening && starts_axis(at));
+        let bounds = [opening].into_iter().chain(commas).chain([id.len() - 1]);
+        axes.extend(bounds.tuple_windows().map(|(before, end)| &id[before + 1..end]).sorted());
+    }
+    let mut parts = stem.split(" (").collect_vec();
+    if parts[1..].iter().all(|entry| entry.contains("->") && entry.ends_with(')')) {
+        parts[1..].sort_unstable();
+    }
+    format!("{}[{}]", parts.join(" ("), axes.join(","))
 }
 
 pub fn software_differences(was: &Software, is: &Software) -> Vec<Difference> {

@@ -20,6 +20,7 @@ pub mod simulation;
 pub mod state;
 pub mod transfer;
 pub mod units;
+pub mod unmatched;
 pub mod verdict;
 pub mod wiring;
 

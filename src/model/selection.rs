@@ -9,6 +9,7 @@ use super::case::{Run, Unmet};
 use super::check::Check;
 use super::is_default;
 use super::options::Options;
+use super::unmatched::UnmatchedFilter;
 
 /// The folder of a suite's platforms, and the FILE part of the id of a platform that the host does not meet.
 pub const PLATFORMS: &str = "platforms";
@@ -61,6 +62,8 @@ pub struct Coverage {
     /// Whether a suite has platforms, of which none matches the machine.
     #[serde(skip_serializing_if = "is_default")]
     pub lacks_platform: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unmatched_filters: Vec<UnmatchedFilter>,
 }
 
 impl<T> Run<T> {
@@ -71,6 +74,19 @@ impl<T> Run<T> {
 }
 
 impl Selection {
+    /// The filters that choose none of these runs and checks.
+    pub fn idle_filters<'a>(
+        &self,
+        runs: impl Iterator<Item = &'a Run> + Clone,
+        checks: &[Check],
+    ) -> impl Iterator<Item = &String> {
+        self.filters.iter().filter(move |glob| {
+            let filter = Filter::new([*glob]);
+            !runs.clone().any(|run| !run.is_of_platform() && filter.takes(run))
+                && !checks.iter().any(|check| filter.matches(&check.id))
+        })
+    }
+
     pub fn takes_tags(&self, tags: &[String]) -> bool {
         self.tags.is_empty() || tags.iter().any(|tag| self.tags.contains(tag))
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::observer::Observer;
 use crate::model::machine::Machine;
-use crate::model::selection::{Filter, Selection};
+use crate::model::selection::Selection;
 use crate::model::simulation::Simulation;
 use crate::model::{counted, joined};
 use crate::plan;
@@ -77,11 +77,8 @@ pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, ob
     }
     let plan = plan::plan_polling(loaded, &header.machine, &selection, &|| Ok(runner.signals.check()?))?;
     plan.check_not_empty()?;
-    for glob in &selection.filters {
-        let (filter, runs, checks) = (Filter::new([glob]), plan.runs.iter(), plan.checks.iter());
-        if !runs.map(|run| &run.id).chain(checks.map(|check| &check.id)).any(|id| filter.reaches_into(id)) {
-            warn(format!("the filter `{glob}` matches no case"));
-        }
+    for unmatched in &plan.coverage.unmatched_filters {
+        warn(unmatched.to_string());
     }
     *record = plan.into_record(Header { flags, selection, ..std::mem::take(header) });
     runner.agree_on_plan(record)?;

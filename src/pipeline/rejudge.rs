@@ -3,12 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use itertools::Itertools;
 
 use crate::model::attempt::{Attempt, FaultKind};
+use crate::model::case::Run;
 use crate::model::groups::Grouping;
+use crate::model::identity::{self, case_key};
+use crate::model::joined;
 use crate::model::selection::Filter;
-use crate::model::{identity, joined};
+use crate::model::unmatched::UnmatchedFilter;
 use crate::record::{Record, RecordedRun};
 use crate::runner::Signals;
 use crate::{plan, scenario};
@@ -30,8 +36,30 @@ pub fn narrowed(stored: &Record) -> Record {
         .filter(|own| grouping.supports(&own.run, &needed))
         .map(|own| RecordedRun { is_supporting: true, ..own.clone() });
     let supporting: Vec<RecordedRun> = supporting.collect();
+    let mut header = stored.header.clone();
+    let idle = selection.idle_filters(runs.iter().map(|own| &own.run), &checks);
+    header.coverage.unmatched_filters = idle.map(|glob| unmatched(glob, stored)).collect();
     runs.extend(supporting);
-    Record::new(stored.header.clone(), runs, checks)
+    Record::new(header, runs, checks)
+}
+
+/// What the run itself said of this filter, if anything, since it knew the cases that it left out too.
+fn unmatched(glob: &str, stored: &Record) -> UnmatchedFilter {
+    let known = stored.header.coverage.unmatched_filters.iter().find(|own| own.glob == glob).cloned();
+    let ids = stored.cases().map(|(_, run)| &run.id).chain(stored.checks().iter().map(|check| &check.id));
+    known.unwrap_or_else(|| UnmatchedFilter::new(glob, ids.map(String::as_str)))
+}
+
+/// The attempts of `old`, as attempts at `run`, which may list the same transfers in another order.
+fn attempts_for(run: &Run, old: &RecordedRun) -> Vec<Arc<Attempt>> {
+    match identity::pairing((old.run.transfers.iter(), &old.run.options), (run.transfers.iter(), &run.options)) {
+        Ok(order) if order.is_sorted() => old.attempts.clone(),
+        Ok(order) => old.attempts.iter().map(|attempt| attempt.reordered(&order).into()).collect(),
+        Err(differences) => {
+            let why = format!("something else was measured under this id: {}", joined(differences, "; "));
+            vec![Attempt::failed(FaultKind::Failed, why, None).into()]
+        }
+    }
 }
 
 /// Plans the scenarios for the stored machine, and gives each run the attempts that were stored for it.
@@ -42,22 +70,13 @@ pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Resul
     plan.check_not_empty()?;
     let (planned, mut runs) = (plan.into_record(header.clone()), Vec::new());
     let mut by_id: HashMap<&str, &RecordedRun> = stored.runs().iter().map(|own| (own.run.id.as_str(), own)).collect();
-    for RecordedRun { run, is_supporting, .. } in planned.runs() {
-        let old = by_id.remove(run.id.as_str()).or_else(|| by_id.remove(run.test.earlier_id(&run.id)?.as_str()));
-        let attempts = old.filter(|old| run.unmet.is_none() && !(*is_supporting && old.fault().is_some())).map_or(
-            Vec::new(),
-            |old| match &identity::differences(
-                (old.run.transfers.iter(), &old.run.options),
-                (run.transfers.iter(), &run.options),
-            )[..]
-            {
-                [] => old.attempts.clone(),
-                differences => {
-                    let why = format!("something else was measured under this id: {}", joined(differences, "; "));
-                    vec![Attempt::failed(FaultKind::Failed, why, None).into()]
-                }
-            },
-        );
+    let same_ids = planned.runs().iter().map(|own| by_id.remove(own.run.id.as_str())).collect_vec();
+    let mut by_key: HashMap<String, &RecordedRun> = by_id.into_iter().map(|(id, own)| (case_key(id), own)).collect();
+    for (RecordedRun { run, is_supporting, .. }, same_id) in planned.runs().iter().zip(same_ids) {
+        let mut ids = [run.id.clone()].into_iter().chain(run.test.earlier_id(&run.id));
+        let old = same_id.or_else(|| ids.find_map(|id| by_key.remove(&case_key(&id))));
+        let old = old.filter(|old| run.unmet.is_none() && !(*is_supporting && old.fault().is_some()));
+        let attempts = old.map_or(Vec::new(), |old| attempts_for(run, old));
         runs.push(RecordedRun { run: run.clone(), attempts, is_supporting: *is_supporting });
     }
     Ok(Record::new(planned.header.clone(), runs, planned.checks().to_vec()))

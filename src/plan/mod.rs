@@ -34,6 +34,7 @@ use crate::model::joined;
 use crate::model::limits::Waiver;
 use crate::model::machine::Machine;
 use crate::model::selection::{Coverage, Filter, Selection};
+use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::record::{Header, Record, RecordedRun};
 use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
 
@@ -63,7 +64,7 @@ impl Plan {
         if self.runs.iter().any(|run| !matches!(run.unmet, Some(Unmet::When(_)))) {
             return Ok(());
         }
-        Err(match self.runs.first().and_then(|run| run.unmet.as_ref()) {
+        let error = match self.runs.first().and_then(|run| run.unmet.as_ref()) {
             Some(Unmet::When(reason)) => {
                 let remedy = "run tests that apply to this machine; `plan --machine` and `--simulate` take another";
                 Diagnostic::new("nothing to measure: every test is skipped", remedy).note(reason)
@@ -72,7 +73,8 @@ impl Plan {
                 "nothing to measure: no case is selected",
                 "check the paths, filters and tags; `plan` lists the ids",
             ),
-        })
+        };
+        Err(UnmatchedFilter::explain(&self.coverage.unmatched_filters, error))
     }
 }
 
@@ -128,6 +130,8 @@ fn plan_until(
         let suites: Vec<&Suite> = by_suite().map(|files| &*files[0].suite).collect();
         scope::check_settings(&scenarios, &suites, selection, &mut planner.errors);
         planner.errors.keep(platform::check_name(&suites, selection));
+        let tags = scenarios.iter().flat_map(|file| file.tests.iter().flat_map(|test| &test.tags).chain(&file.tags));
+        planner.errors.keep(check_tags(&selection.tags, tags));
     }
     let facts = facts::facts(machine);
     let mut admitted: Vec<Admitted<'_>> = by_suite().flat_map(|files| planner.admit_suite(files, &facts)).collect();
@@ -140,6 +144,9 @@ fn plan_until(
     }
     if !selection.filters.is_empty() && planner.errors.is_empty() {
         planner.plan.supporting = planner.supporting_runs(&admitted);
+        let idle = selection.idle_filters(planner.plan.runs.iter(), &planner.plan.checks);
+        let unmatched = idle.map(|glob| UnmatchedFilter::new(glob, planner.ids.iter().map(String::as_str))).collect();
+        planner.plan.coverage.unmatched_filters = unmatched;
     }
     planner.errors.or(planner.plan)
 }

@@ -70,7 +70,10 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let expired =
         |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
     Results {
-        notes: of_baseline.chain(verdicts.expired_waivers.iter().copied().map(expired)).collect(),
+        notes: (header.coverage.unmatched_filters.iter().map(ToString::to_string))
+            .chain(of_baseline)
+            .chain(verdicts.expired_waivers.iter().copied().map(expired))
+            .collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
         causes,

@@ -1,12 +1,14 @@
 //! What `compare` prints, as text or as Markdown.
 
-use super::explain::phrases::{hardware, went};
+use super::explain::phrases::{hardware, slower_or_faster, went};
 use super::markdown::{Document, code, text};
 use super::wording::{tally, verdict_line};
 use crate::diagnostic::printable;
-use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot};
-use crate::model::joined;
+use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, Turn};
+use crate::model::units::percent;
+use crate::model::unmatched::UnmatchedFilter;
 use crate::model::verdict::Gate;
+use crate::model::{counted, joined};
 use crate::stats;
 
 /// Of each kind, in Markdown.
@@ -23,6 +25,7 @@ fn name(kind: ChangeKind) -> &'static str {
         ChangeKind::NotComparable => "not comparable",
         ChangeKind::Broken => "error",
         ChangeKind::Unclear => "too noisy to tell",
+        ChangeKind::StillSlower => "still slower",
         ChangeKind::Recovered => "recovered",
         ChangeKind::Gained => "gained",
         ChangeKind::New => "new",
@@ -36,6 +39,7 @@ fn id(change: &Change) -> &str {
 pub struct SeriesReport<'a> {
     pub series: &'a [Snapshot],
     pub hosts: Vec<HostChanges>,
+    pub unmatched: Vec<UnmatchedFilter>,
 }
 
 fn sparkline(trend: &[Option<f64>]) -> String {
@@ -46,10 +50,6 @@ fn sparkline(trend: &[Option<f64>]) -> String {
     trend.iter().map(|figure| figure.map_or('·', bar)).collect()
 }
 
-fn signed(share: f64) -> String {
-    format!("{:+.1}%", (share * 1000.0).round() / 10.0 + 0.0)
-}
-
 impl SeriesReport<'_> {
     fn changes(&self) -> impl Iterator<Item = &Change> {
         self.hosts.iter().flat_map(|host| &host.changes)
@@ -57,9 +57,13 @@ impl SeriesReport<'_> {
 
     fn incomplete(&self) -> impl Iterator<Item = String> {
         self.series.iter().filter_map(|snapshot| {
-            let why = snapshot.header()?.why_incomplete()?;
-            Some(format!("{} is incomplete: {}", snapshot.name, why.lines().next().unwrap_or(why)))
+            let (host, why) = snapshot.header().and_then(|header| Some((&header.host, header.why_incomplete()?)))?;
+            Some(format!("{host}: {} is incomplete: {}", snapshot.name, why.lines().next().unwrap_or(why)))
         })
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        self.incomplete().chain(self.unmatched.iter().map(ToString::to_string))
     }
 
     pub fn is_complete(&self) -> bool {
@@ -79,7 +83,8 @@ impl SeriesReport<'_> {
             kinds.chunk_by(ChangeKind::eq).map(|same| (same.len(), name(same[0]))).chain([(unchanged, "unchanged")]);
         let simulated = self.series.iter().flat_map(Snapshot::keys).any(|key| key.simulated);
         let word = if self.is_complete() { super::wording::gate_word(self.gate()) } else { "INCOMPLETE" };
-        verdict_line(word, simulated, &tally(counts))
+        let hosts = if let [only] = &self.hosts[..] { only.host.clone() } else { counted(self.hosts.len(), "host") };
+        format!("{} on {hosts}", verdict_line(word, simulated, &tally(counts)))
     }
 
     /// `new.json (ROCm 7.2)`
@@ -92,16 +97,20 @@ impl SeriesReport<'_> {
     /// A line for each input, with its overall speed and what changed in software.
     fn timeline(&self, host: &HostChanges) -> Vec<String> {
         let lines = host.overall.iter().zip(&host.software).enumerate().map(|(place, (overall, software))| {
-            let when = self.series[place].header().map_or("a baseline", |header| &header.started).to_owned();
-            let overall = overall.filter(|_| place > 0).map(|speed| format!("{} overall", signed(speed - 1.0)));
+            let when = self.series[place].header().map_or("a baseline".to_owned(), |header| match &header.host {
+                own if *own == host.host => format!("measured at {}", header.started),
+                other => format!("measured on {other} at {}", header.started),
+            });
+            let overall = overall.filter(|_| place > 0);
+            let overall = overall.map(|speed| format!("overall {} than at first", slower_or_faster(1.0 - speed)));
             let remarks = joined([when].into_iter().chain(overall).chain(software.iter().map(went)), "; ");
-            format!("input {}: {}: {remarks}", place + 1, self.input(place))
+            format!("input {} is {}, {remarks}", place + 1, self.input(place))
         });
         lines.collect()
     }
 
     fn turn(&self, host: &HostChanges) -> Vec<String> {
-        let Some((good, bad)) = host.turn() else { return Vec::new() };
+        let Some(Turn { last_good: good, first_bad: bad }) = host.turn() else { return Vec::new() };
         let between =
             host.software[good + 1..=bad].iter().flatten().map(|change| format!("in between, {}", went(change)));
         [format!("last good: {}", self.input(good)), format!("first bad: {}", self.input(bad))]
@@ -110,19 +119,23 @@ impl SeriesReport<'_> {
             .collect()
     }
 
-    /// The change, the figures, the trend and what else there is to say.
-    fn cells(&self, change: &Change) -> [String; 4] {
-        let (percent, figures) = match &change.detail {
-            ChangeDetail::Transfer { comparison, unit, .. } => {
-                (signed(-comparison.drop), format!("{} to {}", unit.show(comparison.was), unit.show(comparison.is)))
-            }
-            _ => Default::default(),
-        };
-        let is_series = self.series.len() > 2;
-        let since = change.turn.filter(|_| is_series).map(|(_, bad)| format!("since {}", self.series[bad].name));
+    /// What happened to a case, as a sentence. It is empty if the kind of change says it all.
+    fn account(&self, change: &Change) -> String {
+        let since = change.turn.filter(|_| self.series.len() > 2);
+        let since = since.map(|turn| format!("since {}", self.series[turn.first_bad].name));
         let detail = match &change.detail {
             ChangeDetail::None => None,
-            ChangeDetail::Transfer { name: text, .. } | ChangeDetail::Stored(text) => Some(text.clone()),
+            ChangeDetail::Stored(reason) => Some(reason.clone()),
+            ChangeDetail::Transfer { .. } if change.kind == ChangeKind::New => None,
+            ChangeDetail::Transfer { name, unit, comparison, allowed, .. } => {
+                let [was, is] = [comparison.was, comparison.is].map(|figure| unit.show(figure));
+                let (how, allowed) = (slower_or_faster(comparison.drop), percent(*allowed));
+                Some(match change.kind {
+                    ChangeKind::Gained => format!("{name} became {how}, from {was} to {is}"),
+                    ChangeKind::Recovered => format!("{name} was {how} for a time, at {is} in place of {was}"),
+                    _ => format!("{name} is {how} ({allowed} is allowed), from {was} to {is}"),
+                })
+            }
             ChangeDetail::Differences(differences) => Some(joined(differences, "; ")),
             ChangeDetail::HostDropped => {
                 self.series.last().map(|last| format!("{} has no entry for this host", last.name))
@@ -132,42 +145,40 @@ impl SeriesReport<'_> {
                 Some(format!("{} has no figures of a {own}, only of: {}", input.name, hardware(&input.keys())))
             }
         };
-        let detail = joined(detail.into_iter().chain(since), ", ");
-        [percent, figures, if is_series { sparkline(&change.trend) } else { String::new() }, detail]
+        joined(detail.into_iter().chain(since), ", ")
     }
 
     /// The gravest comes last, where a log opens.
     pub fn text(&self) -> String {
         let mut lines = Vec::new();
         for host in &self.hosts {
-            lines.push(format!("# {}", host.host));
-            lines.extend(self.timeline(host).into_iter().map(|line| format!("# {line}")));
-            for change in host.changes.iter().rev() {
-                let ([percent, figures, trend, detail], kind) = (self.cells(change), name(change.kind));
+            let changes = host.changes.iter().rev().map(|change| {
+                let (kind, account) = (name(change.kind), self.account(change));
                 let kind = if change.kind.gate() == Gate::Green { kind.to_owned() } else { kind.to_uppercase() };
-                let (id, colon) = (id(change), if detail.is_empty() { "" } else { ": " });
-                lines.push(format!("{kind:<17} {percent:>7}  {figures:<28} {trend} {id}{colon}{detail}"));
-            }
-            lines.extend(self.turn(host));
-            lines.push(String::new());
+                let trend = if self.series.len() > 2 { sparkline(&change.trend) + " " } else { String::new() };
+                let (id, colon) = (id(change), if account.is_empty() { "" } else { ": " });
+                format!("{kind:<13} {trend}{id}{colon}{account}")
+            });
+            let own = self.timeline(host).into_iter().chain(changes).chain(self.turn(host));
+            lines.extend(own.map(|line| format!("{}: {line}", host.host)).chain([String::new()]));
         }
-        lines.extend(self.incomplete().map(|line| format!("note: {line}")).chain([self.outcome()]));
+        lines.extend(self.warnings().map(|line| format!("warning: {line}")).chain([self.outcome()]));
         joined(lines.iter().map(|line| printable(line) + "\n"), "")
     }
 
     pub fn markdown(&self) -> String {
         let mut page = Document::default();
-        page.block(format!("## {}", self.outcome()));
-        page.list(self.incomplete());
+        page.block(format!("## {}", text(&self.outcome())));
+        page.list(self.warnings());
         for host in &self.hosts {
             page.block(format!("### {}", text(&host.host)));
             page.list(self.turn(host));
             let shown = |kind: &'static str| (kind != "Trend" || self.series.len() > 2).then_some(kind);
-            let header = ["What", "Case", "Change", "Figures", "Trend", "Detail"].map(shown);
+            let header = ["What", "Host", "Case", "Trend", "Detail"].map(shown);
             let kinds = host.changes.chunk_by(|a, b| a.kind == b.kind);
             let rows = kinds.clone().flat_map(|same| same.iter().take(MOST_ROWS)).map(|change| {
-                let [percent, figures, trend, detail] = self.cells(change);
-                let cells = [name(change.kind).to_owned(), code(id(change)), percent, figures, trend, text(&detail)];
+                let (kind, trend) = (name(change.kind).to_owned(), sparkline(&change.trend));
+                let cells = [kind, text(&host.host), code(id(change)), trend, text(&self.account(change))];
                 cells.into_iter().zip(header).filter_map(|(cell, column)| column.and(Some(cell))).collect()
             });
             if !host.changes.is_empty() {

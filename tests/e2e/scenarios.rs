@@ -117,7 +117,8 @@ fn filters_and_tags_add_up() {
     ));
     let ids = |flags: &str| sandbox.run(&format!("{PLAN} {flags}")).exits(0).ids();
     assert_eq!(ids("--filter 's/pair[a=0,b=1]' --filter '*h?st'"), ["s/pair[a=0,b=1]", "s/host"]);
-    assert_eq!(ids("--tag quick --tag other"), ["s/host"]);
+    assert_eq!(ids("--tag quick"), ["s/host"]);
+    assert_eq!(ids("--tag quick --tag all").len(), 7);
     assert_eq!(ids("--tag all --filter '*b=2]'"), ["s/pair[a=0,b=2]", "s/pair[a=1,b=2]"]);
     assert_eq!(ids("--cpu-only"), ["s/host"]);
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
 use crate::model::hardware::HardwareModel;
-use crate::model::identity::Identity;
+use crate::model::identity::{Identity, case_key};
 use crate::model::machine::Machine;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::Gate;
@@ -37,11 +37,15 @@ impl Digest {
         StoredResults { record, figures, verdicts, causes, facts }: StoredResults,
         catalogue: &mut Catalogue,
     ) -> Self {
-        let mut scores = Vec::new();
+        let (mut scores, mut occurrences) = (Vec::new(), HashMap::<Signature, usize>::new());
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
         for (run, figures) in record.cases().filter_map(|(place, run)| Some((run, figures[place].as_ref().ok()?))) {
+            let case = case_key(&run.id);
             for (position, transfer) in run.transfers.iter().enumerate() {
-                let identity = (&run.id, position, Identity::of(transfer, &run.options), record.header.method);
-                let signature = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
+                let identity = hasher.hash_one((&case, Identity::of(transfer, &run.options), record.header.method));
+                // A run may hold the same transfer twice.
+                let occurrence = occurrences.entry(identity).and_modify(|count| *count += 1).or_default();
+                let signature = hasher.hash_one((identity, *occurrence));
                 catalogue.entry(signature).or_insert_with(|| (run.id.clone(), transfer.clone()));
                 scores.push((signature, transfer.unit().speed(figures.typical(position)).ln()));
             }

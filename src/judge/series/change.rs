@@ -21,6 +21,8 @@ pub enum ChangeKind {
     NotComparable,
     Broken,
     Unclear,
+    /// It regressed, and is now within the allowed drop, but not back at its earlier speed.
+    StillSlower,
     Recovered,
     Gained,
     New,
@@ -31,7 +33,7 @@ impl ChangeKind {
         match self {
             Self::Regressed | Self::Failing | Self::Missing | Self::NotComparable => Gate::Failure,
             Self::Broken | Self::Unclear => Gate::Error,
-            Self::Recovered | Self::Gained | Self::New => Gate::Green,
+            Self::StillSlower | Self::Recovered | Self::Gained | Self::New => Gate::Green,
         }
     }
 }
@@ -46,6 +48,7 @@ pub enum ChangeDetail {
         name: String,
         unit: Unit,
         comparison: Comparison,
+        allowed: f64,
     },
     Differences(Vec<Difference>),
     /// The reason that was stored with the case.
@@ -63,8 +66,17 @@ pub struct Change {
     pub detail: ChangeDetail,
     /// The figure of the transfer that changed the most, in each input.
     pub trend: Vec<Option<f64>>,
-    /// The places in the series of the last input in which it was well, and the first of those since.
-    pub turn: Option<(usize, usize)>,
+    /// Where it most likely went bad.
+    pub turn: Option<Turn>,
+    /// From where on it is red in every input. Noise can put this later than `turn`.
+    pub red_since: Option<Turn>,
+}
+
+/// Two places in the series.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Turn {
+    pub first_bad: usize,
+    pub last_good: usize,
 }
 
 impl ChangeDetail {

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules};
-use super::snapshot::{HostSnapshot, Steps};
+use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
+use super::onset::first_after_step;
+use super::snapshot::Steps;
 use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION};
 use crate::judge::regression::{Decision, decide, estimates, scatter_of};
-use crate::model::verdict::{Gate, Verdict};
+use crate::model::verdict::{Comparison, Gate, Verdict};
 use crate::stats;
+
+/// A case has recovered only if less than this share of the allowed drop is left.
+const LEFT_AFTER_RECOVERY: f64 = 0.5;
 
 /// How a case stands in one input.
 #[derive(Clone, Default)]
@@ -26,17 +30,19 @@ impl Standing {
 pub struct CaseHistory<'a> {
     standings: BTreeMap<usize, Standing>,
     cases: BTreeMap<usize, &'a BaselineCase>,
+    /// The place of the figures that the last input is held to.
+    reference: usize,
 }
 
 impl<'a> CaseHistory<'a> {
     /// Each input is held to the first figures, or to later ones that proved faster.
     pub fn of(id: &str, steps: &'a Steps<'_>, rules: &SeriesRules) -> Self {
         let (mut standings, mut cases, mut best) = (BTreeMap::new(), BTreeMap::new(), None::<&BaselineCase>);
-        let mut was_failing = None;
+        let (mut was_failing, mut reference) = (None, 0);
         for (place, step) in steps.all.iter().enumerate() {
             let case = step.cases.get(id);
             let mut standing = match (best, case) {
-                (Some(best), Some(case)) => Some(against(best, case, step, steps, rules)),
+                (Some(best), Some(case)) => Some(against(best, case, steps, rules)),
                 (None, Some(_)) => Some(Standing::default()),
                 (Some(best), None) if step.should_have(best) => {
                     Some(Standing::of(ChangeKind::Missing, step.reason(id)))
@@ -57,18 +63,18 @@ impl<'a> CaseHistory<'a> {
             }
             was_failing = was_failing.or(standing.as_ref().map(|_| place == 0 && verdict == Some(Verdict::Fail)));
             if best.is_none() || standing.as_ref().is_some_and(|standing| standing.kind == Some(ChangeKind::Gained)) {
-                best = case.or(best);
+                (best, reference) = (case.or(best), place);
             }
             cases.extend(case.map(|case| (place, case)));
             standings.extend(standing.map(|standing| (place, standing)));
         }
-        Self { standings, cases }
+        Self { standings, cases, reference }
     }
 
     fn comparable(&self) -> impl Iterator<Item = (usize, &'a BaselineCase, &'a BaselineCase)> {
         let first = self.cases.values().next().copied();
         let all = self.cases.iter().filter_map(move |(place, case)| Some((*place, first?, *case)));
-        all.filter(|(_, first, case)| first.differences_from(case).is_empty())
+        all.filter(|(_, first, case)| first.in_order_of(case).is_ok())
     }
 
     /// Each transfer's speed as a share of its first, with the place of its input.
@@ -78,45 +84,74 @@ impl<'a> CaseHistory<'a> {
         })
     }
 
+    /// How much slower than in the reference one transfer is, from there on, with the place of each input.
+    fn drops(&self, position: usize) -> (Vec<usize>, Vec<f64>) {
+        let Some(reference) = self.cases.get(&self.reference) else { return Default::default() };
+        let later = self.cases.range(self.reference..).filter(|(_, case)| reference.in_order_of(case).is_ok());
+        let Some(was) = reference.transfers.get(position) else { return Default::default() };
+        later.map(|(place, case)| (*place, 1.0 - case.transfers[position].speed_against(was))).unzip()
+    }
+
+    /// Where the figures of the transfer in `detail` stepped down.
+    fn step_down(&self, detail: &ChangeDetail) -> Option<Turn> {
+        let ChangeDetail::Transfer { position, .. } = detail else { return None };
+        let (places, drops) = self.drops(*position);
+        let after = first_after_step(&drops);
+        let is_down = drops.last().is_some_and(|drop| *drop > 0.0);
+        Some(Turn { last_good: *places.get(after.checked_sub(1)?)?, first_bad: places[after] }).filter(|_| is_down)
+    }
+
+    /// What became of a case that last regressed at `place`, in the transfer of `detail`, and passes now.
+    fn after_regression(&self, place: usize, detail: &ChangeDetail) -> (ChangeKind, ChangeDetail) {
+        let mut now = detail.clone();
+        if let ChangeDetail::Transfer { position, comparison, unit, allowed, .. } = &mut now {
+            let (places, drops) = self.drops(*position);
+            let since = &drops[places.partition_point(|own| *own <= place)..];
+            let drop = stats::mean(since);
+            if !since.is_empty() && drop >= LEFT_AFTER_RECOVERY * *allowed {
+                let is = unit.speed(unit.speed(comparison.was) * (1.0 - drop));
+                *comparison = Comparison { is, drop, ..*comparison };
+                return (ChangeKind::StillSlower, now);
+            }
+        }
+        (ChangeKind::Recovered, now)
+    }
+
     pub fn change(&self, id: &str, steps: &Steps<'_>) -> Option<Change> {
         let (&end, last) = self.standings.last_key_value().filter(|(place, _)| **place + 1 == steps.all.len())?;
         let is_red = |standing: &Standing| standing.kind.is_some_and(|kind| kind.gate() != Gate::Green);
-        let latest = |kind| self.standings.values().rev().find(|standing| standing.kind == Some(kind));
-        let (kind, standing) = match (last.kind, latest(ChangeKind::Gained), latest(ChangeKind::Regressed)) {
-            (Some(kind), ..) => (kind, last),
-            (None, Some(gained), _) => (ChangeKind::Gained, gained),
-            (None, None, Some(regressed)) => (ChangeKind::Recovered, regressed),
+        let latest = |kind| self.standings.iter().rev().find(|(_, standing)| standing.kind == Some(kind));
+        let (kind, detail) = match (last.kind, latest(ChangeKind::Gained), latest(ChangeKind::Regressed)) {
+            (Some(kind), ..) => (kind, last.detail.clone()),
+            (None, Some((_, gained)), _) => (ChangeKind::Gained, gained.detail.clone()),
+            (None, None, Some((place, regressed))) => self.after_regression(*place, &regressed.detail),
             _ if self.cases.first_key_value()?.0 > &0 && !steps.all[0].judged.contains_key(id) => {
-                (ChangeKind::New, last)
+                (ChangeKind::New, last.detail.clone())
             }
             _ => return None,
         };
-        let good = self.standings.iter().rev().find(|(_, standing)| !is_red(standing)).map_or(0, |(place, _)| *place);
-        let bad = self.standings.range(good + 1..).next().map_or(end, |(place, _)| *place);
-        let position = if let ChangeDetail::Transfer { position, .. } = standing.detail { position } else { 0 };
+        let last_good = self.standings.iter().rev().find(|(_, own)| !is_red(own)).map_or(0, |(place, _)| *place);
+        let first_bad = self.standings.range(last_good + 1..).next().map_or(end, |(place, _)| *place);
+        let red_since = is_red(last).then_some(Turn { first_bad, last_good });
+        let is_slower = matches!(kind, ChangeKind::Regressed | ChangeKind::Unclear | ChangeKind::StillSlower);
+        let turn = self.step_down(&detail).filter(|_| is_slower).into_iter().chain(red_since).min();
+        let position = if let ChangeDetail::Transfer { position, .. } = detail { position } else { 0 };
         let mut trend = vec![None; steps.all.len()];
         for (place, _, case) in self.comparable() {
             trend[place] = case.transfers.get(position).map(|figures| stats::geometric_mean(&figures.fast));
         }
-        let (detail, turn) = (standing.detail.clone(), is_red(last).then_some((good, bad)));
-        Some(Change { id: Some(id.to_owned()), kind, detail, trend, turn })
+        Some(Change { id: Some(id.to_owned()), kind, detail, trend, turn, red_since })
     }
 }
 
 /// By the gate's own rule, for the transfer that fares worst, or else best.
-fn against(
-    was: &BaselineCase,
-    is: &BaselineCase,
-    step: &HostSnapshot<'_>,
-    steps: &Steps<'_>,
-    rules: &SeriesRules,
-) -> Standing {
-    let differences = was.differences_from(is);
-    if !differences.is_empty() {
-        return Standing::of(ChangeKind::NotComparable, ChangeDetail::Differences(differences));
-    }
-    let standings = was.transfers.iter().zip(&is.transfers).enumerate().map(|(position, (old, new))| {
-        let allowed = step.allowed(&is.id, position).or(rules.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
+fn against(was: &BaselineCase, is: &BaselineCase, steps: &Steps<'_>, rules: &SeriesRules) -> Standing {
+    let earlier = match was.in_order_of(is) {
+        Ok(earlier) => earlier,
+        Err(differences) => return Standing::of(ChangeKind::NotComparable, ChangeDetail::Differences(differences)),
+    };
+    let standings = earlier.into_iter().zip(&is.transfers).enumerate().map(|(position, (old, new))| {
+        let allowed = new.max_regression.or(rules.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
         let (like, within) = steps.noise(is, &new.transfer);
         let (of_old, of_new) = (scatter_of(old), scatter_of(new));
         let others = [0, 1].map(|statistic| like[statistic] - of_old[statistic] - of_new[statistic]);
@@ -128,7 +163,10 @@ fn against(
             Decision::Regressed => Some(ChangeKind::Gained),
             _ => (comparison.drop > allowed + 1e-5).then_some(ChangeKind::Unclear),
         };
-        Standing { kind, detail: ChangeDetail::Transfer { position, name: new.transfer.name(), unit, comparison } }
+        Standing {
+            kind,
+            detail: ChangeDetail::Transfer { position, name: new.transfer.name(), unit, comparison, allowed },
+        }
     });
     let rank = |standing: &Standing| standing.kind.unwrap_or(ChangeKind::New);
     let worst = standings.min_by(|a, b| rank(a).cmp(&rank(b)).then(b.detail.size().total_cmp(&a.detail.size())));

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::change::ChangeDetail;
+use super::names::LatestIds;
 use crate::baseline::{self, Baseline, BaselineCase, Cases, HostKey};
-use crate::figures::RunFigures;
 use crate::judge::regression::scatter_of;
-use crate::model::case::Run;
 use crate::model::identity::likeness;
 use crate::model::machine::{Machine, Software};
+use crate::model::options::Options;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::Mark;
 use crate::record::Header;
@@ -28,6 +28,14 @@ impl Snapshot {
         self.results.as_ref().map(|results| &results.record.header)
     }
 
+    fn verdicts(&self) -> impl Iterator<Item = &StoredVerdict> + Clone {
+        self.results.iter().flat_map(|own| &own.verdicts).filter(|own| !own.marks.contains(&Mark::Missing))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> + Clone {
+        self.figures.ids().chain(self.verdicts().map(|own| own.id.as_str()))
+    }
+
     pub fn keys(&self) -> Vec<HostKey> {
         self.header().map_or_else(|| self.figures.keys().cloned().collect(), |header| vec![HostKey::of(header)])
     }
@@ -35,11 +43,10 @@ impl Snapshot {
 
 /// What one input holds for one host.
 pub struct HostSnapshot<'a> {
-    /// By their latest ids.
+    /// By their latest ids, and with their transfers in the order of the input before.
     pub cases: Cases,
     pub software: Software,
-    pub judged: HashMap<&'a str, &'a StoredVerdict>,
-    runs: HashMap<&'a str, (&'a Run, &'a RunFigures)>,
+    pub judged: HashMap<String, &'a StoredVerdict>,
     /// Of the cases of earlier inputs, those that this one should have and lacks. A baseline should have all.
     lost: Option<HashSet<String>>,
 }
@@ -50,47 +57,53 @@ pub struct Steps<'a> {
     noise: HashMap<String, ([Scatter; 2], f64)>,
 }
 
-fn family(case: &BaselineCase, transfer: &Transfer) -> String {
-    likeness(transfer, &case.options, &Machine::default())
+fn family(options: &Options, transfer: &Transfer) -> String {
+    likeness(transfer, options, &Machine::default())
 }
 
 impl<'a> Steps<'a> {
     /// The error is the place of the input that has nothing to compare with `key`.
     pub fn new(series: &'a [Snapshot], key: &HostKey) -> Result<Self, usize> {
         let cpu_only = series.iter().filter_map(Snapshot::header).any(|header| header.selection.cpu_only);
-        let runs =
-            series.iter().flat_map(|snapshot| &snapshot.results).flat_map(|own| own.record.cases()).map(|(_, run)| run);
-        let renamed: HashMap<String, &String> =
-            runs.filter_map(|run| Some((run.test.earlier_id(&run.id)?, &run.id))).collect();
-        let (mut all, mut earlier) = (Vec::new(), Cases::new());
-        for (place, snapshot) in series.iter().enumerate() {
+        let of_host = series.iter().enumerate().map(|(place, snapshot)| {
             let is_empty = snapshot.figures.keys().next().is_none();
             let stored = snapshot.figures.reference(key, cpu_only).map(|reference| reference.cases);
-            let mut cases = stored.or(is_empty.then(Cases::new)).ok_or(place)?;
-            for (old, new) in &renamed {
-                let moved = if cases.contains_key(*new) { None } else { cases.remove(old) };
-                cases.extend(moved.map(|case| ((*new).clone(), BaselineCase { id: (*new).clone(), ..case })));
-            }
-            let step = HostSnapshot::new(snapshot.results.as_ref(), cases, &earlier);
-            earlier.extend(step.cases.clone());
+            stored.or(is_empty.then(Cases::default)).ok_or(place)
+        });
+        let of_host: Vec<Cases> = of_host.collect::<Result<_, _>>()?;
+        let mut latest_ids = LatestIds::default();
+        let backwards = series.iter().zip(&of_host).rev().map(|(snapshot, cases)| {
+            let ids = cases.values().map(|case| &case.id).chain(snapshot.verdicts().map(|own| &own.id));
+            let runs = snapshot.results.iter().flat_map(|own| own.record.cases()).map(|(_, run)| run);
+            (snapshot, cases, latest_ids.of_input(&ids.map(String::as_str).collect(), runs))
+        });
+        let (mut all, mut earlier) = (Vec::new(), Cases::default());
+        for (snapshot, cases, ids) in backwards.collect::<Vec<_>>().into_iter().rev() {
+            let step = HostSnapshot::new(snapshot, cases, &ids, &earlier);
+            step.cases.values().for_each(|case| drop(earlier.insert(case.clone())));
             all.push(step);
         }
-        Ok(Self { noise: noise(&all), all })
+        Ok(Self { noise: noise(series, &all), all })
     }
 
     pub fn noise(&self, case: &BaselineCase, transfer: &Transfer) -> ([Scatter; 2], f64) {
-        self.noise.get(&family(case, transfer)).copied().unwrap_or_default()
+        self.noise.get(&family(&case.options, transfer)).copied().unwrap_or_default()
     }
 }
 
-fn noise(steps: &[HostSnapshot<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
+fn noise(series: &[Snapshot], steps: &[HostSnapshot<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
     let mut families: HashMap<String, ([Scatter; 2], Vec<f64>)> = HashMap::new();
-    for (step, case) in steps.iter().flat_map(|step| step.cases.values().map(move |case| (step, case))) {
-        for (position, figures) in case.transfers.iter().enumerate() {
-            let (pooled, errors) = families.entry(family(case, &figures.transfer)).or_default();
+    for case in steps.iter().flat_map(|step| step.cases.values()) {
+        for figures in &case.transfers {
+            let (pooled, _) = families.entry(family(&case.options, &figures.transfer)).or_default();
             pooled.iter_mut().zip(scatter_of(figures)).for_each(|(pooled, own)| *pooled = *pooled + own);
-            let attempts = step.runs.get(case.id.as_str()).map(|(_, own)| own.of_transfer(position));
-            errors.extend(attempts.map(|attempts| attempts.map(|figure| figure.error).fold(0.0, f64::max)));
+        }
+    }
+    let results = series.iter().flat_map(|snapshot| &snapshot.results);
+    for (_, run, figures) in results.flat_map(|own| baseline::distinct(std::slice::from_ref(own))) {
+        for (position, transfer) in run.transfers.iter().enumerate() {
+            let (_, errors) = families.entry(family(&run.options, transfer)).or_default();
+            errors.push(figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max));
         }
     }
     let typical = |errors: &[f64]| if errors.is_empty() { 0.0 } else { stats::median(errors) };
@@ -98,20 +111,21 @@ fn noise(steps: &[HostSnapshot<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
 }
 
 impl<'a> HostSnapshot<'a> {
-    fn new(results: Option<&'a StoredResults>, cases: Cases, earlier: &Cases) -> Self {
-        let (record, newest) = (results.map(|own| &own.record), cases.values().max_by_key(|case| &case.date));
+    /// `latest_ids` has what each of the input's cases is called in the end.
+    fn new(snapshot: &'a Snapshot, cases: &Cases, latest_ids: &HashMap<&str, String>, earlier: &Cases) -> Self {
+        let record = snapshot.results.as_ref().map(|own| &own.record);
+        let newest = cases.values().max_by_key(|case| &case.date);
         let software = record.map(|record| &record.header.software).or(newest.map(|case| &case.software));
-        let judged =
-            results.into_iter().flat_map(|own| &own.verdicts).filter(|own| !own.marks.contains(&Mark::Missing));
-        let runs = results.into_iter().flat_map(|own| {
-            own.record
-                .cases()
-                .filter_map(|(place, run)| Some((run.id.as_str(), (run, own.figures[place].as_ref().ok()?))))
+        let cases = cases.values().map(|case| {
+            let id = latest_ids[case.id.as_str()].clone();
+            let reordered = earlier.get(&id).and_then(|before| case.in_order_of(before).ok());
+            let transfers = reordered.map_or_else(|| case.transfers.clone(), |own| own.into_iter().cloned().collect());
+            BaselineCase { id, transfers, ..case.clone() }
         });
+        let cases = cases.collect();
         Self {
             software: software.cloned().unwrap_or_default(),
-            judged: judged.map(|own| (own.id.as_str(), own)).collect(),
-            runs: runs.collect(),
+            judged: snapshot.verdicts().map(|own| (latest_ids[own.id.as_str()].clone(), own)).collect(),
             lost: record
                 .map(|record| baseline::missing(earlier, record).into_iter().map(|case| case.id.clone()).collect()),
             cases,
@@ -119,7 +133,7 @@ impl<'a> HostSnapshot<'a> {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.cases.keys().map(String::as_str).chain(self.judged.keys().copied())
+        self.cases.values().map(|case| &case.id).chain(self.judged.keys()).map(String::as_str)
     }
 
     /// False for a case that a filter, a tag or the paths left out.
@@ -133,10 +147,5 @@ impl<'a> HostSnapshot<'a> {
             .and_then(|own| own.reasons.first())
             .cloned()
             .map_or(ChangeDetail::None, ChangeDetail::Stored)
-    }
-
-    /// The regression that the transfer's own test allows.
-    pub fn allowed(&self, id: &str, position: usize) -> Option<f64> {
-        Some(self.runs.get(id)?.0.transfers.get(position)?.expect.max_regression.as_ref()?.value)
     }
 }

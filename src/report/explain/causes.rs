@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::facts::{self, Fact};
 use super::phrases::with_links;
-use crate::baseline;
 use crate::judge::Verdicts;
 use crate::judge::causes::{Blame, Cause, CauseKind, Place, Symptom};
 use crate::judge::findings::Subject;
@@ -140,7 +139,7 @@ impl CauseExplainer<'_> {
         let since = self.verdicts.reference.as_ref().and_then(|reference| {
             let run = self.verdicts.cases.iter().find(|case| case.subject == Subject::Run(place))?;
             let (comparison, stored) =
-                (run.comparisons.get(position)?, baseline::case_for(&reference.cases, &self.record.runs()[place].run)?);
+                (run.comparisons.get(position)?, reference.cases.of_run(&self.record.runs()[place].run)?);
             let was = transfer.unit().show(comparison.was);
             let then = if comparison.drop > NOTABLE_DROP {
                 format!("it still ran at {was}")

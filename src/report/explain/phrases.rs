@@ -18,6 +18,11 @@ pub fn with_links(transfer: &Transfer, machine: &Machine) -> String {
     )
 }
 
+/// `4% slower`, or `0.9% faster` for a drop below 0.
+pub fn slower_or_faster(drop: f64) -> String {
+    format!("{} {}", percent(drop.abs()), if drop < 0.0 { "faster" } else { "slower" })
+}
+
 /// `rocm went from 7.1 to 7.2`
 pub fn went(Difference { field, was, is }: &Difference) -> String {
     format!("{field} went from {was} to {is}")
