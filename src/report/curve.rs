@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::results::{Measured, Results, RunResult};
+use super::results::{CheckResult, Measured, Results, RunResult};
 use crate::model::case::{Axes, id_with_axes};
 use crate::model::check::Rule;
 use crate::model::joined;
@@ -23,17 +23,20 @@ const BOTTOM: f64 = 160.0;
 
 struct Sample<'a> {
     result: &'a RunResult,
+    /// Of `measured`, in its run.
+    position: usize,
     measured: &'a Measured,
     rate: f64,
     limit: Option<f64>,
+    is_red: bool,
 }
 
 /// In the coordinates of the page's pictures.
 #[derive(Serialize)]
-pub struct Curve {
+pub struct Curve<'a> {
     title: String,
     pub is_red: bool,
-    points: Vec<Point>,
+    pub points: Vec<Point<'a>>,
     /// Each as the `points` of an SVG polyline.
     line: String,
     limit: String,
@@ -43,31 +46,45 @@ pub struct Curve {
 }
 
 #[derive(Serialize)]
-struct Point {
+pub struct Point<'a> {
     x: f64,
     y: f64,
     text: String,
     is_red: bool,
+    pub case: &'a str,
+    /// Its position in that case.
+    pub transfer: usize,
+}
+
+impl Sample<'_> {
+    /// `4M: 24.00 GB/s; limit 40.00 GB/s; baseline 48.00 GB/s`
+    fn in_words(&self) -> String {
+        let (transfer, unit) = (&self.measured.transfer, self.measured.transfer.unit());
+        let limit = self.limit.map_or("no fixed limit".to_owned(), |limit| format!("limit {}", unit.show(limit)));
+        let baseline = self.measured.baseline.map_or(String::new(), |own| format!("; baseline {}", unit.show(own.was)));
+        format!("{}: {}; {limit}{baseline}", Size(transfer.bytes), unit.show(self.rate))
+    }
 }
 
 /// The slowest transfer of a run that has its size on an axis, and the run's other axes.
 fn sample(result: &RunResult) -> Option<(Axes, Sample<'_>)> {
-    let rated = result.run.transfers.iter().filter_map(|measured| Some((measured, measured.gb_per_s?)));
-    let (measured, rate) = rated.min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let rated = result.run.transfers.iter().enumerate().filter_map(|(at, own)| Some((at, own, own.gb_per_s?)));
+    let (position, measured, rate) = rated.min_by(|a, b| a.2.total_cmp(&b.2))?;
     let size = Size(measured.transfer.bytes).to_string();
     let mut axes = result.run.axes.clone();
     axes.remove(axes.iter().rposition(|(_, value)| *value == size || value.parse() == Ok(measured.transfer.bytes))?);
-    Some((axes, Sample { result, measured, rate, limit: measured.transfer.expect.min.as_ref().map(|min| min.value) }))
+    let limit = measured.transfer.expect.min.as_ref().map(|min| min.value);
+    Some((axes, Sample { result, position, measured, rate, limit, is_red: result.judgement.gate != Gate::Green }))
 }
 
-/// The red ones come first.
-pub fn all(results: &Results) -> Vec<Curve> {
-    let mut allowed_dips: HashMap<&str, f64> = HashMap::new();
-    for check in results.checks.iter().map(|result| &result.check) {
+pub fn all(results: &Results) -> Vec<Curve<'_>> {
+    let mut allowed_dips: HashMap<&str, (f64, Gate)> = HashMap::new();
+    for CheckResult { check, judgement, .. } in &results.checks {
         if let Rule::Dip { along, max_dip } = &check.rule
             && ["size", "bytes"].contains(&along.as_str())
         {
-            allowed_dips.extend(check.members.iter().map(|member| (member.run.as_str(), max_dip.value)));
+            allowed_dips
+                .extend(check.members.iter().map(|member| (member.run.as_str(), (max_dip.value, judgement.gate))));
         }
     }
     let mut groups: IndexMap<String, Vec<Sample<'_>>> = IndexMap::new();
@@ -75,16 +92,16 @@ pub fn all(results: &Results) -> Vec<Curve> {
         let samples = groups.entry(id_with_axes(sample.result.run.test.id(), &axes)).or_default();
         if samples.len() < MOST_POINTS {
             let best = samples.iter().map(|earlier| earlier.rate).reduce(f64::max);
-            let dip_floor =
-                allowed_dips.get(sample.result.run.id.as_str()).zip(best).map(|(dip, best)| best * (1.0 - dip));
-            sample.limit = sample.limit.into_iter().chain(dip_floor).reduce(f64::max);
+            if let Some((&(dip, gate), best)) = allowed_dips.get(sample.result.run.id.as_str()).zip(best) {
+                let floor = best * (1.0 - dip);
+                sample.limit = Some(sample.limit.map_or(floor, |min| min.max(floor)));
+                sample.is_red |= gate != Gate::Green && sample.rate < floor;
+            }
             samples.push(sample);
         }
     }
     let drawn = groups.into_iter().filter(|(_, samples)| samples.len() >= FEWEST_POINTS);
-    let mut curves: Vec<Curve> = drawn.map(|(title, samples)| draw(title, samples)).collect();
-    curves.sort_by_key(|curve| !curve.is_red);
-    curves
+    drawn.map(|(title, samples)| draw(title, samples)).collect()
 }
 
 /// The step of 1, 2 or 5 times a power of ten of which at most four reach `highest`.
@@ -93,7 +110,7 @@ fn tick(highest: f64) -> f64 {
     [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power).find(|step| step * 4.0 >= highest).unwrap_or(10.0 * power)
 }
 
-fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve {
+fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve<'_> {
     samples.sort_by_key(|sample| sample.measured.transfer.bytes);
     let was = |sample: &Sample<'_>| Some(sample.measured.baseline.as_ref()?.was);
     let highest =
@@ -111,10 +128,12 @@ fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve {
     let points = samples.iter().map(|sample| Point {
         x: x(sample),
         y: y(sample.rate),
-        text: format!("{}: {}", size(sample), sample.measured.transfer.unit().show(sample.rate)),
-        is_red: sample.result.judgement.gate != Gate::Green || Some(sample.rate) < sample.limit,
+        text: sample.in_words(),
+        is_red: sample.is_red,
+        case: &sample.result.run.id,
+        transfer: sample.position,
     });
-    let points: Vec<Point> = points.collect();
+    let points: Vec<Point<'_>> = points.collect();
     Curve {
         title,
         is_red: points.iter().any(|point| point.is_red),

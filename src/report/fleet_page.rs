@@ -1,11 +1,12 @@
 //! The `report.html` of a fleet.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::explain::hosts::{lines, notes, too_small};
 use super::fleet::{MOST_HOSTS_EXPLAINED, counts, drain_words, explanation, is_simulated, name, title, verdict, word};
-use super::html::{self, Plot, Row, thinned};
+use super::html::{self, Gallery, Plot, Row, TableCell, thinned};
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
 use crate::model::units::percent;
@@ -13,60 +14,107 @@ use crate::model::verdict::Gate;
 use crate::stats;
 
 const MOST_SPEEDS_PLOTTED: usize = 40;
+/// Of each group. The slowest come first.
+const TILES_IN_SIGHT: usize = 33;
 
-fn row(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> Row {
-    let values = thinned(host.speeds.iter().map(|speed| speed * 100.0).collect(), MOST_SPEEDS_PLOTTED);
-    let plot =
-        Plot { name: "Its transfers".to_owned(), unit: "% of the median", values, marks: vec![("median", 100.0)] };
-    let share = |speed: f64| if speed.is_nan() { String::new() } else { percent(speed) };
+#[derive(Serialize)]
+struct FleetPage {
+    outcome: &'static str,
+    is_green: bool,
+    simulated: bool,
+    counts: String,
+    stopped: Option<Vec<String>>,
+    notes: Vec<String>,
+    drain: Vec<String>,
+    red: Vec<RedHost>,
+    /// How many more hosts are red.
+    unexplained: usize,
+    groups: Vec<TileGroup>,
+    columns: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+struct RedHost {
+    name: String,
+    title: String,
+    lines: Vec<String>,
+    page: Option<String>,
+}
+
+#[derive(Serialize)]
+struct TileGroup {
+    title: String,
+    tiles: Gallery<Tile>,
+}
+
+#[derive(Serialize)]
+struct Tile {
+    name: String,
+    /// The speed of its slowest transfer, as a share of the median.
+    relative: f64,
+    is_red: bool,
+}
+
+fn own_page(host: &HostVerdict) -> Option<String> {
+    host.digest.as_ref()?.page.as_deref().map(html::address)
+}
+
+fn red_host(host: &HostVerdict, fleet: &Fleet) -> RedHost {
+    let (title, lines) = explanation(host, fleet);
+    RedHost { name: name(host), title, lines, page: own_page(host) }
+}
+
+fn tile_group(group: &HostGroup) -> Option<TileGroup> {
+    let tiles = group.hosts.iter().filter_map(|host| {
+        Some(Tile { name: name(host), relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
+    });
+    let tiles = tiles.sorted_by(|a, b| a.relative.total_cmp(&b.relative)).collect_vec();
+    (!tiles.is_empty() || too_small(group).is_some()).then(|| TileGroup {
+        title: title(group),
+        tiles: Gallery::new(tiles, |tile| tile.is_red, TILES_IN_SIGHT, |_| true),
+    })
+}
+
+fn row(host: &HostVerdict, group_title: &String, fleet: &Fleet) -> Row {
+    let plot = Plot {
+        name: "Its transfers against those of all hosts".to_owned(),
+        unit: "%",
+        values: thinned(host.speeds.iter().map(|speed| speed * 100.0).collect(), MOST_SPEEDS_PLOTTED),
+        marks: vec![("median", 100.0)],
+        ..Plot::default()
+    };
+    let share =
+        |speed: f64| if speed.is_finite() { TableCell::number(percent(speed), speed) } else { Default::default() };
     Row {
         id: name(host),
         verdict: verdict(host),
         red: host.gate != Gate::Green,
         cells: [stats::median(&host.speeds), stats::min(&host.speeds)].map(share).into(),
-        lines: lines(host, fleet).iter().chain([&title(group)]).map(|line| printable(line)).collect(),
+        lines: lines(host, fleet).iter().chain([group_title]).map(|line| printable(line)).collect(),
         plots: Vec::from_iter((!plot.values.is_empty()).then_some(plot)),
-        page: host.digest.as_ref().and_then(|digest| digest.page.as_deref()).map(html::address),
+        page: own_page(host),
         ..Row::default()
     }
 }
 
 pub fn render(fleet: &Fleet) -> Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Tile<'a> {
-        name: &'a str,
-        relative: f64,
-        is_red: bool,
-    }
-    let is_worth_showing =
-        |group: &&HostGroup| too_small(group).is_some() || group.hosts.iter().any(|host| !host.speeds.is_empty());
-    let groups = fleet.groups.iter().filter(is_worth_showing).map(|group| {
-        let tiles = group.hosts.iter().filter_map(|host| {
-            Some(Tile { name: host.name.as_ref()?, relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
-        });
-        serde_json::json!({ "title": title(group), "hosts": tiles.collect::<Vec<_>>() })
+    let red = fleet.hosts().filter(|host| host.gate != Gate::Green);
+    let page = FleetPage {
+        outcome: word(fleet),
+        is_green: fleet.gate() == Gate::Green,
+        simulated: is_simulated(fleet),
+        counts: counts(fleet),
+        stopped: fleet.stopped.as_ref().map(|why| why.lines().map(str::to_owned).collect()),
+        notes: notes(fleet),
+        drain: drain_words(fleet),
+        unexplained: red.clone().skip(MOST_HOSTS_EXPLAINED).count(),
+        red: red.take(MOST_HOSTS_EXPLAINED).map(|host| red_host(host, fleet)).collect(),
+        groups: fleet.groups.iter().filter_map(tile_group).collect(),
+        columns: vec!["Typical", "Slowest"],
+    };
+    let rows = fleet.groups.iter().flat_map(|group| {
+        let title = title(group);
+        group.hosts.iter().map(move |host| row(host, &title, fleet))
     });
-    let red = fleet
-        .hosts()
-        .filter(|host| host.gate != Gate::Green)
-        .map(|host| explanation(host, fleet))
-        .take(MOST_HOSTS_EXPLAINED)
-        .map(|(title, lines)| serde_json::json!({ "title": title, "lines": lines }));
-    let page = serde_json::json!({
-        "outcome": word(fleet),
-        "is_green": fleet.gate() == Gate::Green,
-    "simulated": is_simulated(fleet),
-        "counts": counts(fleet),
-        "warning": null,
-        "stopped": fleet.stopped.as_ref().map(|why| why.lines().collect::<Vec<_>>()),
-        "heading": notes(fleet),
-        "drain": drain_words(fleet),
-        "red": red.collect::<Vec<_>>(),
-        "groups": groups.collect::<Vec<_>>(),
-        "columns": ["Typical", "Slowest"],
-    });
-    let mut rows: Vec<Row> =
-        fleet.groups.iter().flat_map(|group| group.hosts.iter().map(move |host| row(host, group, fleet))).collect();
-    rows.sort_by_key(|row| !row.red);
-    html::render("fleet.html", &page, &rows)
+    html::render("fleet.html", &page, &rows.sorted_by_key(|row| !row.red).collect_vec())
 }

@@ -6,15 +6,35 @@ use std::path::Path;
 use anyhow::Result;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;
 
 use crate::diagnostic::printable;
+use crate::model::{is_default, joined};
 
-const TEMPLATES: [(&str, &str); 3] = [
-    ("layout.html", include_str!("../../reports/layout.html")),
-    ("report.html", include_str!("../../reports/report.html")),
-    ("fleet.html", include_str!("../../reports/fleet.html")),
+/// The name and the text of each of these files in `reports/`.
+macro_rules! assets {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../reports/", $name)))),*] };
+}
+
+const TEMPLATES: &[(&str, &str)] = assets!["layout.html", "parts.html", "charts.html", "report.html", "fleet.html"];
+const STYLES: &[(&str, &str)] = assets!["style/base.css", "style/charts.css", "style/table.css"];
+/// They become one module, so `main.js` comes last.
+const SCRIPTS: &[(&str, &str)] = assets![
+    "script/dom.js",
+    "script/address.js",
+    "script/copy.js",
+    "script/theme.js",
+    "script/charts.js",
+    "script/strip.js",
+    "script/select.js",
+    "script/rows.js",
+    "script/table.js",
+    "script/main.js"
 ];
+
+/// Only letters, digits and `-._/` stay as they are, so a name can never become a scheme, a query or a fragment.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
 
 /// For text and for quoted attributes. Unlike minijinja's own, it leaves ids and links as one would search for them.
 fn escaped(text: &str) -> String {
@@ -22,68 +42,126 @@ fn escaped(text: &str) -> String {
     text.replace('>', "&gt;").replace("-&gt;", "->")
 }
 
-/// Only letters, digits and `-._/` stay as they are, so a name can never become a scheme, a query or a fragment.
-fn percent_encoded(bytes: &[u8]) -> String {
-    let spelled = |byte: &u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' | b'/' => char::from(*byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    bytes.iter().map(spelled).collect()
-}
-
 /// A relative path as the target of a link.
 pub fn address(path: &Path) -> String {
-    percent_encoded(path.as_os_str().as_bytes())
+    percent_encode(path.as_os_str().as_bytes(), ENCODED).to_string()
 }
 
-/// `rows` become the JSON from which the script fills the table of cases.
-pub fn render(template: &str, page: &impl Serialize, rows: &impl Serialize) -> Result<Vec<u8>> {
+/// The view of one row, and of one of its plots, as `reports/script/address.js` reads it.
+fn row_address(id: &str, plot: Option<usize>) -> String {
+    let plot = plot.map_or(String::new(), |number| format!("&transfer={number}"));
+    format!("#only={}{plot}", percent_encode(printable(id).as_bytes(), ENCODED))
+}
+
+fn bundled(files: &[(&str, &str)]) -> String {
+    joined(files.iter().flat_map(|(_, text)| text.lines()).filter(|line| !line.starts_with("import ")), "\n")
+}
+
+/// `rows` become the JSON from which the script fills the table.
+pub fn render(template: &str, page: &impl Serialize, rows: &[Row]) -> Result<Vec<u8>> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_auto_escape_callback(|_| AutoEscape::Html);
     environment.set_formatter(|out, _, value| {
         let text = value.to_string();
         Ok(out.write_str(&if value.is_safe() { text } else { escaped(&text) })?)
     });
-    TEMPLATES.into_iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
+    environment.add_function("row_address", row_address);
+    TEMPLATES.iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
     // Nothing but a `<` can end a script element.
     let rows = serde_json::to_string(rows)?.replace('<', "\\u003c");
-    let (style, script) = (include_str!("../../reports/page.css"), include_str!("../../reports/page.js"));
-    for (name, text) in [("rows", rows), ("style", style.to_owned()), ("script", script.to_owned())] {
+    for (name, text) in [("rows", rows), ("style", bundled(STYLES)), ("script", bundled(SCRIPTS))] {
         environment.add_global(name, Value::from_safe_string(text));
     }
     Ok(environment.get_template(template)?.render(Value::from(Serde(page)))?.into_bytes())
 }
 
-/// A line of a page's table, as `reports/page.js` reads it. Its texts must be printable already.
+/// Charts or tiles. The red ones are always in sight.
+#[derive(Serialize)]
+pub struct Gallery<T> {
+    pub shown: Vec<T>,
+    /// Behind a click.
+    pub folded: Vec<T>,
+    left_out: usize,
+}
+
+impl<T> Gallery<T> {
+    /// Shows the red ones, and then others until `in_sight` are shown. The red ones are offered to `has_room` first.
+    pub fn new(
+        mut all: Vec<T>,
+        is_red: impl Fn(&T) -> bool,
+        in_sight: usize,
+        has_room: impl FnMut(&T) -> bool,
+    ) -> Self {
+        let count = all.len();
+        all.sort_by_key(|item| !is_red(item));
+        all.retain(has_room);
+        let left_out = count - all.len();
+        let folded = all.split_off(all.partition_point(is_red).max(in_sight).min(all.len()));
+        Self { shown: all, folded, left_out }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.shown.iter().chain(&self.folded)
+    }
+}
+
+/// A line of a page's table, as `reports/script/select.js` reads it. Its texts must be printable already.
 #[derive(Serialize, Default)]
 pub struct Row {
     pub id: String,
     pub verdict: &'static str,
     pub red: bool,
-    /// The figure, the limit and the change, or whatever the page's columns are.
-    pub cells: Vec<String>,
-    /// The number of each cause that it falls under.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
+    /// One for each of the page's `columns`.
+    pub cells: Vec<TableCell>,
+    /// The number of each cause that it falls under, counted from 1.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<usize>,
+    /// What the filter of links goes by. Without this list, it searches the `lines`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub links: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rerun: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub plots: Vec<Plot>,
     /// The address of a host's own report.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     pub page: Option<String>,
 }
 
+/// Its text, and the number by which it is sorted.
+#[derive(Serialize, Default)]
+pub struct TableCell(String, Option<f32>);
+
+impl TableCell {
+    pub fn text(text: String) -> Self {
+        Self(text, None)
+    }
+
+    pub fn number(text: String, number: f64) -> Self {
+        Self(text, Some(number as f32))
+    }
+}
+
 /// How some figures lie, beside what they are judged against.
-#[derive(Serialize)]
+#[derive(Serialize, Default)]
 pub struct Plot {
     pub name: String,
+    /// What an address calls it: a transfer's position in its run.
+    pub number: usize,
     pub unit: &'static str,
     /// Sorted.
     pub values: Vec<f32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<(&'static str, f32)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub red: bool,
 }
 
 /// At most `most` of the values, evenly from the least to the greatest, in four digits.

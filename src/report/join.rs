@@ -74,6 +74,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
             .chain(of_baseline)
             .chain(verdicts.expired_waivers.iter().copied().map(expired))
             .collect(),
+        software_changes: verdicts.reference.iter().flat_map(|own| baseline::software_changes(own, header)).collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
         causes,

@@ -145,10 +145,8 @@ pub fn host_lines(host: &Host) -> Vec<String> {
             if storage.protected.is_some() { " (read only)" } else { "" }
         ));
     }
-    lines.push(format!(
-        "software: {}",
-        joined(host.software.iter().map(|(name, version)| format!("{name} {version}")), ", ")
-    ));
+    let software = joined(host.software.iter().map(|(name, version)| format!("{name} {version}")), ", ");
+    lines.extend((!software.is_empty()).then(|| format!("software: {software}")));
     lines
 }
 

@@ -41,7 +41,11 @@ pub struct Cell<'a> {
     /// Its speed as a share of the median of its like.
     pub relative: f64,
     pub is_red: bool,
+    link: Link,
+    unit: &'static str,
     pub case: &'a str,
+    /// Its position in that case.
+    pub transfer: usize,
 }
 
 /// The transfers of one test that should be equally fast, by link.
@@ -102,7 +106,10 @@ impl<'a> Family<'a> {
                 relative: speed(member).map(|speed| speed / median).filter(|share| share.is_finite()).unwrap_or(1.0),
                 is_red: (figure.is_none() && results.header.complete)
                     || red.contains(&(result.run.id.as_str(), position)),
+                link: *link,
+                unit: self.first.transfer.unit().symbol(),
                 case: &result.run.id,
+                transfer: position,
             };
             (*link, cell)
         });

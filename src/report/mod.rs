@@ -1,5 +1,6 @@
 //! Each report format is a function of the results.
 
+mod case_table;
 pub mod csv;
 mod curve;
 mod explain;

@@ -119,6 +119,9 @@ pub struct Results {
     pub header: Header,
     /// What there is to say of the whole: the baseline's age, changed software, expired waivers.
     pub notes: Vec<String>,
+    /// Those of the notes that say what changed since the baseline.
+    #[serde(skip)]
+    pub software_changes: Vec<String>,
     /// What was read from the host and could slow it, whether or not it did.
     #[serde(skip_serializing_if = "is_default")]
     pub facts: Vec<String>,

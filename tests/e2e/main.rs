@@ -4,6 +4,7 @@ mod architecture;
 mod bad_input;
 mod baseline_files;
 mod baselines;
+mod browser;
 mod capacity;
 mod choosing;
 mod clusters;

@@ -1,10 +1,11 @@
-//! `report.html` in a real browser, `summary.md`, and the schema of `results.json`.
+//! The text of `report.html`, `summary.md`, and the schema of `results.json`.
 
 use serde_json::Value;
 
 use crate::sandbox::{RESULTS, Sandbox, fault, list, pairs, project};
 
-const NAME: &str = "<script>window.hit=1</script><img src=x onerror=hit=1> \" | `x` [a](http://b.example) @team <!--";
+pub const NAME: &str =
+    "<script>window.hit=1</script><img src=x onerror=hit=1> \" | `x` [a](http://b.example) @team <!--";
 
 /// A red run against a baseline, with a curve, a check, a pingpong, and a test whose name is markup.
 fn red_run() -> Sandbox {
@@ -19,36 +20,6 @@ fn red_run() -> Sandbox {
     sandbox.machine("noise = '0.5%'").record().machine(&format!("noise = '0.5%'\n{}", fault("G0->G1", "factor = 0.5")));
     sandbox.simulate(&format!("--baseline base.json --label '{NAME}'")).exits(1);
     sandbox
-}
-
-fn in_browser(sandbox: &Sandbox, check: &str) {
-    let script = project("tests/page/check.mjs");
-    sandbox
-        .set("NAME", NAME)
-        .shell(&format!("node '{}' {check} reports/latest/report.html", script.display()))
-        .exits(0);
-}
-
-#[test]
-#[ignore = "needs a browser; see .ci/install-browser"]
-fn the_page_works_in_a_browser() {
-    in_browser(&red_run(), "red");
-    let sandbox = Sandbox::with_scenario(&pairs(""));
-    sandbox.write("m.toml", "gpus = 16").simulate("").exits(0);
-    in_browser(&sandbox, "green");
-    sandbox.write("s.toml", NAME).simulate("").exits(2);
-    in_browser(&sandbox, "incomplete");
-}
-
-#[test]
-#[ignore = "needs a browser; see .ci/install-browser"]
-fn the_page_of_a_fleet_works_in_a_browser() {
-    let sandbox = crate::fleet::fleet_of(4, "1%");
-    sandbox.edit_json("hosts/n1/results.json", |results| {
-        (results["host"], results["complete"]) = (NAME.into(), false.into())
-    });
-    sandbox.run("fleet hosts").exits(1);
-    in_browser(&sandbox, "fleet");
 }
 
 #[test]

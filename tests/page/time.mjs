@@ -1,10 +1,14 @@
 // node time.mjs PAGE: prints the seconds from asking for the page until its table is painted.
 
-import { withTab } from "./browser.mjs";
+import { pathToFileURL } from "node:url";
 
-await withTab(process.argv[2], async (tab, address) => {
+import { DESKTOP, withBrowser } from "./browser.mjs";
+
+await withBrowser(async (browser) => {
+  const tab = await browser.newPage();
+  await tab.setViewport(DESKTOP);
   const began = performance.now();
-  await tab.goto(address);
+  await tab.goto(pathToFileURL(process.argv[2]).href);
   await tab.waitForSelector("#rows tr");
   await tab.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
   console.log(String((performance.now() - began) / 1000));

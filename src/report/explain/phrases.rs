@@ -37,9 +37,14 @@ pub fn hardware<'a>(keys: impl IntoIterator<Item = &'a HostKey>) -> String {
 
 pub fn against_baseline(comparison: &Comparison, unit: Unit) -> String {
     let Comparison { was, is, drop, interval: [low, high], detectable } = *comparison;
-    let ([was, is], [drop, low, high, detectable]) =
-        ([was, is].map(|figure| unit.show(figure)), [drop, low, high, detectable].map(percent));
+    // A comparison holds shares of speed, and a latency is the inverse of a speed.
+    let (worse, share): (_, fn(f64) -> f64) = match unit {
+        Unit::GbPerS => ("drop", |drop| drop),
+        Unit::Microseconds => ("rise", |drop| drop / (1.0 - drop)),
+    };
+    let [was, is] = [was, is].map(|figure| unit.show(figure));
+    let [change, low, high, detectable] = [drop, low, high, detectable].map(share).map(percent);
     format!(
-        "{is} against {was}, a drop of {drop} (90% interval {low} to {high}; a drop of {detectable} would be caught)"
+        "{is} against {was}, a {worse} of {change} (90% interval {low} to {high}; a {worse} of {detectable} would be caught)"
     )
 }

@@ -1,0 +1,84 @@
+//! Makes the pages that the tests in `tests/page` use in a real browser.
+
+use itertools::Itertools;
+
+use crate::page::NAME;
+use crate::sandbox::{Sandbox, fault, pairs, project};
+
+const SIZES: &str = "sweep.size = ['1M', '4M', '16M', '64M']\nsize = '{{ size }}'";
+
+fn test(name: &str, transfers: &str, rest: &str) -> String {
+    format!("[[test]]\nname = '{name}'\ntransfers = '{transfers}'\n{rest}\n")
+}
+
+/// `G2->G5` has lost half of its speed since the baseline, the memory of `G3` corrupts data, and ROCm is newer.
+fn red(sandbox: &Sandbox) {
+    let all_to_all = (0..6).permutations(2).map(|ends| format!("(G{0}->G{0}->G{1})", ends[0], ends[1])).join(" ");
+    let tests = [
+        pairs(&format!(
+            "expect = {{ min = 40, source = '{NAME}' }}\ncheck = {{ name = 'sum', stat = 'sum', min = 1 }}"
+        )),
+        test("all", &format!("30 8 {all_to_all}"), SIZES),
+        test("dma", "1 1 (G2->D2->G5)", ""),
+        test("pull", "1 8 (G2->G5->G5)", ""),
+        test("relay", "1 8 (G2->G0->G5)", ""),
+        test("curve", "1 8 (G2->G2->G5)", &format!("{SIZES}\nexpect.min = 40")),
+        test(NAME, "2 8 (G0->G0->G1) (G1->G1->G0)", SIZES),
+        test("tight", "1 8 (G0->G0->G4)", "expect.min = 47.5"),
+        test("lap", "1 1 (N->G2->G5)+9(N->G5->G2)", ""),
+        test("memory", "1 8 (G3->G3->G3)", ""),
+        test("never", "1 1 (C0->C0->C0)", "when = 'gpus > 9'"),
+    ];
+    let machine = |rocm: &str, faults: &str| format!("gpus = 6\nsoftware.rocm = '{rocm}'\n[simulate]\n{faults}");
+    sandbox.write("s.toml", tests.concat()).write("m.toml", machine("7.1", "")).record();
+    let faults = fault("G2->G5", "factor = 0.5") + &fault("G3->G3", "kind = 'corrupt'");
+    sandbox.write("m.toml", machine("7.2", &faults));
+    sandbox.simulate(&format!("--baseline base.json --label '{NAME}' --out red")).exits(1);
+}
+
+/// Of the links between 12 GPUs, `G1->G2` is waived and `G1->G11` is slow in its first attempt.
+fn green(sandbox: &Sandbox) {
+    let faults = fault("G1->G2", "factor = 0.5") + &fault("G1->G11", "factor = 0.8\nattempts = [1]");
+    let waiver = "[[waiver]]\nlink = 'G1->G2'\nmin = 20\nuntil = 2999-12-31\nreason = 'cable on order'";
+    sandbox.write("waived/s.toml", pairs("expect.min = 40")).write("waived/suite.toml", waiver);
+    sandbox.write("m.toml", format!("gpus = 12\n[simulate]\nnoise = '0.5%'\n{faults}"));
+    sandbox.run("run waived/s.toml --simulate m.toml --retries 1 --out green").exits(0);
+}
+
+/// One run stopped after two of its six cases, and another never began.
+fn incomplete(sandbox: &Sandbox) {
+    sandbox.write("s.toml", pairs("expect.min = 40")).machine("").simulate("--out whole").exits(0);
+    sandbox.edit_json("whole/results.json", |results| {
+        (results["complete"], results["stopped"]) = (false.into(), "interrupted".into());
+        (2..6).for_each(|run| results["runs"][run]["attempts"] = serde_json::json!([]));
+    });
+    sandbox.run("judge whole/results.json --out stopped").exits(3);
+    sandbox.write("s.toml", NAME).simulate("--out refused").exits(2);
+}
+
+/// Of 1,000 hosts, `n617` has a slow link and the one whose name is markup did not finish. Most are copies of `n1`.
+fn fleet(sandbox: &Sandbox) {
+    sandbox.write("s.toml", pairs(""));
+    for (host, faults) in [("n1", String::new()), ("n617", fault("G0->G1", "factor = 0.7"))] {
+        sandbox.write("m.toml", format!("name = '{host}'\ngpus = 2\n[simulate]\n{faults}"));
+        sandbox.simulate(&format!("--out 'rack #1/{host}'")).exits(0);
+    }
+    let healthy = sandbox.read("rack #1/n1/results.json");
+    for number in (2..=1000).filter(|number| *number != 617) {
+        sandbox.write(&format!("rack #1/n{number}/results.json"), healthy.replace("\"n1\"", &format!("\"n{number}\"")));
+    }
+    sandbox.edit_json("rack #1/n2/results.json", |results| {
+        (results["host"], results["complete"]) = (NAME.into(), false.into());
+    });
+    sandbox.run("fleet 'rack #1' --out fleet").exits(1);
+}
+
+#[test]
+#[ignore = "needs a browser; see .ci/install-browser"]
+fn the_pages_work_in_a_browser() {
+    let sandbox = Sandbox::new();
+    for make_page in [red, green, incomplete, fleet] {
+        make_page(&sandbox);
+    }
+    sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);
+}
