@@ -173,7 +173,7 @@ pub enum Feature {
     HostCoherenceChoice,
     #[display("uncached host memory (ROCm 7 or later)")]
     UncachedHostMemory,
-    #[display("fine-grained GPU memory (AMD only;  without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)")]
+    #[display("fine-grained GPU memory (AMD only; without xGMI, set HSA_FORCE_FINE_GRAIN_PCIE=1)")]
     FineGrainedMemory,
     #[display("memory that the CPU can address (AMD with a large BAR)")]
     LargeBar,
