@@ -54,7 +54,8 @@ pub fn pinning(all: &[Handshake]) -> Option<String> {
         (allowed < share.max(ENOUGH_CPUS)).then(|| {
             format!(
                 "warning: rank {rank} is pinned to {allowed} of the {online} CPUs of {host}, which slows transfers and \
-                 can hide NUMA nodes; pass `--bind-to none` to mpirun, or `--exclusive --cpu-bind=none` to srun"
+                 can hide NUMA nodes; pass `--bind-to none` to mpirun; with Slurm, give `--exclusive` to sbatch or \
+                 salloc and not to srun, and give `--cpu-bind=none` to srun"
             )
         })
     })

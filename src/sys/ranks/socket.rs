@@ -43,11 +43,10 @@ fn await_any(mut interests: Vec<PollFd<'_>>, wait: Duration) -> Vec<bool> {
 pub fn join(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Box<dyn Transport>> {
     let mut tcp = Tcp { pause: settings.pause, ..Tcp::default() };
     if rank == 0 {
-        let (address, count) = (tcp.listener.insert(Listener::open(settings)?).address, settings.count);
+        let (address, count) = (&tcp.listener.insert(Listener::open(settings)?).announced, settings.count);
         (policy.say)(&format!(
-            "rank 0 awaits the others, each with its TB_RANK and TB_NUM_RANKS={count} TB_MASTER_ADDR={} TB_MASTER_PORT={}",
-            address.ip(),
-            address.port()
+            "rank 0 awaits the others, each with its TB_RANK and TB_NUM_RANKS={count} TB_MASTER_ADDR={address} TB_MASTER_PORT={}",
+            settings.port
         ));
     } else {
         tcp.connections.insert(0, connect(rank, settings, policy)?);

@@ -43,6 +43,31 @@ fn two_ranks_run_under_open_mpi_and_under_mpich() {
     }
 }
 
+/// Cray's library is MPICH with this check at its start.
+const CRAY_MPICH: &str = r#"
+#include <stdlib.h>
+int PMPI_Init_thread(int *, char ***, int, int *);
+int MPI_Init_thread(int *count, char ***words, int wanted, int *provided) {
+  const char *gpu_support = getenv("MPICH_GPU_SUPPORT_ENABLED");
+  if (gpu_support && atoi(gpu_support)) abort();
+  return PMPI_Init_thread(count, words, wanted, provided);
+}
+"#;
+
+#[test]
+#[ignore = "needs MPICH"]
+fn cray_mpich_is_not_asked_for_gpu_support() {
+    let sandbox = sandbox();
+    sandbox
+        .write("cray.c", CRAY_MPICH)
+        .set("MPICH_GPU_SUPPORT_ENABLED", "1")
+        .set("TB_SUITE_MPI", "./libmpi_cray.so.12");
+    let link = "-Wl,--no-as-needed,-rpath,$TB_TEST_MPICH/lib $TB_TEST_MPICH/lib/libmpi.so.12";
+    sandbox.shell(&format!("gcc -shared -fPIC cray.c -o libmpi_cray.so.12 {link}")).exits(0);
+    launch(&sandbox, &format!("{MPICH} -n 2 tb-suite {RUN}")).exits(0);
+    assert_measured(&sandbox);
+}
+
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_is_pinned_to_one_core_is_warned_of() {
@@ -116,9 +141,11 @@ fn one_of_many_ranks_that_never_arrives_under_a_launcher_is_named() {
 #[test]
 #[ignore = "needs Slurm, Open MPI and MPICH"]
 fn two_slurm_nodes_run_one_job_or_two() {
-    let sandbox = sandbox();
+    let (sandbox, manual) = (sandbox(), std::fs::read_to_string(project("docs/clusters.md")).unwrap());
+    let advised = manual.lines().find(|line| line.starts_with("srun ")).unwrap().split_once(" tb-suite").unwrap().0;
     let script = format!(
         "set -e; srun='timeout 5m srun --nodes 2'
+        timeout 5m salloc --exclusive --nodes 2 {advised} printenv SLURM_CPUS_ON_NODE >cpus
         $srun --mpi=pmix tb-suite {RUN} --out pmix
         LD_LIBRARY_PATH=$TB_TEST_MPICH/lib $srun --mpi=pmi2 tb-suite {RUN} --out pmi2
         TB_NUM_RANKS=2 TB_MASTER_ADDR=127.0.0.1 $srun tb-suite {RUN} --out sockets
@@ -128,6 +155,7 @@ fn two_slurm_nodes_run_one_job_or_two() {
     sandbox.write("one.cfg", "-1 (C0 C0 C0 1 4K)").write("script", script);
     sandbox.shell(&format!("'{}' bash script", project("tests/cluster/slurm").display())).exits(3);
     assert!(stopped(&sandbox).contains("pass it `--mpi=pmix`"));
+    assert_eq!(sandbox.read("cpus"), "2\n2\n", "the manual's srun leaves each rank all CPUs of its node");
     for out in ["pmix", "pmi2", "sockets"] {
         sandbox.run(&format!("judge {out}/results.json")).exits(0);
         assert_measured(&sandbox);

@@ -90,6 +90,36 @@ fn strangers_are_dropped_and_the_job_goes_on() {
 }
 
 #[test]
+#[ignore = "needs root, for a network and a hosts file of its own"]
+fn a_name_that_is_loopback_on_the_first_rank_is_reached_at_its_real_address() {
+    let job = Job::new(2);
+    let script = format!(
+        "set -e; mount --bind hosts /etc/hosts; ip link set lo up; ip address add 192.0.2.1/32 dev lo
+        TB_RANK=1 TB_MASTER_ADDR=192.0.2.1 tb-suite {RUN} --timeout 30s &
+        TB_MASTER_ADDR=node0 tb-suite {RUN} --timeout 30s; wait $!"
+    );
+    job.write("hosts", "127.0.0.1 localhost\n127.0.1.1 node0\n").write("script", script);
+    job.shell("unshare --net --mount bash script").exits(0).says("TB_MASTER_ADDR=node0 ");
+    assert_measured(&job);
+}
+
+#[test]
+#[ignore = "needs root, for a network and a hosts file of its own"]
+fn loopback_that_is_asked_for_stays_private() {
+    let job = Job::new(2);
+    job.write("hosts", "127.0.0.1 localhost localhost4\n");
+    for name in ["127.0.0.1", "localhost", "localhost4"] {
+        let script = format!(
+            "mount --bind hosts /etc/hosts; ip link set lo up; TB_MASTER_ADDR={name} tb-suite {RUN} --timeout 1s"
+        );
+        job.write("script", script)
+            .shell("unshare --net --mount bash -e script")
+            .exits(3)
+            .says("TB_MASTER_ADDR=127.0.0.1 ");
+    }
+}
+
+#[test]
 fn mistaken_variables_are_bad_input() {
     let sandbox = Sandbox::new();
     sandbox.write("s.cfg", LINES);

@@ -92,8 +92,20 @@ fn candidates(protocol: Protocol) -> Vec<PathBuf> {
     names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).collect()
 }
 
+/// With this variable on, Cray MPICH aborts in `MPI_Init` unless its GPU library was linked in. Sites set it for every
+/// job, and our messages are all in host memory.
+fn turn_off_gpu_support() {
+    const VARIABLE: &str = "MPICH_GPU_SUPPORT_ENABLED";
+    if std::env::var_os(VARIABLE).is_some() {
+        // SAFETY: Rust's readers take the same lock as this call, and no C library has started a thread: MPI is not
+        // yet open, and only workers open the others.
+        unsafe { std::env::set_var(VARIABLE, "0") };
+    }
+}
+
 impl Api {
     pub fn load(protocol: Protocol) -> Result<&'static Self> {
+        turn_off_gpu_support();
         let mut first_error = None;
         let opened = candidates(protocol).into_iter().find_map(|file| {
             // SAFETY: opening runs the library's initialisers. Open MPI's plug-ins need its symbols to be global.

@@ -1,7 +1,7 @@
 //! Where rank 0 accepts the other ranks, and refuses every other connection.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -36,7 +36,9 @@ pub enum JoinReply {
 
 pub struct Listener {
     socket: TcpListener,
-    pub address: SocketAddr,
+    address: SocketAddr,
+    /// What the other ranks should give as TB_MASTER_ADDR.
+    pub announced: String,
     count: usize,
     token: String,
     expected: BTreeSet<usize>,
@@ -51,6 +53,14 @@ pub fn resolve(name: &str, port: u16) -> Result<SocketAddr, Diagnostic> {
         let message = format!("TB_MASTER_ADDR=\"{name}\" is not the name or the address of one host");
         Diagnostic::new(message, "name the host of rank 0; the port goes in TB_MASTER_PORT")
     })
+}
+
+/// Debian resolves a host's own name to 127.0.1.1, and other hosts resolve it to an address that they can reach. Which
+/// one that is cannot be told from here. An address, or a name such as `localhost`, is meant as it is given.
+fn hides_real_address(name: &str, resolved: IpAddr) -> bool {
+    let is_address = name.contains(':') || name.chars().all(|own| own.is_ascii_digit() || own == '.');
+    let names_loopback = ["localhost", "loopback"].iter().any(|word| name.to_ascii_lowercase().contains(word));
+    resolved.is_loopback() && !is_address && !names_loopback
 }
 
 fn interface_address(name: Option<&str>) -> Result<IpAddr> {
@@ -77,10 +87,15 @@ fn is_same_token(own: &str, other: &str) -> bool {
 
 impl Listener {
     pub fn open(settings: &Sockets) -> Result<Self> {
-        let address = match &settings.address {
+        let mut address = match &settings.address {
             Some(name) => resolve(name, settings.port)?,
             None => SocketAddr::new(interface_address(settings.interface.as_deref())?, settings.port),
         };
+        let mut announced = address.ip().to_string();
+        if let Some(name) = settings.address.as_ref().filter(|name| hides_real_address(name, address.ip())) {
+            address.set_ip(if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() });
+            announced.clone_from(name);
+        }
         let socket = TcpListener::bind(address).with_context(|| {
             format!("rank 0 cannot listen on {address}, which must be free and this host's own (TB_MASTER_PORT, TB_MASTER_ADDR)")
         })?;
@@ -89,7 +104,7 @@ impl Listener {
         let maximum = process::getrlimit(Resource::Nofile).maximum;
         process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
         let (count, token, expected) = (settings.count, settings.token.clone(), (1..settings.count).collect());
-        Ok(Self { socket, address, count, token, expected, waiting: VecDeque::new(), last_refusal: None })
+        Ok(Self { socket, address, announced, count, token, expected, waiting: VecDeque::new(), last_refusal: None })
     }
 
     pub fn hint(&self) -> String {
