@@ -17,6 +17,7 @@ use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{self, machine_file};
 use crate::schedule::Schedule;
 use crate::sys::discover::Discovery;
+use crate::sys::{environment, nic};
 
 pub struct RunRequest {
     pub paths: Vec<PathBuf>,
@@ -35,6 +36,7 @@ pub struct RunRequest {
 pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)> {
     let (mut machine, simulation) = machine_file::load(path)?;
     machine.hosts.iter_mut().filter(|_| cpu_only).for_each(|host| host.gpus.clear());
+    nic::filter_described(&mut machine, environment::text("TB_NIC_FILTER").as_deref())?;
     Ok((machine, simulation))
 }
 

@@ -1,4 +1,4 @@
-//! RDMA devices as sysfs shows them, and which is nearest each GPU.
+//! The RDMA devices, and which is nearest each GPU.
 
 use std::path::{Path, PathBuf};
 
@@ -6,9 +6,9 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::topology::Topology;
-use super::{pci, sysfs};
+use super::{pci, sysfs, verbs};
 use crate::diagnostic::Diagnostic;
-use crate::model::machine::{Host, Nic};
+use crate::model::machine::{Host, Machine, Nic};
 
 /// A pattern that a NIC's whole name must match, or a list of them with commas between.
 pub fn filter(pattern: &str) -> Result<Regex, Diagnostic> {
@@ -25,13 +25,41 @@ fn folder(name: &str) -> PathBuf {
     sysfs::path("class/infiniband").join(name)
 }
 
-/// In the order of their names, with `mlx5_2` before `mlx5_10`.
+/// In the order of libibverbs, as TransferBench numbers them. That leaves out those without a uverbs node or a provider.
+///
+/// Where libibverbs is absent or offers none, all are listed by name. A transfer then fails and says what is missing,
+/// where an empty list would have the tests of NICs skipped.
 pub fn list(pattern: Option<&str>, topology: &Topology) -> Result<Vec<Nic>> {
     let filter = pattern.map(filter).transpose()?;
     let mut names: Vec<String> = sysfs::entries(folder("")).into_iter().map(|(name, _)| name).collect();
-    names.retain(|name| filter.as_ref().is_none_or(|filter| filter.is_match(name)));
     names.sort_by_cached_key(|name| (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len()));
+    let mut offered = if names.is_empty() { Vec::new() } else { verbs::device_names().unwrap_or_default() };
+    offered.retain(|name| names.contains(name));
+    let mut names = if offered.is_empty() { names } else { offered };
+    names.retain(|name| filter.as_ref().is_none_or(|filter| filter.is_match(name)));
     Ok(names.into_iter().map(|name| describe(name, topology)).collect())
+}
+
+/// Applies the filter to a machine file. A GPU that loses its NIC gets another, on its own NUMA node if there is one.
+pub fn filter_described(machine: &mut Machine, pattern: Option<&str>) -> Result<(), Diagnostic> {
+    let Some(filter) = pattern.map(filter).transpose()? else { return Ok(()) };
+    for Host { gpus, nics, .. } in &mut machine.hosts {
+        let kept: Vec<u32> =
+            (0..).zip(&*nics).filter(|(_, nic)| filter.is_match(&nic.name)).map(|(old, _)| old).collect();
+        nics.retain(|nic| filter.is_match(&nic.name));
+        let served = |old: u32| gpus.iter().filter(move |gpu| gpu.nic == Some(old));
+        let mut takers: Vec<usize> = kept.iter().map(|old| served(*old).count()).collect();
+        let nodes: Vec<_> =
+            nics.iter().zip(&kept).map(|(nic, old)| nic.numa.or_else(|| served(*old).next()?.numa)).collect();
+        for gpu in gpus.iter_mut().filter(|gpu| gpu.nic.is_some()) {
+            let nearest = kept.iter().position(|old| gpu.nic == Some(*old)).or_else(|| {
+                let working = (0..nics.len()).filter(|nic| !nics[*nic].down);
+                working.min_by_key(|&nic| (nodes[nic] != gpu.numa, takers[nic])).inspect(|nic| takers[*nic] += 1)
+            });
+            gpu.nic = nearest.map(|nic| nic as u32);
+        }
+    }
+    Ok(())
 }
 
 fn describe(name: String, topology: &Topology) -> Nic {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::abi::{DmabufVerbs, Verbs};
 pub use self::port::{Address, GidChoice, Port};
 pub use self::queue::{CompletionQueue, QueuePair, Request, Traffic};
-use super::gpu::library;
+use super::gpu::library::{self, Library};
 
 /// An open device with a protection domain. It stays open as long as the worker lives.
 pub struct Adapter {
@@ -43,21 +43,38 @@ fn done(function: &str, status: c_int) -> Result<()> {
     Err(error).context(format!("{function} failed"))
 }
 
+fn open_library() -> Result<(&'static Library, Verbs)> {
+    let library = library::open("libibverbs", ["libibverbs.so.1".into()])?;
+    Ok((library, Verbs::open(library).context("this libibverbs is older than rdma-core 28")?))
+}
+
+/// Lends the devices and their names, in the library's order.
+fn with_devices<T>(verbs: &Verbs, look: impl FnOnce(Vec<(String, *mut c_void)>) -> T) -> Result<T> {
+    let mut count = 0;
+    // SAFETY: the list holds `count` devices, each with a name, until it is freed.
+    unsafe {
+        let list = made("ibv_get_device_list", (verbs.ibv_get_device_list)(&mut count))?;
+        let name = |device| CStr::from_ptr((verbs.ibv_get_device_name)(device)).to_string_lossy().into_owned();
+        let devices = std::slice::from_raw_parts(list, count as usize).iter().map(|device| (name(*device), *device));
+        let seen = look(devices.collect());
+        (verbs.ibv_free_device_list)(list);
+        Ok(seen)
+    }
+}
+
+/// The devices that can be opened, in the order of `ibv_get_device_list`.
+pub fn device_names() -> Result<Vec<String>> {
+    with_devices(&open_library()?.1, |devices| devices.into_iter().map(|(name, _)| name).collect())
+}
+
 impl Adapter {
     pub fn open(name: &str) -> Result<&'static Self> {
-        let library = library::open("libibverbs", ["libibverbs.so.1".into()])?;
-        let (verbs, mut count) = (Verbs::open(library).context("this libibverbs is older than rdma-core 28")?, 0);
-        // SAFETY: the list holds `count` devices, each with a name, until it is freed; an opened device outlives it.
-        let context = unsafe {
-            let list = made("ibv_get_device_list", (verbs.ibv_get_device_list)(&mut count))?;
-            let is_named = |device: &&*mut c_void| {
-                CStr::from_ptr((verbs.ibv_get_device_name)(**device)).to_bytes() == name.as_bytes()
-            };
-            let device = std::slice::from_raw_parts(list, count as usize).iter().find(is_named);
-            let context = device.map(|device| made("ibv_open_device", (verbs.ibv_open_device)(*device)));
-            (verbs.ibv_free_device_list)(list);
-            context
-        };
+        let (library, verbs) = open_library()?;
+        let context = with_devices(&verbs, |devices| {
+            let (_, device) = devices.into_iter().find(|(own, _)| own == name)?;
+            // SAFETY: the list is not yet freed, and an opened device outlives it.
+            Some(made("ibv_open_device", unsafe { (verbs.ibv_open_device)(device) }))
+        })?;
         let context = context
             .context("libibverbs does not list it; it needs the NIC's provider library, and /dev/infiniband")??;
         // SAFETY: the context is open, and is never closed.

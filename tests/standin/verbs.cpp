@@ -134,7 +134,9 @@ ibv_device **ibv_get_device_list(int *count) {
   for (std::string name; names >> name;)
     snprintf(devices.emplace_back(new ibv_device)->name, IBV_SYSFS_NAME_MAX, "%s", name.c_str());
   *count = static_cast<int>(devices.size());
-  return devices.data();
+  // Finding no device is no error: the list then holds only its terminator.
+  static ibv_device *none = nullptr;
+  return devices.empty() ? &none : devices.data();
 }
 
 void ibv_free_device_list(ibv_device **) {}

@@ -51,7 +51,7 @@ fn host(libraries: &str) -> Sandbox {
             .exits(0);
     }
     let path = std::env::join_paths([LIBRARIES.join(libraries), VERBS.clone()]).unwrap();
-    sandbox.set("LD_LIBRARY_PATH", path).set("STANDIN_NICS", "nic10 spare nic2");
+    sandbox.set("LD_LIBRARY_PATH", path).set("STANDIN_NICS", "nic2 nic10 spare");
     sandbox
 }
 
