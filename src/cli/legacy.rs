@@ -12,20 +12,27 @@ use crate::model::selection::Dialect;
 use crate::pipeline::load_machine;
 
 const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
-pub const EXIT_CODES: &str = "Settings come from TransferBench's environment variables; `legacy envvars` lists them.\n\
-    Exit codes: 0 done, 1 bad input, wrong data or a failed healthcheck, 2 another preset failed, 255 a driver failed.";
+pub const EXIT_CODES: &str = "\
+Settings come from TransferBench's environment variables. `tb-suite legacy envvars` lists them.
+
+Exit codes:
+  0    Everything ran
+  1    The input is wrong, a config line failed, or `healthcheck` failed
+  2    Another preset failed
+  255  The hardware could not be read";
 
 #[derive(Args, Debug)]
 // TransferBench waits for ever, and some of its settings mean to.
 #[command(mut_arg("timeout", |timeout| timeout.default_value("1year")))]
 pub struct LegacyArgs {
-    /// Rehearse on this machine, a file or a shipped name; no transfer is made
+    /// Simulate a machine instead of measuring. Give a machine file, or a built-in name such as mi300x
     #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
     simulate: Option<PathBuf>,
-    /// The TransferBench release whose memory letters the lines use
+    /// The TransferBench release that your config lines were written for. Some memory letters changed meaning
     #[arg(long, value_enum, default_value = "1.72")]
     dialect: Dialect,
-    /// FILE [SIZE], PRESET [SIZE], cmdline SIZE WORD... or dryrun SIZE WORD...; with none, the topology
+    /// TransferBench's arguments: FILE [SIZE], PRESET [SIZE], cmdline SIZE LINE or dryrun SIZE LINE. Without any,
+    /// the topology is printed
     #[arg(value_name = "ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
     words: Vec<String>,
     #[command(flatten)]

@@ -66,7 +66,7 @@ enum Command {
     Compare(compare::CompareArgs),
     /// Judge many hosts' results against others of their hardware model, and list the hosts to drain
     Fleet(fleet::FleetArgs),
-    /// Speak TransferBench's command line, tables and exit codes
+    /// Run as TransferBench does, with its arguments, tables and exit codes
     #[command(after_help = legacy::EXIT_CODES)]
     Legacy(Box<legacy::LegacyArgs>),
     /// List the options that scenarios and `--option` take

@@ -22,6 +22,12 @@ pub struct Console {
     write_error: OnceCell<io::Error>,
 }
 
+/// The health tests of AMD's Cluster Validation Suite never read the exit code. They search the output for a few words,
+/// among which is "fatal" and is not "FAILED".
+fn last_words(code: u8) -> String {
+    format!("[ERROR] Test FAILED (exit code {code}): a fatal error is described above")
+}
+
 impl Console {
     pub fn new(is_enabled: bool) -> Self {
         Self { style: Style::default(), is_enabled, write_error: OnceCell::new() }
@@ -78,14 +84,14 @@ impl Console {
             let text = diagnostic::explain(error);
             text.lines()
                 .for_each(|line| line.strip_prefix("error: ").map_or_else(|| self.line(line), |why| self.error(why)));
-            // Scrapers that never look at the exit code look for these words.
-            self.error(&format!("Test FAILED (exit code {code})"));
+            self.line(&last_words(code));
         }
         match (self.write_error.get().map(io::Error::kind), self.check()) {
             (Some(ErrorKind::BrokenPipe), _) => READER_LEFT,
             (_, Err(error)) => {
-                progress::say(&format!("[ERROR] {error}"));
-                failure.map_or(BAD_INPUT, |(code, _)| code)
+                let code = failure.map_or(BAD_INPUT, |(code, _)| code);
+                progress::say(&format!("[ERROR] {error}\n{}", last_words(code)));
+                code
             }
             _ => failure.map_or(0, |(code, _)| code),
         }

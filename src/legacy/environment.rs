@@ -29,17 +29,21 @@ impl Environment {
         self.0.insert(name.to_owned(), value.to_owned());
     }
 
+    pub fn nic_filter(&self) -> Option<&str> {
+        self.get("TB_NIC_FILTER")
+    }
+
     /// `access` as TransferBench has it, with what came from old spellings.
     pub fn complete(&self, access: Access) -> Access {
         Access {
             keeps_queues: true,
-            nic_filter: self.get("TB_NIC_FILTER").map(str::to_owned),
+            nic_filter: self.nic_filter().map(str::to_owned),
             force_single_pod: self.get("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
             ..access
         }
     }
 
-    fn number(&self, name: &str) -> Option<i64> {
+    pub fn number(&self, name: &str) -> Option<i64> {
         self.get(name)?.trim().parse().ok()
     }
 

@@ -10,23 +10,29 @@ use crate::model::location::{ExecutorKind, MemoryKind};
 const RELEASE: &str = "1.72.00";
 
 const USAGE: &str = "\
-Usage: TransferBench FILE [SIZE]             each line of a config file
-       TransferBench PRESET [SIZE]           `presets` lists them
-       TransferBench cmdline SIZE WORD...    the words, as one line
-       TransferBench dryrun SIZE WORD...     list the transfers of that line
-SIZE is the bytes of transfers that name none, with K, M or G for powers of 1024. It is 256M unless given, and 0 sweeps
-it. `help` prints a sample config file, and `envvars` the variables.
+Usage: TransferBench FILE [SIZE]             Run each line of a config file
+       TransferBench PRESET [SIZE]           Run a preset
+       TransferBench cmdline SIZE LINE       Run one config line
+       TransferBench dryrun SIZE LINE        List the transfers of one config line, and run nothing
+       TransferBench presets                 List the presets
+       TransferBench envvars                 List the environment variables
+       TransferBench help                    Print a sample config file
+SIZE is the number of bytes for each transfer that has no size of its own. K, M and G are powers of 1024.
+The default is 256M. A size of 0 repeats each line over a range of sizes.
 ";
 
 const SAMPLE: &str = "\
-# A line is one test, whose transfers are made at the same time. A transfer is (SOURCES->EXECUTOR->DESTINATIONS): the
-# executor adds up the sources and stores the sum in each destination. `N` stands for no memory.
+# Each line is one test. The transfers of a line run at the same time.
+# A transfer is written (SOURCES->EXECUTOR->DESTINATIONS).
+# The executor adds up the sources and writes the sum to each destination. `N` means no memory.
 #
-#   COUNT SUBEXECS TRANSFER...                  all with that many threads, CUs or queue pairs, at the size given
-#   -COUNT (TRANSFER SUBEXECS BYTES)...         each with its own
+# A line has one of two forms. SUBEXECS is the number of CPU threads, GPU CUs or queue pairs.
+#   COUNT SUBEXECS TRANSFER...             All transfers use that number, and the size on the command line.
+#   -COUNT (TRANSFER SUBEXECS BYTES)...    Each transfer has its own number and size.
 #
-# `*` and `[0,2..4]` in place of a number make several transfers, and `R1` before a letter names a rank.
-# A line that starts with ## is printed when it is reached.
+# To get several transfers from one, write `*` or a list such as `[0,2..4]` in place of a device number.
+# To name a device on another rank, put the rank before it, as in `R1G0`.
+# A line that starts with # is a comment. One that starts with ## is also printed.
 
 ## Four CUs of GPU 0 copy from its memory to that of GPU 1
 1 4 (G0->G0->G1)
@@ -70,7 +76,11 @@ fn sample(console: &Console) {
 
 fn presets(console: &Console) {
     banner(console, 1, false);
-    let pages = [("envvars", "The environment variables"), ("help", "A sample config file"), ("presets", "This list")];
+    let pages = [
+        ("envvars", "Lists the environment variables"),
+        ("help", "Prints a sample config file"),
+        ("presets", "Prints this list"),
+    ];
     let all = preset::ALL.iter().map(|preset| (preset.name, preset.summary)).chain(pages);
     all.for_each(|(name, summary)| console.line(&format!("  {name:<16} - {summary}")));
 }

@@ -40,7 +40,7 @@ pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selectio
         anyhow::Ok(())
     });
     if runs.is_empty() {
-        session.warn(format!("{} holds no transfer", source.path));
+        session.warn(format!("{} contains no transfer, so nothing was measured", source.path));
     }
     session.finish(outcome).map(|()| echo_until(source.text.len()))
 }

@@ -5,6 +5,7 @@ use minijinja::value::ValueKind;
 
 use super::console::Console;
 use super::environment::{Settings, common_options};
+use super::remarks;
 use super::variables::EnvVar;
 use crate::memory::Pattern;
 use crate::model::joined;
@@ -55,18 +56,22 @@ pub fn list_variables(
     console: &Console,
     settings: &Settings,
     block: &str,
-    values: impl Iterator<Item = (EnvVar, Value)>,
+    variables: Vec<EnvVar>,
+    value_of: impl Fn(&str) -> Value,
 ) {
     if !settings.lists_itself {
         return;
     }
     console.prose(&format!("[{block} Related]"));
-    for (variable, value) in values {
+    for variable in variables {
+        let value = value_of(&variable.name.to_ascii_lowercase());
+        let is_on = |other: &str| value_of(other).is_true();
+        let remark = value.as_usize().and_then(|value| remarks::for_value(variable.name, value, is_on));
         match value.try_iter() {
             Ok(items) if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) => {
                 list_setting(console, variable, items.map(|item| item.to_string()).collect())
             }
-            _ => setting(console, variable.name, &value.to_string(), variable.remark),
+            _ => setting(console, variable.name, &value.to_string(), remark.as_deref().unwrap_or(variable.remark)),
         }
     }
     console.prose("");

@@ -9,6 +9,7 @@ mod listing;
 mod measurement;
 mod planned;
 mod preset;
+mod remarks;
 mod session;
 mod spellings;
 mod subsets;
@@ -28,14 +29,15 @@ use self::preset::Preset;
 use self::session::Session;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
-use crate::model::joined;
 use crate::model::machine::Machine;
 use crate::model::selection::{Dialect, Selection};
 use crate::model::simulation::Simulation;
 use crate::model::units::Size;
+use crate::model::{counted, joined};
 use crate::report::progress;
 use crate::runner::{self, Runner, Signals};
-use crate::sys::discover::Access;
+use crate::sys::discover::{Access, Discovery};
+use crate::sys::nic;
 use crate::sys::ranks::{Launch, Ranks};
 
 const RANK_PATIENCE: Duration = Duration::from_secs(60);
@@ -79,10 +81,25 @@ pub fn main(invocation: Invocation<'_>) -> u8 {
 fn parse_size(word: &str) -> Result<u64, Diagnostic> {
     let Size(bytes) = word.parse().map_err(|error: Diagnostic| error.note("the second argument is the size"))?;
     if !bytes.is_multiple_of(4) {
-        let remedy = "the second argument is the size, and transfers move 4-byte floats";
+        let remedy = "give a multiple of 4 as the second argument, because transfers move 4-byte floats";
         return Err(Diagnostic::new(format!("a size of {bytes} bytes is not a multiple of 4"), remedy));
     }
     Ok(bytes)
+}
+
+/// A host whose GPUs are all out of order must not pass on its CPUs alone.
+fn check_some_gpu_works(Discovery { host, unusable_gpus, cause }: &Discovery) -> Result<(), Diagnostic> {
+    if unusable_gpus.is_empty() || !host.gpus.is_empty() {
+        return Ok(());
+    }
+    Err(Diagnostic::new(
+        format!(
+            "{} has {} on its PCI bus, but none can be used: {cause}",
+            host.name,
+            counted(unusable_gpus.len(), "GPU")
+        ),
+        "to measure only the CPUs, set NUM_GPU_DEVICES=0",
+    ))
 }
 
 fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console) -> Result<(), ExitError> {
@@ -106,7 +123,10 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     }
     let runner = Runner { is_interactive: settings.is_interactive, ..runner };
     let survey = runner.survey(match backend {
-        Backend::Simulated(machine, simulation) => runner::MachineSource::Simulated { machine, simulation },
+        Backend::Simulated(mut machine, simulation) => {
+            nic::filter_described(&mut machine, environment.nic_filter()).or_exit(BAD_INPUT)?;
+            runner::MachineSource::Simulated { machine, simulation }
+        }
         Backend::Hardware(access) => {
             runner::MachineSource::Hardware { access: environment.complete(access), verifies: settings.verifies }
         }
@@ -114,7 +134,7 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     let survey = survey.or_exit(NO_HARDWARE)?;
     help::banner(console, survey.machine.hosts.len(), is_simulated);
     for found in survey.found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
-        console.warn(&format!("the GPUs at {} are not in use: {}", joined(&found.unusable_gpus, ", "), found.cause));
+        console.warn(&format!("the GPUs at {} cannot be used: {}", joined(&found.unusable_gpus, ", "), found.cause));
     }
 
     let typed = || Source::new("the command line", rest.join(" "));
@@ -127,6 +147,9 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
         }
         (_, Some(preset)) => {
             let selection = preset.selection(selection, &environment).or_exit(BAD_INPUT)?;
+            if preset.wants_gpus(&environment) {
+                survey.found.iter().try_for_each(check_some_gpu_works).or_exit(preset.failure_code())?;
+            }
             preset.run(&mut session()?, selection).or_exit(preset.failure_code())
         }
         (Some("dryrun"), _) => {
@@ -135,7 +158,8 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
         (Some("cmdline"), _) => lines::run(&mut session()?, &typed(), &selection).or_exit(BAD_INPUT),
         (Some(path), _) => {
             let source = input::read(Path::new(path), input::LARGEST_WRITTEN);
-            let source = source.map_err(|error| error.note("`presets` lists the names that are not files"));
+            let source =
+                source.map_err(|error| error.note("if you meant a preset, `TransferBench presets` lists their names"));
             lines::run(&mut session()?, &source.or_exit(BAD_INPUT)?, &selection).or_exit(BAD_INPUT)
         }
     }

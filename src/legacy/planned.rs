@@ -15,7 +15,7 @@ use crate::scenario::{Loaded, SHIPPED, Scope, Suite, Syntax};
 const HEALTH_FIGURES: [&str; 3] = ["health_share", "health_nominal", "hbm_304"];
 
 pub struct Planned {
-    name: &'static str,
+    pub name: &'static str,
     pub runs: Vec<Run>,
     pub checks: Vec<Check>,
     /// Why tests have no runs.

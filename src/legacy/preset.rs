@@ -10,7 +10,7 @@ use super::exit::{BAD_INPUT, PRESET_FAILED};
 use super::planned::{self, Planned};
 use super::session::Session;
 use super::variables::EnvVar;
-use super::view::{checklist, curve, list, matrix, probes, totals};
+use super::view::{checklist, curve, groups, list, matrix, probes, totals};
 use super::{listing, subsets};
 use crate::diagnostic::Diagnostic;
 use crate::model::case::Unmet;
@@ -34,34 +34,34 @@ macro_rules! presets {
 }
 
 presets! {
-    a2a: "AllToAll", totals::each_rank, "Every GPU to every other, at once";
-    a2a_latency: "Latency", matrix::latency, "Pingpongs between all pairs of GPUs, at once";
-    a2a_n: "AllToAll Network", totals::each_rank, "Every GPU to every GPU through their nearest NICs, at once";
-    a2asweep: "AllToAll", curve::all_to_all, "All to all, for each block size, CU count and unroll factor";
-    bmasweep: "BMA Sweep", curve::engines, "One GPU to all the others by DMA, batched DMA and kernels, at each size";
-    empty: "EmptyKernel", probes::launches, "The cost of launching a kernel";
-    gfxsweep: "GFX Sweep", curve::kernel_tuning, "The best launch options for a kernel transfer";
-    hbm: "HBM", probes::hbm, "Each GPU's best rate of reading its own memory";
-    healthcheck: "Healthcheck", checklist::limits, "HBM, host links and all to all on eight gfx942 GPUs, against fixed limits";
-    nica2a: "NIC A2A", totals::each_group, "NICs in planes and groups, all to all within each";
-    nicp2p: "P2P Network", matrix::nic_pairs, "Every pair of NICs on all ranks";
-    nicrings: "NIC-Rings", list::nic_rings, "A ring through the ranks for each NIC";
-    nvme: "NVMe", list::storage, "Each GPU to and from each storage path";
-    one2all: "One-To-All", list::subsets, "One GPU to every subset of its peers";
-    one2all_latency: "Latency", matrix::latency, "Pingpongs from each GPU to all the others, at once";
-    p2p: "P2P", matrix::pairs, "Every pair of NUMA nodes and GPUs, one way and both";
-    p2p_latency: "Latency", matrix::latency, "A pingpong between each pair of GPUs, by itself";
-    poda2a: "AllToAll", totals::each_group, "A pod's GPUs in groups, all to all within each";
-    podp2p: "P2P", matrix::pairs, "Every pair of a pod's GPUs, one way and both";
-    ring_latency: "Latency", matrix::latency, "Pingpongs along rings of GPUs, at once";
-    rings: "Rings", list::rings, "GPUs in rings, each copying to the next";
-    rsweep: "Sweep", subsets::at_random, "Random sets of transfers, until stopped";
-    scaling: "Scaling", curve::scaling, "One GPU to each device, with more and more CUs";
-    schmoo: "Schmoo", curve::schmoo, "Local and remote reads, writes and copies, with more and more CUs";
-    smoketest: "smoketest-preset", checklist::data, "Sixteen patterns, whose data must arrive";
-    sweep: "Sweep", subsets::in_order, "Every set of transfers, smallest first";
-    tdmsweep: "TDM Sweep", curve::tensor_tuning, "The best launch options for a tensor copy";
-    wallclock: "WallClock", probes::clocks, "The skew between the clocks of a GPU's XCCs";
+    a2a: "AllToAll", totals::each_rank, "Copies from every GPU to every other GPU at the same time";
+    a2a_latency: "Latency", matrix::latency, "Measures the round-trip time of all GPU pairs at the same time";
+    a2a_n: "AllToAll Network", totals::through_nics, "Copies between all GPUs at the same time, through their nearest NICs";
+    a2asweep: "AllToAll", curve::all_to_all, "Repeats a2a for each block size, unroll factor and number of CUs";
+    bmasweep: "BMA Sweep", curve::engines, "Compares DMA, batched DMA and kernels for copies from one GPU to all the others";
+    empty: "EmptyKernel", probes::launches, "Measures the time to launch an empty kernel";
+    gfxsweep: "GFX Sweep", curve::kernel_tuning, "Finds the fastest kernel settings for a transfer";
+    hbm: "HBM", probes::hbm, "Measures how fast each GPU reads its own memory";
+    healthcheck: "Healthcheck", checklist::limits, "Checks HBM, PCIe and xGMI bandwidth of eight gfx942 GPUs against fixed limits";
+    nica2a: "NIC A2A", groups::of_nics, "Splits the NICs into groups, and copies between all NICs of each group";
+    nicp2p: "P2P Network", matrix::nic_pairs, "Copies between each pair of NICs, on all ranks";
+    nicrings: "NIC-Rings", list::nic_rings, "Copies from each rank to the next, through each NIC";
+    nvme: "NVMe", list::storage, "Writes from each GPU to each storage path, and reads back";
+    one2all: "One-To-All", list::subsets, "Copies from one GPU to each combination of the other GPUs";
+    one2all_latency: "Latency", matrix::latency, "Measures the round-trip time from one GPU to all the others, for each GPU in turn";
+    p2p: "P2P", matrix::pairs, "Copies between each pair of NUMA nodes and GPUs, one way and then both ways";
+    p2p_latency: "Latency", matrix::latency, "Measures the round-trip time of one GPU pair at a time";
+    poda2a: "AllToAll", groups::of_gpus, "Splits the GPUs of a pod into groups, and copies between all GPUs of each group";
+    podp2p: "P2P", matrix::pod_pairs, "Copies between each pair of GPUs in a pod, one way and then both ways";
+    ring_latency: "Latency", matrix::latency, "Measures the round-trip time between neighbours in rings of GPUs";
+    rings: "Rings", list::rings, "Arranges the GPUs in rings, and copies from each GPU to the next";
+    rsweep: "Sweep", subsets::at_random, "Runs random combinations of transfers until you stop it";
+    scaling: "Scaling", curve::scaling, "Copies from one GPU to each device, with a growing number of CUs";
+    schmoo: "Schmoo", curve::schmoo, "Reads, writes and copies local and remote GPU memory, with a growing number of CUs";
+    smoketest: "smoketest-preset", checklist::data, "Runs sixteen short tests, and checks that the data arrives unchanged";
+    sweep: "Sweep", subsets::in_order, "Runs every combination of transfers, starting with single transfers";
+    tdmsweep: "TDM Sweep", curve::tensor_tuning, "Finds the fastest settings for a copy by the Tensor Data Mover (TDM)";
+    wallclock: "WallClock", probes::clocks, "Measures how far the clocks of a GPU's compute dies (XCCs) differ";
 }
 
 /// With one GPU these have no pair, which TransferBench only warns of.
@@ -81,6 +81,12 @@ impl Preset {
         if self.name == "healthcheck" { BAD_INPUT } else { PRESET_FAILED }
     }
 
+    /// Whether it takes every GPU that it finds, so that it would go on without any.
+    pub fn wants_gpus(&self, environment: &Environment) -> bool {
+        let name = "NUM_GPU_DEVICES";
+        self.variables().iter().any(|variable| variable.name == name) && environment.number(name) != Some(0)
+    }
+
     /// The environment variables that it reads, beyond the common ones.
     pub fn variables(&self) -> Vec<EnvVar> {
         let scenarios = planned::load(self.name).scenarios;
@@ -91,7 +97,10 @@ impl Preset {
     /// takes it from a variable where the environment may change it.
     pub fn selection(&self, mut selection: Selection, environment: &Environment) -> Result<Selection, Diagnostic> {
         if selection.size == Some(0) {
-            return Err(Diagnostic::new("a preset cannot sweep its size", "give a size above 0, or none"));
+            return Err(Diagnostic::new(
+                "a preset cannot sweep over sizes, which a size of 0 asks for",
+                "give a size above 0, or leave the size out",
+            ));
         }
         for variable in self.variables() {
             let value = match (variable.name, environment.get(variable.name), selection.size) {
@@ -114,11 +123,8 @@ impl Preset {
         let options = planned.runs.first().map_or(Arc::default(), |run| run.options.clone());
         if self.takes_options() {
             listing::list_settings(session.console, session.settings, &options);
-            let values = self
-                .variables()
-                .into_iter()
-                .map(|variable| (variable, planned.var(&variable.name.to_ascii_lowercase())));
-            listing::list_variables(session.console, session.settings, self.block, values);
+            let value_of = |name: &str| planned.var(name);
+            listing::list_variables(session.console, session.settings, self.block, self.variables(), value_of);
         }
         let has_gpu = session.machine.hosts.iter().any(|host| !host.gpus.is_empty());
         match planned.unmet.iter().find(|unmet| matches!(unmet, Unmet::Require(_)) || planned.runs.is_empty()) {
@@ -128,8 +134,10 @@ impl Preset {
                 session.console.warn("there is no pair of GPUs, so nothing was measured");
                 return Ok(());
             }
-            Some(Unmet::When(why)) => bail!("the preset `{}` is not for this machine: {why}", self.name),
-            Some(Unmet::Require(why)) => bail!("the preset `{}` cannot run like this: {why}", self.name),
+            Some(Unmet::When(why)) => bail!("the preset `{}` does not support this machine: {why}", self.name),
+            Some(Unmet::Require(why)) => {
+                bail!("the preset `{}` cannot run with these settings on this machine: {why}", self.name)
+            }
             None => {}
         }
         for (dma, tensor) in [("use_dma_exec", "use_tdm_exec"), ("use_gpu_dma", "use_gpu_tdm")] {

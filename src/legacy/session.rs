@@ -179,7 +179,9 @@ fn shape_warnings(run: &Run, machine: &Machine) -> HashSet<String> {
         if is_amd && (is_dma || is_kernel && !run.options.is_on(USE_SINGLE_STREAM)) {
             let queues = setting("GPU_MAX_HW_QUEUES").unwrap_or(DEFAULT_HARDWARE_QUEUES);
             if *streams.entry(exe).and_modify(|count| *count += 1).or_insert(1) > queues {
-                warnings.insert(format!("the transfers of {exe} take turns, since GPU_MAX_HW_QUEUES is {queues}"));
+                warnings.insert(format!(
+                    "the transfers of {exe} cannot all run at the same time, since GPU_MAX_HW_QUEUES is {queues}"
+                ));
             }
         }
     }

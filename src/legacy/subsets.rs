@@ -15,7 +15,11 @@ use crate::model::transfer::MOST_TRANSFERS;
 fn sizes(planned: &Planned) -> Result<std::ops::RangeInclusive<usize>> {
     let (least, pool) = (planned.count("sweep_min"), planned.runs.len());
     let most = Some(planned.count("sweep_max")).filter(|most| *most > 0).unwrap_or(pool).min(pool).min(MOST_TRANSFERS);
-    ensure!(least <= most, "SWEEP_MIN is {least}, but SWEEP_MAX and the pool of {pool} transfers allow only {most}");
+    ensure!(
+        least <= most,
+        "SWEEP_MIN is {least}, but a test can have at most {most} transfers; lower SWEEP_MIN, or raise SWEEP_MAX \
+         (there are {pool} transfers to choose from)"
+    );
     Ok(least..=most)
 }
 
@@ -51,7 +55,7 @@ fn sweep(
             session.console.line(&format!("Sweep configuration saved to: {path}"));
             session.logs.push(log);
         }
-        Err(error) => session.console.warn(&format!("{error}, so the runs are not logged")),
+        Err(error) => session.console.warn(&format!("{error}, so the tests are not logged")),
     }
     let (began, time_limit) = (Instant::now(), Duration::from_secs(planned.count("sweep_time_limit") as u64));
     for subset in subsets {

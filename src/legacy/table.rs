@@ -19,10 +19,14 @@ impl TextTable {
         Self { bars: bars.into_iter().collect(), left: left.to_vec(), ..Self::default() }
     }
 
+    /// With a frame, and a bar before each of `bars`.
+    pub fn frame(bars: impl IntoIterator<Item = usize>) -> Self {
+        Self { is_framed: true, rows: vec![None], ..Self::open(bars, &[]) }
+    }
+
     /// With a frame, a heading, and a bar before each of `bars`.
     pub fn framed(heading: impl IntoIterator<Item = impl ToString>, bars: impl IntoIterator<Item = usize>) -> Self {
-        let mut table = Self { is_framed: true, ..Self::open(bars, &[]) };
-        table.rule();
+        let mut table = Self::frame(bars);
         table.row(heading);
         table.rule();
         table
@@ -38,6 +42,12 @@ impl TextTable {
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl ToString>) {
         let pad = if self.is_framed { " " } else { "" };
         self.rows.push(Some(cells.into_iter().map(|cell| format!("{pad}{}{pad}", cell.to_string())).collect()));
+    }
+
+    /// A row that fills only the last columns.
+    pub fn row_at_right<const N: usize>(&mut self, cells: [String; N]) {
+        let columns = self.rows.iter().flatten().map(Vec::len).max().unwrap_or(N);
+        self.row(std::iter::repeat_n(String::new(), columns.saturating_sub(N)).chain(cells));
     }
 
     pub fn rule(&mut self) {

@@ -40,11 +40,11 @@ fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<
         let link = pair(session.machine, planned, &measured.transfer);
         let is_peer = link.from != link.to && link.from.kind == link.to.kind;
         let own = label(measured.transfer.route.exe.device());
-        let what = if is_peer { format!("{own} to {}", label(link.to)) } else { own };
+        let what = if is_peer { format!("{own} to {}:", label(link.to)) } else { format!("{own}: Measured:") };
         Some(FloorResult { what, rate: measured.gb_per_s?, floor: measured.transfer.expect.min.as_ref()?.value })
     });
     let of_checks = results.checks.iter().zip(&results.runs).filter_map(|(check, result)| {
-        let what = label(result.run.transfers.first()?.transfer.route.exe.device());
+        let what = format!("{}: Measured:", label(result.run.transfers.first()?.transfer.route.exe.device()));
         Some(FloorResult { what, rate: check.value?, floor: check.limit? })
     });
     of_transfers.chain(of_checks).collect()
@@ -52,7 +52,7 @@ fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<
 
 /// Each test against the limits in its file.
 pub fn limits(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    session.console.line("NOTE: other work on this host lowers these figures too");
+    session.console.line("NOTE: Other work on this host also lowers these results, so run this test on an idle host");
     for runs in planned.runs.chunk_by(|a, b| a.test == b.test) {
         let (name, results) = (&runs[0].test.name, judged(session, planned, runs)?);
         let findings = findings(session, planned, &results);
@@ -60,11 +60,11 @@ pub fn limits(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         let red = results.cases().filter(|case| case.judgement.gate != Gate::Green).collect_vec();
         let verdict =
             if red.is_empty() { "PASS".to_owned() } else { format!("FAIL ({} test(s))", misses.max(red.len())) };
-        session.console.line(&format!("Testing {name:<38}{} {verdict}", ".".repeat(planned.count("gpus"))));
+        session.console.line(&format!("Testing {name:<35}{}{verdict}", ".".repeat(planned.count("gpus"))));
         for FloorResult { what, rate, floor } in
             findings.iter().filter(|finding| planned.is_on("verbose") || finding.rate < finding.floor)
         {
-            session.console.line(&format!(" {what}: Measured: {rate:7.2} GB/s      Criteria: {floor:7.2} GB/s"));
+            session.console.line(&format!(" {what} {rate:6.2} GB/s      Criteria: {floor:6.2} GB/s"));
         }
         if misses > 0 {
             session.fail(format!("{name}: {} below the criteria", counted(misses, "figure")));

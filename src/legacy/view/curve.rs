@@ -3,14 +3,18 @@
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::{axis, shown, standard};
+use super::standard::numbered;
+use super::{axis, shown};
 use crate::legacy::measurement::Measurement;
 use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
 use crate::legacy::table::TextTable;
 use crate::model::case::Run;
 use crate::model::location::{ExecutorKind, Location};
+use crate::model::options::USE_HIP_EVENTS;
 use crate::stats;
+
+const SWEEP_RULE: usize = 87;
 
 fn rows(runs: &[Run]) -> impl Iterator<Item = &[Run]> {
     runs.chunk_by(|a, b| a.axes[..a.axes.len() - 1] == b.axes[..b.axes.len() - 1])
@@ -101,34 +105,51 @@ pub fn schmoo(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
 }
 
 pub fn all_to_all(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let console = session.console;
-    console.title("GPU-GFX All-To-All Sweep benchmark:");
-    let which = if planned.is_on("a2a_direct") { "directly connected" } else { "all" };
-    console.line(&format!("- Copying {} bytes between {which} pairs of GPUs", planned.bytes()));
-    let extremes = if planned.is_on("show_min_only") { &["Min"][..] } else { &["Min", "Max"] };
+    let (console, uses_events) = (session.console, planned.runs[0].options.is_on(USE_HIP_EVENTS));
+    console.line(&format!(
+        "GPU-GFX All-To-All Sweep benchmark ({} bytes, local={}). All values are {} GB/s",
+        planned.bytes(),
+        if planned.is_on("a2a_local") { "yes" } else { "no" },
+        if uses_events { "GPU-Event-Timed (min over GPUs)" } else { "CPU-Timed" }
+    ));
+    console.line(&"=".repeat(SWEEP_RULE));
+    // The file has the unroll factor as its last axis, but the columns are the CU counts.
+    let mut runs = planned.runs.clone();
+    runs.iter_mut().for_each(|run| run.axes.swap(1, 2));
+    let place = |name: &str, run: &Run| planned.runs.iter().position(|other| axis(other, name) == axis(run, name));
+    runs.sort_by_cached_key(|run| [place("block", run), place("unroll", run)]);
+
+    let extremes = if uses_events && !planned.is_on("show_min_only") { 2 } else { 1 };
     let comma = if console.style.is_csv { "," } else { "" };
-    for runs in planned.runs.chunk_by(|a, b| axis(a, "block") == axis(b, "block")) {
-        console.line(&format!("Blocksize: {}", axis(&runs[0], "block")));
-        let names = columns(runs)
-            .cartesian_product(extremes)
-            .map(|(run, extreme)| format!("{:>4}({extreme})", axis(run, "unroll")));
-        console.cells(["#CUs\\Unroll".to_owned()].into_iter().chain(names));
-        print_rows(
-            session,
-            runs,
-            |run| format!("{:>11}", axis(run, "cus")),
-            |session, run| {
-                let measurement = session.measure(run)?;
-                if planned.is_on("verbose") {
-                    standard(session, &measurement, &run.options);
-                }
-                // A spray's bytes count once, though each peer gets them.
-                let peers = if planned.is_on("use_spray") { run.transfers[0].route.dsts.len().max(1) } else { 1 };
-                let rates = measurement.executor_rates(session.machine);
-                let cells = [stats::min(&rates), stats::max(&rates)].map(|rate| format!("{:9.2}", rate * peers as f64));
-                Ok((None, cells[..extremes.len()].join(comma)))
-            },
-        )?;
+    let names = columns(&runs).map(|run| format!("{:0>3}", axis(run, "cus")));
+    let names = names.map(|cus| [format!("   SE {cus}"), format!("  SE{cus}Mx")][..extremes].join(comma));
+    console.cells([format!(" BlkS{comma}   UnR ")].into_iter().chain(names));
+    let label = |run: &Run| format!("{:>5}{comma}{:>6} ", axis(run, "block"), axis(run, "unroll"));
+    let mut details = Vec::new();
+    let figures = print_rows(session, &runs, label, |session, run| {
+        let measurement = session.measure(run)?;
+        // A spray's bytes count once, though each peer gets them.
+        let peers = if planned.is_on("use_spray") { run.transfers[0].route.dsts.len().max(1) } else { 1 };
+        let rates = if uses_events {
+            measurement.executor_rates(session.machine)
+        } else {
+            vec![measurement.aggregate().rate()]
+        };
+        let rates = [stats::min(&rates), stats::max(&rates)].map(|rate| rate * peers as f64);
+        details.extend(planned.is_on("verbose").then_some(measurement));
+        Ok((Some(rates[0]), rates.map(|rate| format!(" {rate:8.2}"))[..extremes].join(comma)))
+    })?;
+    console.line(&"=".repeat(SWEEP_RULE));
+    for (number, (run, measurement)) in (1..).zip(runs.iter().zip(&details)) {
+        let [block, cus, unroll] = ["block", "cus", "unroll"].map(|name| axis(run, name));
+        console.line(&format!("BlockSize: {block} SubExecs: {cus} Unroll: {unroll}"));
+        numbered(session, number, measurement, &run.options);
+    }
+    let Some((winner, rate)) = best(figures.into_iter()) else { bail!("no combination ran") };
+    let timer = if uses_events { "GPU-event-timed (min)" } else { "CPU-timed" };
+    console.line(&format!("Highest {timer} bandwidth found: {rate:7.2} GB/s"));
+    for (name, key) in [("BlockSize", "block"), ("Unroll", "unroll"), ("NumSubExec", "cus")] {
+        console.line(&format!("          {name:<11}: {:>7}", axis(winner, key)));
     }
     Ok(())
 }
@@ -153,7 +174,9 @@ pub fn engines(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         table.row(cells);
     }
     table.print(session.console);
-    session.console.line("All numbers are GB/s. Those of DMA and BMA are multiplied by the number of destinations.");
+    session
+        .console
+        .line(&format!("Reported numbers are all GB/s, normalized for per Transfer for {receivers} Transfers"));
     Ok(())
 }
 
@@ -219,7 +242,7 @@ fn tuning(
         best_of_columns(runs, &figures).into_iter().map(|best| format!("{:>10}", shown(best.map(|best| best.1), 2)));
     console.cells([headings()].into_iter().chain(bests));
     let Some((winner, rate)) = best(figures.into_iter()) else { bail!("no combination ran") };
-    console.line(&"=".repeat(87));
+    console.line(&"=".repeat(SWEEP_RULE));
     console.line(&format!(
         "Highest bandwidth found: {rate:8.2} GB/s ({}-timed)",
         ["CPU", "Executor", "GPU wallclock"][mode]

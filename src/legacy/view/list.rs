@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{ABSENT, axis, engine, label, measure_only_run, pair, print_aggregate};
+use super::ranked::{local_label, nic_name};
+use super::{ABSENT, axis, engine, engine_shape, measure_only_run, memory, pair, print_aggregate, summary};
 use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
 use crate::legacy::table::TextTable;
 use crate::model::case::Run;
-use crate::model::location::Device;
-use crate::model::transfer::side;
+use crate::model::transfer::{Transfer, side};
 use crate::stats;
 
 pub type NamedStatistic = (&'static str, fn(&[f64]) -> f64);
@@ -73,7 +73,8 @@ pub fn subsets(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
 }
 
 pub fn rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let measurement = measure_only_run(session, planned, &format!("GPU-{} Rings", engine(planned)))?;
+    let about = summary(session.machine, planned, &engine_shape(planned));
+    let measurement = measure_only_run(session, planned, &format!("GPU-{} Rings benchmark:", engine(planned)), &about)?;
     let (size, edges, rates) = (planned.count("ring_size"), planned.count("total"), measurement.figures());
     session
         .console
@@ -93,12 +94,17 @@ pub fn rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
             rings.iter().flat_map(of_ring).collect_vec()
         };
         let bars = (1..rings.len()).map(|ring| ring * (1 + carriers.len()));
-        let mut table =
-            TextTable::framed(line(&|ring| format!("Ring{ring:02}"), &|name, _| format!("{name} BW")), bars);
+        let mut table = TextTable::frame(bars);
+        table.row(rings.iter().flat_map(|ring| vec![format!("Ring{ring:02}"); 1 + carriers.len()]));
+        table.row(line(&|_| "Device".to_owned(), &|name, _| format!("{name} BW")));
+        table.rule();
         (0..size)
             .for_each(|at| table.row(line(&|ring| device(ring * size + at), &|_, rates| format!("{:.2}", rates[at]))));
         table.rule();
         for (name, statistic) in [MIN, AVG, MAX, SUM] {
+            if name == SUM.0 {
+                table.rule();
+            }
             table.row(line(&|_| name.to_owned(), &|_, rates| format!("{:.2}", statistic(rates))));
         }
         table.print(session.console);
@@ -108,14 +114,27 @@ pub fn rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
 }
 
 pub fn nic_rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let measurement = measure_only_run(session, planned, "NIC Rings")?;
     let (machine, ranks) = (session.machine, session.machine.hosts.len());
-    let names = measurement.transfers.iter().step_by(ranks).map(|first| {
-        let unranked = |device: Device| label(Device { rank: Default::default(), ..device });
-        format!("{} {}", unranked(machine.device_of(first.route.srcs[0])), unranked(pair(machine, planned, first).from))
-    });
-    let mut table =
-        TextTable::gridded(["Rank", "Name"].map(String::from).into_iter().chain(names).chain(["TOTAL".to_owned()]));
+    let firsts = planned.runs[0].transfers.iter().step_by(ranks);
+    let about = format!(
+        "{} parallel RDMA-{} rings(s) using {} memory across {ranks} ranks\n\
+         {} queue pairs per NIC.  {} bytes per Transfer.  All numbers are GB/s",
+        firsts.len(),
+        if planned.is_on("use_rdma_read") { "read" } else { "write" },
+        memory(planned),
+        planned.count("num_queue_pairs"),
+        planned.bytes()
+    );
+    let measurement = measure_only_run(session, planned, "NIC Rings benchmark", &about)?;
+    let mut table = TextTable::frame(2..firsts.len() + 3);
+    let mut heading = |labels: [&str; 2], name: &dyn Fn(&Transfer) -> String, total: &str| {
+        table.row(labels.map(String::from).into_iter().chain(firsts.clone().map(name)).chain([total.to_owned()]));
+    };
+    let nic = |first: &Transfer| pair(machine, planned, first).from;
+    heading(["", ""], &|first| local_label(machine.device_of(first.route.srcs[0])), "");
+    heading(["", ""], &|first| local_label(nic(first)), "TOTAL");
+    heading(["Rank", "Name"], &|first| nic_name(machine, nic(first)), "(GB/s)");
+    table.rule();
     let mut columns = measurement.figures().chunks(ranks).map(<[f64]>::to_vec).collect_vec();
     columns.push((0..ranks).map(|rank| columns.iter().map(|ring| ring[rank]).sum()).collect());
     let row = |first: [String; 2], of: &dyn Fn(&[f64]) -> f64| {
@@ -127,7 +146,7 @@ pub fn nic_rings(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     table.rule();
     [MAX, AVG, MIN]
         .into_iter()
-        .for_each(|(name, statistic)| table.row(row([name.to_owned(), String::new()], &statistic)));
+        .for_each(|(name, statistic)| table.row(row([name.to_owned(), "(GB/s)".to_owned()], &statistic)));
     table.print(session.console);
     print_aggregate(session, &measurement);
     Ok(())
@@ -137,6 +156,8 @@ pub fn storage(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let paths = session.machine.hosts[0].storage.iter().enumerate();
     paths.for_each(|(index, storage)| session.console.line(&format!("Storage {index} (S{index}): {}", storage.path)));
     session.console.line(&format!("Bytes Per Transfer {}", planned.bytes()));
+    let threads = planned.count("num_file_se");
+    session.console.line(&format!("GPU <-> storage bandwidth GB/s ({threads} I/O thread(s) per Transfer)"));
     let mut table =
         TextTable::gridded(["GPU", "Storage", "Write (GB/s)", "Write path", "Read (GB/s)", "Read path", "Result"]);
     let mut passed = 0;

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::ranked::{self, NicMemories, RankedMatrix, local_label, nic_name, rank_label};
 use super::{ABSENT, destination_executes, devices, engine, label, pair, shown};
 use crate::legacy::console::Console;
 use crate::legacy::measurement::{Measurement, deviation};
 use crate::legacy::planned::Planned;
+use crate::legacy::remarks;
 use crate::legacy::session::Session;
 use crate::legacy::table::TextTable;
 use crate::model::case::Run;
@@ -29,6 +31,10 @@ struct Layer {
 impl Layer {
     fn new(mark: &'static str) -> Self {
         Self { mark, cells: BTreeMap::new() }
+    }
+
+    fn shown(&self, link: Link) -> String {
+        shown(self.cells.get(&link).copied(), 2)
     }
 }
 
@@ -59,18 +65,58 @@ fn print_matrix(
     }
 }
 
-fn print_layers(console: &Console, planned: &Planned, corner: &str, devices: &[Device], layers: &[Layer]) {
-    let marks = layers.iter().map(|layer| layer.mark).collect_vec();
-    if planned.var("output_format").as_usize() != Some(0) {
-        return print_matrix(console, corner, devices, &marks, |layer, link| {
-            shown(layers[layer].cells.get(&link).copied(), 2)
-        });
+fn print_pod_matrix(console: &Console, corner: &str, gpus: &[Device], layers: &[Layer]) {
+    let mut matrix = RankedMatrix::new(gpus, &[corner, ""], 1, &[]);
+    matrix.rule();
+    matrix.heading(&["", "Mem Device"], local_label, &[]);
+    for (from, layer) in gpus.iter().copied().cartesian_product(layers) {
+        let name = if layers.len() > 1 { format!("{} {}", local_label(from), layer.mark) } else { local_label(from) };
+        matrix.row(from, [name].into_iter().chain(gpus.iter().map(|to| layer.shown(Link { from, to: *to }))));
     }
-    let mut table = TextTable::gridded(["SRC", "Dir", "DST", "bw (GB/s)"]);
-    for (link, layer) in layers[0].cells.keys().cartesian_product(layers) {
-        table.row([label(link.from), layer.mark.to_owned(), label(link.to), shown(layer.cells.get(link).copied(), 2)]);
+    matrix.print(console);
+}
+
+fn print_pod_list(console: &Console, gpus: &[Device], layers: &[Layer]) {
+    let direction = |text: &str| (layers.len() > 1).then(|| text.to_owned());
+    let line = |from: [String; 2], mark, to: [String; 2], rate: String| {
+        from.into_iter().chain(direction(mark)).chain(to).chain([rate]).collect_vec()
+    };
+    let names = |side: &str| ["Rank", "MEM"].map(|name| format!("{side} {name}"));
+    let heading = line(names("SRC"), "Dir", names("DST"), "bw (GB/s)".to_owned());
+    let mut table = TextTable::framed(&heading, [heading.len() - 3, heading.len() - 1]);
+    let end = |gpu| [rank_label(gpu), local_label(gpu)];
+    for from in gpus.iter().copied() {
+        table.rule();
+        for (to, layer) in gpus.iter().copied().cartesian_product(layers) {
+            table.row(line(end(from), layer.mark, end(to), layer.shown(Link { from, to })));
+        }
     }
     table.print(console);
+}
+
+fn print_nic_pairs(session: &Session<'_>, planned: &Planned, layer: &Layer) {
+    let (console, machine) = (session.console, session.machine);
+    let (nics, memories) =
+        (devices(machine, DeviceKind::Nic, planned.count("nics")), NicMemories::of(machine, planned));
+    if !planned.is_on("output_format") {
+        let heading = ["SRC Rank", "SRC NIC", "SRC MEM", "DST Rank", "DST NIC", "DST MEM", "bw (GB/s)"];
+        let mut table = TextTable::framed(heading, [3, 6]);
+        let end = |nic, memory: &String| [rank_label(nic), nic_name(machine, nic), memory.clone()];
+        for link @ &Link { from, to } in layer.cells.keys() {
+            let ends = [end(from, &memories.sources[&from]), end(to, &memories.destinations[&to])].concat();
+            table.row(ends.into_iter().chain([layer.shown(*link)]));
+        }
+        return table.print(console);
+    }
+    let mut matrix = RankedMatrix::new(&nics, &[one_way_corner(planned), "", ""], 1, &[]);
+    matrix.rule();
+    matrix.heading(&["", "NIC Device", ""], |nic| nic_name(machine, nic), &[]);
+    matrix.heading(&["", "", "Mem Device"], |nic| memories.destinations[&nic].clone(), &[]);
+    for from in nics.iter().copied() {
+        let rates = nics.iter().map(|to| layer.shown(Link { from, to: *to }));
+        matrix.row(from, [nic_name(machine, from), memories.sources[&from].clone()].into_iter().chain(rates));
+    }
+    matrix.print(console);
 }
 
 fn one_way_corner(planned: &Planned) -> &'static str {
@@ -105,11 +151,9 @@ fn measure_layers(session: &mut Session<'_>, planned: &Planned, runs: &[Run], wa
     Ok(layers)
 }
 
-pub fn pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+/// Measures one way and then both ways. `print` gets `Uni` or `Bi`, the table's corner, and the figures.
+fn each_mode(session: &mut Session<'_>, planned: &Planned, print: impl Fn(&str, &str, &[Layer])) -> Result<()> {
     let console = session.console;
-    let devices = [(DeviceKind::NumaNode, "num_cpu_devices"), (DeviceKind::Gpu, "num_gpu_devices")]
-        .map(|(kind, count)| devices(session.machine, kind, planned.count(count)))
-        .concat();
     console.line(&format!("Bytes Per Direction{}{}", if console.style.is_csv { ',' } else { ' ' }, planned.bytes()));
     for runs in planned.runs.chunk_by(|a, b| a.test == b.test) {
         let (ways, prefix, corner) = match runs[0].test.name.as_str() {
@@ -122,8 +166,29 @@ pub fn pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
             "{prefix}directional copy peak bandwidth GB/s [{access}] (GPU-Executor: {})",
             engine(planned)
         ));
-        let layers = measure_layers(session, planned, runs, ways)?;
-        print_layers(console, planned, corner, &devices, &layers);
+        print(prefix, corner, &measure_layers(session, planned, runs, ways)?);
+    }
+    Ok(())
+}
+
+pub fn pod_pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (console, gpus) =
+        (session.console, devices(session.machine, DeviceKind::Gpu, planned.count("num_gpu_devices")));
+    each_mode(session, planned, |_, corner, layers| match planned.is_on("output_format") {
+        true if layers.len() == 1 => print_pod_matrix(console, ranked::corner(planned), &gpus, layers),
+        true => print_pod_matrix(console, corner, &gpus, layers),
+        false => print_pod_list(console, &gpus, layers),
+    })
+}
+
+pub fn pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let console = session.console;
+    let devices = [(DeviceKind::NumaNode, "num_cpu_devices"), (DeviceKind::Gpu, "num_gpu_devices")]
+        .map(|(kind, count)| devices(session.machine, kind, planned.count(count)))
+        .concat();
+    each_mode(session, planned, |prefix, corner, layers| {
+        let marks = layers.iter().map(|layer| layer.mark).collect_vec();
+        print_matrix(console, corner, &devices, &marks, |layer, link| layers[layer].shown(link));
         // As in TransferBench, a pair's way back counts with its way out, whatever the kinds at its ends.
         let one_way = layers.iter().filter(|layer| matches!(layer.mark, " ->" | "<- ")).flat_map(|layer| &layer.cells);
         let by_kinds = one_way
@@ -141,8 +206,7 @@ pub fn pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
             means.map(|mean| format!("{:>10}", shown(mean, 2))).join("")
         ));
         console.line("");
-    }
-    Ok(())
+    })
 }
 
 pub fn nic_pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
@@ -157,10 +221,9 @@ pub fn nic_pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         }
     }
     let ranked = layer.cells.clone().into_iter().sorted_by(|a, b| b.1.total_cmp(&a.1)).collect_vec();
-    let nics = devices(machine, DeviceKind::Nic, planned.count("nics"));
-    print_layers(console, planned, one_way_corner(planned), &nics, &[layer]);
+    print_nic_pairs(session, planned, &layer);
     console.line(&format!("Summary of top {EXTREMES_SHOWN} fastest/slowest connection"));
-    let name = |nic: Device| format!("R{:02}:{}", nic.rank.number(), machine.nic(nic).map_or("", |nic| &nic.name));
+    let name = |nic: Device| format!("R{:02}:{}", nic.rank.number(), nic_name(machine, nic));
     let mut table =
         TextTable::gridded(["Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst"]);
     for (fast, slow) in ranked.iter().zip(ranked.iter().rev()).take(EXTREMES_SHOWN) {
@@ -170,11 +233,25 @@ pub fn nic_pairs(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     Ok(())
 }
 
+fn latency_mode(planned: &Planned) -> String {
+    match planned.name {
+        "p2p_latency" => "each pair run by itself".to_owned(),
+        "one2all_latency" => "each PING executor run against all PONG executors in parallel".to_owned(),
+        "a2a_latency" => "all pairs run in parallel".to_owned(),
+        _ => {
+            let (rings, size, stride) =
+                (planned.list("rings").len(), planned.count("ring_size"), planned.count("stride"));
+            let stride = if stride == 1 { String::new() } else { format!(" (stride {stride})") };
+            format!("{rings} parallel ring(s) of {size}{stride}, each GPU pinging its neighbor")
+        }
+    }
+}
+
 pub fn latency(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let (console, machine) = (session.console, session.machine);
     let polling = if destination_executes(planned) { "local write / remote poll" } else { "remote write / local poll" };
-    let flags = planned.runs[0].transfers[0].route.dsts[0].kind;
-    console.line(&format!("Pingpong round-trip latency per lap (us), {}", planned.runs[0].test.name));
+    let flags = remarks::memory_name(planned.count("gpu_mem_type"), false);
+    console.line(&format!("Pingpong round-trip latency per lap (us), {}", latency_mode(planned)));
     console.line(&format!("[{} laps] [{flags} memory flags] [{polling}]", planned.count("num_laps")));
     for (number, ring) in planned.list("rings").iter().enumerate() {
         let members = ring.try_iter()?.filter_map(|name| name.to_string().parse().ok()).map(label).collect_vec();

@@ -2,9 +2,11 @@
 
 pub mod checklist;
 pub mod curve;
+pub mod groups;
 pub mod list;
 pub mod matrix;
 pub mod probes;
+mod ranked;
 mod standard;
 mod topology;
 pub mod totals;
@@ -15,6 +17,7 @@ pub use self::standard::standard;
 pub use self::topology::topology;
 use super::measurement::Measurement;
 use super::planned::Planned;
+use super::remarks;
 use super::session::Session;
 use crate::model::case::Run;
 use crate::model::link::Link;
@@ -79,18 +82,32 @@ fn engine(planned: &Planned) -> &'static str {
     }
 }
 
-/// Measures a preset's only run, under a title and a line about it.
-fn measure_only_run(session: &mut Session<'_>, planned: &Planned, title: &str) -> Result<Measurement> {
-    let (run, ranks) = (&planned.runs[0], session.machine.hosts.len());
-    let first = &run.transfers[0];
-    let memory = first.route.locations().next().map_or(String::new(), |location| location.kind.to_string());
-    session.console.title(&format!("{title} benchmark:"));
-    session.console.line(&format!(
-        "[{} bytes per Transfer] [{} Transfers] [SubExecs:{}] [MemType:{memory}] [#Ranks:{ranks}]",
-        first.bytes,
-        run.transfers.len(),
-        first.subexecs,
-    ));
+/// The memory that the preset's `MEM_TYPE` chose.
+fn memory(planned: &Planned) -> String {
+    remarks::memory_name(planned.count("mem_type"), planned.is_on("use_cpu_mem"))
+}
+
+/// The line under a title. `shape` stands between the size and the memory.
+fn summary(machine: &Machine, planned: &Planned, shape: &str) -> String {
+    format!(
+        "[{} bytes per Transfer] {shape} [MemType:{}] [NIC QueuePairs:{}] [#Ranks:{}]",
+        planned.bytes(),
+        memory(planned),
+        planned.count("num_queue_pairs"),
+        machine.hosts.len()
+    )
+}
+
+/// The executor of a preset's GPUs, with its number of sub-executors.
+fn engine_shape(planned: &Planned) -> String {
+    format!("[{}:{}]", engine(planned), planned.runs[0].transfers[0].subexecs)
+}
+
+/// Measures a preset's only run, under a title and some lines about it.
+fn measure_only_run(session: &mut Session<'_>, planned: &Planned, title: &str, about: &str) -> Result<Measurement> {
+    let run = &planned.runs[0];
+    session.console.title(title);
+    session.console.lines(about);
     let measurement = session.measure(run)?;
     if planned.is_on("show_details") {
         standard(session, &measurement, &run.options);

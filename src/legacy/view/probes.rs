@@ -26,15 +26,18 @@ fn rank_and_gpu(measurement: &Measurement, position: usize) -> [String; 2] {
 }
 
 pub fn hbm(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    const SETTINGS: [&str; 5] = ["SubExecs", "BlockSize", "Unroll", "ElemBytes", "NonTemporal"];
+    const SETTINGS: [&str; 5] = ["#SE", "Blocksize", "Unroll", "EBytes", "NonTemporal"];
+    const WINNING_SETTINGS: usize = 4;
+    const BARS: [usize; 2] = [2, 5];
     let (detail, criterion) = (planned.count("show_details"), planned.count("criteria"));
     let heading = |extras: usize| {
         ["Rank", "GPU", "MaxBw (GB/s)", "AvgBw (GB/s)", "MinBw (GB/s)"]
             .into_iter()
             .chain(SETTINGS.into_iter().take(extras))
     };
-    let (mut every, mut winners) = (TextTable::gridded(heading(SETTINGS.len())), BTreeMap::new());
-    session.console.line(&format!("Reading {} bytes in each of {} combinations", planned.bytes(), planned.runs.len()));
+    let (mut every, mut winners) = (TextTable::framed(heading(SETTINGS.len()), BARS), BTreeMap::new());
+    let configs = by_first_axes(&planned.runs, 1).next().map_or(0, <[Run]>::len);
+    session.console.line(&format!("Testing on at least {} bytes ({configs} configs per GPU):", planned.bytes()));
     for run in &planned.runs {
         let measurement = session.measure(run)?;
         for (position, transfer) in run.transfers.iter().enumerate() {
@@ -59,8 +62,8 @@ pub fn hbm(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     if detail > 0 {
         every.print(session.console);
     }
-    let heading = heading(if planned.is_on("show_extra") { SETTINGS.len() } else { 0 });
-    let (columns, mut table) = (heading.clone().count(), TextTable::gridded(heading));
+    let heading = heading(if planned.is_on("show_extra") { WINNING_SETTINGS } else { 0 });
+    let (columns, mut table) = (heading.clone().count(), TextTable::framed(heading, BARS));
     winners.values().for_each(|(_, row)| table.row(row.iter().take(columns)));
     table.print(session.console);
     Ok(())
@@ -78,7 +81,8 @@ pub fn launches(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
             first.iter().map(|cell| format!("{cell:>6}")).chain(figures.iter().map(|cell| format!("{cell:>10}"))),
         )
     };
-    console.line("Microseconds for each launch of an empty kernel, timed by events (Evt) and by the host (Cpu)");
+    console.line("EmptyKernel preset: times in microseconds per kernel launch (averaged across batch size).");
+    console.lines("\nEvt = hipEvent measured time\nCpu = CPU wallclock measured time\n\n");
     let timed = ["Evt", "Cpu"].into_iter().cartesian_product(names).map(|(timer, name)| format!("{timer}{name}"));
     print(["BatS", "GrdS", "BlkS", "Rank", "GPU"].map(String::from).to_vec(), timed.collect());
     for runs in by_first_axes(&planned.runs, 4) {
@@ -106,7 +110,7 @@ pub fn clocks(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         let cycles = |microseconds: f64| skew.attempt.details.clock_khz.map(|khz| microseconds * khz / 1e3);
         for position in 0..skew.transfers.len() {
             let mut add = |iteration: String, delta: f64, cost: Option<f64>| {
-                let cells = [iteration, shown(cycles(delta), 2), format!("{delta:.3}"), shown(cost, 4)];
+                let cells = [iteration, shown(cycles(delta), 2), format!("{delta:.2}"), shown(cost, 4)];
                 table.row(rank_and_gpu(skew, position).into_iter().chain(cells));
             };
             let (all, costs) = (skew.iterations(position), cost.map(|cost| cost.iterations(position)));
@@ -114,14 +118,14 @@ pub fn clocks(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
                 add(number.to_string(), *delta, costs.as_ref().map(|costs| costs[number]));
             }
             add("AVG".to_owned(), skew.figure(position), cost.map(|cost| cost.figure(position)));
-            deltas.extend(all.into_iter().map(|delta| (delta, cycles(delta))));
+            deltas.push((skew.figure(position), cycles(skew.figure(position))));
         }
     }
     table.print(session.console);
     let extremes = deltas.into_iter().minmax_by(|a, b| a.0.total_cmp(&b.0)).into_option();
     for (name, (delta, cycles)) in ["Minimum", "Maximum"].into_iter().zip(extremes.into_iter().flat_map(<[_; 2]>::from))
     {
-        session.console.line(&format!("{name} Delta detected: {} cycles ({delta:.3} usec)", shown(cycles, 0)));
+        session.console.line(&format!("{name} Delta detected: {} cycles ({delta:.2} usec)", shown(cycles, 2)));
     }
     Ok(())
 }

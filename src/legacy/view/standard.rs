@@ -48,6 +48,11 @@ fn whole_row(label: String, (figure, unit): (f64, &str), throughput: Throughput,
 
 /// Prints it, and then the warnings that its run gave.
 pub fn standard(session: &mut Session<'_>, measurement: &Measurement, options: &Options) {
+    numbered(session, session.count, measurement, options);
+}
+
+/// The same for an earlier test.
+pub fn numbered(session: &mut Session<'_>, number: usize, measurement: &Measurement, options: &Options) {
     let (mut table, mut longest_ms) = (TextTable::open(1..5, &[4]), 0f64);
     for (exe, group) in measurement.executors(session.machine) {
         let sum: f64 = group.positions.iter().map(|position| measurement.throughput(*position).rate()).sum();
@@ -78,7 +83,7 @@ pub fn standard(session: &mut Session<'_>, measurement: &Measurement, options: &
     if options.get(NUM_ITERATIONS).is_some_and(i64::is_negative) {
         table.row(["# Iters Run: ".to_owned(), format!("{} ", measurement.attempt.wall_ms.len())]);
     }
-    session.console.prose(&format!("Test {}:", session.count));
+    session.console.prose(&format!("Test {number}:"));
     table.print(session.console);
     session.print_problems();
 }

@@ -4,9 +4,7 @@ use itertools::Itertools;
 
 use super::ABSENT;
 use crate::legacy::console::Console;
-use crate::legacy::table::TextTable;
 use crate::model::machine::{Gpu, Host, Machine};
-use crate::model::{counted, joined};
 
 fn known(value: Option<impl ToString>) -> String {
     value.map_or(ABSENT.to_owned(), |value| value.to_string())
@@ -39,29 +37,56 @@ pub fn topology(console: &Console, machine: &Machine) {
     }
 }
 
-fn print_host(console: &Console, host: &Host) {
-    let counts = [(host.numa_nodes.len(), "NUMA node"), (host.gpus.len(), "GPU"), (host.nics.len(), "NIC")];
-    console.line(&format!("Detected topology: {}", joined(counts.map(|(count, noun)| counted(count, noun)), ", ")));
-    let gpus_near = |is_near: &dyn Fn(&Gpu) -> bool| host.gpus.iter().positions(is_near).join(" ");
-    if !host.nics.is_empty() {
-        let mut table = TextTable::gridded(["NIC", "Device Name", "PCIe Bus ID", "NUMA", "Closest GPU(s)"]);
-        for (index, nic) in (0..).zip(&host.nics) {
-            let gpus = gpus_near(&|gpu| gpu.nic == Some(index));
-            table.row([format!("NIC {index:02}"), nic.name.clone(), known(nic.pci.as_ref()), known(nic.numa), gpus]);
+/// The topology's tables have no frame, and `|` between their columns. The first `headings` rows stand above a rule.
+fn print_table(console: &Console, headings: usize, rows: &[Vec<String>], is_csv: bool) {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0);
+    let widths = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect_vec();
+    console.line("");
+    for (at, row) in rows.iter().enumerate() {
+        if at == headings {
+            console.prose(&widths.iter().map(|width| "-".repeat(width + 2)).join("+"));
         }
-        table.print(console);
+        let mut cells = row.iter().zip(&widths).map(|(cell, width)| format!(" {cell:<width$} "));
+        console.line(&cells.join(if is_csv { "," } else { "|" }));
     }
-    let mut table = TextTable::gridded(["NUMA", "#Cpus", "Closest GPU(s)"]);
-    for (index, node) in (0..).zip(&host.numa_nodes) {
-        table.row([
-            format!("NUMA {index:02} ({:02})", node.id),
-            node.cores.to_string(),
-            gpus_near(&|gpu| gpu.numa == Some(index)),
-        ]);
+}
+
+fn heading<const N: usize>(names: [&str; N]) -> Vec<String> {
+    names.map(String::from).to_vec()
+}
+
+fn print_host(console: &Console, host: &Host) {
+    let (is_csv, [cpus, gpus, nics]) =
+        (console.style.is_csv, [host.numa_nodes.len(), host.gpus.len(), host.nics.len()]);
+    if is_csv {
+        console.lines(&format!("NumCpus,{cpus}\nNumGpus,{gpus}\nNumNics,{nics}"));
+    } else {
+        console.title("Detected Topology:");
+        console.lines(&format!(
+            "  {cpus} configured CPU NUMA node(s)\n  {gpus} GPU device(s)\n  {nics} Supported NIC device(s)"
+        ));
     }
-    table.print(console);
-    if !host.gpus.is_empty() {
-        gpu_table(&host.gpus).print(console);
+    let gpus_near = |is_near: &dyn Fn(&Gpu) -> bool, between| host.gpus.iter().positions(is_near).join(between);
+    let mut rows = vec![heading(["", "#Cpus", "Closest GPU(s)"])];
+    rows.extend((0..).zip(&host.numa_nodes).map(|(index, node)| {
+        let near = gpus_near(&|gpu| gpu.numa == Some(index), " ");
+        vec![format!("NUMA {index:02} ({:02})", node.id), node.cores.to_string(), near]
+    }));
+    print_table(console, 1, &rows, is_csv);
+    if nics > 0 {
+        let mut rows =
+            vec![heading(["NIC", "Device Name", "Active", "PCIe Bus ID", "NUMA", "Closest GPU(s)", "Link Layer"])];
+        rows.extend((0..).zip(&host.nics).map(|(index, nic): (u32, _)| {
+            let active = if nic.down { "No" } else { "Yes" }.to_owned();
+            let (pci, link_layer) = (known(nic.pci.as_ref()), known(nic.link_layer.as_ref()));
+            let near = gpus_near(&|gpu| gpu.nic == Some(index), ",");
+            vec![index.to_string(), nic.name.clone(), active, pci, known(nic.numa), near, link_layer]
+        }));
+        // A cell holds commas, so TransferBench keeps the bars of this table in CSV.
+        print_table(console, 1, &rows, false);
+    }
+    if gpus > 0 {
+        print_table(console, 2 - usize::from(is_csv), &gpu_rows(&host.gpus)[usize::from(is_csv)..], is_csv);
     }
     for (index, storage) in host.storage.iter().enumerate() {
         let protected = if storage.protected.is_some() { " (read only)" } else { "" };
@@ -69,10 +94,14 @@ fn print_host(console: &Console, host: &Host) {
     }
 }
 
-fn gpu_table(gpus: &[Gpu]) -> TextTable {
+/// Two rows of headings, of which the first has the architectures, and a row for each GPU.
+fn gpu_rows(gpus: &[Gpu]) -> Vec<Vec<String>> {
     let names = (0..gpus.len()).map(|index| format!("GPU {index:02}"));
-    let facts = ["Arch", "PCIe Bus ID", "#CUs", "NUMA", "#DMA", "#XCC", "NIC"].map(String::from);
-    let mut table = TextTable::gridded([String::new()].into_iter().chain(names.clone()).chain(facts));
+    let facts = heading(["PCIe Bus ID", "#CUs", "NUMA", "#DMA", "#XCC", "NIC"]);
+    let mut rows = vec![
+        [String::new()].into_iter().chain(gpus.iter().map(|gpu| gpu.arch.clone())).chain([String::new()]).collect(),
+        [String::new()].into_iter().chain(names.clone()).chain(facts).collect(),
+    ];
     for ((index, gpu), name) in (0..).zip(gpus).zip(names) {
         let links = (0..gpus.len() as u32).map(|other| match gpu.peers.iter().find(|peer| peer.gpu == other) {
             _ if other == index => ABSENT.to_owned(),
@@ -81,7 +110,7 @@ fn gpu_table(gpus: &[Gpu]) -> TextTable {
             None => "LINK-1".to_owned(),
         });
         let numbers = [Some(gpu.cus), gpu.numa, Some(gpu.dma_engines), Some(gpu.xccs), gpu.nic].map(known);
-        table.row([name].into_iter().chain(links).chain([gpu.arch.clone(), known(gpu.pci.as_ref())]).chain(numbers));
+        rows.push([name].into_iter().chain(links).chain([known(gpu.pci.as_ref())]).chain(numbers).collect());
     }
-    table
+    rows
 }

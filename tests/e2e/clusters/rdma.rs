@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::Job;
 use crate::gpu::{BRIEF, LIBRARIES, calls, standin};
+use crate::legacy::harnesses::cvs::nic_table;
 use crate::sandbox::{Sandbox, list, project};
 
 /// A warm-up and three samples.
@@ -70,6 +71,18 @@ fn each_gpu_gets_the_nearest_working_nic_that_the_filter_leaves() {
     assert_eq!(seen("nic10,spare"), json!([["nic10", "spare"], [0, 0]]));
     assert_eq!(seen("nic[0-9]"), json!([["nic2"], [0, 0]]));
     assert_eq!(seen("spare"), json!([["spare"], [null, null]]));
+}
+
+#[test]
+#[ignore = "needs the HIP and verbs headers"]
+fn nics_are_those_that_libibverbs_offers_in_its_order() {
+    let sandbox = host("rocm/lib");
+    let table = |offered: &str| nic_table(&sandbox.set("STANDIN_NICS", offered).run("legacy").exits(0).stdout);
+    assert_eq!(table("spare nic10 nic2"), ["0 spare No", "1 nic10 Yes 0", "2 nic2 Yes 1"]);
+    assert_eq!(table("nic10 spare"), ["0 nic10 Yes 0,1", "1 spare No"]);
+    // A container without /dev/infiniband must fail the tests of its NICs, and not skip them.
+    assert_eq!(table("").len(), 3);
+    sandbox.run("legacy cmdline 4K 1 1 C0 I0.1 C0").exits(1).says("libibverbs does not list it");
 }
 
 #[test]
@@ -158,7 +171,7 @@ fn the_presets_for_ranks_and_nics_move_their_data() {
     for (sandbox, (name, value)) in itertools::iproduct!([&alone, &ranks], brief) {
         sandbox.set(name, value);
     }
-    alone.run("legacy a2a_n 16K").exits(0).says("[4 Transfers]");
+    alone.run("legacy a2a_n 16K").exits(0).says("(4 Transfers)");
     let job = Job::within(ranks, 2);
     job.pair("", "legacy poda2a 16K").exits(2).says("not in one pod");
     job.pair("", "legacy a2a_latency").exits(0).says("over 4 pairs");
@@ -166,11 +179,11 @@ fn the_presets_for_ranks_and_nics_move_their_data() {
     let presets = [
         ("a2a", "RTotal AVG"),
         ("rings", "NIC BW"),
-        ("poda2a", "[16 Transfers]"),
-        ("podp2p", "R1 GPU 01 <->"),
-        ("nicrings", "GPU 00 NIC 01"),
+        ("poda2a", "A2A group 0: R0:G0, R0:G1, R1:G0, R1:G1"),
+        ("podp2p", "GPU 01 <->"),
+        ("nicrings", "NIC 01 │ NIC 00 │"),
         ("nicp2p", "R01:nic10"),
-        ("nica2a", "[12 Transfers]"),
+        ("nica2a", "[Total Transfers: 12]"),
         ("a2a_latency", "over 12 pairs"),
         ("smoketest", "All tests passed"),
     ];

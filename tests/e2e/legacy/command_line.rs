@@ -28,7 +28,7 @@ fn cpu_lines_run_for_real_under_each_of_its_names() {
             "{row:?}"
         );
     }
-    measured(&sandbox, "").exits(0).says("Detected topology");
+    measured(&sandbox, "").exits(0).says("Detected Topology");
     measured(&sandbox, "NUM_GPU_DEVICES=0 NUM_CPU_DEVICES=1 NUM_CPU_SE=1 p2p 64K").exits(0).says("CPU 00  ->");
     measured(&sandbox, "NUM_GPU_DEVICES=0 NUM_CPU_SE=1 SWEEP_FILE=log SWEEP_SRC=CN SWEEP_TEST_LIMIT=3 sweep 64K")
         .exits(0)
@@ -113,7 +113,9 @@ fn bad_input_is_named_on_standard_output_before_anything_runs() {
     for (words, code, why) in cases {
         let Outcome { stdout, .. } = simulated(&sandbox, words).exits(code);
         assert!(
-            stdout.contains(why) && stdout.ends_with(&format!("[ERROR] Test FAILED (exit code {code})\n")),
+            stdout.contains(why)
+                && stdout
+                    .ends_with(&format!("[ERROR] Test FAILED (exit code {code}): a fatal error is described above\n")),
             "{words}: {stdout}"
         );
         assert!(!stdout.contains("GB/s "), "{words}: {stdout}");
@@ -184,7 +186,9 @@ fn old_spellings_work_with_a_note_on_standard_error() {
     let Outcome { stdout, stderr, .. } =
         simulated(&sandbox, "USE_FINE_GRAIN=0 USE_GPU_DMA=1 USE_PREP_KERNEL=1 a2a 64M 6 7").exits(0);
     assert!(
-        stdout.contains("GPU-DMA") && stdout.contains("[SubExecs:6] [MemType:G (GPU)]") && !stdout.contains("note:")
+        stdout.contains("GPU-DMA")
+            && stdout.contains("[DMA:6] [1 Read(s) 1 Write(s)] [MemType:default GPU]")
+            && !stdout.contains("note:")
     );
     let notes = [
         "the argument `6` is read as NUM_SUB_EXEC=6",
@@ -195,7 +199,9 @@ fn old_spellings_work_with_a_note_on_standard_error() {
     ];
     assert_eq!(stderr, notes.map(|note| format!("note: {note}\n")).concat());
     simulated(&sandbox, "USE_FINE_GRAIN=1 SWEEP_MAX=1 schmoo").exits(0).says("U00->G00->U01");
-    simulated(&sandbox, "USE_FINE_GRAIN=1 MEM_TYPE=1 a2a").says("MemType:F").says("no effect, since MEM_TYPE is set");
+    simulated(&sandbox, "USE_FINE_GRAIN=1 MEM_TYPE=1 a2a")
+        .says("MemType:fine-grained")
+        .says("no effect, since MEM_TYPE is set");
     simulated(&sandbox, "NUM_CUS=5 a2asweep").says("NUM_SUB_EXECS        =            1 : 5\n");
     sandbox.run("legacy --simulate m.toml --dialect 1.60 cmdline 1M 1 4 U0 C0 N0").exits(0).says("H0 -> C0:4 -> N");
 }
@@ -227,11 +233,23 @@ fn variables_are_read_listed_and_kept_as_text() {
 }
 
 #[test]
+fn an_empty_variable_counts_as_unset() {
+    let sandbox = on("gpus = 2\nnics = 2");
+    let outputs = || ["p2p", "nicp2p"].map(|preset| simulated(&sandbox, preset).exits(0).stdout);
+    let (unset, listing) = (outputs(), simulated(&sandbox, "envvars").stdout);
+    let listed = listing.lines().filter_map(|line| Some(line.split_once(" - ")?.0.trim()));
+    for name in listed.chain(["TB_NIC_FILTER", "USE_FINE_GRAIN", "TB_NUM_RANKS", "TB_RANK", "TB_MASTER_ADDR"]) {
+        sandbox.set(name, "");
+    }
+    assert_eq!(outputs(), unset);
+}
+
+#[test]
 fn it_warns_where_transferbench_does() {
     let sandbox = on("gpus = 8");
     simulated(&sandbox, "USE_DMA_EXEC=1 a2a")
         .exits(0)
-        .says("[WARN] the transfers of D7 take turns, since GPU_MAX_HW_QUEUES is 4");
+        .says("[WARN] the transfers of D7 cannot all run at the same time, since GPU_MAX_HW_QUEUES is 4");
     simulated(&sandbox, "cmdline 1K 1 400 G0 G0 G1")
         .says("keep only 4 of 400")
         .says("[WARN] 400 sub-executors share the 304 CUs");

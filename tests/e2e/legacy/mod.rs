@@ -1,7 +1,7 @@
 //! `tb-suite legacy`: TransferBench's command line, presets and tables.
 
 mod command_line;
-mod scrapers;
+pub mod harnesses;
 mod stand_in;
 mod tables;
 mod transfers;

@@ -8,7 +8,7 @@ use crate::sandbox::Sandbox;
 const FOR_ONE_GPU: [&str; 11] = [
     "p2p",
     "A2A_LOCAL=1 a2a",
-    "A2A_LOCAL=1 UNROLLS=2 NUM_SUB_EXECS=2 a2asweep",
+    "A2A_LOCAL=1 BLOCKSIZES=256 UNROLLS=2 NUM_SUB_EXECS=2 a2asweep",
     "SWEEP_MAX=2 scaling",
     "SWEEP_TEST_LIMIT=3 SWEEP_MAX=3 SWEEP_SEED=1 SWEEP_FILE=log rsweep",
     "rings",

@@ -1,5 +1,6 @@
 //! What each view prints. The link from GPU 0 to GPU 1 is at half speed, so that a figure in the wrong cell shows.
 
+use super::harnesses::cvs::scan_objects;
 use super::{on, simulated};
 use crate::sandbox::fault;
 
@@ -11,6 +12,7 @@ fn snapshot(name: &str, machine: &str, words: &str) {
     let link = if machine == RANKS { "R0G0->R0G1" } else { "G0->G1" };
     let outcome =
         simulated(&on(&format!("{machine}\n{}", fault(link, "factor = 0.5"))), &format!("HIDE_ENV=1 {words}"));
+    assert_eq!(scan_objects(&format!("{}{}", outcome.stdout, outcome.stderr)), outcome.code != 0, "{}", outcome.stdout);
     let text = outcome.stdout.lines().skip_while(|line| line.starts_with("TransferBench v") || line.starts_with('='));
     let text = format!("$ {words}\n{}\nexit {}", text.collect::<Vec<_>>().join("\n"), outcome.code);
     insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(name, text) });
@@ -27,6 +29,7 @@ macro_rules! snapshots {
 
 snapshots! {
     topology: HOST, "";
+    topology_as_csv: HOST, "OUTPUT_TO_CSV=1";
     topology_of_ranks: RANKS, "";
     standard: HOST, "cmdline 64M 3 8 G0 G0 G1 G0 G0 G2 C0 D1 G1";
     standard_as_csv: HOST, "OUTPUT_TO_CSV=1 cmdline 64M 2 8 G0 G0 G1 G0 G0 G2";
@@ -49,6 +52,7 @@ snapshots! {
     help: HOST, "help";
     nica2a: RANKS, "NUM_PLANES=2 PLANE_STRIDE=2 nica2a";
     nicp2p: RANKS, "nicp2p";
+    nicp2p_as_list: RANKS, "OUTPUT_FORMAT=0 USE_CPU_DST_MEM=1 nicp2p";
     nicrings: RANKS, "nicrings";
     nvme: HOST, "nvme";
     one2all: HOST, "one2all";

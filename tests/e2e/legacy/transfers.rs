@@ -93,15 +93,17 @@ fn a2a() {
 
 #[test]
 fn a2asweep() {
-    let (all, grid) =
-        (runs_with_options(TWO, "GFX_UNROLL=32 a2asweep"), iproduct!([4, 8, 12, 16, 24, 32], [1, 2, 3, 4, 6, 8]));
-    let lines = grid.clone().flat_map(|(cus, _)| expected("U0>G0>U1 U1>G1>U0", &format!("{cus} 256M")));
+    let (all, grid) = (
+        runs_with_options(TWO, "GFX_UNROLL=32 BLOCKSIZES=256 a2asweep"),
+        iproduct!([1, 2, 3, 4, 6, 8], [4, 8, 12, 16, 24, 32]),
+    );
+    let lines = grid.clone().flat_map(|(_, cus)| expected("U0>G0>U1 U1>G1>U0", &format!("{cus} 256M")));
     assert!(all.iter().map(|(line, _)| line.clone()).eq(lines));
     assert_eq!(
         options(&all, &["gfx_block_size", "gfx_unroll"]),
-        grid.map(|(_, unroll)| format!("256 {unroll}")).collect_vec()
+        grid.map(|(unroll, _)| format!("256 {unroll}")).collect_vec()
     );
-    let spray = runs("gpus = 3", "USE_SPRAY=1 UNROLLS=2 NUM_SUB_EXECS=4 a2asweep");
+    let spray = runs("gpus = 3", "USE_SPRAY=1 BLOCKSIZES=256 UNROLLS=2 NUM_SUB_EXECS=4 a2asweep");
     assert_eq!(spray, expected("U0>G0>U1U2 U1>G1>U0U2 U2>G2>U0U1", "8 256M"));
 }
 
