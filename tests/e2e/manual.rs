@@ -57,6 +57,39 @@ fn the_first_gate_and_the_drop_in_work_as_written() {
     follow("docs/migration.md", |command| command.replace("64M", "64K"));
 }
 
+/// A `text` block right after a `sh` block shows lines of its output.
+#[test]
+fn the_pages_for_harnesses_clusters_and_ci_show_real_output() {
+    let example = Regex::new("```sh\n([^`]*)```\n\n```text\n((?s).*?)```").unwrap();
+    for name in ["docs/migration.md", "docs/clusters.md", "docs/ci.md"] {
+        let (page, sandbox) = (read(name), Sandbox::new());
+        for (name, text) in blocks(&page, "toml").iter().filter_map(|block| block.strip_prefix("# ")?.split_once('\n'))
+        {
+            sandbox.write(name, text);
+        }
+        assert!(example.is_match(&page));
+        for found in example.captures_iter(&page) {
+            let output = sandbox.shell(&format!("exec 2>&1\n{}", &found[1])).stdout;
+            for line in found[2].lines().filter(|line| *line != "...") {
+                assert!(
+                    output.lines().any(|printed| printed == line),
+                    "{name} shows `{line}`, but it prints\n{output}"
+                );
+            }
+        }
+    }
+}
+
+/// Jenkins runs a container as its own user, and the others as root.
+#[test]
+fn the_jenkins_recipe_adds_the_hosts_render_group() {
+    let recipe = read("docs/recipes/Jenkinsfile");
+    let lookup = Regex::new(r"def (\w+) = sh\(script: '(.*?)'").unwrap().captures(&recipe).unwrap();
+    assert!(recipe.contains(&format!("--group-add ${{{}}}", &lookup[1])));
+    let getent = "getent() { test \"$*\" = 'group render' && echo render:x:993:jenkins; }";
+    assert_eq!(Sandbox::new().shell(&format!("{getent}; {}", &lookup[2])).exits(0).stdout, "993\n");
+}
+
 #[test]
 fn every_command_in_the_manual_has_flags_that_exist() {
     let (sandbox, command, mut count) = (Sandbox::new(), Regex::new(r"tb-suite ([a-z][^|>&;#)]*)").unwrap(), 0);
