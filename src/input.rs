@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml_parser::lexer::{Token, TokenKind};
 
-use crate::diagnostic::{Diagnostic, Source};
+use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::model::units::Size;
 
 /// For files that people write.
@@ -61,8 +61,13 @@ fn with_plain_blanks(text: Cow<'_, str>) -> Cow<'_, str> {
 pub fn from_json<T: DeserializeOwned>(source: &Arc<Source>, remedy: &str) -> Result<T, Diagnostic> {
     serde_json::from_str(&source.text).map_err(|error| {
         let message = error.to_string();
-        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-        Diagnostic::new(message, remedy).at(&source.position(error.line(), error.column()))
+        let message = match error.is_eof() {
+            true if source.text.trim().is_empty() => "this file is empty",
+            true => "this file ends too early, so it was probably cut off",
+            false => message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message),
+        };
+        let span = source.position(error.line(), error.column());
+        Diagnostic::new(message, remedy_for_pasting(&span).unwrap_or(remedy)).at(&span)
     })
 }
 
@@ -85,15 +90,20 @@ pub fn early_toml_error(text: &str) -> Option<toml::de::Error> {
     None
 }
 
-/// What pasting does to a line is hard to see, so it is named in place of `remedy`.
+/// What pasting or saving did to a line is hard to see, so it is named in place of the usual remedy.
+fn remedy_for_pasting(span: &Span) -> Option<&'static str> {
+    match span.first_line().1 {
+        line if line.starts_with("```") => Some("remove the Markdown fence"),
+        line if line.contains('\r') => Some("its lines end in CR alone; save the file with LF or CRLF"),
+        _ => None,
+    }
+}
+
 pub fn toml_error(source: &Arc<Source>, error: &toml::de::Error, remedy: &str) -> Diagnostic {
     let span = source.span(error.span().unwrap_or(0..0));
-    let remedy = match span.first_line().1 {
-        line if line.contains(['“', '”', '‘', '’', '„']) => {
-            "TOML takes only straight quotes; retype the curly ones"
-        }
-        line if line.starts_with("```") => "remove the Markdown fence",
-        _ => remedy,
+    let remedy = match span.first_line().1.contains(['“', '”', '‘', '’', '„']) {
+        true => "TOML takes only straight quotes; retype the curly ones",
+        false => remedy_for_pasting(&span).unwrap_or(remedy),
     };
     Diagnostic::new(error.message(), remedy).at(&span)
 }

@@ -12,7 +12,7 @@ use crate::input;
 use crate::model::attempt::Attempt;
 use crate::model::case::{Axes, Origin, Run, Unmet};
 use crate::model::check::Check;
-use crate::model::limits::Limits;
+use crate::model::limits::{Limits, Waiver};
 use crate::model::location::{Executor, Location};
 use crate::model::options::Options;
 use crate::model::transfer::{Probe, Route, Transfer};
@@ -40,6 +40,7 @@ pub struct StoredVerdict {
     pub gate: Gate,
     pub marks: Vec<Mark>,
     pub reasons: Vec<String>,
+    pub rerun: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +82,7 @@ struct StoredRun {
     marks: Vec<Mark>,
     #[serde(default)]
     reasons: Vec<String>,
+    rerun: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +110,7 @@ struct StoredCheck {
     #[serde(default)]
     gate: Gate,
     reasons: Vec<String>,
+    rerun: Option<String>,
 }
 
 impl From<StoredTransfer> for Transfer {
@@ -125,6 +128,13 @@ fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagn
 
 fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
     let ResultsFile { header, facts, causes, runs, supporting_runs, checks } = input::stored(source, FORMAT, REMEDY)?;
+    // Dates are compared as text, so one in another spelling could make a waiver last forever.
+    let is_date = |text: &str| text.parse::<toml::value::Datetime>().is_ok_and(|time| time.date.is_some());
+    if let Some(Waiver { until, .. }) = header.waivers.iter().find(|waiver| !is_date(&waiver.until)) {
+        let start = source.text.find(&format!("\"{until}\"")).unwrap_or(0);
+        let error = Diagnostic::new(format!("`{until}` is not a date"), "write year-month-day, such as 2027-03-31");
+        return Err(error.at(&source.span(start..start + 1)));
+    }
     let mut ids = HashSet::new();
     if let Some(StoredRun { id, .. }) = runs.iter().chain(&supporting_runs).find(|run| !ids.insert(&run.id)) {
         return Err(blame(source, id, format!("the run `{id}` stands twice"), REMEDY));
@@ -132,17 +142,18 @@ fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
     let (mut recorded, mut verdicts) = (Vec::new(), Vec::new());
     let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
     for (stored, is_supporting) in all {
-        let StoredRun { id, test, axes, options, unmet, transfers, attempts, verdict, gate, marks, reasons } = stored;
+        let StoredRun { id, test, axes, options, unmet, transfers, attempts, verdict, gate, marks, reasons, rerun } =
+            stored;
         // A baseline's missing case is listed among the runs, and never ran.
         if unmet.is_some() || !marks.contains(&Mark::Missing) {
             let transfers = transfers.into_iter().map(Transfer::from).collect();
             let run = Run { id: id.clone(), test, axes, options, unmet, transfers };
             recorded.push(RecordedRun { run, attempts, is_supporting });
         }
-        verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons }));
+        verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
     }
-    let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons }| {
-        verdicts.push(StoredVerdict { id: check.id.clone(), verdict, gate, marks: Vec::new(), reasons });
+    let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons, rerun }| {
+        verdicts.push(StoredVerdict { id: check.id.clone(), verdict, gate, marks: Vec::new(), reasons, rerun });
         check
     });
     let record = Record::new(header, recorded, checks.collect());

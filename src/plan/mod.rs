@@ -47,12 +47,14 @@ pub struct Plan {
     pub waivers: Vec<Waiver>,
     pub coverage: Coverage,
     pub platforms: BTreeSet<String>,
+    /// Whether the files hold any test, chosen or not.
+    has_tests: bool,
 }
 
 impl Plan {
     /// With no attempts yet.
     pub fn into_record(self, header: Header) -> Record {
-        let Self { runs, supporting, checks, waivers, coverage, platforms } = self;
+        let Self { runs, supporting, checks, waivers, coverage, platforms, .. } = self;
         let platform = (!platforms.is_empty()).then(|| joined(platforms, ", "));
         let runs = runs.into_iter().map(|run| RecordedRun::planned(run, false));
         let runs = runs.chain(supporting.into_iter().map(|run| RecordedRun::planned(run, true)));
@@ -69,6 +71,10 @@ impl Plan {
                 let remedy = "run tests that apply to this machine; `plan --machine` and `--simulate` take another";
                 Diagnostic::new("nothing to measure: every test is skipped", remedy).note(reason)
             }
+            _ if !self.has_tests => Diagnostic::new(
+                "nothing to measure: the given files hold no test",
+                "give `.toml` files with a `[[test]]`, or `.cfg` files with a line such as `1 4 (C0->C0->C0)`",
+            ),
             _ => Diagnostic::new(
                 "nothing to measure: no case is selected",
                 "check the paths, filters and tags; `plan` lists the ids",
@@ -122,7 +128,9 @@ fn plan_until(
 ) -> Result<Plan, Diagnostics> {
     let Loaded { scenarios, folders, waivers, errors, .. } = loaded;
     let files = scenarios.iter().map(|scenario| scenario.id.clone()).collect();
-    let plan = Plan { waivers, coverage: Coverage { folders, files, ..Coverage::default() }, ..Plan::default() };
+    let has_tests = scenarios.iter().any(|scenario| !scenario.tests.is_empty());
+    let coverage = Coverage { folders, files, ..Coverage::default() };
+    let plan = Plan { waivers, coverage, has_tests, ..Plan::default() };
     let mut planner =
         Planner { errors, plan, ..Planner::new(machine, selection, should_stop, Filter::new(&selection.filters)) };
     let by_suite = || scenarios.chunk_by(|a, b| Rc::ptr_eq(&a.suite, &b.suite));

@@ -19,7 +19,7 @@ fn an_empty_variable_counts_as_unset() {
         sandbox.run("run s.toml --cpu-only --env-options").exits(0);
         let results = sandbox.results();
         assert!(!results["flags"].to_string().contains("storage") && !sandbox.path(" ").exists());
-        assert_ne!(results["machine"]["hosts"][0]["numa_nodes"][0]["id"], 77);
+        assert_ne!(results["machine"]["numa_nodes"][0]["id"].as_u64().unwrap(), 77);
         sandbox.run("legacy --cpu-only cmdline 64K 1 1 C0 C0 C0").exits(0);
     }
 }

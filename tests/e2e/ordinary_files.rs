@@ -60,3 +60,23 @@ fn a_no_break_space_in_a_name_alone_is_part_of_it() {
     let sandbox = Sandbox::with_scenario("[[test]]\nname = \"a\u{a0}b\"\ntransfers = '1 1 (C0->C0->C0)'");
     assert_eq!(sandbox.run("plan s.toml --machine m.toml --json").exits(0).ids(), ["s/a\u{a0}b"]);
 }
+
+#[test]
+fn what_cannot_be_read_is_refused_by_its_cause() {
+    let sandbox = Sandbox::with_scenario(&pairs(""));
+    sandbox.write("suite.toml", "[[waiver]]\nlink = 'G0->G1'\nmin = 1\nuntil = 2020-01-31\nreason = 'r'").record();
+    let (results, baseline) = (sandbox.read("reports/latest/results.json"), sandbox.read("base.json"));
+    let files = [
+        // As text, this date would sort after every day, and the waiver would never end.
+        ("judge x.json", results.replace("2020-01-31", "31/01/2020"), "`31/01/2020` is not a date"),
+        ("compare x.json x.json", results.replace("\"started\":\"", "\"started\":\"on "), "`started` is not a time"),
+        ("judge x.json", results[..results.len() / 2].to_owned(), "this file ends too early"),
+        ("judge x.json", "\n".to_owned(), "this file is empty"),
+        ("compare x.json base.json", format!("```json\n{baseline}```"), "remove the Markdown fence"),
+        ("plan x.toml", pairs("").replace('\n', "\r"), "save the file with LF or CRLF"),
+        ("plan x.cfg --machine m.toml", "# only a remark".to_owned(), "the given files hold no test"),
+    ];
+    for (command, text, cause) in files {
+        sandbox.write(command.split(' ').nth(1).unwrap(), text).run(command).exits(2).says(cause);
+    }
+}
