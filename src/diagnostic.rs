@@ -129,6 +129,11 @@ impl Diagnostic {
         self
     }
 
+    /// With its file and line, but without quoting them.
+    pub fn in_one_line(&self) -> String {
+        self.0.span.as_ref().map_or_else(|| self.to_string(), |span| format!("{}: {self}", span.place()))
+    }
+
     fn render(&self) -> String {
         let DiagnosticParts { message, remedy, span, notes } = &*self.0;
         let mut group = Group::with_title(Level::ERROR.primary_title(shortened(message)));

@@ -1,14 +1,16 @@
 //! `tb-suite fleet`
 
 mod files;
+mod owners;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 
-use self::files::{find, read_all, read_names};
-use super::args::DEFAULT_OUT;
+use self::files::{FleetFiles, read_all, read_names};
+use super::args::{DEFAULT_OUT, parse_duration};
 use super::exit::{Exit, explain};
 use super::output::print;
 use crate::diagnostic::{Diagnostic, printable};
@@ -31,6 +33,12 @@ pub struct FleetArgs {
     /// How far a host may fall below the median of its model
     #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = parse_share)]
     tolerance: f64,
+    /// Fail a host whose results are older than the newest results by more than this
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = parse_duration)]
+    max_age: Duration,
+    /// Print every host, and all that is known of it
+    #[arg(long, short)]
+    verbose: bool,
     /// The folder for the reports and `drain.txt`
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
@@ -53,14 +61,15 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
     }
     folder.publish(&fleet)?;
     progress::say(&printable(&format!("reports are in {}", args.out.display())));
-    print(|out| out.write_all(report::fleet::terminal(&fleet).as_bytes()))?;
+    print(|out| out.write_all(report::fleet_log::text(&fleet, args.verbose).as_bytes()))?;
     Ok(fleet.gate().into())
 }
 
 fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
-    let names = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
-    let (digests, catalogue) = read_all(&find(&args.results)?, &args.out)?;
-    *fleet = fleet::judge(digests, catalogue, Expectation { count: args.hosts, names, tolerance: args.tolerance });
+    let list = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
+    let FleetFiles { digests, unreadable, catalogue } = read_all(&args.results, &list, &args.out)?;
+    let expectation = Expectation { count: args.hosts, list, max_age: args.max_age, tolerance: args.tolerance };
+    *fleet = fleet::judge(digests, unreadable, catalogue, expectation);
     if fleet.hosts().all(HostVerdict::is_skipped) {
         let why =
             if fleet.groups.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };

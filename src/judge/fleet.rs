@@ -1,14 +1,17 @@
 //! Hosts against others of their hardware model.
 
 mod digest;
+mod host_list;
 mod outliers;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use itertools::Itertools;
 
-pub use self::digest::{Catalogue, Digest, Signature};
+pub use self::digest::{Catalogue, CatalogueEntry, Digest, Signature};
+pub use self::host_list::HostList;
 use self::outliers::FleetNorm;
 pub use self::outliers::{FEWEST_HOSTS, Gap, Slowness};
 use crate::model::hardware::HardwareModel;
@@ -18,19 +21,43 @@ use crate::model::verdict::Gate;
 #[derive(Clone, Default)]
 pub struct Expectation {
     pub count: Option<usize>,
-    pub names: Vec<String>,
+    pub list: HostList,
+    /// How much older than the newest results a host's may be.
+    pub max_age: Duration,
     /// How far below the median a host may be, as a share.
     pub tolerance: f64,
 }
 
+/// A file that should have held a host's results.
+pub struct UnreadableFile {
+    pub host: Option<String>,
+    pub path: String,
+    pub why: String,
+}
+
+/// Why a host is red without being compared.
+pub enum Exclusion {
+    Absent,
+    /// So many hosts are absent, and only their number is known.
+    AbsentByCount(usize),
+    Unreadable(UnreadableFile),
+    Incomplete,
+    Stale {
+        age: Duration,
+        newest: Arc<Digest>,
+    },
+}
+
 #[derive(Default)]
 pub struct HostVerdict {
-    /// Absent where it stands for all the hosts that were only counted, and have no results.
+    /// As the host list spells it. Absent where it is not known.
     pub name: Option<String>,
+    pub exclusion: Option<Exclusion>,
     pub digest: Option<Arc<Digest>>,
     pub gate: Gate,
     /// Each transfer's speed as a share of the median, from the slowest. Empty if the host was not compared.
     pub speeds: Vec<f64>,
+    pub slowest: Option<Gap>,
     pub slowness: Option<Slowness>,
     /// What most hosts of its model measured, and it did not.
     pub lacking: Vec<Signature>,
@@ -39,7 +66,7 @@ pub struct HostVerdict {
 }
 
 pub struct HostGroup {
-    /// With whether it is simulated. Hosts without complete results have none.
+    /// With whether it is simulated. The hosts that were excluded have none.
     pub model: Option<(bool, HardwareModel)>,
     pub hosts: Vec<HostVerdict>,
 }
@@ -54,8 +81,9 @@ pub struct Fleet {
 }
 
 impl HostVerdict {
-    fn failed(name: Option<&String>, digest: Option<&Arc<Digest>>) -> Self {
-        Self { name: name.cloned(), digest: digest.cloned(), gate: Gate::Failure, ..Self::default() }
+    fn excluded(name: Option<&str>, digest: Option<&Arc<Digest>>, why: Exclusion) -> Self {
+        let (name, digest) = (name.map(str::to_owned), digest.cloned());
+        Self { name, digest, exclusion: Some(why), gate: Gate::Failure, ..Self::default() }
     }
 
     /// Neither compared nor red.
@@ -79,42 +107,68 @@ impl Fleet {
     }
 
     pub fn to_drain(&self) -> Vec<&str> {
-        self.hosts().filter(|host| host.gate != Gate::Green).filter_map(|host| host.name.as_deref()).sorted().collect()
+        self.hosts()
+            .filter(|host| host.gate != Gate::Green)
+            .filter_map(|host| host.name.as_deref())
+            .sorted()
+            .dedup()
+            .collect()
     }
 }
 
-pub fn judge(digests: Vec<Digest>, catalogue: Catalogue, expectation: Expectation) -> Fleet {
-    let digests = digests.into_iter().map(Arc::new).collect_vec();
+pub fn judge(
+    digests: Vec<Digest>,
+    unreadable: Vec<UnreadableFile>,
+    catalogue: Catalogue,
+    expectation: Expectation,
+) -> Fleet {
+    let (list, digests) = (&expectation.list, digests.into_iter().map(Arc::new).collect_vec());
+    let mut excluded = Vec::from_iter(unreadable.into_iter().map(|file| {
+        let name = file.host.as_ref().map(|host| list.spelling(host).to_owned());
+        HostVerdict::excluded(name.as_deref(), None, Exclusion::Unreadable(file))
+    }));
+    // Beside a damaged file, a readable one of the same host may be a leftover.
+    let damaged = HostList::new(excluded.iter().filter_map(|host| host.name.clone()));
+    let newest = digests.iter().max_by_key(|digest| digest.header.start_time());
     let mut by_model: BTreeMap<(bool, &HardwareModel), Vec<&Arc<Digest>>> = BTreeMap::new();
-    for digest in digests.iter().filter(|digest| digest.header.complete) {
+    for digest in digests.iter().filter(|digest| damaged.find(&digest.header.host).is_none()) {
+        if let Some(why) = newest.and_then(|newest| exclusion(digest, newest, expectation.max_age)) {
+            excluded.push(HostVerdict::excluded(Some(list.spelling(&digest.header.host)), Some(digest), why));
+            continue;
+        }
         let known = by_model.keys().copied().filter(|(simulated, _)| *simulated == digest.header.simulated);
         let same = digest.model.select(known, |(_, model)| model).first().copied();
         by_model.entry(same.unwrap_or((digest.header.simulated, &digest.model))).or_default().push(digest);
     }
     let groups = by_model.into_iter().map(|((simulated, model), hosts)| HostGroup {
         model: Some((simulated, model.clone())),
-        hosts: compare(&hosts, &catalogue, expectation.tolerance),
+        hosts: compare(&hosts, &catalogue, &expectation),
     });
-    let incomplete = digests.iter().filter(|digest| !digest.header.complete);
-    let incomplete = incomplete.map(|digest| HostVerdict::failed(Some(&digest.header.host), Some(digest)));
-    let unfinished = HostGroup { model: None, hosts: incomplete.chain(absent(&digests, &expectation)).collect() };
-    let groups = groups.chain([unfinished]).filter(|group| !group.hosts.is_empty()).collect();
+    let mut groups = groups.collect_vec();
+    let absent = absent(groups.iter().flat_map(|group| &group.hosts).chain(&excluded), &expectation);
+    excluded.extend(absent);
+    groups.extend((!excluded.is_empty()).then_some(HostGroup { model: None, hosts: excluded }));
     Fleet { groups, catalogue, expectation, stopped: None }
 }
 
-fn absent(digests: &[Arc<Digest>], expectation: &Expectation) -> Vec<HostVerdict> {
-    // Schedulers know a host by the first label of its name.
-    let short = |name: &str| name.split('.').next().unwrap_or(name).to_owned();
-    let names: HashSet<String> = digests.iter().map(|digest| digest.header.host.to_ascii_lowercase()).collect();
-    let short_names: HashSet<String> = names.iter().map(|name| short(name)).collect();
-    let is_present = |name: &str| names.contains(name) || short_names.contains(name) || names.contains(&short(name));
-    let named = expectation.names.iter().filter(|name| !is_present(&name.to_ascii_lowercase()));
-    let mut absent = named.map(|name| HostVerdict::failed(Some(name), None)).collect_vec();
-    absent.extend((expectation.count > Some(digests.len() + absent.len())).then(|| HostVerdict::failed(None, None)));
+fn exclusion(digest: &Digest, newest: &Arc<Digest>, max_age: Duration) -> Option<Exclusion> {
+    if !digest.header.complete {
+        return Some(Exclusion::Incomplete);
+    }
+    let age = newest.header.start_time()? - digest.header.start_time()?;
+    (age > max_age).then(|| Exclusion::Stale { age, newest: newest.clone() })
+}
+
+fn absent<'a>(present: impl Iterator<Item = &'a HostVerdict> + Clone, expectation: &Expectation) -> Vec<HostVerdict> {
+    let names: HashSet<&String> = present.clone().flat_map(|host| &host.name).collect();
+    let listed = expectation.list.names().iter().filter(|name| !names.contains(name));
+    let mut absent = listed.map(|name| HostVerdict::excluded(Some(name), None, Exclusion::Absent)).collect_vec();
+    let unnamed = expectation.count.unwrap_or(0).saturating_sub(present.count() + absent.len());
+    absent.extend((unnamed > 0).then(|| HostVerdict::excluded(None, None, Exclusion::AbsentByCount(unnamed))));
     absent
 }
 
-fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec<HostVerdict> {
+fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectation) -> Vec<HostVerdict> {
     let norm = (hosts.len() >= FEWEST_HOSTS)
         .then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
     let versions = hosts.iter().flat_map(|host| &host.header.software).counts();
@@ -126,7 +180,7 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec
         .collect_vec();
     let verdicts = hosts.iter().map(|&digest| {
         let gaps = norm.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
-        let slowness = norm.as_ref().and_then(|own| own.slowness(&gaps, tolerance));
+        let slowness = norm.as_ref().and_then(|own| own.slowness(&gaps, expectation.tolerance));
         let lacking = norm.as_ref().map_or(Vec::new(), |own| own.lacking(digest));
         let is_slow = matches!(slowness, Some(Slowness::Throughout { .. } | Slowness::InSome { .. }));
         let gate = match &digest.red {
@@ -138,8 +192,19 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, tolerance: f64) -> Vec
         let own_version = |name| digest.header.software.get(name).map_or("absent", String::as_str);
         let software =
             usual.iter().filter_map(|&(name, usual)| Difference::of(name, usual, own_version(name))).collect();
-        let (name, speeds) = (Some(digest.header.host.clone()), gaps.iter().map(|gap| gap.size.exp()).collect());
-        HostVerdict { name, digest: Some(digest.clone()), gate, speeds, slowness, lacking, software }
+        let name = Some(expectation.list.spelling(&digest.header.host).to_owned());
+        let (speeds, slowest) = (gaps.iter().map(|gap| gap.size.exp()).collect(), gaps.first().copied());
+        HostVerdict {
+            name,
+            exclusion: None,
+            digest: Some(digest.clone()),
+            gate,
+            speeds,
+            slowest,
+            slowness,
+            lacking,
+            software,
+        }
     });
     verdicts.collect()
 }

@@ -1,6 +1,9 @@
-//! What `fleet` writes and prints.
+//! What `fleet` writes.
+
+use std::cmp::Reverse;
 
 use anyhow::Result;
+use itertools::Itertools;
 use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuite};
 
 use super::explain::hosts::{lines, model, notes, too_small};
@@ -8,7 +11,7 @@ use super::junit::{cdata, finish, incomplete};
 use super::markdown::{Document, text};
 use super::wording::{gate_word, tally, verdict_line};
 use crate::diagnostic::printable;
-use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
+use crate::judge::fleet::{Exclusion, Fleet, HostGroup, HostVerdict};
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined};
 
@@ -40,7 +43,7 @@ pub fn is_simulated(fleet: &Fleet) -> bool {
     fleet.digests().any(|digest| digest.header.simulated)
 }
 
-fn outcome(fleet: &Fleet) -> String {
+pub fn outcome(fleet: &Fleet) -> String {
     verdict_line(word(fleet), is_simulated(fleet), &counts(fleet))
 }
 
@@ -50,7 +53,11 @@ pub fn title(group: &HostGroup) -> String {
 }
 
 pub fn name(host: &HostVerdict) -> String {
-    printable(host.name.as_deref().unwrap_or("absent hosts"))
+    printable(match (&host.name, &host.exclusion) {
+        (Some(name), _) => name,
+        (None, Some(Exclusion::Unreadable(file))) => &file.path,
+        (None, _) => "absent hosts",
+    })
 }
 
 /// A title for a red host, and the first few lines below it.
@@ -59,8 +66,14 @@ pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> (String, Vec<String>) {
     (joined(host.name.clone().into_iter().chain(lines.next()), ": "), lines.take(MOST_LINES_OF_A_HOST).collect())
 }
 
-fn explained(fleet: &Fleet) -> impl Iterator<Item = (String, Vec<String>)> {
-    fleet.hosts().filter(|host| host.gate != Gate::Green).map(|host| explanation(host, fleet))
+/// The worst first. Absent hosts come last, since there is least to say of them.
+pub fn red_hosts(fleet: &Fleet) -> Vec<&HostVerdict> {
+    let rank = |host: &HostVerdict| {
+        (matches!(host.exclusion, Some(Exclusion::Absent)), host.exclusion.is_some(), Reverse(host.gate))
+    };
+    let speed = |host: &HostVerdict| host.speeds.first().copied().unwrap_or(0.0);
+    let red = fleet.hosts().filter(|host| host.gate != Gate::Green);
+    red.sorted_by(|a, b| rank(a).cmp(&rank(b)).then(speed(a).total_cmp(&speed(b)))).collect()
 }
 
 /// Scripts read it, and a name comes from a file, so whatever is no plain name is quoted as for a shell.
@@ -73,19 +86,6 @@ pub fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
     Ok(joined(drain_words(fleet).into_iter().map(|name| name + "\n"), "").into_bytes())
 }
 
-pub fn terminal(fleet: &Fleet) -> String {
-    let mut all: Vec<String> =
-        notes(fleet).into_iter().chain(fleet.groups.iter().map(title)).map(|line| format!("# {line}")).collect();
-    for (title, lines) in explained(fleet) {
-        all.extend([String::new(), format!("FAIL  {title}")]);
-        all.extend(lines.into_iter().map(|line| format!("    {line}")));
-    }
-    let names = drain_words(fleet);
-    all.push(String::new());
-    all.extend((!names.is_empty()).then(|| format!("drain: {}", names.join(" "))).into_iter().chain([outcome(fleet)]));
-    joined(all.iter().map(|line| printable(line) + "\n"), "")
-}
-
 pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
     let mut page = Document::default();
     page.block(format!("## {}", outcome(fleet)));
@@ -93,7 +93,7 @@ pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
     if !fleet.to_drain().is_empty() {
         page.block(format!("**Drain:** {}", text(&fleet.to_drain().join(" "))));
     }
-    for (title, lines) in explained(fleet).take(MOST_HOSTS_EXPLAINED) {
+    for (title, lines) in red_hosts(fleet).iter().take(MOST_HOSTS_EXPLAINED).map(|host| explanation(host, fleet)) {
         page.block(format!("### {}", text(&title)));
         page.list(lines);
     }

@@ -5,6 +5,7 @@ pub mod csv;
 mod curve;
 mod explain;
 pub mod fleet;
+pub mod fleet_log;
 mod fleet_page;
 pub mod folder;
 mod html;

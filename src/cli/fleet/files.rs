@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::{Either, Itertools};
 use walkdir::WalkDir;
 
+use super::owners::OwnerFinder;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::input;
-use crate::judge::fleet::{Catalogue, Digest};
+use crate::judge::fleet::{Catalogue, Digest, HostList, UnreadableFile};
 use crate::record::Header;
 use crate::stored::StoredResults;
 
@@ -16,7 +18,7 @@ use crate::stored::StoredResults;
 const MOST_READERS: usize = 8;
 
 /// Names stand on lines of their own, or between blanks or commas; `#` starts a comment.
-pub fn read_names(path: &Path) -> Result<Vec<String>, Diagnostic> {
+pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
     let source = input::read(path, input::LARGEST_WRITTEN)?;
     let lines = source.text.split(['\n', '\r']).filter_map(|line| line.split('#').next());
     let words = lines.flat_map(|line| line.split(|character: char| character.is_whitespace() || character == ','));
@@ -35,17 +37,35 @@ pub fn read_names(path: &Path) -> Result<Vec<String>, Diagnostic> {
     if names.is_empty() {
         return Err(Diagnostic::new("this list names no host", "write one name on each line").at(&source.span(0..0)));
     }
-    Ok(names.into_iter().collect())
+    Ok(HostList::new(names))
 }
 
-/// A file that is given twice counts once.
-pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
+/// A path, and what keeps it from being read, if that is known already.
+type FoundFile = (PathBuf, Option<Diagnostic>);
+
+/// A file that is given twice counts once. A path that was typed and does not exist is bad input.
+fn find(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
     let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
     for entry in paths.iter().flat_map(|path| WalkDir::new(path).follow_links(true).sort_by_file_name()) {
-        let entry = entry.map_err(|error| Diagnostic::new(error.to_string(), "check the path and its permissions"))?;
-        let is_wanted = !entry.file_type().is_dir() && (entry.depth() == 0 || entry.file_name() == "results.json");
-        if is_wanted && seen.insert(entry.path().canonicalize().unwrap_or(entry.path().to_owned())) {
-            files.push(entry.into_path());
+        let (path, trouble) = match entry {
+            Ok(entry) if entry.file_type().is_dir() => continue,
+            Ok(entry) if entry.depth() == 0 => (entry.into_path(), None),
+            Ok(entry) if entry.file_name() != "results.json" => continue,
+            Ok(entry) if entry.file_type().is_file() => (entry.into_path(), None),
+            Ok(entry) => {
+                let message = format!("{} is not a regular file", entry.path().display());
+                (entry.into_path(), Some(Diagnostic::new(message, "remove it, and measure again")))
+            }
+            Err(error) => {
+                let trouble = Diagnostic::new(error.to_string(), "check the path and its permissions");
+                match error.path().filter(|path| error.depth() > 0 || path.symlink_metadata().is_ok()) {
+                    Some(path) => (path.to_owned(), Some(trouble)),
+                    None => return Err(trouble),
+                }
+            }
+        };
+        if seen.insert(path.canonicalize().unwrap_or(path.clone())) {
+            files.push((path, trouble));
         }
     }
     Ok(files)
@@ -59,36 +79,58 @@ fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
     (results.ends_with("results.json") && page.parent() != Some(&out)).then_some(way)
 }
 
-/// In the order of the hosts' names, with `n2` before `n10`. `out` is the folder of the fleet's reports.
-pub fn read_all(files: &[PathBuf], out: &Path) -> Result<(Vec<Digest>, Catalogue), Diagnostics> {
+fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogue) {
     let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
-    let read_some = |files: &[PathBuf]| {
+    let read_some = |files: &[FoundFile]| {
         let mut catalogue = Catalogue::new();
-        (
-            files
-                .iter()
-                .map(|path| Ok(Digest::of(StoredResults::load(path)?, &mut catalogue)))
-                .collect::<Vec<Result<_, Diagnostic>>>(),
-            catalogue,
-        )
+        let results =
+            files.iter().map(|(path, trouble)| trouble.clone().map_or_else(|| StoredResults::load(path), Err));
+        (results.map_ok(|results| Digest::of(results, &mut catalogue)).collect_vec(), catalogue)
     };
     let (outcomes, catalogues): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         let threads: Vec<_> =
             files.chunks(files.len().div_ceil(readers).max(1)).map(|some| scope.spawn(|| read_some(some))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).unzip()
     });
-    let (mut errors, mut digests, mut file_of) = (Diagnostics::default(), Vec::new(), HashMap::new());
-    for (outcome, path) in outcomes.into_iter().flatten().zip(files) {
-        let Some(digest) = errors.keep(outcome) else { continue };
-        if let Some(first) = file_of.insert(digest.header.host.clone(), path) {
-            let message =
-                format!("{} and {} are both of the host `{}`", first.display(), path.display(), digest.header.host);
+    (outcomes.into_iter().flatten().collect(), catalogues.into_iter().flatten().collect())
+}
+
+pub struct FleetFiles {
+    /// In the order of the hosts' names, with `n2` before `n10`.
+    pub digests: Vec<Digest>,
+    pub unreadable: Vec<UnreadableFile>,
+    pub catalogue: Catalogue,
+}
+
+/// `out` is the folder of the fleet's reports.
+pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetFiles> {
+    let files = find(paths)?;
+    let (outcomes, catalogue) = digest_all(&files);
+    let (readable, unreadable): (Vec<_>, Vec<_>) =
+        files.iter().zip(outcomes).partition_map(|((path, _), outcome)| match outcome {
+            Ok(digest) => Either::Left((path.as_path(), digest)),
+            Err(error) => Either::Right((path, error)),
+        });
+    let (mut errors, mut file_of) = (Diagnostics::default(), HashMap::new());
+    // If no file can be read, the fault is more likely the command's than that of every host.
+    if readable.is_empty() {
+        unreadable.iter().for_each(|(_, error)| errors.push(error.clone()));
+    }
+    for (path, Digest { header: Header { host, .. }, .. }) in &readable {
+        if let Some(first) = file_of.insert(host, path) {
+            let message = format!("{} and {} are both of the host `{host}`", first.display(), path.display());
             errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
         }
-        digests.push(Digest { page: page_beside(path, out), ..digest });
     }
-    digests.sort_by_cached_key(|Digest { header: Header { host, .. }, .. }| {
+    let owners = OwnerFinder::new(list, &readable);
+    let unreadable = unreadable.into_iter().map(|(path, error)| UnreadableFile {
+        host: owners.owner(path),
+        path: path.display().to_string(),
+        why: error.in_one_line(),
+    });
+    let digests = readable.into_iter().map(|(path, digest)| Digest { page: page_beside(path, out), ..digest });
+    let digests = digests.sorted_by_cached_key(|Digest { header: Header { host, .. }, .. }| {
         (host.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), host.len(), host.clone())
     });
-    errors.or((digests, catalogues.into_iter().flatten().collect()))
+    Ok(errors.or(FleetFiles { digests: digests.collect(), unreadable: unreadable.collect(), catalogue })?)
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use crate::model::case::Origin;
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::{Identity, case_key};
 use crate::model::machine::Machine;
@@ -16,7 +18,13 @@ use crate::stored::{StoredResults, StoredVerdict};
 pub type Signature = u64;
 
 /// The case and the transfer behind each signature.
-pub type Catalogue = HashMap<Signature, (String, Transfer)>;
+pub type Catalogue = HashMap<Signature, CatalogueEntry>;
+
+pub struct CatalogueEntry {
+    pub id: String,
+    pub test: Arc<Origin>,
+    pub transfer: Transfer,
+}
 
 pub struct Digest {
     /// Without its machine.
@@ -46,7 +54,11 @@ impl Digest {
                 // A run may hold the same transfer twice.
                 let occurrence = occurrences.entry(identity).and_modify(|count| *count += 1).or_default();
                 let signature = hasher.hash_one((identity, *occurrence));
-                catalogue.entry(signature).or_insert_with(|| (run.id.clone(), transfer.clone()));
+                catalogue.entry(signature).or_insert_with(|| CatalogueEntry {
+                    id: run.id.clone(),
+                    test: run.test.clone(),
+                    transfer: transfer.clone(),
+                });
                 scores.push((signature, transfer.unit().speed(figures.typical(position)).ln()));
             }
         }

@@ -62,7 +62,7 @@ impl<'a> FleetNorm<'a> {
     pub fn new(hosts: &[&Digest], catalogue: &'a Catalogue) -> Self {
         let scores = hosts.iter().flat_map(|host| &host.scores).copied().into_group_map();
         let expected = scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(own, _)| *own);
-        let expected = expected.sorted_by_key(|own| &catalogue[own].0).collect();
+        let expected = expected.sorted_by_key(|own| &catalogue[own].id).collect();
         let usual = |all: &[f64]| Usual {
             median: stats::median(all),
             deviation: stats::robust_deviation(all),
@@ -71,7 +71,7 @@ impl<'a> FleetNorm<'a> {
         let judged = scores.iter().filter(|(_, scores)| scores.len() >= FEWEST_HOSTS);
         let mut usual: HashMap<Signature, Usual> = judged.map(|(own, scores)| (*own, usual(scores))).collect();
         // A few hosts can agree by chance, so no transfer is taken to be quieter than its test's typical one.
-        let test = |own: &Signature| catalogue[own].0.split('[').next().unwrap_or_default();
+        let test = |own: &Signature| catalogue[own].id.split('[').next().unwrap_or_default();
         let of_test = usual.iter().map(|(own, usual)| (test(own), usual.deviation)).into_group_map();
         let typical: HashMap<&str, f64> = of_test.into_iter().map(|(test, all)| (test, stats::median(&all))).collect();
         usual.iter_mut().for_each(|(own, usual)| usual.deviation = usual.deviation.max(typical[test(own)]));
@@ -104,8 +104,11 @@ impl<'a> FleetNorm<'a> {
         if slow.is_empty() {
             return doubtful.first().map(|&worst| Slowness::WithinNoise { count: doubtful.len(), worst });
         }
-        let links =
-            slow.iter().map(|gap| Machine::default().links(&self.catalogue[&gap.signature].1)).all_equal_value().ok();
+        let links = slow
+            .iter()
+            .map(|gap| Machine::default().links(&self.catalogue[&gap.signature].transfer))
+            .all_equal_value()
+            .ok();
         Some(Slowness::InSome { count: slow.len(), links, gaps: listed(&slow) })
     }
 

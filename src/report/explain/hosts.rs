@@ -1,8 +1,13 @@
 //! What was found of a fleet's hosts, in words.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 
-use crate::judge::fleet::{FEWEST_HOSTS, Fleet, Gap, HostGroup, HostVerdict, Slowness};
+use super::phrases::slower_or_faster;
+use super::rerun::RerunCommand;
+use crate::judge::Policy;
+use crate::judge::fleet::{CatalogueEntry, Exclusion, FEWEST_HOSTS, Fleet, Gap, HostGroup, HostVerdict, Slowness};
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined};
@@ -23,7 +28,7 @@ pub fn notes(fleet: &Fleet) -> Vec<String> {
 pub fn model(group: &HostGroup) -> String {
     match &group.model {
         Some((simulated, model)) => format!("{}{model}", if *simulated { "SIMULATED " } else { "" }),
-        None => "Absent or incomplete".to_owned(),
+        None => "Without usable results".to_owned(),
     }
 }
 
@@ -35,36 +40,70 @@ pub fn too_small(group: &HostGroup) -> Option<String> {
 }
 
 fn gap(Gap { size, signature, usual }: &Gap, fleet: &Fleet) -> String {
-    let (id, transfer) = &fleet.catalogue[signature];
+    let CatalogueEntry { id, transfer, .. } = &fleet.catalogue[signature];
     let [figure, median] =
         [usual.median + size, usual.median].map(|score| transfer.unit().show(transfer.unit().speed(score.exp())));
-    let drop = percent(1.0 - size.exp());
-    format!("{}: {figure} is {drop} slower than the {median} of {} hosts, in {id}", transfer.name(), usual.hosts)
+    let (name, how, hosts) = (transfer.name(), slower_or_faster(1.0 - size.exp()), usual.hosts);
+    format!("{name} has {figure}, which is {how} than the median of {hosts} hosts, {median}, in {id}")
 }
 
-fn absence(host: &HostVerdict, fleet: &Fleet) -> String {
-    let Some(expected) = fleet.expectation.count.filter(|_| host.name.is_none()) else {
-        return "absent: it has no results".to_owned();
-    };
-    let (count, found) =
-        (counted(expected - fleet.hosts().flat_map(|own| &own.name).count(), "host"), fleet.digests().count());
-    format!("{count} absent: {found} of the {expected} expected have results; `--host-list` would name them")
+/// The transfer of a host that is farthest below the median, if the host was compared.
+pub fn slowest(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
+    host.slowest.as_ref().map(|own| gap(own, fleet))
+}
+
+/// The command for a red host's own red case, or else for its slowest transfer.
+pub fn rerun(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
+    let digest = host.digest.as_ref().filter(|_| host.exclusion.is_none())?;
+    digest.red.as_ref().and_then(|red| red.rerun.clone()).or_else(|| {
+        let signature = host.lacking.first().or(host.slowest.as_ref().map(|gap| &gap.signature))?;
+        let CatalogueEntry { id, test, .. } = &fleet.catalogue[signature];
+        Some(RerunCommand::new(&digest.header, &Policy::default()).for_case(test, id))
+    })
+}
+
+/// In the largest unit of which it has two or more.
+fn time_span(span: Duration) -> String {
+    let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+    let (seconds, unit) = units.into_iter().find(|(seconds, _)| span.as_secs() >= 2 * seconds).unwrap_or((1, "second"));
+    format!("{} {unit}s", (span.as_secs_f64() / seconds as f64 * 10.0).ceil() / 10.0)
+}
+
+fn why_excluded(exclusion: &Exclusion, host: &HostVerdict, fleet: &Fleet) -> String {
+    match exclusion {
+        Exclusion::Absent => "absent: it has no results".to_owned(),
+        Exclusion::AbsentByCount(count) => {
+            let (count, expected) = (counted(*count, "host"), fleet.expectation.count.unwrap_or_default());
+            format!("{count} absent, of the {expected} that are expected; `--host-list` would name them")
+        }
+        Exclusion::Unreadable(file) => format!("its results cannot be read: {}", file.why),
+        Exclusion::Incomplete => {
+            let why = host.digest.as_ref().and_then(|digest| digest.header.why_incomplete()?.lines().next());
+            format!("its results are incomplete: {}", why.unwrap_or_default())
+        }
+        Exclusion::Stale { age, newest } => format!(
+            "its results are {} older than the newest, which {} measured at {}; `--max-age` allows {}",
+            time_span(*age),
+            newest.header.host,
+            newest.header.started,
+            time_span(fleet.expectation.max_age)
+        ),
+    }
 }
 
 /// Why a host is red, and then what else there is to say of it.
 pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
-    let Some(digest) = &host.digest else { return vec![absence(host, fleet)] };
-    if let Some(why) = digest.header.why_incomplete() {
-        return vec![format!("its results are incomplete: {}", why.lines().next().unwrap_or(why))];
-    }
+    let (None, Some(digest)) = (&host.exclusion, &host.digest) else {
+        return host.exclusion.iter().map(|exclusion| why_excluded(exclusion, host, fleet)).collect();
+    };
     let first_red = digest
         .red
         .iter()
         .filter(|_| digest.causes.is_empty())
-        .map(|red| format!("{}: {}", red.id, red.reasons.join("; ")));
+        .map(|red| format!("{}: {}", red.id, red.reasons.first().map_or("", String::as_str)));
     let own = digest.causes.iter().cloned().chain(first_red).map(|cause| format!("its own run is red: {cause}"));
     let lacking = host.lacking.first().map(|first| {
-        let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].0);
+        let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")
     });
     let uncompared = (host.gate == Gate::Error && digest.red.is_none())
@@ -72,22 +111,26 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
     let allowed = percent(fleet.expectation.tolerance);
     let slowness = host.slowness.as_ref().map(|slowness| match slowness {
         Slowness::Throughout { drop, gaps } => {
-            (format!("{} slower than its model's median throughout; {allowed} is allowed", percent(*drop)), &gaps[..])
+            let drop = percent(*drop);
+            (format!("it is {drop} slower overall than the other hosts of its model; {allowed} is allowed"), &gaps[..])
         }
         Slowness::InSome { count, links, gaps } => {
             let shared = links.as_ref().map_or(String::new(), |links| format!(", all on {}", joined(links, ", ")));
             let all = counted(host.speeds.len(), "transfer");
-            (format!("{count} of {all} over {allowed} slower than its model's median{shared}"), &gaps[..])
+            (format!("it is more than {allowed} slower than the other hosts in {count} of {all}{shared}"), &gaps[..])
         }
         Slowness::WithinNoise { count, worst } => {
             let (count, worst) = (counted(*count, "transfer"), gap(worst, fleet));
-            (format!("{count} over the tolerance, but within how much hosts differ; the worst is {worst}"), &[][..])
+            (
+                format!("it is more than {allowed} slower in {count}, but healthy hosts differ that much; {worst}"),
+                &[][..],
+            )
         }
     });
     let (slowness, gaps) = slowness.unzip();
     let software =
         host.software.iter().map(|own| format!("its {} is {}, where most hosts have {}", own.field, own.is, own.was));
-    let facts = software.chain(digest.facts.iter().cloned()).map(|fact| format!("fact: {fact}"));
+    let facts = software.chain(digest.facts.iter().cloned());
     let gaps = gaps.into_iter().flatten().map(|own| gap(own, fleet));
     own.chain(lacking).chain(uncompared).chain(slowness).chain(facts).chain(gaps).collect()
 }
