@@ -13,6 +13,7 @@ mod cpu;
 mod cuda;
 mod discovery;
 mod environment;
+mod examples;
 mod exit_codes;
 mod faults;
 mod figures;
