@@ -7,7 +7,7 @@ use crate::model::location::{ExecutorKind, MemoryKind};
 use crate::model::machine::Machine;
 use crate::model::transfer::{Probe, Transfer};
 use crate::model::units::{Unit, gb_per_s};
-use crate::record::{Record, RecordedRun};
+use crate::record::{Header, Record, RecordedRun};
 use crate::stats;
 
 /// In GB/s, above what any cache delivers: for one CPU thread, within one GPU, and over any link.
@@ -54,7 +54,13 @@ pub enum Flaw {
     Unmet(Unmet),
     Fault(Fault),
     NotMeasured,
-    Impossible { transfer: usize, figure: f64, why: Impossibility },
+    /// `--fail-fast` stopped before it.
+    NotReached,
+    Impossible {
+        transfer: usize,
+        figure: f64,
+        why: Impossibility,
+    },
     ImpossibleWallSpan(f64),
 }
 
@@ -78,18 +84,18 @@ pub struct RunFigures {
 pub type Figures = Vec<Result<RunFigures, Flaw>>;
 
 pub fn of(record: &Record) -> Figures {
-    record.runs().iter().map(|recorded| RunFigures::of(recorded, &record.header.machine)).collect()
+    record.runs().iter().map(|recorded| RunFigures::of(recorded, &record.header)).collect()
 }
 
 impl RunFigures {
-    fn of(recorded @ RecordedRun { run, attempts, .. }: &RecordedRun, machine: &Machine) -> Result<Self, Flaw> {
+    fn of(recorded @ RecordedRun { run, attempts, .. }: &RecordedRun, header: &Header) -> Result<Self, Flaw> {
         if let Some(flaw) = run.unmet.clone().map(Flaw::Unmet).or(recorded.fault().cloned().map(Flaw::Fault)) {
             return Err(flaw);
         }
         if run.transfers.is_empty() || attempts.iter().all(|attempt| attempt.purpose != Purpose::Round) {
-            return Err(Flaw::NotMeasured);
+            return Err(if header.failed_fast && !header.complete { Flaw::NotReached } else { Flaw::NotMeasured });
         }
-        let ceilings: Vec<f64> = run.transfers.iter().map(|transfer| ceiling(transfer, machine)).collect();
+        let ceilings: Vec<f64> = run.transfers.iter().map(|transfer| ceiling(transfer, &header.machine)).collect();
         let each = attempts.iter().enumerate().map(|(number, attempt)| of_attempt(run, &ceilings, number, attempt));
         Ok(Self { attempts: each.collect::<Result<_, _>>()? })
     }

@@ -1,5 +1,6 @@
 //! What happened: the host, the plan and every attempt. Attempts are only ever added, and no verdict is kept here.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,7 +12,7 @@ use crate::model::check::Check;
 use crate::model::is_default;
 use crate::model::limits::Waiver;
 use crate::model::machine::{Machine, Software};
-use crate::model::selection::{Coverage, Selection};
+use crate::model::selection::{Coverage, Filter, Selection};
 use crate::model::transfer::Transfer;
 
 /// What is true of all the runs together.
@@ -25,6 +26,9 @@ pub struct Header {
     /// Why the record is not complete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped: Option<String>,
+    /// Whether it was `--fail-fast` that stopped it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_fast: bool,
     pub simulated: bool,
     pub method: u32,
     pub machine: Machine,
@@ -60,6 +64,14 @@ impl Header {
 
     pub fn stop(&mut self, why: String) {
         (self.complete, self.stopped) = (false, Some(why));
+    }
+
+    /// For `--host`, which rerun commands then have as well.
+    pub fn rename(&mut self, host: &str) {
+        host.clone_into(&mut self.host);
+        self.machine.hosts.iter_mut().take(1).for_each(|first| host.clone_into(&mut first.name));
+        self.flags.retain(|flag| !flag.starts_with("--host="));
+        self.flags.push(format!("--host={host}"));
     }
 
     pub fn is_verified(&self) -> bool {
@@ -133,6 +145,13 @@ impl Record {
     /// The runs that get a verdict, with their places.
     pub fn cases(&self) -> impl Iterator<Item = (usize, &Run)> + Clone {
         self.runs.iter().enumerate().filter(|(_, own)| own.is_case()).map(|(place, own)| (place, &own.run))
+    }
+
+    /// The places of the runs that checks read, by id. `--exclude` hides a run, but takes no evidence from a check.
+    pub fn places_for_checks(&self) -> HashMap<&str, usize> {
+        let filter = Filter::of(&self.header.selection);
+        let runs = self.runs.iter().enumerate().filter(|(_, own)| own.is_case() || filter.excludes(&own.run.id));
+        runs.map(|(place, own)| (own.run.id.as_str(), place)).collect()
     }
 
     pub fn transfer(&self, (place, position): TransferIndex) -> &Transfer {

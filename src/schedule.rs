@@ -1,15 +1,19 @@
 //! Which run is measured next: rounds, then retries and confirmations, and nothing on what keeps hanging. Pure.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
 
 use crate::model::attempt::{Attempt, FaultKind, Purpose};
 use crate::model::link::Link;
 use crate::model::location::Device;
 use crate::model::machine::Machine;
 use crate::model::transfer::Transfer;
-use crate::record::Record;
+use crate::record::{Record, RecordedRun};
 
 pub const TIMEOUTS_TO_ABANDON: usize = 3;
+/// Of the last round under `--fail-fast`. Each costs a new worker, and a verdict on the whole record.
+const MOST_BATCHES: usize = 32;
 
 /// Runs by their place in the record, and why each is measured.
 pub type Wanted = Vec<(usize, Purpose)>;
@@ -18,22 +22,48 @@ pub type Wanted = Vec<(usize, Purpose)>;
 pub struct Schedule {
     pub rounds: usize,
     pub retries: usize,
+    /// Whether to stop at the first certain failure.
+    pub fails_fast: bool,
+}
+
+fn can_be_measured(recorded: &RecordedRun) -> bool {
+    !recorded.run.transfers.is_empty() && recorded.fault().is_none()
+}
+
+fn attempts_for(purpose: Purpose, recorded: &RecordedRun) -> usize {
+    recorded.attempts.iter().filter(|attempt| attempt.purpose == purpose).count()
+}
+
+/// The runs of the first few files among `due`. Siblings and the members of a check lie within one file.
+fn first_files(due: Wanted, record: &Record) -> Wanted {
+    let file_of = |&(place, _): &(usize, Purpose)| &record.runs()[place].run.test.file;
+    let files: HashSet<&String> = due.iter().take(record.runs().len().div_ceil(MOST_BATCHES)).map(file_of).collect();
+    due.into_iter().filter(|own| files.contains(file_of(own))).collect()
 }
 
 impl Schedule {
-    /// The runs of the round with this number, from 1. After the rounds of everything come those that are in doubt.
-    pub fn round(self, number: usize, record: &Record, in_doubt: impl FnOnce() -> Wanted) -> Wanted {
-        let everything = || (0..record.runs().len()).map(|place| (place, Purpose::Round)).collect();
-        let mut wanted = if number <= self.rounds { everything() } else { in_doubt() };
-        wanted.retain(|&(place, purpose)| {
+    /// Whether it has had all the rounds that it will get.
+    pub fn has_all_rounds(self, recorded: &RecordedRun) -> bool {
+        !can_be_measured(recorded) || attempts_for(Purpose::Round, recorded) >= self.rounds
+    }
+
+    /// What the next worker measures: a round of everything, and after the last of those, what is in doubt.
+    ///
+    /// To fail fast, the last round goes file by file, and the doubts about one file are measured after the next.
+    pub fn next_batch(self, record: &Record, in_doubt: impl FnOnce() -> Wanted) -> Wanted {
+        let due = record.runs().iter().positions(|recorded| !self.has_all_rounds(recorded));
+        let due: Wanted = due.map(|place| (place, Purpose::Round)).collect();
+        let is_last_round = |place: usize| attempts_for(Purpose::Round, &record.runs()[place]) + 1 == self.rounds;
+        if due.first().is_some_and(|(place, _)| !(self.fails_fast && is_last_round(*place))) {
+            return due;
+        }
+        let again = in_doubt().into_iter().filter(|&(place, purpose)| {
             let recorded = &record.runs()[place];
-            let retries = recorded.attempts.iter().filter(|attempt| attempt.purpose == Purpose::Retry).count();
-            !recorded.run.transfers.is_empty()
-                && recorded.fault().is_none()
-                && (purpose != Purpose::Retry || retries < self.retries)
+            can_be_measured(recorded)
+                && self.has_all_rounds(recorded)
+                && (purpose != Purpose::Retry || attempts_for(Purpose::Retry, recorded) < self.retries)
         });
-        wanted.dedup_by_key(|(place, _)| *place);
-        wanted
+        first_files(due, record).into_iter().chain(again.dedup_by(|a, b| a.0 == b.0)).collect()
     }
 }
 

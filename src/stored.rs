@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::diagnostic::{Diagnostic, Source};
-use crate::figures::{self, Figures};
+use crate::figures::{self, Figures, Flaw};
 use crate::input;
 use crate::model::attempt::Attempt;
 use crate::model::case::{Axes, Origin, Run, Unmet};
@@ -179,8 +179,8 @@ impl StoredResults {
             let error = Diagnostic::new("`started` is not a time", "write it in UTC, such as \"2026-03-31T01:00:00Z\"");
             return Err(error.at(&source.span(start..start + 1)));
         }
-        let flawed =
-            stored.record.cases().filter(|(place, run)| run.unmet.is_none() && stored.figures[*place].is_err());
+        let is_flawed = |place: usize| !matches!(stored.figures[place], Ok(_) | Err(Flaw::Unmet(_) | Flaw::NotReached));
+        let flawed = stored.record.cases().filter(|(place, _)| is_flawed(*place));
         let flawed: HashSet<&String> = flawed.map(|(_, run)| &run.id).collect();
         match stored.verdicts.iter().find(|own| own.gate == Gate::Green && flawed.contains(&own.id)) {
             Some(StoredVerdict { id, .. }) => {

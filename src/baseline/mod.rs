@@ -88,7 +88,7 @@ pub fn missing<'a>(cases: &'a Cases, record: &Record) -> Vec<&'a BaselineCase> {
     // Paths tell apart folders whose ids look alike, but only if the folder has not moved since the recording.
     let folders: Vec<(&Folder, bool)> =
         coverage.folders.iter().map(|folder| (folder, cases.values().any(|case| lies_in(case, folder)))).collect();
-    let filter = Filter::new(&selection.filters);
+    let filter = Filter::of(selection);
     let was_asked_for = |case: &BaselineCase| {
         let in_paths = coverage.files.contains(&case.file)
             || folders.iter().any(|(folder, is_known)| {

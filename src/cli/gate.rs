@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::args::{DEFAULT_OUT, now};
+use super::args::{DEFAULT_OUT, Judging, now};
 use super::exit::{Exit, explain, report, why};
 use super::output::print;
 use crate::diagnostic::printable;
@@ -14,7 +14,7 @@ use crate::pipeline::conclude;
 use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
-use crate::report::{FORMATS, csv, progress, terminal};
+use crate::report::{FORMATS, csv, log, progress};
 use crate::runner::Signals;
 use crate::sys;
 
@@ -25,21 +25,25 @@ pub struct GateSession {
     pub signals: Signals,
 }
 
+/// A record that holds nothing yet.
+pub fn empty_record(host: Option<&str>, label: Option<String>, simulated: bool) -> Record {
+    Record::begun(Header::begun(host.map_or_else(sys::hostname, str::to_owned), now(), label, simulated))
+}
+
 impl GateSession {
-    pub fn open(out: &Path, inputs: &[&Path], label: Option<String>, simulated: bool) -> Result<Self> {
+    pub fn open(out: &Path, inputs: &[&Path], record: Record) -> Result<Self> {
         let signals = Signals::catch()?;
         let (mut folder, policy) = (ReportFolder::claim(out, FORMATS, inputs)?, Policy::default());
-        let record = Record::begun(Header::begun(sys::hostname(), now(), label, simulated));
         folder.publish(&conclude(&record, &policy))?;
         Ok(Self { folder, record, policy, signals })
     }
 
-    /// Judges what there is, writes the reports, and prints the table.
-    pub fn close(self, outcome: Result<()>, as_csv: bool) -> Exit {
+    /// Judges what there is, writes the reports, and prints the log.
+    pub fn close(self, outcome: Result<()>, judging: &Judging) -> Exit {
         let Self { mut folder, mut record, policy, signals } = self;
         let mut exit = Exit::Passed;
-        let mut last_words =
-            record.header.why_incomplete().map(|why| printable(&format!("error: the results are incomplete: {why}")));
+        let why_incomplete = record.header.why_incomplete().filter(|_| !record.header.failed_fast || judging.csv);
+        let mut last_words = why_incomplete.map(|why| printable(&format!("error: the results are incomplete: {why}")));
         if let Err(error) = signals.check().map_err(Into::into).and(outcome) {
             let (text, how) = explain(&error);
             record.header.stop(why(&error));
@@ -53,8 +57,10 @@ impl GateSession {
             if written.is_ok() {
                 progress::say(&printable(&format!("reports are in {}", folder.path().display())));
             }
-            written = written
-                .and(print(|out| if as_csv { csv::write(&results, out) } else { terminal::write(&results, out) }));
+            written = written.and(print(|out| match judging.csv {
+                true => csv::write(&results, out),
+                false => log::write(&results, judging.verbose, out),
+            }));
         }
         last_words.iter().for_each(|words| progress::say(words));
         exit.max(results.gate().into()).max(written.map_or_else(|error| report(&error), |()| Exit::Passed))
@@ -82,7 +88,14 @@ pub fn refuse_arguments(why: &str) {
         out.is_dir().then(|| super::fleet::begin(&out, why).ok());
     } else if let Some(mut gate) = out
         .is_dir()
-        .then(|| GateSession::open(&out, &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(), None, false).ok())
+        .then(|| {
+            GateSession::open(
+                &out,
+                &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(),
+                empty_record(None, None, false),
+            )
+            .ok()
+        })
         .flatten()
     {
         gate.record.header.stop(why.to_owned());

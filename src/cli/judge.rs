@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::args::{Choosing, Judging, selection_flags};
 use super::exit::Exit;
-use super::gate::GateSession;
+use super::gate::{GateSession, empty_record};
 use crate::diagnostic::Diagnostic;
 use crate::model::case::Unmet;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
@@ -32,14 +32,17 @@ pub struct JudgeArgs {
 }
 
 pub fn judge(args: &JudgeArgs) -> Result<Exit> {
-    let inputs: Vec<&Path> = args.judging.input().into_iter().chain([args.results.as_path()]).collect();
-    let mut gate = GateSession::open(&args.judging.out, &inputs, None, false)?;
+    let inputs: Vec<&Path> =
+        args.judging.input().into_iter().chain(args.choosing.input()).chain([args.results.as_path()]).collect();
+    let mut gate =
+        GateSession::open(&args.judging.out, &inputs, empty_record(args.judging.host.as_deref(), None, false))?;
     let outcome = load(args, &mut gate);
-    Ok(gate.close(outcome, args.judging.csv))
+    Ok(gate.close(outcome, &args.judging))
 }
 
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     let mut stored = stored::record(&args.results)?;
+    args.judging.host.iter().for_each(|name| stored.header.rename(name));
     gate.policy = args.judging.policy()?;
     let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;

@@ -49,12 +49,16 @@ fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
 }
 
 fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
-    gate.record.header.complete = outcome.is_ok();
+    gate.record.header.complete = outcome.is_ok() && !gate.record.header.failed_fast;
+    // Until there is a plan, the results that `--failed` read must survive, or a typing error would lose them.
+    if let Some(earlier) = args.choosing.input().filter(|_| !gate.record.runs().is_empty()) {
+        gate.folder.release(earlier);
+    }
     // The signal that a launcher sends when a rank dies must not hide which it was.
     if outcome.as_ref().is_err_and(|error| error.is::<Lost>() || error.is::<Interrupted>()) {
         gate.signals = Signals::default();
     }
-    gate.close(outcome, args.judging.csv)
+    gate.close(outcome, &args.judging)
 }
 
 /// Without rank 0, rank 1 writes the red reports, so that no old green ones survive. It cannot if rank 0 only hangs,

@@ -6,52 +6,54 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use super::args::{Choosing, HardwareArgs, Judging, flags, now, parse_duration, selection_flags, switch};
-use super::gate::GateSession;
+use super::args::{Choosing, HardwareArgs, Judging, flags, parse_duration, selection_flags, switch};
+use super::gate::{GateSession, empty_record};
 use crate::judge::Policy;
 use crate::model::selection::Selection;
 use crate::pipeline::{self, Observer, RunRequest};
-use crate::record::{Header, Record};
+use crate::record::Record;
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::runner::{MachineSource, Runner};
 use crate::schedule::Schedule;
-use crate::sys;
 
 #[derive(Args, Debug)]
 pub struct RunArgs {
     /// `.toml` scenarios, `.cfg` files, or folders of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Measure a run that misses a fixed limit again, up to N times; if it then passes, it is flaky
+    /// If a case misses a limit, measure it again up to N times. A case that then passes is called flaky
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(0..=100))]
     retries: u16,
-    /// Rounds of everything; record a baseline with 5 or more
+    /// Measure everything N times. Use 5 or more for results that will become a baseline
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     repeat: u16,
+    /// Stop as soon as a failure is certain. The results are then incomplete, and cannot become a baseline
+    #[arg(long)]
+    fail_fast: bool,
     /// Text to store with the results, such as a build number
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
-    /// The number of GPUs that must be usable, in place of the number on the PCI bus
+    /// Require exactly N usable GPUs [default: all that are on the PCI bus]
     #[arg(long, value_name = "N", conflicts_with = "cpu_only")]
     gpus: Option<usize>,
-    /// Rehearse on this machine file, or a shipped machine such as mi300x; no transfer is made
+    /// Make no transfers, and simulate this machine: a machine file, or a shipped name such as mi300x
     #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
     simulate: Option<PathBuf>,
     /// Do not verify the data that arrives
     #[arg(long)]
     no_verify: bool,
-    /// Before each attempt, name the worker's process and wait for Enter, to attach a debugger or a profiler
+    /// Wait for Enter before each measurement, and print the process to attach a debugger or a profiler to
     #[arg(long)]
     pub interactive: bool,
-    /// Under a launcher, make each process a job of its own, rather than a rank of one job
+    /// Under mpirun or srun, let each process test its own host, and not join the others as a rank
     #[arg(long)]
     pub alone: bool,
     /// How long to wait while another tb-suite measures on this host
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
     wait: Duration,
     #[command(flatten)]
-    choosing: Choosing,
+    pub choosing: Choosing,
     #[command(flatten)]
     pub hardware: HardwareArgs,
     #[command(flatten)]
@@ -60,13 +62,13 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub fn open_gate(&self) -> Result<GateSession> {
-        let files = self.judging.input().into_iter().chain(self.simulate.as_deref());
+        let files = self.judging.input().into_iter().chain(self.choosing.input()).chain(self.simulate.as_deref());
         let inputs: Vec<&Path> = files.chain(self.paths.iter().map(PathBuf::as_path)).collect();
-        GateSession::open(&self.judging.out, &inputs, self.label.clone(), self.simulate.is_some())
+        GateSession::open(&self.judging.out, &inputs, self.begin_record())
     }
 
     pub fn begin_record(&self) -> Record {
-        Record::begun(Header::begun(sys::hostname(), now(), self.label.clone(), self.simulate.is_some()))
+        empty_record(self.judging.host.as_deref(), self.label.clone(), self.simulate.is_some())
     }
 
     fn flags(&self) -> Vec<String> {
@@ -100,8 +102,9 @@ pub fn measure(
             Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
             None => MachineSource::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
         };
-    let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into() };
-    let (paths, flags) = (args.paths.clone(), args.flags());
-    let request = RunRequest { paths, selection, source, gpus: args.gpus, schedule, wait: args.wait, flags };
-    pipeline::measure(request, runner, policy, record, &mut Observer::new(schedule.rounds, runner.ranks.own(), folder))
+    let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into(), fails_fast: args.fail_fast };
+    let (paths, host, flags) = (args.paths.clone(), args.judging.host.clone(), args.flags());
+    let request = RunRequest { paths, selection, source, host, gpus: args.gpus, schedule, wait: args.wait, flags };
+    let mut observer = Observer::new(args.judging.verbose || args.interactive, runner.ranks.own(), folder);
+    pipeline::measure(request, runner, policy, record, &mut observer)
 }

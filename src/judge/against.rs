@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use super::findings::{CaseNote, CaseVerdict, Finding, Regression};
+use super::lost_gpus::GpuLoss;
 use super::policy::Policy;
 use super::regression::{Decision, decide, estimates, scatter_of};
 use super::waivers::Waivers;
-use crate::baseline::{DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
+use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
 use crate::figures::RunFigures;
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
@@ -24,6 +25,7 @@ pub struct BaselineJudge<'j, 'a> {
     policy: &'j Policy,
     waivers: &'j Waivers<'a>,
     reference: &'j Reference,
+    gpu_loss: Option<GpuLoss>,
     /// The scatter of the fast figures and of the medians, over the stored transfers that are alike. The record's own
     /// runs have no part in it, or a filter could change a verdict.
     like: HashMap<String, [Scatter; 2]>,
@@ -38,7 +40,12 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
                 pooled.iter_mut().zip(scatter_of(stored)).for_each(|(pooled, own)| *pooled = *pooled + own);
             }
         }
-        Self { header, policy, waivers, reference, like }
+        Self { header, policy, waivers, reference, gpu_loss: GpuLoss::since(reference, &header.machine), like }
+    }
+
+    /// The finding for a stored case that needs a GPU which is gone.
+    pub fn lost_gpus(&self, stored: &BaselineCase) -> Option<Finding<'a>> {
+        self.gpu_loss?.behind(stored, &self.header.machine).map(Finding::LostGpus)
     }
 
     /// `can_measure` says whether a doubtful run can still be measured again.
@@ -48,7 +55,9 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
         };
         let earlier = match stored_case.figures_for(run.transfers.iter(), &run.options, self.header.method) {
             Ok(earlier) => earlier,
-            Err(differences) => return case.findings.push(Finding::NotComparable(differences)),
+            Err(differences) => {
+                return case.findings.push(self.lost_gpus(stored_case).unwrap_or(Finding::NotComparable(differences)));
+            }
         };
         for (position, (stored, transfer)) in earlier.into_iter().zip(&run.transfers).enumerate() {
             let measured = TransferFigures::of(transfer, figures.of_transfer(position));

@@ -73,7 +73,9 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
     finder.sound =
         sound.flat_map(|index| finder.factors(index).into_iter().map(move |own| (own, index))).into_group_map();
     // What the host lacks comes first, since it can explain all the rest.
-    let is_unmet = |finding: &Finding<'_>| matches!(finding, Finding::NoFigures(Flaw::Unmet(Unmet::Require(_))));
+    let is_unmet = |finding: &Finding<'_>| {
+        matches!(finding, Finding::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Finding::LostGpus(_))
+    };
     let (unmet, others) = others.into_iter().partition(|case| cases[*case].findings.iter().any(is_unmet));
     let by_symptom =
         suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::findings::{Bound, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
 use super::votes::{Vote, tally};
 use super::waivers::Waivers;
-use crate::figures::{Figures, RunFigures};
+use crate::figures::{Figures, Flaw, RunFigures};
 use crate::model::attempt::Purpose;
 use crate::model::check::{Check, Rule};
 use crate::model::limits::Limit;
@@ -27,7 +27,7 @@ struct CurvePoint {
 pub struct Checks<'j, 'a> {
     pub figures: &'j Figures,
     pub waivers: &'j Waivers<'a>,
-    /// Of the runs that are cases, by id.
+    /// Of the runs that checks may read, by id.
     pub places: &'j HashMap<&'a str, usize>,
 }
 
@@ -84,7 +84,9 @@ impl<'a> Checks<'_, 'a> {
     }
 
     fn members(&self, check: &'a Check) -> Result<Vec<(CurvePoint, &RunFigures)>, Box<Finding<'a>>> {
-        if let Some(absent) = check.members.iter().find(|member| !self.places.contains_key(member.run.as_str())) {
+        let is_left_out =
+            |id: &str| self.places.get(id).is_none_or(|place| matches!(self.figures[*place], Err(Flaw::NotReached)));
+        if let Some(absent) = check.members.iter().find(|member| is_left_out(&member.run)) {
             return Err(Box::new(Finding::NeedsLeftOut(&absent.run)));
         }
         let members = check.members.iter().map(|member| {

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::lost_gpus::GpuLoss;
 use super::policy::{Deniable, Policy};
 use super::regression::Decision;
 use crate::baseline::BaselineCase;
@@ -119,6 +120,8 @@ pub enum Finding<'a> {
     },
     /// It is in the baseline, and no longer planned.
     Missing(Box<BaselineCase>),
+    /// Its case in the baseline needs a GPU that is gone.
+    LostGpus(GpuLoss),
 }
 
 impl WaiverStatus<'_> {
@@ -130,8 +133,8 @@ impl WaiverStatus<'_> {
 impl Finding<'_> {
     pub fn verdict(&self) -> Verdict {
         match self {
-            Self::NoFigures(Flaw::Unmet(Unmet::When(_))) | Self::NeedsLeftOut(_) => Verdict::Skipped,
-            Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) => Verdict::Fail,
+            Self::NoFigures(Flaw::Unmet(Unmet::When(_)) | Flaw::NotReached) | Self::NeedsLeftOut(_) => Verdict::Skipped,
+            Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Self::LostGpus(_) => Verdict::Fail,
             Self::NoFigures(Flaw::Fault(fault)) if fault.kind == FaultKind::Corrupt => Verdict::Fail,
             Self::NoFigures(_) | Self::NeedsFigure(_) => Verdict::Error,
             Self::Missed { verdict, .. } => *verdict,
@@ -224,7 +227,9 @@ impl<'a> CaseVerdict<'a> {
             Deniable::BelowTarget => self.marks.contains(&Mark::BelowTarget),
             Deniable::Flaky => self.verdict == Verdict::Flaky,
             Deniable::Waived => self.verdict == Verdict::Waived,
-            Deniable::Skipped => self.verdict == Verdict::Skipped,
+            Deniable::Skipped => {
+                self.verdict == Verdict::Skipped && !self.findings.contains(&Finding::NoFigures(Flaw::NotReached))
+            }
         };
         self.denied = policy.deny.iter().copied().find(is_denied).filter(|_| self.verdict < Verdict::Error);
         if self.denied == Some(Deniable::BelowTarget) {
@@ -240,9 +245,24 @@ impl<'a> CaseVerdict<'a> {
         self
     }
 
+    /// Its case in the baseline, if that is no longer planned.
+    pub fn missing(&self) -> Option<&BaselineCase> {
+        self.findings
+            .iter()
+            .find_map(|finding| if let Finding::Missing(stored) = finding { Some(&**stored) } else { None })
+    }
+
+    pub fn has_lost_gpus(&self) -> bool {
+        self.findings.iter().any(|finding| matches!(finding, Finding::LostGpus(_)))
+    }
+
     /// The transfers that make a run red by being slow.
     pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> {
-        self.findings.iter().filter_map(|finding| match finding {
+        self.findings.iter().filter_map(|finding| self.shortfall(finding))
+    }
+
+    pub fn shortfall(&self, finding: &Finding<'_>) -> Option<Shortfall> {
+        match finding {
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
             Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
             Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
@@ -250,7 +270,7 @@ impl<'a> CaseVerdict<'a> {
                 Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Baseline })
             }
             _ => None,
-        })
+        }
     }
 }
 

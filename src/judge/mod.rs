@@ -7,6 +7,7 @@ mod checks;
 pub mod findings;
 mod fixed;
 pub mod fleet;
+mod lost_gpus;
 mod peers;
 mod policy;
 pub mod regression;
@@ -14,7 +15,7 @@ pub mod series;
 mod votes;
 mod waivers;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
@@ -22,6 +23,7 @@ use self::against::BaselineJudge;
 use self::checks::Checks;
 use self::findings::{CaseVerdict, Finding, Subject};
 use self::fixed::FixedLimits;
+pub use self::lost_gpus::GpuLoss;
 pub use self::peers::FEWEST_SIBLINGS;
 use self::peers::Peers;
 pub use self::policy::{Deniable, Policy};
@@ -53,7 +55,14 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
     let missing = reference.iter().flat_map(|reference| baseline::missing(&reference.cases, record));
     let mut missing: BTreeMap<&String, &BaselineCase> = missing.map(|case| (&case.id, case)).collect();
 
-    let places: HashMap<&str, usize> = record.cases().map(|(place, run)| (run.id.as_str(), place)).collect();
+    let with_missing = |mut case: CaseVerdict<'a>, stored: &BaselineCase| {
+        let lost_gpus = against.as_ref().and_then(|against| against.lost_gpus(stored));
+        case.findings.splice(0..0, lost_gpus.into_iter().chain([Finding::Missing(Box::new(stored.clone()))]));
+        case.marks.push(Mark::Missing);
+        case
+    };
+
+    let places = record.places_for_checks();
     let checks = Checks { figures, waivers, places: &places };
     let checks = record.checks().iter().enumerate().map(|(number, check)| checks.judge(number, check)).collect_vec();
     let judged_checks = record.checks().iter().zip(&checks).filter(|(_, case)| case.gravest() != Verdict::Skipped);
@@ -85,12 +94,6 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
         missing.into_values().map(|stored| with_missing(CaseVerdict::new(Subject::Missing, Vec::new()), stored));
     let cases = runs.into_iter().chain(missing).chain(checks).map(|case| case.settled(policy)).collect();
     Verdicts { cases, reference, expired_waivers: waivers.expired.clone() }
-}
-
-fn with_missing<'a>(mut case: CaseVerdict<'a>, stored: &BaselineCase) -> CaseVerdict<'a> {
-    case.findings.insert(0, Finding::Missing(Box::new(stored.clone())));
-    case.marks.push(Mark::Missing);
-    case
 }
 
 /// How much of their time a run's transfers shared in the median attempt. NaN for a run of one transfer.

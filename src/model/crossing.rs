@@ -91,6 +91,9 @@ impl Machine {
                 names => format!("{device} ({names})"),
             }
         };
+        if link.from == link.to {
+            return format!("the memory of {}", end(link.from));
+        }
         format!("{} -> {}", end(link.from), end(link.to))
     }
 }

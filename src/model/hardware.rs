@@ -101,6 +101,10 @@ impl HardwareModel {
         if certain.is_empty() { likely } else { certain }
     }
 
+    pub fn has_gpus(&self) -> bool {
+        !self.gpus.is_empty()
+    }
+
     /// With all that tells it from other hardware.
     pub fn in_full(&self) -> String {
         match self.gpus.iter().flat_map(GpuModel::details).flatten().unique().join(", ") {

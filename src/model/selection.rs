@@ -38,6 +38,11 @@ pub struct Folder {
 #[serde(default)]
 pub struct Selection {
     pub filters: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub excludes: Vec<String>,
+    /// Under `--failed`, the ids of the cases that were red.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: Option<BTreeSet<String>>,
     pub tags: Vec<String>,
     pub cpu_only: bool,
     /// Names and values from `--set`.
@@ -87,51 +92,101 @@ impl Selection {
         })
     }
 
+    /// Whether `--exclude` or `--failed` leaves out a case that this filter matches. Such a filter is no typing error.
+    pub fn overrules<'a>(&self, glob: &str, mut ids: impl Iterator<Item = &'a String>) -> bool {
+        let (glob, whole) = (WildMatch::new(glob), Filter::of(self));
+        ids.any(|id| glob.matches(id) && !whole.matches(id))
+    }
+
     pub fn takes_tags(&self, tags: &[String]) -> bool {
         self.tags.is_empty() || tags.iter().any(|tag| self.tags.contains(tag))
     }
 }
 
-/// Globs that add up. Only `*` and `?` are special; with no glob, everything matches.
-pub struct Filter(Vec<WildMatch>);
+/// Chooses cases by their ids. In a glob only `*` and `?` are special.
+#[derive(Default)]
+pub struct Filter {
+    /// They add up. With none, everything matches.
+    globs: Vec<WildMatch>,
+    excluded: Vec<WildMatch>,
+    ids: Option<BTreeSet<String>>,
+}
+
+fn compiled<'a>(globs: impl IntoIterator<Item = &'a String>) -> Vec<WildMatch> {
+    globs.into_iter().map(|glob| WildMatch::new(glob)).collect()
+}
 
 impl Filter {
     pub fn new<'a>(globs: impl IntoIterator<Item = &'a String>) -> Self {
-        Self(globs.into_iter().map(|glob| WildMatch::new(glob)).collect())
+        Self { globs: compiled(globs), ..Self::default() }
+    }
+
+    pub fn of(Selection { filters, excludes, failed, .. }: &Selection) -> Self {
+        Self { globs: compiled(filters), excluded: compiled(excludes), ids: failed.clone() }
+    }
+
+    pub fn takes_everything(&self) -> bool {
+        self.globs.is_empty() && self.excluded.is_empty() && self.ids.is_none()
+    }
+
+    pub fn excludes(&self, id: &str) -> bool {
+        self.excluded.iter().any(|glob| glob.matches(id))
+    }
+
+    fn has_glob_for(&self, id: &str) -> bool {
+        self.globs.is_empty() || self.globs.iter().any(|glob| glob.matches(id))
     }
 
     pub fn matches(&self, id: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|glob| glob.matches(id))
+        self.has_glob_for(id) && !self.excludes(id) && self.ids.as_ref().is_none_or(|ids| ids.contains(id))
     }
 
-    /// Keeps the runs that match or that a matching check needs, and the checks that have a run left.
+    /// Keeps the runs that match or that a matching check needs, and the checks that have a run left. Returns the
+    /// excluded runs that those checks need, which are evidence but no cases.
     pub fn narrow<R, C, T>(
         &self,
         runs: &mut Vec<R>,
         run: fn(&R) -> &Run<T>,
         checks: &mut Vec<C>,
         check: fn(&C) -> &Check,
-    ) {
-        let chosen = checks.iter().map(check).filter(|check| self.matches(&check.id));
-        let needed: HashSet<&String> = chosen.flat_map(|check| &check.members).map(|member| &member.run).collect();
-        runs.retain(|own| self.takes(run(own)) || needed.contains(&run(own).id));
-        if !checks.is_empty() {
-            let kept: HashSet<&String> = runs.iter().map(|own| &run(own).id).collect();
-            checks.retain(|own| check(own).members.iter().any(|member| kept.contains(&member.run)));
+    ) -> Vec<R> {
+        let needed_by = |checks: &[C]| -> HashSet<String> {
+            let chosen = checks.iter().map(check).filter(|check| self.matches(&check.id));
+            chosen.flat_map(|check| &check.members).map(|member| member.run.clone()).collect()
+        };
+        if self.takes_everything() && checks.is_empty() {
+            return Vec::new();
         }
+        let needed = needed_by(checks);
+        let is_kept = |run: &Run<T>| self.takes(run) || (needed.contains(&run.id) && !self.excludes(&run.id));
+        let left_out: Vec<R> = runs.extract_if(.., |own| !is_kept(run(own))).collect();
+        let kept: HashSet<&String> = runs.iter().map(|own| &run(own).id).collect();
+        checks.retain(|own| {
+            let Check { id, members, .. } = check(own);
+            let is_shown = self.matches(id) || (self.ids.is_none() && !self.excludes(id));
+            is_shown && members.iter().any(|member| kept.contains(&member.run))
+        });
+        let needed = if left_out.is_empty() { HashSet::new() } else { needed_by(checks) };
+        left_out.into_iter().filter(|own| needed.contains(&run(own).id)).collect()
     }
 
     pub fn takes<T>(&self, run: &Run<T>) -> bool {
         if run.unmet.is_some() { run.is_of_platform() || self.reaches_into(&run.id) } else { self.matches(&run.id) }
     }
 
-    /// Whether a glob names the test `FILE/TEST`, or cases of it.
+    /// Whether it chooses the test `FILE/TEST`, or cases of it.
     pub fn reaches_into(&self, test: &str) -> bool {
         let names_a_case = |glob: &WildMatch| {
             let glob = glob.pattern();
             glob.match_indices(['[', '/'])
                 .any(|(at, _)| WildMatch::new(&glob[..at]).matches(test) && glob[..at].contains('/'))
         };
-        self.matches(test) || self.0.iter().any(names_a_case)
+        let holds_a_case = |ids: &BTreeSet<String>| {
+            let mut rests = ids.range(test.to_owned()..).map_while(|id| id.strip_prefix(test));
+            rests.any(|rest| rest.is_empty() || rest.starts_with(['[', '/']))
+        };
+        (self.has_glob_for(test) || self.globs.iter().any(names_a_case))
+            && !self.excludes(test)
+            && self.ids.as_ref().is_none_or(holds_a_case)
     }
 }

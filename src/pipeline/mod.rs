@@ -1,6 +1,7 @@
 //! From scenarios to results, with nothing of the command line in it.
 
 mod conclude;
+mod fail_fast;
 mod observer;
 mod prepare;
 pub mod rejudge;

@@ -9,6 +9,7 @@ use crate::report::folder::ReportFolder;
 use crate::report::progress::Progress;
 use crate::report::results::Results;
 use crate::runner::Event;
+use crate::schedule::Wanted;
 
 /// Writing reports may take this long, and beyond it a twentieth of the run's time.
 const FREE_REPORT_TIME: Duration = Duration::from_millis(50);
@@ -24,8 +25,8 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(rounds: usize, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
-        Self { progress: Progress::new(rounds), rank, folder, began: Instant::now(), report_time: Duration::ZERO }
+    pub fn new(is_verbose: bool, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
+        Self { progress: Progress::new(is_verbose), rank, folder, began: Instant::now(), report_time: Duration::ZERO }
     }
 
     pub fn remark(&self, text: &str) {
@@ -40,17 +41,26 @@ impl<'a> Observer<'a> {
         }
     }
 
-    pub fn round(&mut self, number: usize, runs: usize) {
-        if self.rank == 0 {
-            self.progress.round(number, runs);
-        }
+    /// Only rank 0 shows any.
+    fn progress(&mut self) -> Option<&mut Progress> {
+        (self.rank == 0).then_some(&mut self.progress)
+    }
+
+    pub fn begin(&mut self, record: &Record, rounds: usize) {
+        self.progress().into_iter().for_each(|progress| progress.begin(record, rounds));
+    }
+
+    pub fn batch(&mut self, wanted: &Wanted) {
+        self.progress().into_iter().for_each(|progress| progress.batch(wanted));
+    }
+
+    pub fn measuring(&mut self, id: &str) {
+        self.progress().into_iter().for_each(|progress| progress.measuring(id));
     }
 
     /// Reports are written here alone, between two attempts, so they never compete with a timed sample.
     pub fn measured(&mut self, place: usize, record: &Record, policy: &Policy) {
-        if self.rank == 0 {
-            self.progress.measured(&record.runs()[place]);
-        }
+        self.progress().into_iter().for_each(|progress| progress.measured(place, &record.runs()[place]));
         let began = Instant::now();
         let is_affordable = self.report_time < FREE_REPORT_TIME + (began - self.began) / WORK_PER_REPORT;
         if let Some(Err(error)) =

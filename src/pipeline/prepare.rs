@@ -23,6 +23,8 @@ pub struct RunRequest {
     pub paths: Vec<PathBuf>,
     pub selection: Selection,
     pub source: MachineSource,
+    /// In place of the name that the host gives itself.
+    pub host: Option<String>,
     /// How many GPUs must be usable, in place of the number on the PCI bus.
     pub gpus: Option<usize>,
     pub schedule: Schedule,
@@ -62,7 +64,7 @@ fn check_gpus(Discovery { host, unusable_gpus, cause }: &Discovery, expected: Op
 
 /// Puts the machine and the plan into `record`, and returns what workers are to do.
 pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
-    let RunRequest { paths, selection, source, gpus, schedule, flags, .. } = request;
+    let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
     let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
     let loaded = scenario::load(&paths, selection.dialect);
     let Survey { machine, found, role } = runner.survey(source)?;
@@ -72,7 +74,8 @@ pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, ob
         header.host = if host.name.is_empty() { &header.host } else { &host.name }.clone();
     }
     machine.unevenness().and_then(|unevenness| warn(format!("{unevenness}; templates count the devices of rank 0")));
-    header.machine = machine;
+    (header.machine, header.flags) = (machine, flags);
+    host.iter().for_each(|name| header.rename(name));
     // Without its GPUs, a sound scenario would be blamed for naming them.
     if loaded.errors.is_empty() {
         found.iter().try_for_each(|found| check_gpus(found, gpus))?;
@@ -82,8 +85,8 @@ pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, ob
     for unmatched in &plan.coverage.unmatched_filters {
         warn(unmatched.to_string());
     }
-    *record = plan.into_record(Header { flags, selection, ..std::mem::take(header) });
+    *record = plan.into_record(Header { selection, ..std::mem::take(header) });
     runner.agree_on_plan(record)?;
-    runner.agree("flags", &schedule.rounds)?;
+    runner.agree("flags", &(schedule.rounds, schedule.fails_fast))?;
     Ok(role)
 }

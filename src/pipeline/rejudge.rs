@@ -22,22 +22,26 @@ use crate::{plan, scenario};
 /// The selected cases, the runs that selected checks need, and the evidence that their limits refer to.
 pub fn narrowed(stored: &Record) -> Record {
     let (selection, mut checks) = (&stored.header.selection, stored.checks().to_vec());
-    let tagged = stored
-        .runs()
-        .iter()
-        .filter(|own| own.is_case() && (own.run.is_of_platform() || selection.takes_tags(&own.run.test.tags)));
-    let mut runs: Vec<RecordedRun> = tagged.cloned().collect();
-    Filter::new(&selection.filters).narrow(&mut runs, |recorded| &recorded.run, &mut checks, |check| check);
+    let filter = Filter::of(selection);
+    let tagged =
+        stored.runs().iter().filter(|own| own.run.is_of_platform() || selection.takes_tags(&own.run.test.tags));
+    let mut runs: Vec<RecordedRun> =
+        tagged.filter(|own| own.is_case() || filter.excludes(&own.run.id)).cloned().collect();
+    let of_checks = filter.narrow(&mut runs, |recorded| &recorded.run, &mut checks, |check| check);
+    let of_checks: HashSet<&String> = of_checks.iter().map(|own| &own.run.id).collect();
     let grouping = Grouping::new(&stored.header.machine);
     let (chosen, needed): (HashSet<&String>, _) =
         (runs.iter().map(|own| &own.run.id).collect(), grouping.needed_by(runs.iter().map(|own| &own.run)));
-    let others = stored.runs().iter().filter(|own| !chosen.contains(&own.run.id) && own.fault().is_none());
+    // As in `run`, corruption is red even in a run that is only evidence.
+    let is_evidence = |own: &RecordedRun| own.fault().is_none() || own.is_corrupt();
+    let others = stored.runs().iter().filter(|own| !chosen.contains(&own.run.id));
     let supporting = others
-        .filter(|own| grouping.supports(&own.run, &needed))
+        .filter(|own| of_checks.contains(&own.run.id) || (is_evidence(own) && grouping.supports(&own.run, &needed)))
         .map(|own| RecordedRun { is_supporting: true, ..own.clone() });
     let supporting: Vec<RecordedRun> = supporting.collect();
     let mut header = stored.header.clone();
     let idle = selection.idle_filters(runs.iter().map(|own| &own.run), &checks);
+    let idle = idle.filter(|glob| !selection.overrules(glob, stored.runs().iter().map(|own| &own.run.id)));
     header.coverage.unmatched_filters = idle.map(|glob| unmatched(glob, stored)).collect();
     runs.extend(supporting);
     Record::new(header, runs, checks)

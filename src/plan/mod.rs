@@ -41,7 +41,7 @@ use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test
 #[derive(Debug, Default)]
 pub struct Plan {
     pub runs: Vec<Run>,
-    /// Left out by a filter, but needed as the siblings or counterparts of other runs.
+    /// Left out by a filter, but needed by a check, or as the siblings or counterparts of other runs.
     pub supporting: Vec<Run>,
     pub checks: Vec<Check>,
     pub waivers: Vec<Waiver>,
@@ -77,7 +77,7 @@ impl Plan {
             ),
             _ => Diagnostic::new(
                 "nothing to measure: no case is selected",
-                "check the paths, filters and tags; `plan` lists the ids",
+                "check the paths, filters and tags, and any `--exclude` or `--failed`; `plan` lists the ids",
             ),
         };
         Err(UnmatchedFilter::explain(&self.coverage.unmatched_filters, error))
@@ -131,8 +131,7 @@ fn plan_until(
     let has_tests = scenarios.iter().any(|scenario| !scenario.tests.is_empty());
     let coverage = Coverage { folders, files, ..Coverage::default() };
     let plan = Plan { waivers, coverage, has_tests, ..Plan::default() };
-    let mut planner =
-        Planner { errors, plan, ..Planner::new(machine, selection, should_stop, Filter::new(&selection.filters)) };
+    let mut planner = Planner { errors, plan, ..Planner::new(machine, selection, should_stop, Filter::of(selection)) };
     let by_suite = || scenarios.chunk_by(|a, b| Rc::ptr_eq(&a.suite, &b.suite));
     if planner.errors.is_empty() {
         let suites: Vec<&Suite> = by_suite().map(|files| &*files[0].suite).collect();
@@ -150,9 +149,11 @@ fn plan_until(
             }
         }
     }
-    if !selection.filters.is_empty() && planner.errors.is_empty() {
-        planner.plan.supporting = planner.supporting_runs(&admitted);
+    if !planner.filter.takes_everything() && planner.errors.is_empty() {
+        let of_limits = planner.supporting_runs(&admitted);
+        planner.plan.supporting.extend(of_limits);
         let idle = selection.idle_filters(planner.plan.runs.iter(), &planner.plan.checks);
+        let idle = idle.filter(|glob| !selection.overrules(glob, planner.ids.iter()));
         let unmatched = idle.map(|glob| UnmatchedFilter::new(glob, planner.ids.iter().map(String::as_str))).collect();
         planner.plan.coverage.unmatched_filters = unmatched;
     }
@@ -183,7 +184,7 @@ impl<'a> Planner<'a> {
     fn supporting_runs(&self, admitted: &[Admitted<'_>]) -> Vec<Run> {
         let grouping = Grouping::new(self.machine);
         let needed = grouping.needed_by(&self.plan.runs);
-        let planned: HashSet<&String> = self.plan.runs.iter().map(|run| &run.id).collect();
+        let planned: HashSet<&String> = self.plan.runs.iter().chain(&self.plan.supporting).map(|run| &run.id).collect();
         let mut unfiltered = Planner::new(self.machine, self.selection, self.should_stop, Filter::new([]));
         let files: HashSet<&str> = needed.iter().map(|group| group.file()).collect();
         let tests = admitted.iter().filter(|own| files.contains(own.origin.file.as_str()));
@@ -256,7 +257,7 @@ impl<'a> Planner<'a> {
     }
 
     fn fits_transfers(&mut self, admitted: &[Admitted<'_>], forecasts: &[Forecast]) -> bool {
-        let may_leave_some_out = self.selection.cpu_only || !self.selection.filters.is_empty();
+        let may_leave_some_out = self.selection.cpu_only || !self.filter.takes_everything();
         let mut size = PlanSize::default();
         may_leave_some_out
             || admitted.iter().zip(forecasts).all(|(Admitted { test, .. }, forecast)| {
@@ -310,7 +311,8 @@ impl<'a> Planner<'a> {
         };
         let Some((mut runs, is_whole)) = self.expand(test, origin, scope) else { return };
         let mut checks = if is_whole { self.checks(test, &runs, origin) } else { Vec::new() };
-        self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
+        let evidence = self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
+        self.plan.supporting.extend(evidence.into_iter().map(|(run, _)| run));
         platform::apply_floors(floors, &origin.id(), runs.iter_mut().map(|(run, _)| run));
         self.plan.runs.extend(runs.into_iter().map(|(run, _)| run));
         self.plan.checks.extend(checks);

@@ -147,7 +147,7 @@ impl FileScope {
     fn first_false(&self, conditions: [Option<&Condition>; 2]) -> Result<Option<String>, Diagnostic> {
         for condition in conditions.into_iter().flatten() {
             if !condition.holds(&self.scope)? {
-                return Ok(Some(condition.why_false(&self.scope)));
+                return Ok(Some(condition.reason(&self.scope)?));
             }
         }
         Ok(None)

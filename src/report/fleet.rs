@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use itertools::Itertools;
-use junit_report::{Duration, Report, TestCase, TestCaseBuilder, TestSuite};
 
 use super::explain::hosts::{lines, model, notes, too_small};
-use super::junit::{cdata, finish, incomplete};
+use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::markdown::{Document, text};
 use super::wording::{gate_word, tally, verdict_line};
 use crate::diagnostic::printable;
@@ -105,15 +104,10 @@ pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
 fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
     let (name, lines) = (name(host), lines(host, fleet));
     let message = if host.is_skipped() { too_small(group) } else { lines.first().cloned() };
-    let message = printable(&message.unwrap_or_default());
-    let mut builder = match host.gate {
-        Gate::Failure => TestCaseBuilder::failure(&name, Duration::ZERO, "fail", &message),
-        Gate::Error => TestCaseBuilder::error(&name, Duration::ZERO, "error", &message),
-        Gate::Green if host.is_skipped() => TestCaseBuilder::skipped_with_cause(&name, "skipped", &message),
-        Gate::Green => TestCaseBuilder::success(&name, Duration::ZERO),
-    };
-    let text = cdata(lines);
-    builder.set_classname("fleet").set_system_out(&text).set_trace(&text).build()
+    let objection =
+        Objection { gate: host.gate, kind: verdict(host), message: message.unwrap_or_default(), lines: lines.clone() };
+    let objection = (host.gate != Gate::Green || host.is_skipped()).then_some(objection);
+    TestCase { name, classname: "fleet".to_owned(), objection, output: lines, ..TestCase::default() }
 }
 
 pub fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
@@ -121,11 +115,6 @@ pub fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
         .groups
         .iter()
         .map(|group| (model(group), group.hosts.iter().map(|host| test_case(host, group, fleet)).collect()));
-    let mut report = Report::new();
-    for (name, cases) in groups.chain(fleet.stopped.iter().map(|why| ("tb-suite".to_owned(), vec![incomplete(why)]))) {
-        let mut suite = TestSuite::new(&printable(&name));
-        suite.add_testcases(cases);
-        report.add_testsuite(suite);
-    }
-    finish(&report)
+    let stopped = fleet.stopped.iter().map(|why| ("tb-suite".to_owned(), vec![TestCase::incomplete(why)]));
+    document(groups.chain(stopped).map(|(name, cases)| TestSuite { name, cases, ..TestSuite::default() }))
 }

@@ -1,5 +1,6 @@
 //! Joins a record with its verdicts, and writes the sentences.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::explain::causes::CauseExplainer;
@@ -8,14 +9,15 @@ use super::explain::rerun::RerunCommand;
 use super::explain::{baseline, facts, remarks};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
 use crate::judge::causes::Cause;
-use crate::judge::findings::{CaseVerdict, Finding, Subject};
+use crate::judge::findings::{CaseVerdict, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::case::{Origin, Run};
+use crate::model::counted;
 use crate::model::limits::Waiver;
 use crate::model::options::SHOW_PERCENTILES;
 use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, gb_per_s};
-use crate::model::verdict::Gate;
+use crate::model::verdict::{Gate, Verdict};
 use crate::record::{Record, RecordedRun};
 use crate::stats::{self, Scatter};
 use crate::stored::FORMAT;
@@ -25,7 +27,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
     let command = RerunCommand::new(header, policy);
     for case in &verdicts.cases {
-        let explainer = Explainer { record, policy, case };
+        let explainer = Explainer { record, policy, case, names_transfers: true };
         let judgement = |rerun: &dyn Fn() -> String| Judgement {
             verdict: case.verdict,
             marks: case.marks.clone(),
@@ -37,7 +39,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
             missed: case.missed_limits(),
             margin: case.margin,
         };
-        let recorded = match (case.subject, &case.findings[..]) {
+        let recorded = match (case.subject, case.missing()) {
             (Subject::Check(number), _) => {
                 let (check, (value, limit)) = (record.checks()[number].clone(), case.value_and_limit.unzip());
                 let judgement = judgement(&|| command.for_case(&check.test, &check.id));
@@ -50,7 +52,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
                 continue;
             }
             (Subject::Run(place), _) => record.runs()[place].clone(),
-            (Subject::Missing, [Finding::Missing(stored), ..]) => {
+            (Subject::Missing, Some(stored)) => {
                 let (path, file, name, tags) =
                     (stored.path.clone(), stored.file.clone(), stored.test.clone(), stored.tags.clone());
                 let test = Arc::new(Origin { path, file, name, was: None, tags });
@@ -62,24 +64,36 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         judgement.notes.extend(remarks::of_run(&recorded, &case.marks, &header.machine));
         results.runs.push(run_result(recorded, case, judgement));
     }
-    let explainer = CauseExplainer { record, verdicts, cases: results.cases().collect(), facts: &facts };
+    let explainer = CauseExplainer { record, policy, verdicts, cases: results.cases().collect(), facts: &facts };
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
     let of_baseline = verdicts.reference.iter().zip(&policy.baseline);
+    let fallback =
+        of_baseline.clone().flat_map(|(reference, (_, path))| baseline::fallback_warning(reference, path, header));
     let of_baseline =
         of_baseline.flat_map(|(reference, (_, path))| baseline::notes(reference, path, header, &policy.today));
+    let unverified = (!header.is_verified()).then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
+    let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =
         |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
     Results {
-        notes: (header.coverage.unmatched_filters.iter().map(ToString::to_string))
-            .chain(of_baseline)
-            .chain(verdicts.expired_waivers.iter().copied().map(expired))
-            .collect(),
+        warnings: fallback.chain(unverified).chain(unmatched).chain(not_rerun(&results)).collect(),
+        notes: of_baseline.chain(verdicts.expired_waivers.iter().copied().map(expired)).collect(),
         software_changes: verdicts.reference.iter().flat_map(|own| baseline::software_changes(own, header)).collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
         causes,
         ..results
     }
+}
+
+/// A green `--failed` run must not suggest that every red case is repaired, if some of them did not run.
+fn not_rerun(results: &Results) -> Option<String> {
+    let asked = results.header.selection.failed.as_ref()?;
+    let judged = results.cases().filter(|case| case.judgement.verdict != Verdict::Skipped);
+    let judged: HashSet<&str> = judged.map(|case| case.id).collect();
+    let absent: Vec<&String> = asked.iter().filter(|id| !judged.contains(id.as_str())).collect();
+    let (first, all) = (absent.first()?, counted(asked.len(), "red case"));
+    Some(format!("{} of the {all} that `--failed` chose did not run, such as {first}", absent.len()))
 }
 
 /// The figures that reports show are those of all samples that had a part in the verdict.

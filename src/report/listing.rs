@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::estimate;
 use super::explain::facts;
 use crate::diagnostic::printable;
 use crate::model::case::{Run, Unmet};
@@ -33,6 +34,11 @@ fn total(memory: &BTreeMap<Device, u64>) -> u64 {
     memory.values().fold(0, |sum, bytes| sum.saturating_add(*bytes))
 }
 
+/// Of one round, without retries or confirmations.
+fn estimated_seconds(plan: &Plan, machine: &Machine) -> f64 {
+    plan.runs.iter().chain(&plan.supporting).map(|run| estimate::seconds(run, machine)).sum()
+}
+
 pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
     let mut most: BTreeMap<Device, u64> = BTreeMap::new();
     for run in &plan.runs {
@@ -55,7 +61,7 @@ pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<(
     if !plan.supporting.is_empty() {
         writeln!(
             out,
-            "\n{} will also be measured, as siblings or counterparts",
+            "\n{} will also be measured, because the limits of these cases refer to them",
             counted(plan.supporting.len(), "other run")
         )?;
     }
@@ -67,7 +73,11 @@ pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<(
         counted(runs, "run"),
         counted(plan.checks.len(), "check"),
         if needs.is_empty() { "none" } else { &needs }
-    )
+    )?;
+    if runs > 0 {
+        writeln!(out, "one round takes roughly {}", estimate::in_words(estimated_seconds(plan, machine)))?;
+    }
+    Ok(())
 }
 
 pub fn plan_json(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
@@ -83,10 +93,12 @@ pub fn plan_json(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Res
         /// Tests that have no runs on this machine.
         unmet: Vec<&'a Run>,
         checks: &'a [Check],
+        estimated_seconds: f64,
     }
     let (runs, unmet): (Vec<&Run>, _) = plan.runs.iter().partition(|run| run.unmet.is_none());
     let runs = runs.into_iter().map(|run| Listed { run, memory: total(&memory(run, machine)) }).collect();
-    serde_json::to_writer(&mut *out, &Listing { runs, unmet, checks: &plan.checks })?;
+    let estimated_seconds = estimated_seconds(plan, machine);
+    serde_json::to_writer(&mut *out, &Listing { runs, unmet, checks: &plan.checks, estimated_seconds })?;
     writeln!(out)
 }
 

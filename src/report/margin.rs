@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
+use super::explain::amounts::{figures_apart, percent_above_zero, percents_apart};
 use super::results::{Case, Detail, Results};
 use crate::model::margin::{LimitKey, Margin};
-use crate::model::units::{Unit, percent};
+use crate::model::units::Unit;
 use crate::model::verdict::{Gate, Verdict};
 
 /// The green cases that have a limit, each with the margin to its nearest one. The narrowest comes first.
@@ -21,16 +22,17 @@ pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
         (Detail::Run(result), Some(position)) => result.run.transfers[position].transfer.unit(),
         _ => Unit::GbPerS,
     };
-    let [figure, limit] = [margin.figure, margin.limit].map(|figure| unit.show(figure));
+    let [figure, limit] = figures_apart(unit, [margin.figure, margin.limit]);
     let side = if margin.figure < margin.limit { "below" } else { "above" };
     let whose = match margin.key {
         LimitKey::MaxDip => {
-            return format!("it dips by {}, and {} is allowed", percent(margin.figure), percent(margin.limit));
+            let [dip, allowed] = percents_apart([margin.figure, margin.limit]);
+            return format!("it dips by {dip}, and {allowed} is allowed");
         }
         LimitKey::Siblings => format!("the {limit} that its siblings allow"),
         LimitKey::Counterparts => format!("the {limit} that its counterpart allows"),
         LimitKey::MaxRegression => format!("the {limit} that the baseline allows"),
         key => format!("its {} of {limit}", key.name()),
     };
-    format!("{figure} is {} {side} {whose}", percent(margin.room.abs()))
+    format!("{figure} is {} {side} {whose}", percent_above_zero(margin.room.abs()))
 }

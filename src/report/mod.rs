@@ -3,6 +3,7 @@
 mod case_table;
 pub mod csv;
 mod curve;
+mod estimate;
 mod explain;
 pub mod fleet;
 pub mod fleet_log;
@@ -11,7 +12,9 @@ pub mod folder;
 mod html;
 pub mod join;
 mod junit;
+mod junit_xml;
 pub mod listing;
+pub mod log;
 mod margin;
 mod markdown;
 mod matrix;
@@ -21,7 +24,6 @@ pub mod progress;
 pub mod results;
 pub mod series;
 mod summary;
-pub mod terminal;
 mod wording;
 
 use anyhow::Result;

@@ -8,7 +8,7 @@ use super::curve::{self, Curve};
 use super::html::{self, Gallery};
 use super::matrix::{self, Matrix};
 use super::results::{CauseText, Results};
-use super::wording::{counts, outcome_word, platform_warning};
+use super::wording::{counts, outcome_word, warnings};
 use super::{listing, margin};
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Software;
@@ -31,7 +31,7 @@ struct Page<'a> {
     label: Option<&'a str>,
     started: &'a str,
     stopped: Option<Vec<&'a str>>,
-    warning: Option<String>,
+    warnings: Vec<String>,
     software: &'a Software,
     software_changes: &'a [String],
     causes: Vec<ShownCause<'a>>,
@@ -120,7 +120,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         label: header.label.as_deref(),
         started: &header.started,
         stopped: header.why_incomplete().map(|why| why.lines().collect()),
-        warning: platform_warning(results),
+        warnings: warnings(results),
         software: &header.software,
         software_changes: &results.software_changes,
         causes: results.causes.iter().map(|cause| shown_cause(cause, results)).collect(),

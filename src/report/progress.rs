@@ -1,21 +1,44 @@
-//! Progress on standard error: a bar with an ETA on a terminal, and plain lines in a log.
+//! Progress on standard error: a bar with an ETA on a terminal, and a few plain lines in a log.
 
+use std::cell::Cell;
 use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::estimate;
 use crate::diagnostic::printable;
+use crate::model::attempt::Purpose;
 use crate::model::counted;
-use crate::record::RecordedRun;
+use crate::record::{Record, RecordedRun};
+use crate::schedule::Wanted;
 use crate::stats;
 
-const BAR: &str = "{prefix} [{bar:24}] {pos}/{len}, ETA {eta}  {wide_msg}";
+const BAR: &str = "[{bar:24}] {prefix}, ETA {eta}  {wide_msg}";
+/// A log gets a line for each quarter but the last, unless they would follow each other closely.
+const MOST_MILESTONES: usize = 3;
+const QUIET_TIME: Duration = Duration::from_secs(10);
+const MOST_REMARKS: usize = 2;
+/// Unless it is verbose: the opening line, the milestones, the remarks, and one that says that more were left out.
+pub const MOST_LINES: usize = 1 + MOST_MILESTONES + MOST_REMARKS + 1;
+
+/// Attempts, and the seconds that they were estimated to take.
+#[derive(Default, Clone, Copy)]
+struct Workload {
+    attempts: usize,
+    seconds: f64,
+}
 
 pub struct Progress {
     bar: Option<ProgressBar>,
-    done: usize,
-    total: usize,
-    rounds: usize,
+    is_verbose: bool,
+    /// Of one attempt at each run.
+    estimates: Vec<f64>,
+    done: Workload,
+    total: Workload,
+    began: Instant,
+    last_milestone: (usize, Instant),
+    remarks: Cell<usize>,
 }
 
 /// A closed standard error must not end the run.
@@ -23,59 +46,98 @@ pub fn say(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
 }
 
+/// The fault of the last attempt, or its slowest figure.
+fn last_outcome(RecordedRun { run, attempts, .. }: &RecordedRun) -> Option<String> {
+    let attempt = attempts.last()?;
+    let figures = run.transfers.iter().zip(&attempt.samples_ms);
+    let figures = figures.map(|(transfer, samples)| (transfer.unit(), transfer.figure(stats::median(samples))));
+    let slowest = figures.min_by(|a, b| a.0.speed(a.1).total_cmp(&b.0.speed(b.1)));
+    attempt.fault.as_ref().map(|fault| fault.message.clone()).or(slowest.map(|(unit, figure)| unit.show(figure)))
+}
+
 impl Progress {
-    /// For `rounds` rounds of everything; later rounds lengthen the bar.
-    pub fn new(rounds: usize) -> Self {
+    pub fn new(is_verbose: bool) -> Self {
         let style = ProgressStyle::with_template(BAR).ok().filter(|_| std::io::stderr().is_terminal());
         let bar = style
             .map(|style| ProgressBar::new(0).with_style(style.progress_chars("=> ")))
             .filter(|bar| !bar.is_hidden());
-        Self { bar, done: 0, total: 0, rounds }
+        let (estimates, done, total, remarks) = Default::default();
+        Self {
+            bar,
+            is_verbose,
+            estimates,
+            done,
+            total,
+            began: Instant::now(),
+            last_milestone: (0, Instant::now()),
+            remarks,
+        }
+    }
+
+    fn line(&self, text: &str) {
+        match &self.bar {
+            Some(bar) => bar.println(printable(text)),
+            None => say(&printable(text)),
+        }
     }
 
     pub fn remark(&self, text: &str) {
-        let line = format!("tb-suite: {}", printable(text));
-        match &self.bar {
-            Some(bar) => bar.println(line),
-            None => say(&line),
+        match self.remarks.replace(self.remarks.get() + 1) {
+            earlier if earlier < MOST_REMARKS || self.is_verbose => self.line(&format!("tb-suite: {text}")),
+            MOST_REMARKS => self.line("tb-suite: further messages are left out; `--verbose` shows them"),
+            _ => {}
         }
     }
 
-    pub fn round(&mut self, number: usize, runs: usize) {
-        self.total = self.done + runs * (self.rounds.saturating_sub(number) + 1);
-        match &self.bar {
-            Some(bar) => {
-                bar.set_length(self.total as u64);
-                bar.set_prefix(format!("round {number}"));
-            }
-            None if number > self.rounds => {
-                say(&format!("round {number}: measuring {} again", counted(runs, "doubtful run")))
-            }
-            None => say(&format!("round {number}: {}", counted(runs, "run"))),
+    pub fn begin(&mut self, record: &Record, rounds: usize) {
+        let header = &record.header;
+        self.estimates = record.runs().iter().map(|own| estimate::seconds(&own.run, &header.machine)).collect();
+        let runs = record.runs().iter().filter(|own| !own.run.transfers.is_empty()).count();
+        self.total = Workload { attempts: runs * rounds, seconds: self.estimates.iter().sum::<f64>() * rounds as f64 };
+        (self.began, self.last_milestone) = (Instant::now(), (0, Instant::now()));
+        let work = format!("{} of {}", counted(rounds, "round"), counted(runs, "run"));
+        self.line(&match header.simulated {
+            true => format!("simulating {work}"),
+            false => format!("measuring {work}, which takes roughly {}", estimate::in_words(self.total.seconds)),
+        });
+        self.bar.iter().for_each(ProgressBar::reset);
+    }
+
+    /// Retries and confirmations lengthen the work.
+    pub fn batch(&mut self, wanted: &Wanted) {
+        let again = wanted.iter().filter(|(_, purpose)| *purpose != Purpose::Round);
+        let again: Vec<f64> = again.map(|(place, _)| self.estimates[*place]).collect();
+        self.total.attempts += again.len();
+        self.total.seconds += again.iter().sum::<f64>();
+        if self.is_verbose && !again.is_empty() {
+            self.line(&format!("measuring {} again", counted(again.len(), "doubtful run")));
         }
     }
 
-    pub fn measured(&mut self, result: &RecordedRun) {
-        self.done += 1;
-        let Some(attempt) = result.attempts.last() else { return };
-        let figures = result
-            .run
-            .transfers
-            .iter()
-            .zip(&attempt.samples_ms)
-            .map(|(transfer, samples)| (transfer.unit(), transfer.figure(stats::median(samples))));
-        let slowest = figures.min_by(|a, b| a.0.speed(a.1).total_cmp(&b.0.speed(b.1)));
-        let outcome = match (&attempt.fault, slowest) {
-            (Some(fault), _) => fault.message.clone(),
-            (None, slowest) => slowest.map_or(String::new(), |(unit, figure)| unit.show(figure)),
-        };
-        let line = printable(&format!("{}: {outcome}", result.run.id));
-        match &self.bar {
-            Some(bar) => {
-                bar.set_message(line);
-                bar.inc(1);
-            }
-            None => say(&format!("[{}/{}] {line}", self.done, self.total)),
+    /// The bar names the run that is under way, and so shows which one hangs.
+    pub fn measuring(&self, id: &str) {
+        let Some(bar) = &self.bar else { return };
+        bar.set_length((self.total.seconds * 1e3) as u64);
+        bar.set_position((self.done.seconds * 1e3) as u64);
+        bar.set_prefix(format!("{}/{}", self.done.attempts + 1, self.total.attempts));
+        bar.set_message(printable(id));
+    }
+
+    pub fn measured(&mut self, place: usize, recorded: &RecordedRun) {
+        self.done.attempts += 1;
+        self.done.seconds += self.estimates[place];
+        let (done, total) = (self.done, self.total);
+        let count = format!("[{}/{}]", done.attempts, total.attempts);
+        if self.is_verbose {
+            return self.line(&format!("{count} {}: {}", recorded.run.id, last_outcome(recorded).unwrap_or_default()));
+        }
+        let share = done.seconds / total.seconds;
+        let milestone = ((share * (MOST_MILESTONES + 1) as f64) as usize).min(MOST_MILESTONES);
+        let (last, since) = self.last_milestone;
+        if self.bar.is_none() && milestone > last && since.elapsed() >= QUIET_TIME {
+            self.last_milestone = (milestone, Instant::now());
+            let left = self.began.elapsed().as_secs_f64() * (1.0 - share) / share;
+            self.line(&format!("{count} about {} left", estimate::in_words(left)));
         }
     }
 

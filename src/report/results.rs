@@ -110,6 +110,9 @@ pub struct CauseText {
     #[serde(skip_serializing_if = "is_default")]
     pub rerun: Option<String>,
     pub cases: Vec<String>,
+    /// Whether the title names a link, a device or a test. Otherwise it only repeats the reason of its cases.
+    #[serde(skip)]
+    pub blames_transfers: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -117,6 +120,9 @@ pub struct Results {
     pub format: u32,
     #[serde(flatten)]
     pub header: Header,
+    /// Why the verdict may mean less than it seems to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
     /// What there is to say of the whole: the baseline's age, changed software, expired waivers.
     pub notes: Vec<String>,
     /// Those of the notes that say what changed since the baseline.

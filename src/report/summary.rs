@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
 use super::results::{Case, Results};
-use super::wording::{heading, marks, outcome, platform_warning};
+use super::wording::{heading, marks, outcome, warnings};
 use crate::model::counted;
 use crate::model::verdict::{Gate, Mark, Verdict};
 
@@ -16,7 +16,8 @@ const MOST_COLUMNS: usize = 16;
 pub fn render(results: &Results) -> Result<Vec<u8>> {
     let mut page = Document::default();
     page.block(format!("## {}", outcome(results)));
-    platform_warning(results).iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
+    let warnings = warnings(results);
+    warnings.iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
     if let Some(why) = results.header.why_incomplete() {
         page.list(why.lines().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_CASES));
     }
@@ -26,7 +27,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         cause.rerun.iter().for_each(|command| page.command(command));
     }
     page.block("#### This run");
-    page.list(heading(results).iter().filter(|line| Some(*line) != platform_warning(results).as_ref()));
+    page.list(heading(results).iter().filter(|line| !warnings.contains(line)));
     if let Some(matrix) = matrix::all(results).iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS) {
         write_matrix(matrix, &mut page);
     }

@@ -1,5 +1,6 @@
 //! The words and figures that every format shares.
 
+use super::explain::amounts::{change, figures_apart, percents_apart, worsening};
 use super::results::{Case, CheckResult, Detail, Measured, Results, RunResult};
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
@@ -9,6 +10,8 @@ use crate::model::{counted, joined};
 
 /// In a run of hundreds of failing transfers, the first few tell the story. `results.json` has them all.
 const MOST_REASONS_SHOWN: usize = 20;
+
+pub const SIMULATED: &str = "SIMULATED: no transfer was made";
 
 pub fn first_few(lines: &[String], most: usize, prefix: &str) -> Vec<String> {
     let rest = lines.len().saturating_sub(most);
@@ -43,23 +46,30 @@ pub fn cells(measured: &Measured) -> Cells {
         }
         Unit::Microseconds => vec![("max", &limits.latency_max)],
     };
-    let bound = bounds.into_iter().find_map(|(key, limit)| Some(format!("{key} {}", short(limit.as_ref()?.value))));
+    let bound = bounds.into_iter().find_map(|(key, limit)| Some((key, limit.as_ref()?.value)));
+    let (figure, bound) = match (measured.figure(), bound) {
+        (Some(figure), Some((key, limit))) => beside_limit(unit, figure, key, limit).map(Some).into(),
+        (figure, _) => (figure.map(|own| unit.show(own)), bound.map(|(key, limit)| format!("{key} {}", short(limit)))),
+    };
     let change = measured.baseline.as_ref().map(|comparison| {
-        let margin = (comparison.interval[1] - comparison.interval[0]) / 2.0;
-        format!(
-            "{:+.1}% ±{:.1}, sees {}",
-            -comparison.drop * 100.0 + 0.0,
-            margin * 100.0,
-            percent(comparison.detectable)
-        )
+        let [least, most] = comparison.interval.map(|drop| worsening(unit, drop));
+        let change = change(unit, comparison.drop).unwrap_or("no change".to_owned());
+        format!("{change} (±{})", percent((most - least) / 2.0))
     });
     [
-        measured.figure().map(|figure| unit.show(figure)),
+        figure,
         measured.spread.as_ref().map(|spread| format!("±{:.1}%", spread.deviation * 100.0)),
         bound.or(limits.siblings.as_ref().map(|limit| format!("siblings {}", percent(limit.value)))),
         change,
     ]
     .map(Option::unwrap_or_default)
+}
+
+/// `48.30 GB/s` and `min 48.4`, with more digits where the two would look equal.
+fn beside_limit(unit: Unit, figure: f64, key: &str, limit: f64) -> [String; 2] {
+    let [shown, _] = figures_apart(unit, [figure, limit]);
+    let limit = if shown == unit.show(figure) { short(limit) } else { limit };
+    [shown, format!("{key} {limit}")]
 }
 
 /// ` (new, unchecked)`, or nothing.
@@ -84,9 +94,12 @@ pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
             } else {
                 "max"
             };
-            [Unit::GbPerS.show(value), format!("{key} {}", short(limit))]
+            beside_limit(Unit::GbPerS, value, key, limit)
         }
-        Rule::Dip { .. } => [format!("{} dip", percent(value)), format!("max {}", percent(limit))],
+        Rule::Dip { .. } => {
+            let [dip, most] = percents_apart([value, limit]);
+            [format!("{dip} dip"), format!("max {most}")]
+        }
     })
 }
 
@@ -116,12 +129,17 @@ pub fn seconds(case: &Case<'_>) -> f64 {
 
 /// `1 fail, 55 pass`
 pub fn counts(results: &Results) -> String {
+    counts_of(results.cases())
+}
+
+pub fn counts_of<'a>(cases: impl Iterator<Item = Case<'a>>) -> String {
     use Verdict::*;
-    let count = |verdict| results.cases().filter(|case| case.judgement.verdict == verdict).count();
+    let cases: Vec<Case<'_>> = cases.collect();
+    let count = |verdict| cases.iter().filter(|case| case.judgement.verdict == verdict).count();
     let counts = tally(
         [Fail, Error, Inconclusive, Flaky, Waived, Pass, Skipped].map(|verdict| (count(verdict), verdict.name())),
     );
-    match results.cases().filter(|case| case.judgement.marks.contains(&Mark::BelowTarget)).count() {
+    match cases.iter().filter(|case| case.judgement.marks.contains(&Mark::BelowTarget)).count() {
         0 => counts,
         below => format!("{counts}; {below} below target"),
     }
@@ -141,7 +159,8 @@ pub fn gate_word(gate: Gate) -> &'static str {
 }
 
 pub fn outcome_word(results: &Results) -> &'static str {
-    if results.header.complete { gate_word(results.gate()) } else { "INCOMPLETE" }
+    let has_verdict = results.header.complete || (results.header.failed_fast && results.gate() == Gate::Failure);
+    if has_verdict { gate_word(results.gate()) } else { "INCOMPLETE" }
 }
 
 /// `FAILED (SIMULATED): 1 fail, 55 pass`
@@ -154,9 +173,14 @@ pub fn outcome(results: &Results) -> String {
     verdict_line(outcome_word(results), results.header.simulated, &counts(results))
 }
 
-pub fn platform_warning(results: &Results) -> Option<String> {
+fn platform_warning(results: &Results) -> Option<String> {
     let warning = "no platform matches this hardware, so only the suite's general limits apply";
     results.header.coverage.lacks_platform.then(|| warning.to_owned())
+}
+
+/// Why the verdict may mean less than it seems to.
+pub fn warnings(results: &Results) -> Vec<String> {
+    platform_warning(results).into_iter().chain(results.warnings.iter().cloned()).collect()
 }
 
 /// The lines that open every report.
@@ -167,10 +191,10 @@ pub fn heading(results: &Results) -> Vec<String> {
     } else {
         format!(" ({})", HardwareModel::of(&results.header.machine))
     };
-    let simulated = results.header.simulated.then(|| "SIMULATED: no transfer was made".to_owned());
+    let simulated = results.header.simulated.then(|| SIMULATED.to_owned());
     simulated
         .into_iter()
-        .chain(platform_warning(results))
+        .chain(warnings(results))
         .chain([format!("{}{model}, {}{label}", results.header.host, results.header.started)])
         .chain(results.header.platform.iter().map(|platform| format!("limits of the platform {platform}")))
         .chain(results.notes.iter().chain(&results.facts).cloned())

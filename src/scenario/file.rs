@@ -11,7 +11,7 @@ use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::model::selection::Dialect;
 
-pub const KEYS: [&str; 7] = ["description", "tags", "when", "require", "vars", "defaults", "test"];
+pub const KEYS: [&str; 8] = ["description", "tags", "when", "skip_reason", "require", "vars", "defaults", "test"];
 
 pub struct Scenario {
     pub path: String,
@@ -57,7 +57,7 @@ impl Scenario {
         let tests = tests.collect();
         let (tags, vars) = (table.texts("tags", errors), Variables::read(table, errors));
         let mut reader = Reader::new(errors, dialect);
-        let [when, require] = ["when", "require"].map(|key| reader.condition(table, key));
+        let (when, require) = (reader.when(table), reader.condition(table, "require"));
         Some(Self {
             tags,
             when,

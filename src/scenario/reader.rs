@@ -136,6 +136,8 @@ pub struct Condition {
     text: String,
     names: Vec<String>,
     value: Dynamic,
+    /// The author's words for why it is false.
+    reason: Option<Field<String>>,
     /// The axes that it depends on.
     pub uses: Vec<Arc<str>>,
     pub span: Span,
@@ -150,6 +152,12 @@ impl Condition {
                 Err(Diagnostic::new(message, "write a comparison, such as `gpus >= 2`").at(&self.span))
             }
         }
+    }
+
+    /// The author's reason. Without one, it names the condition and the values that it saw.
+    pub fn reason(&self, scope: &Scope) -> Result<String, Diagnostic> {
+        let stated = self.reason.as_ref().map(|reason| reason.get(scope)).transpose()?;
+        Ok(stated.filter(|text| !text.is_empty()).unwrap_or_else(|| self.why_false(scope)))
     }
 
     /// Names the condition, the values that it saw, and its place.
@@ -268,7 +276,17 @@ impl<'a> Reader<'a> {
             _ => (node.span.text().to_owned(), (self.dynamic(node)?, Vec::new())),
         };
         let uses = self.used_axes[first_use..].to_vec();
-        Some(Condition { key, text, names, value, uses, span: node.span.clone() })
+        Some(Condition { key, text, names, value, reason: None, uses, span: node.span.clone() })
+    }
+
+    /// A `when`, with its `skip_reason`.
+    pub fn when(&mut self, table: Table<'_>) -> Option<Condition> {
+        let reason = self.field(table.get("skip_reason"), |text| Ok::<_, Diagnostic>(text.trim().to_owned()));
+        if let (Some(reason), None) = (&reason, table.get("when")) {
+            let remedy = "put it beside the `when` that it explains, or remove it";
+            self.errors.push(Diagnostic::new("`skip_reason` stands without a `when`", remedy).at(&reason.span));
+        }
+        Some(Condition { reason, ..self.condition(table, "when")? })
     }
 }
 

@@ -16,8 +16,21 @@ use crate::model::setting::Setting;
 use crate::model::transfer::Probe;
 use crate::model::units::Size;
 
-pub const KEYS: [&str; 12] =
-    ["name", "was", "tags", "when", "require", "sweep", "where", "transfers", "size", "options", "expect", "check"];
+pub const KEYS: [&str; 13] = [
+    "name",
+    "was",
+    "tags",
+    "when",
+    "skip_reason",
+    "require",
+    "sweep",
+    "where",
+    "transfers",
+    "size",
+    "options",
+    "expect",
+    "check",
+];
 pub const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
 
 pub struct Test {
@@ -80,7 +93,7 @@ impl Test {
         let reader = &mut Reader::new(errors, dialect);
         let table = reader.table(defaults, "`defaults`", &KEYS);
         self.tags = table.texts("tags", reader.errors);
-        self.when = reader.condition(table, "when").map(Box::new);
+        self.when = reader.when(table).map(Box::new);
         self.require = reader.condition(table, "require").map(Box::new);
         self.size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
         self.options = read_options(reader, table.get("options"));
@@ -95,7 +108,7 @@ impl Test {
         table.require(node, "this test", &required, reader.errors);
         let (name, was) = (table.text("name", reader.errors), table.text("was", reader.errors));
         let tags = table.texts("tags", reader.errors);
-        let [when, require] = ["when", "require"].map(|key| reader.condition(table, key).map(Box::new));
+        let [when, require] = [reader.when(table), reader.condition(table, "require")].map(|own| own.map(Box::new));
         let sweep = Sweep::read(reader, table, "sweep");
         let first_use = reader.used_axes.len();
         let transfers = table.get("transfers").and_then(|transfers| Transfers::read(reader, transfers));

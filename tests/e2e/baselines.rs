@@ -20,13 +20,9 @@ fn baseline(sandbox: &Sandbox, command: &str, flags: &str) -> Outcome {
 fn only_the_doubtful_run_is_measured_again_and_its_drop_is_reported_with_an_interval() {
     let sandbox = recorded("");
     sandbox.machine(&format!("noise = '1%'\nseed = 2\n{}", fault("G1->G2", "factor = 0.9")));
-    sandbox
-        .simulate(GATE)
-        .exits(1)
-        .says("90% interval")
-        .says("a drop of 5% would be caught")
-        .says("this host's own entry")
-        .says("0 days old");
+    sandbox.simulate(GATE).exits(1).says("% slower (±").says("this host's own entry").says("0 days old");
+    let junit = sandbox.read(crate::sandbox::JUNIT);
+    assert!(junit.contains("90% confidence it is between") && junit.contains("a drop of 5% or more would be caught"));
     assert_eq!(sandbox.exceptions(), ["fail s/pair[a=1,b=2]"]);
     let attempts: Vec<usize> =
         list(&sandbox.results()["runs"]).iter().map(|run| list(&run["attempts"]).len()).collect();
@@ -80,7 +76,11 @@ fn comparability_goes_field_by_field() {
     sandbox.write("s.toml", pairs("")).simulate(&format!("{GATE} --size 1M")).exits(1).says("size was 256M, is 1M");
 
     sandbox.write("m.toml", "gpus = 3\nsoftware.rocm = '7.2'\n[simulate]\nbandwidth.peer = 60");
-    sandbox.simulate(GATE).exits(0).says("rocm went from absent to 7.2").says("gained 2");
+    sandbox
+        .simulate(&format!("{GATE} --verbose"))
+        .exits(0)
+        .says("rocm went from absent to 7.2")
+        .says("% faster than the baseline's");
     sandbox
         .write("m.toml", "gpus = 3\narch = 'gfx950'")
         .simulate(GATE)
@@ -97,7 +97,7 @@ fn a_host_uses_its_own_entry_and_else_its_models() {
         sandbox.write("m.toml", format!("name = '{name}'\ngpus = 3\n[simulate]\nbandwidth.peer = {rate}"))
     };
     host("fast", 48).record();
-    host("slow", 40).simulate(GATE).exits(1).says("those of its model are used, from fast");
+    host("slow", 40).simulate(GATE).exits(1).says("the entries of fast");
     let before = sandbox.read("base.json");
     baseline(&sandbox, "update", "--reason 'narrow slot' --filter '*a=0,*'").exits(0);
     sandbox.simulate(&format!("{GATE} --deny new")).exits(1).says("own entry");
@@ -123,7 +123,7 @@ fn cases_that_were_left_out_are_not_missing_but_lost_ones_are() {
         run(&format!("{chosen} {GATE} --deny new")).exits(0);
     }
     sandbox.write("m.toml", "gpus = 2");
-    run(&format!("d {GATE}")).exits(1).says("no longer planned");
+    run(&format!("d {GATE}")).exits(1).says("1 GPU is lost");
     assert_eq!(sandbox.exceptions().len(), 4);
 
     sandbox.machine("").shell("rm d/cpu/host.toml && mv d moved").exits(0);
@@ -205,7 +205,7 @@ fn results_of_one_host_add_their_attempts_together() {
         .machine(&fault("G0->G1", "factor = 0.9"))
         .simulate("--baseline thin.json")
         .exits(1)
-        .says("their spread comes from this run");
+        .says("their noise is estimated from this run");
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn judge_gives_the_same_verdicts_again_and_new_ones_for_new_limits() {
     sandbox.run("judge stored.json --set floor=40").exits(2).says("--scenarios");
     sandbox.run("judge stored.json --scenarios s.toml --size 1M").exits(3).says("size was 256M, is 1M");
     sandbox.write("s.toml", pairs("") + "[[test]]\nname = 'u'\ntransfers = '1 1 (C0->C0->N)'");
-    sandbox.run("judge stored.json --scenarios s.toml").exits(3).says("it was not measured");
+    sandbox.run("judge stored.json --scenarios s.toml").exits(3).says("not measured");
     sandbox.edit_json("stored.json", |results| results["complete"] = json!(false));
     sandbox.run("judge stored.json").exits(3).says("incomplete");
 }

@@ -20,7 +20,7 @@ use crate::sandbox::{Outcome, Sandbox, list, wait_until};
 const LINES: &str = "## all\n1 1 (C0->C0->C0)\n## second\n1 1 (R1C0->R1C0->N)\n";
 const RUN: &str = "run s.cfg --cpu-only --size 64K --option num_iterations=3";
 /// Goes on for longer than any test.
-const RUN_ON: &str = "run s.cfg --cpu-only --size 4K --option num_iterations=2 --repeat 1000";
+const RUN_ON: &str = "run s.cfg --cpu-only --size 4K --option num_iterations=2 --repeat 1000 --verbose";
 
 /// A sandbox whose ranks meet at a loopback address that no other test has.
 struct Job {

@@ -13,7 +13,7 @@ fn the_starter_suite_measures_and_an_impossible_floor_fails() {
             project("scenarios").display()
         ))
     };
-    run("--set host_floor=0.0001 --deny unchecked").exits(0).says("gpus = 0");
+    run("--set host_floor=0.0001 --deny unchecked").exits(0).says("no GPU was found");
     let results = sandbox.results();
     assert!(
         list(&results["runs"]).iter().filter(|run| run["transfers"][0]["gb_per_s"].as_f64() > Some(0.0)).count() >= 5

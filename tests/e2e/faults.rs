@@ -51,6 +51,16 @@ fn a_signal_leaves_red_reports_and_no_worker() {
 }
 
 #[test]
+fn an_interrupted_run_names_the_case_that_hung() {
+    let sandbox = Sandbox::new();
+    let (runner, _) = hanging_run(&sandbox, "");
+    kill_process(Pid::from_child(&runner), Signal::INT).unwrap();
+    let hung = "s/pair[a=0,b=2] had not finished after";
+    assert!(Outcome::of(runner).exits(130).stderr.lines().last().unwrap().contains(hung));
+    assert!(sandbox.read(JUNIT).contains(hung));
+}
+
+#[test]
 fn a_run_under_nohup_outlives_a_hangup() {
     let sandbox = Sandbox::new();
     let (runner, worker) = hanging_run(&sandbox, "nohup");

@@ -9,7 +9,10 @@ fn format_1_opens_whole() {
     sandbox.shell(&format!("cp -r '{}'/. .", project("tests/frozen/format-1").display())).exits(0);
     let expected = ["waived links/pair[a=0,b=1]", "fail links/pair[a=1,b=0]", "skipped links/large"];
     for command in ["judge results.json", "judge results.json --scenarios suite", "run suite --simulate machine.toml"] {
-        sandbox.run(&format!("{command} --baseline baseline.json --deny new,unchecked")).exits(1).says("a drop of 20%");
+        sandbox
+            .run(&format!("{command} --baseline baseline.json --deny new,unchecked"))
+            .exits(1)
+            .says("20% slower than the baseline");
         assert_eq!(sandbox.exceptions(), expected, "{command}");
         assert_eq!(sandbox.junit().len(), 8);
     }

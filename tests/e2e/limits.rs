@@ -33,7 +33,7 @@ fn only_like_transfers_are_siblings_and_fewer_than_three_bind_nothing() {
     let sandbox = Sandbox::with_scenario(
         "[[test]]\nname = 't'\ntransfers = '2 1 (G0->G0->G*) (C0->G0->G0)'\nexpect.siblings = '10%'",
     );
-    sandbox.machine(&fault("G0->G1", "factor = 0.5")).simulate("").exits(0).says("`siblings` binds nothing");
+    sandbox.machine(&fault("G0->G1", "factor = 0.5")).simulate("").exits(0).says("`siblings` was not checked");
     assert_eq!(sandbox.case("s/t")["marks"], json!(["unchecked"]));
 }
 
@@ -145,12 +145,17 @@ fn a_pingpong_is_bound_by_its_round_trip() {
     );
     sandbox.simulate("").exits(0);
     assert_eq!(sandbox.case("s/t")["transfers"][0]["latency_us"], 2.0);
-    sandbox.record().machine("latency_us = 2.5").simulate("--baseline base.json").exits(1).says("a drop of 20%");
+    sandbox
+        .record()
+        .machine("latency_us = 2.5")
+        .simulate("--baseline base.json")
+        .exits(1)
+        .says("2.50 us is 25% higher");
     sandbox
         .machine(&fault("G1->G0", "factor = 0.5"))
         .simulate("")
         .exits(1)
-        .says("4.00 us is over its latency_max of 3.00 us");
+        .says("4.00 us is 33.3% over its latency_max of 3.00 us");
 }
 
 #[test]

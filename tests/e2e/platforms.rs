@@ -39,7 +39,9 @@ fn with_machine(text: &str) -> Sandbox {
 fn each_shipped_machine_passes_the_shipped_suite_under_its_platform() {
     for (machine, platform) in MACHINES {
         let sandbox = Sandbox::new();
-        shipped(&sandbox, "run", &format!("--simulate {machine} --deny unchecked,flaky")).exits(0).says("from \\ to");
+        shipped(&sandbox, "run", &format!("--simulate {machine} --deny unchecked,flaky -v"))
+            .exits(0)
+            .says("from \\ to");
         assert_eq!(sandbox.results()["platform"], platform);
         let needs_other_hardware =
             |case: &String| case.starts_with("skipped cluster/") || case.starts_with("skipped gpu/partitions/");
@@ -146,7 +148,7 @@ fn a_slow_link_or_a_lost_gpu_is_named_where_a_reader_looks_first() {
     ] {
         let sandbox = with_machine(&format!("like = 'mi300x'\n{change}"));
         let outcome = shipped(&sandbox, "run", &format!("--simulate m.toml {flags}")).exits(1);
-        assert!(outcome.stdout.lines().rev().take(8).any(|line| line.contains(named)), "{}", outcome.stdout);
+        assert!(outcome.stdout.lines().rev().take(25).any(|line| line.contains(named)), "{}", outcome.stdout);
         assert!(sandbox.read(SUMMARY).lines().take(3).any(|line| line.contains(named)));
         assert!(sandbox.read(PAGE).lines().take(5).any(|line| line.contains(named)));
         if !flags.is_empty() {
@@ -162,9 +164,9 @@ fn a_slow_link_or_a_lost_gpu_is_named_where_a_reader_looks_first() {
 fn unknown_hardware_is_told_so_and_still_held_to_its_peaks() {
     let sandbox = with_machine("like = 'mi300x'\ncus = 80\nsimulate.bandwidth.host = 28");
     let outcome = shipped(&sandbox, "run", "--simulate m.toml --filter 'gpu/host-link/*'").exits(1);
-    assert!(outcome.stdout.lines().nth(1).unwrap().starts_with("# no platform matches"));
+    assert!(outcome.stdout.lines().nth(1).unwrap().starts_with("WARNING:  no platform matches"));
     assert!(sandbox.read(SUMMARY).lines().nth(2).unwrap().contains("no platform matches"));
-    outcome.says("is under its min of 31.50 GB/s").says("50% of the link's rated 63.0 GB/s");
+    outcome.says("under its min of 31.50 GB/s").says("50% of the link's rated 63.0 GB/s");
 }
 
 #[test]

@@ -45,36 +45,35 @@ fn a_failure_comes_last_and_says_which_link_how_far_and_how_to_rerun() {
     let sandbox = Sandbox::with_scenario(&pairs("expect = { min = '43.65 GB/s', source = 'the guide' }"));
     let gpus = "name = 'n1'\ngpus = [{ pci = '0000:05:00.0' }, { pci = '0000:26:00.0' }]\n";
     sandbox.write("m.toml", gpus).record().write("m.toml", format!("{gpus}{}", fault("G0->G1", "factor = 0.5")));
-    let outcome = sandbox.simulate("--baseline base.json --size 256M --label 'build 7'").exits(1);
+    let outcome = sandbox.simulate("--baseline base.json --size 256M --label 'build 7' --verbose").exits(1);
     let lines: Vec<&str> = outcome.stdout.lines().collect();
     assert!(
-        lines[0].starts_with("# SIMULATED")
-            && lines[1].starts_with("# n1 (GPU (gfx942, 304 CUs) with CPU), 20")
-            && lines[1].ends_with("build 7")
+        lines[0].starts_with("SIMULATED") && lines[1].starts_with("Host:     n1, 20") && lines[1].ends_with("build 7")
     );
+    assert_eq!(lines[2], "Hardware: 2 x GPU (gfx942, 304 CUs); CPU");
     let link = "G0->G0->G1 over G0 (0000:05:00.0) -> G1 (0000:26:00.0)";
-    assert_eq!(
-        lines[4],
-        "pass             48.00 GB/s   ±0.0%  min 43.65     +0.0% ±0.0, sees 5%       s/pair[a=1,b=0]"
-    );
-    assert_eq!(
-        lines[6],
-        "FAIL             24.00 GB/s   ±0.0%  min 43.65     -50.0% ±0.0, sees 5%      s/pair[a=0,b=1]"
-    );
-    assert_eq!(lines[7], format!("    {link}: 24.00 GB/s is 45% under its min of 43.65 GB/s (s.toml:6; the guide)"));
-    let rerun =
-        "    rerun: tb-suite run s.toml --filter 's/pair[a=0,b=1]' --simulate m.toml --size 256M --baseline base.json";
-    assert_eq!(lines[lines.len() - 3..], [rerun, "", "FAILED (SIMULATED): 1 fail, 1 pass"]);
+    let miss = format!("    {link}: 24.00 GB/s is 45% under its min of 43.65 GB/s (s.toml:6; the guide)");
+    let table = [
+        "pass             48.00 GB/s   ±0.0%  min 43.65     no change (±0%)           s/pair[a=1,b=0]",
+        "",
+        "FAIL             24.00 GB/s   ±0.0%  min 43.65     50% slower (±0%)          s/pair[a=0,b=1]",
+        &miss,
+    ];
+    assert_eq!(lines[8..12], table);
     let matrix = [
         "s/pair, 256M (! is red)",
         "from \\ to     G0      G1",
         "G0             -    24.0!",
         "G1          48.0       -",
     ];
-    assert_eq!(lines[11..15], matrix);
-    assert_eq!(lines[16], "CAUSE  G0->G1: slow in the one case through it");
-    assert!(outcome.stderr.starts_with("round 1: 2 runs\n[1/2] s/pair[a=0,b=1]: 24.00 GB/s\n"), "{}", outcome.stderr);
-    assert!([lines[7].trim(), rerun.trim(), "SIMULATED"].iter().all(|text| sandbox.read(JUNIT).contains(text)));
+    assert_eq!(lines[15..19], matrix);
+    let rerun =
+        "    rerun: tb-suite run s.toml --filter 's/pair[a=0,b=1]' --simulate m.toml --size 256M --baseline base.json";
+    assert_eq!([lines[20], lines[24]], ["CAUSE  G0->G1: slow in the one case through it", rerun]);
+    assert_eq!(lines.last(), Some(&"FAILED (SIMULATED): 1 fail, 1 pass"));
+    let progress = "simulating 1 round of 2 runs\n[1/2] s/pair[a=0,b=1]: 24.00 GB/s\n";
+    assert!(outcome.stderr.starts_with(progress), "{}", outcome.stderr);
+    assert!([miss.trim(), rerun.trim(), "SIMULATED"].iter().all(|text| sandbox.read(JUNIT).contains(text)));
     assert_eq!(sandbox.results()["label"], "build 7");
 }
 
@@ -170,4 +169,22 @@ fn an_interactive_run_waits_for_enter() {
         .shell(&format!("mkfifo keys; {run} <>keys 2>log & {until_asked}; sleep 0.3; kill $!; wait $!"))
         .exits(130)
         .says("INCOMPLETE (SIMULATED): 6 error");
+}
+
+#[test]
+fn a_junit_failure_leads_with_its_cause_and_times_have_three_decimals() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 40"));
+    sandbox.machine(&fault("G0->G1", "factor = 0.5")).simulate("").exits(1);
+    sandbox.edit_json(RESULTS, |results| results["runs"][0]["attempts"][0]["seconds"] = json!(1.118_000_4));
+    sandbox.run(&format!("judge {RESULTS}")).exits(1);
+    let text = sandbox.read(JUNIT);
+    let document = roxmltree::Document::parse(&text).unwrap();
+    let failure = document.descendants().find(|node| node.has_tag_name("failure")).unwrap();
+    let cause = "G0->G1: slow in the one case through it";
+    assert!(failure.attribute("message").unwrap().starts_with(&format!("{cause}. In this case: G0->G0->G1 over")));
+    assert!(failure.text().unwrap().starts_with(&format!("cause: {cause}\n")));
+    let case = failure.parent().unwrap();
+    assert_eq!([case.attribute("time"), case.attribute("file")], [Some("1.118"), Some("s.toml")]);
+    let decimals = document.descendants().filter_map(|node| Some(node.attribute("time")?.split_once('.')?.1.len()));
+    assert_eq!(decimals.collect::<Vec<_>>(), [3; 7]);
 }

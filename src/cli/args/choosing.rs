@@ -1,5 +1,8 @@
 //! The flags that choose cases, and the values that they are planned with.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 
 use super::{flags, spelling};
@@ -8,6 +11,8 @@ use crate::model::options::{self, Spec};
 use crate::model::selection::{Dialect, Selection};
 use crate::model::setting::Setting;
 use crate::model::units::Size;
+use crate::model::verdict::Gate;
+use crate::stored::StoredResults;
 
 fn parse_assignment(text: &str) -> Result<(String, String), Diagnostic> {
     let (name, value) = text.split_once('=').ok_or_else(|| Diagnostic::new("there is no `=`", "write NAME=VALUE"))?;
@@ -20,13 +25,29 @@ fn parse_option(text: &str) -> Result<(&'static Spec, Setting), Diagnostic> {
     Ok((spec, spec.parse(&value)?))
 }
 
+fn red_cases(path: &Path) -> Result<BTreeSet<String>, Diagnostic> {
+    let verdicts = StoredResults::load(path)?.verdicts.into_iter();
+    let red: BTreeSet<String> = verdicts.filter(|case| case.gate != Gate::Green).map(|case| case.id).collect();
+    if red.is_empty() {
+        let message = format!("nothing to choose: no case is red in {}", path.display());
+        return Err(Diagnostic::new(message, "give the results of a run that failed, or leave `--failed` out"));
+    }
+    Ok(red)
+}
+
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Choosing")]
 pub struct Choosing {
-    /// Only cases whose id matches; `*` and `?` are special, and several filters add up
+    /// Take only the cases whose id matches, where `*` is any text and `?` any character. Repeat it to take more
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
-    /// Only tests with this tag; several add up
+    /// Leave out the cases whose id matches. They are still measured if the limit of another case refers to them
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Take only the cases that are red in this `results.json`, and the runs that are needed to judge them
+    #[arg(long, value_name = "RESULTS")]
+    failed: Option<PathBuf>,
+    /// Take only the tests that have this tag. Repeat it to take more
     #[arg(long, value_name = "TAG", value_delimiter = ',')]
     tag: Vec<String>,
     /// Change a variable that a `[vars]` table declares
@@ -35,10 +56,10 @@ pub struct Choosing {
     /// Take limits from this file of the suite's `platforms` [default: the one that matches the hardware]
     #[arg(long, value_name = "NAME")]
     platform: Option<String>,
-    /// The size of transfers that name none [default: 256M]
+    /// The size of each transfer whose test gives no size [default: 256M]
     #[arg(long)]
     size: Option<Size>,
-    /// The TransferBench release whose memory letters the lines use [default: 1.72]
+    /// Read the letters for memory as this release of TransferBench does [default: 1.72]
     #[arg(long, value_enum)]
     dialect: Option<Dialect>,
     /// Set an option for every test; `tb-suite options` lists them
@@ -50,6 +71,10 @@ pub struct Choosing {
 }
 
 impl Choosing {
+    pub fn input(&self) -> Option<&Path> {
+        self.failed.as_deref()
+    }
+
     /// `base`, with what these flags say in place of its own.
     pub fn over(&self, mut base: Selection) -> Result<Selection, Diagnostic> {
         for spec in options::ALL.iter().filter(|_| self.env_options) {
@@ -61,10 +86,12 @@ impl Choosing {
             }
         }
         self.option.iter().for_each(|(spec, setting)| base.options.set(spec, setting.clone()));
+        base.excludes.extend(self.exclude.iter().cloned());
         base.set.extend(self.set.iter().cloned());
         let own_or = |own: &Vec<String>, base: Vec<String>| if own.is_empty() { base } else { own.clone() };
         Ok(Selection {
             filters: own_or(&self.filter, base.filters),
+            failed: self.input().map(red_cases).transpose()?.or(base.failed),
             tags: own_or(&self.tag, base.tags),
             platform: self.platform.clone().or(base.platform),
             size: self.size.map(|size| size.0).or(base.size),

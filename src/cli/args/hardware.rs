@@ -15,7 +15,7 @@ use crate::sys::{environment, nic};
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Hardware")]
 pub struct HardwareArgs {
-    /// Use this ROCm and no other
+    /// Load the ROCm that is installed in this folder, and no other
     #[arg(long, value_name = "DIR")]
     pub rocm: Option<PathBuf>,
     /// Leave out every case that needs a GPU, and load no GPU runtime
@@ -35,7 +35,7 @@ pub struct HardwareArgs {
     /// Allow writing over block devices, which destroys what they hold
     #[arg(long)]
     overwrite_block_devices: bool,
-    /// The time that one attempt at one run may take, beyond the time that its options ask for
+    /// How long one measurement may take before it counts as hung, beyond the time that its options ask for
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     pub timeout: Duration,
 }

@@ -18,24 +18,38 @@ enum Allowable {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Judging")]
 pub struct Judging {
-    /// Compare every case with this file, from `baseline save`
+    /// Compare every case with this baseline, which `baseline save` wrote
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// The drop against the baseline that is allowed, for tests that name none [default: 5%]
+    /// The name of this host in results and baselines. Use it in a container, whose own name is often random
+    #[arg(long, value_name = "NAME", value_parser = parse_host)]
+    pub host: Option<String>,
+    /// How much slower than the baseline a transfer may be, unless its test says otherwise [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = parse_share, requires = "baseline")]
     max_regression: Option<f64>,
-    /// Make these states and marks red
+    /// Fail the cases that are in one of these states, which otherwise pass
     #[arg(long, value_name = "STATE,...", value_enum, value_delimiter = ',')]
     deny: Vec<Deniable>,
-    /// Let a case that is too noisy to tell pass, unless its estimated drop is 20% or more
+    /// Pass a case that is too noisy to judge, unless it seems to be 20% or more slower than its baseline
     #[arg(long, value_enum, value_name = "STATE")]
     allow: Option<Allowable>,
     /// The folder for the reports
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub out: PathBuf,
-    /// Print CSV, with a row for each transfer, in place of the table
+    /// Print every case and every measurement, and not only the summary
+    #[arg(long, short)]
+    pub verbose: bool,
+    /// Print CSV with a row for each transfer, in place of the summary
     #[arg(long)]
     pub csv: bool,
+}
+
+/// An unset variable in `--host "$NODE"` must not give every host the same empty name.
+fn parse_host(text: &str) -> Result<String, Diagnostic> {
+    match text.trim() {
+        "" => Err(Diagnostic::new("the name is empty", "give the host's name, or leave `--host` out")),
+        name => Ok(name.to_owned()),
+    }
 }
 
 impl Judging {

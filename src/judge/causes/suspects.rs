@@ -46,7 +46,7 @@ impl Suspect {
 /// The suspects, and the red cases that have none.
 pub fn of(record: &Record, figures: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec<Suspect>, Vec<usize>) {
     let (mut suspects, mut others) = (Vec::new(), Vec::new());
-    let places: HashMap<&str, usize> = record.cases().map(|(place, run)| (run.id.as_str(), place)).collect();
+    let places = record.places_for_checks();
     for (case, verdict) in cases.iter().enumerate().filter(|(_, verdict)| verdict.gate != Gate::Green) {
         let symptom = if verdict.verdict == Verdict::Inconclusive { Symptom::Noisy } else { Symptom::Slow };
         let found = match (verdict.subject, &verdict.findings[..]) {
@@ -81,7 +81,7 @@ fn of_flaw(case: usize, place: usize, record: &Record, figures: &Figures) -> Opt
         Flaw::Fault(fault) => (Symptom::Error, fault.transfer),
         Flaw::Impossible { transfer, .. } => (Symptom::Error, Some(*transfer)),
         Flaw::ImpossibleWallSpan(_) => (Symptom::Error, None),
-        Flaw::Unmet(_) | Flaw::NotMeasured => return None,
+        Flaw::Unmet(_) | Flaw::NotMeasured | Flaw::NotReached => return None,
     };
     let all = 0..record.runs()[place].run.transfers.len();
     let positions = culprit.filter(|culprit| all.contains(culprit)).map_or(all, |culprit| culprit..culprit + 1);

@@ -4,14 +4,25 @@ use itertools::Itertools;
 
 use super::phrases::went;
 use crate::baseline::{ENOUGH_ATTEMPTS, Reference};
-use crate::model::counted;
 use crate::model::identity::software_differences;
+use crate::model::{counted, joined_briefly};
 use crate::record::Header;
 
 pub fn software_changes(Reference { cases, .. }: &Reference, header: &Header) -> Vec<String> {
     let changes =
         cases.values().map(|case| &case.software).unique().flat_map(|was| software_differences(was, &header.software));
     changes.sorted().dedup().map(|change| format!("since the baseline, {}", went(&change))).collect()
+}
+
+/// Other hosts' figures are a much weaker test than the host's own, and a container's random name leads to them.
+pub fn fallback_warning(Reference { hosts, .. }: &Reference, path: &str, header: &Header) -> Option<String> {
+    (!hosts.contains(&header.host)).then(|| {
+        format!(
+            "{path} has no entry for `{}`, so it is compared with other hosts of its model, and a loss may go unseen. \
+             If it is there under another name, pass `--host NAME`",
+            header.host
+        )
+    })
 }
 
 /// `today` is `YYYY-MM-DD`.
@@ -23,16 +34,14 @@ pub fn notes(
 ) -> Vec<String> {
     let whose = match hosts.as_slice() {
         [own] if *own == header.host => "this host's own entry".to_owned(),
-        _ => {
-            format!("this host has no entry, so those of its model are used, from {}", hosts.iter().take(8).join(", "))
-        }
+        _ => format!("the entries of {}", joined_briefly(hosts.iter(), ", ")),
     };
     let day = |date: &str| humantime::parse_rfc3339(&format!("{date}T00:00:00Z")).ok();
     let oldest = cases.values().map(|case| case.date.as_str()).min().unwrap_or("");
     let age = day(today).zip(day(oldest)).and_then(|(today, then)| today.duration_since(then).ok());
     let age = age.map_or(String::new(), |age| format!(", {} old", counted(age.as_secs() as usize / 86_400, "day")));
     let thin = cases.values().any(|case| case.attempts() < ENOUGH_ATTEMPTS).then(|| {
-        format!("some baseline cases have fewer than {ENOUGH_ATTEMPTS} attempts, so their spread comes from this run")
+        format!("the baseline has fewer than {ENOUGH_ATTEMPTS} attempts of some cases, so their noise is estimated from this run")
     });
     let first = format!("baseline {path}: {whose}, recorded {oldest}{age}");
     [first].into_iter().chain(software_changes(reference, header)).chain(thin).collect()

@@ -3,15 +3,16 @@
 use itertools::Itertools;
 
 use super::facts::{self, Fact};
+use super::findings::Explainer;
 use super::phrases::with_links;
-use crate::judge::Verdicts;
 use crate::judge::causes::{Blame, Cause, CauseKind, Place, Symptom};
-use crate::judge::findings::Subject;
+use crate::judge::findings::{CaseVerdict, Finding, Subject};
+use crate::judge::{Policy, Verdicts};
 use crate::model::counted;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{DeviceKind, ExecutorKind};
 use crate::model::units::percent;
-use crate::model::verdict::{Basis, Mark};
+use crate::model::verdict::Basis;
 use crate::record::Record;
 use crate::report::results::{Case, CauseText};
 
@@ -21,6 +22,7 @@ const NOTABLE_DROP: f64 = 0.03;
 
 pub struct CauseExplainer<'a> {
     pub record: &'a Record,
+    pub policy: &'a Policy,
     pub verdicts: &'a Verdicts<'a>,
     /// In the order of the verdicts.
     pub cases: Vec<Case<'a>>,
@@ -87,17 +89,31 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
     format!("{name}, {executor} only: {symptom} in {count}{through}; {} {verb} fine", fine.join(" and "))
 }
 
+/// Of the limits that make the transfer at this position red, the one that it misses by most.
+fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Option<&'v Finding<'a>> {
+    let excess = |finding: &Finding<'_>| match finding {
+        Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss.by,
+        Finding::Regressed(own) => 1.0 - (1.0 - verdict.comparisons[position].drop) / (1.0 - own.allowed),
+        _ => 0.0,
+    };
+    let is_of_transfer =
+        |finding: &&Finding<'_>| verdict.shortfall(finding).is_some_and(|own| own.transfer == position);
+    verdict.findings.iter().filter(is_of_transfer).max_by(|a, b| excess(a).total_cmp(&excess(b)))
+}
+
 impl CauseExplainer<'_> {
     pub fn explain(&self, cause: &Cause<'_>) -> CauseText {
         let cases = cause.cases.iter().map(|case| self.cases[*case].id.to_owned()).collect_vec();
         let (first, rerun) = (&self.cases[cause.cases[0]], |case: usize| self.cases[case].judgement.rerun.clone());
+        let verdict = &self.verdicts.cases[cause.cases[0]];
         let reason = match &cause.kind {
             CauseKind::Transfers(blame) => {
                 let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
-                return CauseText { title, evidence, facts: self.facts(blame), rerun: rerun(blame.worst.case), cases };
+                let (facts, rerun) = (self.facts(blame), rerun(blame.worst.case));
+                return CauseText { title, evidence, facts, rerun, cases, blames_transfers: true };
             }
             CauseKind::Miscellaneous => "red for other reasons",
-            _ if first.judgement.marks.contains(&Mark::Missing) => "in the baseline, but no longer planned",
+            _ if verdict.missing().is_some() && !verdict.has_lost_gpus() => "in the baseline, but no longer planned",
             _ => first.judgement.reasons.first().map_or("", String::as_str),
         };
         // A title has room for the first clause.
@@ -116,27 +132,25 @@ impl CauseExplainer<'_> {
             facts: Vec::new(),
             rerun: rerun(cause.cases[0]),
             cases,
+            blames_transfers: false,
         }
     }
 
     fn evidence(&self, Blame { worst, loss, .. }: &Blame<'_>) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
-        let Some((shortfall, slowness)) = worst.shortfall.zip(worst.slowness(self.record)) else {
-            return vec![format!("{}: {}", case.id, case.judgement.reasons.first().map_or("", String::as_str))];
-        };
-        let basis = match shortfall.basis {
-            Basis::Limit => "its limit",
-            Basis::WallLimit => "the run's limit over the wall clock",
-            Basis::Target => "its target",
-            Basis::Siblings => "its siblings",
-            Basis::Counterpart => "its counterpart",
-            Basis::Baseline => "the baseline",
-        };
         let (transfer, header) = (self.record.transfer(index), &self.record.header);
-        let [figure, expected] = [shortfall.figure, shortfall.expected].map(|figure| transfer.unit().show(figure));
-        let how_far =
-            format!("worst: {figure}, {} slower than the {expected} of {basis}, in {}", percent(slowness), case.id);
-        let since = self.verdicts.reference.as_ref().and_then(|reference| {
+        let verdict = &self.verdicts.cases[worst.case];
+        let finding = clearest_miss(verdict, position).or(verdict.findings.first());
+        let is_one_transfer = worst.indices.len() == 1 && matches!(verdict.subject, Subject::Run(_));
+        let explainer =
+            Explainer { record: self.record, policy: self.policy, case: verdict, names_transfers: !is_one_transfer };
+        let how_far = [
+            Some(format!("worst: {}", case.id)),
+            is_one_transfer.then(|| with_links(transfer, &header.machine)),
+            finding.map(|finding| explainer.finding(finding)),
+        ];
+        let has_other_basis = matches!(finding, Some(Finding::Missed { .. })) && worst.shortfall.is_some();
+        let since = self.verdicts.reference.as_ref().filter(|_| has_other_basis).and_then(|reference| {
             let run = self.verdicts.cases.iter().find(|case| case.subject == Subject::Run(place))?;
             let (comparison, stored) =
                 (run.comparisons.get(position)?, reference.cases.of_run(&self.record.runs()[place].run)?);
@@ -151,11 +165,11 @@ impl CauseExplainer<'_> {
         });
         let loss = loss.as_ref().map(|loss| {
             format!(
-                "{} passed, but within noise of the red ones; no single link is to blame",
+                "{} passed but are about as slow as the red ones, so no single link is to blame",
                 counted(loss.green, "transfer")
             )
         });
-        loss.into_iter().chain([how_far, with_links(transfer, &header.machine)]).chain(since).collect()
+        loss.into_iter().chain(how_far.into_iter().flatten()).chain(since).collect()
     }
 
     /// A fact that touches only a few of the transfers cannot be their cause.

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
-use super::phrases::{against_baseline, hardware, with_links};
+use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, percents_apart};
+use super::phrases::{against_baseline, hardware, likely_range, with_links};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
 use crate::judge::regression::Decision;
-use crate::judge::{FEWEST_SIBLINGS, Policy};
+use crate::judge::{FEWEST_SIBLINGS, GpuLoss, Policy};
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
 use crate::model::limits::{Limit, Waiver};
-use crate::model::units::{Unit, percent};
+use crate::model::units::Unit;
 use crate::model::verdict::Verdict;
 use crate::model::{counted, joined};
 use crate::record::{Record, TransferIndex};
@@ -24,6 +25,8 @@ pub struct Explainer<'a> {
     pub record: &'a Record,
     pub policy: &'a Policy,
     pub case: &'a CaseVerdict<'a>,
+    /// A cause names the transfer on a line of its own.
+    pub names_transfers: bool,
 }
 
 /// `(suite.toml:12; AMD's acceptance guide)`
@@ -57,11 +60,17 @@ impl Explainer<'_> {
         self.case.notes.iter().map(move |note| match *note {
             CaseNote::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
             CaseNote::TooFewSiblings => {
-                format!("`siblings` binds nothing where fewer than {FEWEST_SIBLINGS} transfers of the test are alike")
+                format!(
+                    "`siblings` was not checked, because fewer than {FEWEST_SIBLINGS} transfers of the test are alike"
+                )
             }
             CaseNote::Gained(position) => {
-                let gain = percent(-self.case.comparisons[position].drop);
-                format!("{} gained {gain}; `baseline update` would hold it to that", name(position))
+                let unit = self.record.transfer(self.index(position)).unit();
+                let gain = against_baseline(&self.case.comparisons[position], unit);
+                format!(
+                    "{}: {gain}; record the gain with `baseline update`, or a later loss can hide in it",
+                    name(position)
+                )
             }
         })
     }
@@ -74,11 +83,16 @@ impl Explainer<'_> {
         with_links(self.record.transfer(index), &self.record.header.machine)
     }
 
+    /// What a sentence about one transfer starts with.
+    fn lead(&self, index: TransferIndex) -> String {
+        if self.names_transfers { format!("{}: ", self.transfer(index)) } else { String::new() }
+    }
+
     fn baseline_path(&self) -> &str {
         self.policy.baseline.as_ref().map_or("", |(_, path)| path)
     }
 
-    fn finding(&self, finding: &Finding<'_>) -> String {
+    pub fn finding(&self, finding: &Finding<'_>) -> String {
         let path = self.baseline_path();
         match finding {
             Finding::NoFigures(flaw) => self.flaw(flaw),
@@ -96,11 +110,14 @@ impl Explainer<'_> {
             Finding::BelowTarget(miss) => self.miss(miss),
             Finding::NeedsLeftOut(run) => format!("it needs {run}, which was left out"),
             Finding::NeedsFigure(run) => format!("it needs {run}, which gave no figure"),
-            Finding::NoBaselineEntry => {
-                let own = hardware([&HostKey::of(&self.record.header)]);
-                let others = hardware(self.policy.baseline.iter().flat_map(|(baseline, _)| baseline.keys()));
-                format!("not comparable: {path} has no entry for a {own}, only for: {others}")
-            }
+            Finding::NoBaselineEntry => self.no_entry(),
+            &Finding::LostGpus(GpuLoss { had, has }) => format!(
+                "{} {} lost (the baseline was recorded with {had}, and now there {} {has}); \
+                 `tb-suite machine` lists what is left, and `dmesg` may say why",
+                counted(had - has, "GPU"),
+                if had - has == 1 { "is" } else { "are" },
+                if has == 1 { "is" } else { "are" },
+            ),
             Finding::NotComparable(differences) => {
                 format!(
                     "not comparable with {path}: {}; if that is meant, record it with `baseline update`",
@@ -113,10 +130,32 @@ impl Explainer<'_> {
                     (self.transfer(self.index(position)), self.record.runs()[self.index(0).0].attempts.len());
                 format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")
             }
+            Finding::Missing(_) if self.case.has_lost_gpus() => {
+                format!("it is in {path}, and cannot run without that GPU")
+            }
             Finding::Missing(stored) => format!(
                 "it is in {path} ({}), but no longer planned; if that is meant, rename it with `was` or drop it with `baseline update --prune`",
                 joined(stored.transfers.first().map(|figures| figures.transfer.name()), "")
             ),
+        }
+    }
+
+    fn no_entry(&self) -> String {
+        let (header, path) = (&self.record.header, self.baseline_path());
+        let (own, keys) =
+            (HostKey::of(header), || self.policy.baseline.iter().flat_map(|(baseline, _)| baseline.keys()));
+        let had_gpus = |key: &&HostKey| key.host == own.host && key.simulated == own.simulated && key.model.has_gpus();
+        match keys().find(had_gpus).filter(|_| !own.model.has_gpus() && !header.selection.cpu_only) {
+            Some(stored) => {
+                format!("every GPU is lost ({path} has this host as {}); `tb-suite machine` may say why", stored.model)
+            }
+            None => {
+                format!(
+                    "not comparable: {path} has no entry for a {}, only for: {}",
+                    hardware([&own]),
+                    hardware(keys())
+                )
+            }
         }
     }
 
@@ -126,15 +165,15 @@ impl Explainer<'_> {
             Flaw::Fault(fault) => {
                 let count = self.record.runs()[self.index(0).0].run.transfers.len();
                 let culprit = fault.transfer.or((count == 1).then_some(0)).filter(|position| *position < count);
-                let culprit =
-                    culprit.map_or(String::new(), |position| format!("{}: ", self.transfer(self.index(position))));
+                let culprit = culprit.map_or(String::new(), |position| self.lead(self.index(position)));
                 format!(
                     "{culprit}{}{}",
                     if fault.kind == FaultKind::Corrupt { "corrupt data: " } else { "" },
                     fault.message
                 )
             }
-            Flaw::NotMeasured => "it was not measured".to_owned(),
+            Flaw::NotMeasured => "not measured".to_owned(),
+            Flaw::NotReached => "`--fail-fast` stopped the run first".to_owned(),
             Flaw::Impossible { transfer, figure, why } => {
                 let why = match why {
                     Impossibility::FailedTimer => "a timer failed".to_owned(),
@@ -149,8 +188,8 @@ impl Explainer<'_> {
                 };
                 let index = self.index(*transfer);
                 format!(
-                    "{}: {} is an impossible figure: {why}",
-                    self.transfer(index),
+                    "{}{} is an impossible figure: {why}",
+                    self.lead(index),
                     self.record.transfer(index).unit().show(*figure)
                 )
             }
@@ -161,20 +200,23 @@ impl Explainer<'_> {
     fn regression(&self, &Regression { position, decision, allowed, ref date, waiver }: &Regression<'_>) -> String {
         let (index, path) = (self.index(position), self.baseline_path());
         let transfer = self.record.transfer(index);
+        let (comparison, unit) = (&self.case.comparisons[position], transfer.unit());
+        let [is, was] = figures_apart(unit, [comparison.is, comparison.was]);
+        let [change, allowance] = change_and_allowance(unit, comparison.drop, allowed);
+        let attempts = counted(self.record.runs()[index.0].attempts.len(), "attempt");
+        let figures = format!("{is} is {change} than the baseline's {was}");
         let what = match decision {
-            Decision::Regressed => "regressed",
-            Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
-            _ => "too noisy to tell",
+            Decision::Regressed => format!("regressed in {attempts}, even in its fastest samples: {figures}"),
+            Decision::MedianRegressed => {
+                format!("regressed at the median of {attempts}, though not in its fastest samples: {figures}")
+            }
+            _ => format!(
+                "too noisy to tell after {attempts}: {figures}, but it may be anywhere {}",
+                likely_range(comparison, unit)
+            ),
         };
-        format!(
-            "{}: {what}: {} after {}; {} is allowed{}; the baseline is {path} of {date}{}",
-            self.transfer(index),
-            against_baseline(&self.case.comparisons[position], transfer.unit()),
-            counted(self.record.runs()[index.0].attempts.len(), "attempt"),
-            percent(allowed),
-            transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!(" ({})", limit.at)),
-            waiver_clause(waiver),
-        )
+        let limit = transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!("{}; ", limit.at));
+        format!("{}{what}; {allowance} ({limit}{path} of {date}){}", self.lead(index), waiver_clause(waiver))
     }
 
     fn miss(&self, miss: &Miss<'_>) -> String {
@@ -189,9 +231,10 @@ impl Explainer<'_> {
         let (transfer, name) = (self.record.transfer(miss.index), self.transfer(miss.index));
         let (limits, unit) =
             (&transfer.expect, if miss.bound == Bound::WallMin { Unit::GbPerS } else { transfer.unit() });
-        let [figure, expected] = [miss.figure, miss.expected].map(|figure| unit.show(figure));
-        let (drop, allowed) =
-            (percent(1.0 - unit.speed(miss.figure) / unit.speed(miss.expected)), percent(miss.limit.value));
+        let [figure, expected] = figures_apart(unit, [miss.figure, miss.expected]);
+        let drop = 1.0 - unit.speed(miss.figure) / unit.speed(miss.expected);
+        let [change, allowance] = change_and_allowance(unit, drop, miss.limit.value);
+        let distance = percent_above_zero((miss.figure / miss.expected - 1.0).abs());
         // Of several limits, the source belongs to the one that was most likely published.
         let is_sourced = match miss.bound {
             Bound::Min => limits.target.is_none(),
@@ -208,22 +251,20 @@ impl Explainer<'_> {
                 );
             }
             Bound::Siblings { count } => {
-                format!("{drop} slower than the {expected} of its {count} siblings; {allowed} is allowed")
+                format!("{change} than the {expected} of its {count} siblings; {allowance}")
             }
             Bound::Counterpart(other) => {
                 let other = self.record.transfer(other).name();
-                format!("{drop} slower than the {expected} of its counterpart {other}; {allowed} is allowed")
+                format!("{change} than the {expected} of its counterpart {other}; {allowance}")
             }
-            Bound::Max => format!("over its max of {expected}"),
-            Bound::LatencyMax => format!("over its latency_max of {expected}"),
-            Bound::Target => format!("{drop} under its target of {expected}"),
-            _ => format!("{drop} under its min of {expected}"),
+            Bound::Max | Bound::LatencyMax => format!("{distance} over its {} of {expected}", miss.bound.key().name()),
+            bound => format!("{distance} under its {} of {expected}", bound.key().name()),
         };
-        format!("{name}: {figure} is {how} {origin}")
+        format!("{}{figure} is {how} {origin}", self.lead(miss.index))
     }
 
     fn of_check(&self, miss: &Miss<'_>, check: &Check) -> String {
-        let [figure, expected] = [miss.figure, miss.expected].map(|figure| Unit::GbPerS.show(figure));
+        let [figure, expected] = figures_apart(Unit::GbPerS, [miss.figure, miss.expected]);
         let has_target = matches!(check.rule, Rule::Bound { target: Some(_), .. });
         let origin =
             provenance(miss.limit, check.source.as_ref().filter(|_| !has_target || miss.bound == Bound::CheckTarget));
@@ -238,7 +279,7 @@ impl Explainer<'_> {
                     )
                 };
                 let [low, high] = [miss.index, if let Bound::Dip(peak) = bound { peak } else { miss.index }].map(place);
-                let [dip, allowed] = [1.0 - miss.figure / miss.expected, miss.limit.value].map(percent);
+                let [dip, allowed] = percents_apart([1.0 - miss.figure / miss.expected, miss.limit.value]);
                 format!(
                     "{name}: {figure} at {low} is a dip of {dip} from {expected} at {high}; {allowed} is allowed {origin}"
                 )

@@ -1,5 +1,6 @@
 //! Puts what the judge found into words.
 
+pub mod amounts;
 pub mod baseline;
 pub mod causes;
 pub mod facts;

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::amounts::{change, worsening};
 use crate::baseline::HostKey;
 use crate::model::identity::Difference;
 use crate::model::machine::Machine;
@@ -35,16 +36,21 @@ pub fn hardware<'a>(keys: impl IntoIterator<Item = &'a HostKey>) -> String {
     keys.into_iter().map(kind).sorted().dedup().join("; ")
 }
 
+/// `48.40 GB/s is 0.9% faster than the baseline's 47.97 GB/s`
 pub fn against_baseline(comparison: &Comparison, unit: Unit) -> String {
-    let Comparison { was, is, drop, interval: [low, high], detectable } = *comparison;
-    // A comparison holds shares of speed, and a latency is the inverse of a speed.
-    let (worse, share): (_, fn(f64) -> f64) = match unit {
-        Unit::GbPerS => ("drop", |drop| drop),
-        Unit::Microseconds => ("rise", |drop| drop / (1.0 - drop)),
-    };
-    let [was, is] = [was, is].map(|figure| unit.show(figure));
-    let [change, low, high, detectable] = [drop, low, high, detectable].map(share).map(percent);
-    format!(
-        "{is} against {was}, a {worse} of {change} (90% interval {low} to {high}; a {worse} of {detectable} would be caught)"
-    )
+    let how = change(unit, comparison.drop).map_or("the same as".to_owned(), |change| format!("{change} than"));
+    format!("{} is {how} the baseline's {}", unit.show(comparison.is), unit.show(comparison.was))
+}
+
+/// `between 2% faster and 9% slower`, with 90% confidence.
+pub fn likely_range(comparison: &Comparison, unit: Unit) -> String {
+    let [best, worst] = comparison.interval.map(|drop| change(unit, drop).unwrap_or("unchanged".to_owned()));
+    format!("between {best} and {worst}")
+}
+
+/// How sure the comparison is, and the smallest change that these attempts would have failed.
+pub fn sensitivity(comparison: &Comparison, unit: Unit) -> String {
+    let change = if unit == Unit::GbPerS { "drop" } else { "rise" };
+    let (range, smallest) = (likely_range(comparison, unit), percent(worsening(unit, comparison.detectable)));
+    format!("with 90% confidence it is {range}, and a {change} of {smallest} or more would be caught")
 }

@@ -105,7 +105,7 @@ fn a_cause_has_the_facts_that_bear_on_it_and_no_others() {
     sandbox
         .run(&format!("judge {RESULTS} --baseline base.json"))
         .exits(1)
-        .says("# G7: its power is capped at 400 of 750 W");
+        .says("Note:     G7: its power is capped at 400 of 750 W");
     let results = sandbox.results();
     let cause = |link: &str| {
         list(&results["causes"]).iter().find(|cause| cause["title"].as_str().unwrap().starts_with(link)).unwrap()
@@ -113,7 +113,7 @@ fn a_cause_has_the_facts_that_bear_on_it_and_no_others() {
     let changed = "since the baseline, rocm went from 7.1 to 7.2";
     let missing = "G2->G5, G5->G2: the direct xGMI link that other pairs have is missing; data takes 2 hops over pcie";
     assert_eq!(cause("G2->G5")["facts"], json!([missing, changed]));
-    assert!(cause("G2->G5")["evidence"][2].as_str().unwrap().starts_with("it still ran at 5"));
+    assert!(cause("G2->G5")["evidence"][2].as_str().unwrap().contains("slower than the baseline's 5"));
     let of_host_link = [
         "G0: its PCIe link trained to 32 GT/s x8, and can do 32 GT/s x16",
         "another process was using a GPU of the run",

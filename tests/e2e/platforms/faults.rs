@@ -120,5 +120,5 @@ fn a_partitioned_host_is_planned_like_a_whole_one_and_crosses_every_link() {
 #[test]
 fn a_gpu_whose_numa_node_may_not_be_used_is_named_at_the_top() {
     let sandbox = with_machine("arch = 'gfx1250'\ngpus = [{ numa = 0 }, { state.unusable_numa_node = 1 }]");
-    shipped(&sandbox, "run", QUICK).exits(0).says("# G1: this process may not use its NUMA node 1");
+    shipped(&sandbox, "run", QUICK).exits(0).says("Note:     G1: this process may not use its NUMA node 1");
 }

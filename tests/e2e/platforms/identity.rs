@@ -29,7 +29,10 @@ fn a_baseline_of_format_1_judges_the_same_hardware_under_another_name() {
     sandbox.shell(&format!("cp -r '{}'/. .", project("tests/frozen/format-1").display())).exits(0);
     let renamed = "every_gpu = { name = 'AMD Radeon Graphics', pci_id = '1002:74a1' }\n";
     sandbox.write("renamed.toml", renamed.to_owned() + &sandbox.read("machine.toml"));
-    sandbox.run("run suite --simulate renamed.toml --baseline baseline.json --deny new").exits(1).says("a drop of 20%");
+    sandbox
+        .run("run suite --simulate renamed.toml --baseline baseline.json --deny new")
+        .exits(1)
+        .says("20% slower than the baseline");
     assert_eq!(sandbox.exceptions(), ["waived links/pair[a=0,b=1]", "fail links/pair[a=1,b=0]", "skipped links/large"]);
     sandbox.run(&format!("compare baseline.json {RESULTS}")).exits(1).says("regressed");
     sandbox.run(&format!("baseline save {RESULTS} --to baseline.json --force")).exits(0);
