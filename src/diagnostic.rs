@@ -139,6 +139,8 @@ impl Diagnostic {
         let mut group = Group::with_title(Level::ERROR.primary_title(shortened(message)));
         if let Some(span) = span {
             let (line, (start, text)) = (span.line(), span.first_line());
+            // Far less than this is shown, and laying out a line of megabytes takes seconds.
+            let text = &text[..text.floor_char_boundary(span.range.start - start + LONGEST_MESSAGE)];
             let marked = (span.range.start - start).min(text.len())..(span.range.end - start).min(text.len());
             let snippet = Snippet::source(text).line_start(line).path(printable(&span.source.path)).fold(false);
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(marked)));
