@@ -36,32 +36,37 @@ fn follow(page: &str, adapt: impl Fn(&str) -> String) -> Sandbox {
         sandbox.write(name, text);
     }
     let commands = commands(&page).into_iter().filter(|command| !command.starts_with("cargo "));
-    let outcomes = commands.map(|command| {
-        let outcome = sandbox.shell(&adapt(&command)).exits(command.contains("# exits 1").into());
-        command.split_once("and names ").map(|(_, name)| outcome.says(&format!("CAUSE  {name}")))
-    });
+    let outcomes = commands.map(|command| sandbox.shell(&adapt(&command)).exits(command.contains("# exits 1").into()));
     assert!(outcomes.count() >= 3);
     sandbox
 }
 
 #[test]
-fn the_readme_catches_a_regression_and_accepts_it() {
-    let baseline = follow("README.md", str::to_owned).read("baseline.json");
-    assert_eq!(baseline.matches("old cable").count(), 1);
+fn the_readme_goes_red_and_the_manuals_waiver_makes_it_green() {
+    let sandbox = follow("README.md", str::to_owned);
     assert!(read("README.md").lines().count() <= 80, "the README fits two screens");
+
+    let (releases, reports) = (read("docs/releases.md"), read("docs/reports.md"));
+    let run = || sandbox.run("run scenarios/ --tag quick --simulate slow.toml");
+    run().exits(1).says(blocks(&reports, "text")[0]);
+    let waiver = blocks(&releases, "toml").into_iter().find(|block| block.starts_with("[[waiver]]")).unwrap();
+    let required: Vec<&str> = waiver.lines().filter(|line| !line.contains("optional")).collect();
+    let lasting = required.join("\n").replace("2027", "2999");
+    sandbox.write("scenarios/suite.toml", sandbox.read("scenarios/suite.toml") + &lasting);
+    run().exits(0).says(blocks(&releases, "text").into_iter().find(|block| block.contains("waived")).unwrap());
 }
 
 #[test]
 fn the_first_gate_and_the_drop_in_work_as_written() {
-    follow("docs/first-gate.md", |command| command.replace(" run ", " run --simulate mi300x "));
+    follow("docs/first-gate.md", str::to_owned);
     follow("docs/migration.md", |command| command.replace("64M", "64K"));
 }
 
 /// A `text` block right after a `sh` block shows lines of its output.
 #[test]
-fn the_pages_for_harnesses_clusters_and_ci_show_real_output() {
+fn examples_show_real_output() {
     let example = Regex::new("```sh\n([^`]*)```\n\n```text\n((?s).*?)```").unwrap();
-    for name in ["docs/migration.md", "docs/clusters.md", "docs/ci.md"] {
+    for name in ["README.md", "docs/first-gate.md", "docs/migration.md", "docs/clusters.md", "docs/ci.md"] {
         let (page, sandbox) = (read(name), Sandbox::new());
         for (name, text) in blocks(&page, "toml").iter().filter_map(|block| block.strip_prefix("# ")?.split_once('\n'))
         {
