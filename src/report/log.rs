@@ -32,6 +32,8 @@ const MOST_SKIP_REASONS: usize = 4;
 const MOST_RESERVATIONS: usize = 4;
 const MOST_NOTES: usize = 3;
 const MOST_NEAREST: usize = 3;
+/// A case at twice its floor is not near it.
+const FARTHEST_NEAR: f64 = 1.0;
 const MOST_FACTS: usize = 4;
 /// With more cases than this, a row for each would bury the verdict.
 const MOST_CASES_IN_TABLE: usize = 24;
@@ -100,7 +102,8 @@ fn reminder(first: &CauseText) -> Lines {
 
 /// One case of a test stands for all, since its other cases are usually just as near.
 fn nearest(results: &Results) -> Lines {
-    let cases = margin::nearest_to_limit(results).into_iter().unique_by(|(case, _)| case.test.id());
+    let cases = margin::nearest_to_limit(results).into_iter().take_while(|(_, own)| own.room < FARTHEST_NEAR);
+    let cases = cases.unique_by(|(case, _)| case.test.id());
     cases.take(MOST_NEAREST).map(|(case, own)| format!("    {}: {}", case.id, margin::in_words(&case, &own))).collect()
 }
 

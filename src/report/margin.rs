@@ -6,13 +6,14 @@ use super::explain::amounts::{figures_apart, percent_above_zero, percents_apart}
 use super::results::{Case, Detail, Results};
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::Unit;
-use crate::model::verdict::{Gate, Verdict};
+use crate::model::verdict::Gate;
 
-/// The green cases that have a limit, each with the margin to its nearest one. The narrowest comes first.
+/// The green cases that meet their limits, each with the margin to its nearest one. The narrowest comes first.
 pub fn nearest_to_limit(results: &Results) -> Vec<(Case<'_>, Margin)> {
-    let met_its_limits =
-        |case: &Case<'_>| case.judgement.gate == Gate::Green && case.judgement.verdict != Verdict::Waived;
-    let margins = results.cases().filter(met_its_limits).filter_map(|case| Some((case, case.judgement.margin?)));
+    let margins = results.cases().filter_map(|case| Some((case, case.judgement.margin?)));
+    // A waived or noisy case can be green beyond its limit.
+    let is_within = |margin: &Margin| margin.room > -1e-12;
+    let margins = margins.filter(|(case, margin)| case.judgement.gate == Gate::Green && is_within(margin));
     margins.sorted_by(|a, b| a.1.room.total_cmp(&b.1.room)).collect()
 }
 

@@ -105,7 +105,7 @@ pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
 
 /// A limit without its unit or trailing zeros.
 pub fn short(limit: f64) -> f64 {
-    (limit * 100.0).round() / 100.0
+    if limit < 1.0 { format!("{limit:.2e}").parse().unwrap_or(limit) } else { (limit * 100.0).round() / 100.0 }
 }
 
 /// What there is to say of a run with several transfers as a whole.

@@ -156,6 +156,12 @@ fn a_miss_has_enough_digits_to_be_seen() {
 }
 
 #[test]
+fn a_tiny_floor_keeps_its_digits_and_is_near_to_nothing() {
+    let outcome = Sandbox::with_scenario(&pairs("expect.min = 0.001")).simulate("").exits(0).says("min 0.001 ");
+    assert!(!outcome.stdout.contains("Nearest"), "{}", outcome.stdout);
+}
+
+#[test]
 fn gains_and_latencies_are_named_by_the_way_they_went() {
     let latency = "[[test]]\nname = 'trip'\ntransfers = '1 1 (N G0 F1)+5(N G1 F0)'\n";
     let sandbox = Sandbox::with_scenario(&(pairs("") + latency));

@@ -79,6 +79,7 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
     };
     let count = match (red, blame.green_runs) {
         (1, 0) => "the one case".to_owned(),
+        (2, 0) => "both cases".to_owned(),
         (_, 0) => format!("all {red} cases"),
         (_, green) => format!("{red} of the {} cases", red + green),
     };
