@@ -21,7 +21,7 @@ fn failures_are_grouped_by_what_they_share() {
         (all_of_g3, &["The peer links of G3: slow in all 12 cases through them"]),
         (
             slow(&["G0->G1", "G1->G0", "G2->G3"]),
-            &["G0->G1 and G1->G0: slow in all 4 cases through them", "G2->G3: slow in all 2 cases through it"],
+            &["G0->G1 and G1->G0: slow in all 4 cases through them", "G2->G3: slow in both cases through it"],
         ),
         (
             "rate = [{ exe = 'D', factor = 0.5 }]".into(),
@@ -33,7 +33,7 @@ fn failures_are_grouped_by_what_they_share() {
         ),
         (
             slow(&["G0->G1"]) + &fault("G2->G3", "kind = 'corrupt'"),
-            &["G2->G3: corrupt data in all 2 cases through it", "G0->G1: slow in all 2 cases through it"],
+            &["G2->G3: corrupt data in both cases through it", "G0->G1: slow in both cases through it"],
         ),
     ];
     for (simulate, expected) in causes {
@@ -77,7 +77,7 @@ fn a_hang_among_many_transfers_is_blamed_on_one_only_with_other_evidence() {
     sandbox.machine(&fault("G1->G2", "kind = 'hang'")).simulate("--timeout 1s").exits(3);
     assert_eq!(titles(&sandbox), ["The test s/all: errors in the one case"]);
     sandbox.write("s.toml", all.to_owned() + &pairs("")).simulate("--timeout 1s").exits(3);
-    assert_eq!(titles(&sandbox), ["G1->G2: errors in all 2 cases through it"]);
+    assert_eq!(titles(&sandbox), ["G1->G2: errors in both cases through it"]);
 }
 
 #[test]
