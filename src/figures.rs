@@ -87,6 +87,12 @@ pub fn of(record: &Record) -> Figures {
     record.runs().iter().map(|recorded| RunFigures::of(recorded, &record.header)).collect()
 }
 
+/// Of the other side of a paired run, which is held to the same standards.
+pub fn of_reference(recorded: &RecordedRun, header: &Header) -> Result<RunFigures, Flaw> {
+    let planned = RecordedRun::planned(recorded.run.clone(), recorded.is_supporting);
+    RunFigures::of(&RecordedRun { attempts: recorded.reference_attempts.clone(), ..planned }, header)
+}
+
 impl RunFigures {
     fn of(recorded @ RecordedRun { run, attempts, .. }: &RecordedRun, header: &Header) -> Result<Self, Flaw> {
         if let Some(flaw) = run.unmet.clone().map(Flaw::Unmet).or(recorded.fault().cloned().map(Flaw::Fault)) {

@@ -3,6 +3,7 @@
 //! The interface is the command line, so that is all this library exports. `docs/architecture.md` maps the modules.
 
 mod baseline;
+mod bisect;
 mod cli;
 mod diagnostic;
 mod exec;

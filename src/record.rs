@@ -13,6 +13,7 @@ use crate::model::is_default;
 use crate::model::limits::Waiver;
 use crate::model::machine::{Machine, Software};
 use crate::model::selection::{Coverage, Filter, Selection};
+use crate::model::side::{ReferenceSide, Side};
 use crate::model::transfer::Transfer;
 
 /// What is true of all the runs together.
@@ -45,6 +46,9 @@ pub struct Header {
     pub coverage: Coverage,
     #[serde(default)]
     pub waivers: Vec<Waiver>,
+    /// The other side of a paired run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub against: Option<ReferenceSide>,
 }
 
 impl Header {
@@ -84,6 +88,9 @@ pub struct RecordedRun {
     #[serde(flatten)]
     pub run: Run,
     pub attempts: Vec<Arc<Attempt>>,
+    /// They pair up, in order, with those of `attempts` that are no retries.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reference_attempts: Vec<Arc<Attempt>>,
     /// A filter left it out, and it is here only because the limits of other runs refer to it.
     #[serde(skip)]
     pub is_supporting: bool,
@@ -91,7 +98,7 @@ pub struct RecordedRun {
 
 impl RecordedRun {
     pub fn planned(run: Run, is_supporting: bool) -> Self {
-        Self { run, attempts: Vec::new(), is_supporting }
+        Self { run, attempts: Vec::new(), reference_attempts: Vec::new(), is_supporting }
     }
 
     /// The gravest of its faults.
@@ -158,7 +165,10 @@ impl Record {
         &self.runs[place].run.transfers[position]
     }
 
-    pub fn append(&mut self, place: usize, attempt: Attempt) {
-        self.runs[place].attempts.push(Arc::new(attempt));
+    pub fn append(&mut self, place: usize, side: Side, attempt: Attempt) {
+        match side {
+            Side::Candidate => self.runs[place].attempts.push(Arc::new(attempt)),
+            Side::Reference => self.runs[place].reference_attempts.push(Arc::new(attempt)),
+        }
     }
 }

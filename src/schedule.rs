@@ -1,5 +1,7 @@
 //! Which run is measured next: rounds, then retries and confirmations, and nothing on what keeps hanging. Pure.
 
+pub mod pairs;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;

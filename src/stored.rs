@@ -75,6 +75,8 @@ struct StoredRun {
     transfers: Vec<StoredTransfer>,
     attempts: Vec<Arc<Attempt>>,
     #[serde(default)]
+    reference_attempts: Vec<Arc<Attempt>>,
+    #[serde(default)]
     verdict: Verdict,
     #[serde(default)]
     gate: Gate,
@@ -142,13 +144,26 @@ fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
     let (mut recorded, mut verdicts) = (Vec::new(), Vec::new());
     let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
     for (stored, is_supporting) in all {
-        let StoredRun { id, test, axes, options, unmet, transfers, attempts, verdict, gate, marks, reasons, rerun } =
-            stored;
+        let StoredRun {
+            id,
+            test,
+            axes,
+            options,
+            unmet,
+            transfers,
+            attempts,
+            reference_attempts,
+            verdict,
+            gate,
+            marks,
+            reasons,
+            rerun,
+        } = stored;
         // A baseline's missing case is listed among the runs, and never ran.
         if unmet.is_some() || !marks.contains(&Mark::Missing) {
             let transfers = transfers.into_iter().map(Transfer::from).collect();
             let run = Run { id: id.clone(), test, axes, options, unmet, transfers };
-            recorded.push(RecordedRun { run, attempts, is_supporting });
+            recorded.push(RecordedRun { run, attempts, reference_attempts, is_supporting });
         }
         verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
     }

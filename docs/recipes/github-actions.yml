@@ -14,10 +14,11 @@ jobs:
         --ulimit memlock=-1 --uts host
       volumes:
         - /usr/bin/tb-suite:/usr/local/bin/tb-suite:ro
+        - /opt/rocm-reference:/opt/rocm-reference:ro
         - /tmp/tb-suite.lock:/tmp/tb-suite.lock
     steps:
       - uses: actions/checkout@v4
-      - run: tb-suite run scenarios/ --tag quick --baseline baseline.json --label "$GITHUB_SHA"
+      - run: tb-suite run scenarios/ --tag quick --rocm /opt/rocm --against rocm=/opt/rocm-reference --label "$GITHUB_SHA"
       - if: always()
         run: cat reports/latest/summary.md >>"$GITHUB_STEP_SUMMARY"
       - if: always()

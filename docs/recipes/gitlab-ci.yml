@@ -5,13 +5,14 @@
 #   cap_add = ["SYS_NICE"]
 #   ulimit = { memlock = "-1" }
 #   hostname = "NAME OF THE HOST"
-#   volumes = ["/usr/bin/tb-suite:/usr/local/bin/tb-suite:ro", "/tmp/tb-suite.lock:/tmp/tb-suite.lock"]
+#   volumes = ["/usr/bin/tb-suite:/usr/local/bin/tb-suite:ro", "/tmp/tb-suite.lock:/tmp/tb-suite.lock",
+#              "/opt/rocm-reference:/opt/rocm-reference:ro"]
 bandwidth:
   tags: [mi300x]
   image: rocm/dev-ubuntu-24.04:7.1
   timeout: 30m
   script:
-    - tb-suite run scenarios/ --tag quick --baseline baseline.json --label "$CI_COMMIT_SHORT_SHA"
+    - tb-suite run scenarios/ --tag quick --rocm /opt/rocm --against rocm=/opt/rocm-reference --label "$CI_COMMIT_SHORT_SHA"
   artifacts:
     when: always
     expose_as: bandwidth

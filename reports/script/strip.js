@@ -90,7 +90,7 @@ export function largeStrip(plot) {
   const marked = marks.flatMap(([name, value], index) => {
     const [text, y] = [`${name} ${inFourDigits(value)}`, (index + 1) * LABEL_HEIGHT - 3];
     if (!isNear(value)) return [value < median ? axisLabel(`← ${text}`, 0, y) : axisLabel(`${text} →`, 100, y)];
-    const kind = ["baseline", "median", "target"].includes(name) ? "baseline" : "limit";
+    const kind = ["baseline", "reference", "median", "target"].includes(name) ? "baseline" : "limit";
     const x = `${place(value)}%`;
     return [shape("line", { class: kind, x1: x, x2: x, y1: y + 2, y2: bottom }), axisLabel(text, place(value), y)];
   });

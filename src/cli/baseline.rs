@@ -139,11 +139,16 @@ fn change(
             Ok((count > 0).then(|| format!("saved {}", counted(count, "case"))))
         }
         BaselineCommand::Update { target, reason, filter, prune } => {
-            // The reason is consent to whatever the old baseline objected to, so only other failures still count.
+            // The reason is consent to whatever a baseline or a reference objected to, so only other failures count.
             let policy = Policy { today: today(), ..Policy::default() };
             let filter = Filter::new(filter);
+            let unpaired = |stored: &StoredResults| {
+                let mut record = stored.record.clone();
+                record.header.against = None;
+                record
+            };
             for results in
-                all.iter().filter(|_| !target.force).map(|stored| pipeline::conclude(&stored.record, &policy))
+                all.iter().filter(|_| !target.force).map(|stored| pipeline::conclude(&unpaired(stored), &policy))
             {
                 let chosen = results.cases().filter(|case| filter.matches(case.id));
                 refuse_red(chosen.map(|case| (case.id, case.judgement.verdict, case.judgement.gate)))?;

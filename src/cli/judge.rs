@@ -43,7 +43,8 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     let mut stored = stored::record(&args.results)?;
     args.judging.host.iter().for_each(|name| stored.header.rename(name));
-    gate.policy = args.judging.policy()?;
+    gate.policy = args.judging.policy(stored.header.against.as_ref())?;
+    stored.header.against.iter_mut().for_each(|reference| reference.max_regression = gate.policy.max_regression);
     let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;
     if args.scenarios.is_empty() && stored.header.complete {

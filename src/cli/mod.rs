@@ -2,6 +2,7 @@
 
 mod args;
 mod baseline;
+mod bisect;
 mod compare;
 mod exit;
 mod fleet;
@@ -50,6 +51,9 @@ enum Command {
     /// Measure scenarios, judge them, and write the reports
     #[command(after_help = EXIT_CODES)]
     Run(Box<run::RunArgs>),
+    /// Find the builds at which transfers became slower
+    #[command(after_help = bisect::EXIT_CODES)]
+    Bisect(Box<bisect::BisectArgs>),
     /// Validate scenarios and list their runs, without measuring
     Plan(Box<inspect::PlanArgs>),
     /// Show this host's NUMA nodes, GPUs, links, NICs and software
@@ -95,6 +99,7 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Init(args) => install::init(&args),
         Command::Run(args) => ranks::run(&args),
+        Command::Bisect(args) => bisect::bisect(&args),
         Command::Selftest(args) => selftest::selftest(&args),
         Command::Plan(args) => inspect::plan(&args),
         Command::Machine(args) => inspect::machine(&args),

@@ -10,6 +10,7 @@ use super::args::{Choosing, HardwareArgs, Judging, flags, parse_duration, select
 use super::gate::{GateSession, empty_record};
 use crate::judge::Policy;
 use crate::model::selection::Selection;
+use crate::model::side::{ReferenceSide, Variation};
 use crate::pipeline::{self, Observer, RunRequest};
 use crate::record::Record;
 use crate::report::folder::ReportFolder;
@@ -22,6 +23,10 @@ pub struct RunArgs {
     /// `.toml` scenarios, `.cfg` files, or folders of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Measure a reference beside every case, and fail what is slower than it. SIDE says how the reference differs:
+    /// rocm=DIR, env:NAME=VALUE, env:NAME (unset), option:KEY=VALUE or simulate=MACHINE. Several add up
+    #[arg(long, value_name = "SIDE")]
+    against: Vec<Variation>,
     /// If a case misses a limit, measure it again up to N times. A case that then passes is called flaky
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(0..=100))]
     retries: u16,
@@ -63,6 +68,7 @@ pub struct RunArgs {
 impl RunArgs {
     pub fn open_gate(&self) -> Result<GateSession> {
         let files = self.judging.input().into_iter().chain(self.choosing.input()).chain(self.simulate.as_deref());
+        let files = files.chain(self.against.iter().filter_map(Variation::path).map(PathBuf::as_path));
         let inputs: Vec<&Path> = files.chain(self.paths.iter().map(PathBuf::as_path)).collect();
         GateSession::open(&self.judging.out, &inputs, self.begin_record())
     }
@@ -79,6 +85,7 @@ impl RunArgs {
             flags("gpus", self.gpus),
             switch("no-verify", self.no_verify),
             self.hardware.flags(),
+            flags("against", &self.against),
         ]
         .concat()
     }
@@ -94,7 +101,8 @@ pub fn measure(
 ) -> Result<()> {
     let selection = args.choosing.over(Selection { cpu_only: args.hardware.cpu_only, ..Selection::default() })?;
     if runner.is_first() {
-        *policy = args.judging.policy()?;
+        let reference = (!args.against.is_empty()).then(ReferenceSide::default);
+        *policy = args.judging.policy(reference.as_ref())?;
     }
     policy.flags.splice(0..0, selection_flags(&selection));
     let source =
@@ -103,8 +111,10 @@ pub fn measure(
             None => MachineSource::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
         };
     let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into(), fails_fast: args.fail_fast };
+    let against = args.against.clone();
     let (paths, host, flags) = (args.paths.clone(), args.judging.host.clone(), args.flags());
-    let request = RunRequest { paths, selection, source, host, gpus: args.gpus, schedule, wait: args.wait, flags };
+    let request =
+        RunRequest { paths, selection, source, against, host, gpus: args.gpus, schedule, wait: args.wait, flags };
     let mut observer = Observer::new(args.judging.verbose || args.interactive, runner.ranks.own(), folder);
     pipeline::measure(request, runner, policy, record, &mut observer)
 }

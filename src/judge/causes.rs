@@ -33,6 +33,8 @@ pub struct Cause<'a> {
 
 pub enum CauseKind<'a> {
     Transfers(Box<Blame<'a>>),
+    /// They regressed together against the reference. It holds the place of their family among the verdicts'.
+    Family(usize),
     /// No transfer is to blame, and all have the finding of the first.
     SameFinding,
     Miscellaneous,
@@ -62,6 +64,7 @@ struct CauseFinder<'j, 'a> {
 pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]) -> Vec<Cause<'a>> {
     let (suspects, others) = suspects::of(record, figures, cases);
     let comparisons = cases.iter().filter_map(|case| match case.subject {
+        Subject::Run(place) if case.comparisons.is_empty() => Some((place, &case.against[..])),
         Subject::Run(place) => Some((place, &case.comparisons[..])),
         _ => None,
     });
@@ -77,10 +80,36 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
         matches!(finding, Finding::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Finding::LostGpus(_))
     };
     let (unmet, others) = others.into_iter().partition(|case| cases[*case].findings.iter().any(is_unmet));
+    let (of_families, suspects) = by_family(suspects, cases);
     let by_symptom =
         suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);
     let grouped = by_symptom.flat_map(|(_, suspects)| finder.group(suspects));
-    by_finding(unmet, cases).into_iter().chain(grouped).chain(by_finding(others, cases)).collect()
+    let (after, before): (Vec<_>, Vec<_>) = grouped
+        .partition(|cause| matches!(&cause.kind, CauseKind::Transfers(blame) if blame.worst.symptom == Symptom::Noisy));
+    by_finding(unmet, cases)
+        .into_iter()
+        .chain(before)
+        .chain(of_families)
+        .chain(after)
+        .chain(by_finding(others, cases))
+        .collect()
+}
+
+/// A cause for each family that regressed against the reference, and the suspects that those leave unexplained.
+fn by_family<'a>(mut suspects: Vec<Suspect>, cases: &[CaseVerdict<'_>]) -> (Vec<Cause<'a>>, Vec<Suspect>) {
+    let members = cases.iter().enumerate().flat_map(|(case, verdict)| {
+        let findings = verdict.findings.iter().filter_map(Finding::regressed_family);
+        findings.map(move |(family, own)| ((case, own.position), family))
+    });
+    let members: BTreeMap<(usize, usize), usize> = members.collect();
+    suspects.retain(|suspect| {
+        !suspect
+            .shortfall
+            .is_some_and(|own| own.basis == Basis::Reference && members.contains_key(&(suspect.case, own.transfer)))
+    });
+    let families = members.into_iter().map(|((case, _), family)| (family, case)).unique().into_group_map();
+    let causes = families.into_iter().sorted().map(|(family, cases)| Cause { cases, kind: CauseKind::Family(family) });
+    (causes.collect(), suspects)
 }
 
 fn by_finding<'a>(red: Vec<usize>, cases: &[CaseVerdict<'_>]) -> Vec<Cause<'a>> {

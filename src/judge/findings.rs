@@ -92,6 +92,20 @@ pub struct Regression<'a> {
     pub waiver: WaiverStatus<'a>,
 }
 
+/// A transfer that did not pass against the reference.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PairedRegression<'a> {
+    pub position: usize,
+    pub decision: Decision,
+    pub allowed: f64,
+    pub pairs: usize,
+    /// The deviation of one pair.
+    pub noise: f64,
+    /// The family that it regressed with, by its place among the verdicts' families.
+    pub family: Option<usize>,
+    pub waiver: WaiverStatus<'a>,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Finding<'a> {
     NoFigures(Flaw),
@@ -122,6 +136,15 @@ pub enum Finding<'a> {
     Missing(Box<BaselineCase>),
     /// Its case in the baseline needs a GPU that is gone.
     LostGpus(GpuLoss),
+    /// The other side of a paired run has no figures.
+    NoReference(Flaw),
+    SlowerThanReference(PairedRegression<'a>),
+    /// The transfer at this position passes, although it was far slower than the reference in `count` of its pairs.
+    OftenSlower {
+        position: usize,
+        count: usize,
+        pairs: usize,
+    },
 }
 
 impl WaiverStatus<'_> {
@@ -136,13 +159,24 @@ impl Finding<'_> {
             Self::NoFigures(Flaw::Unmet(Unmet::When(_)) | Flaw::NotReached) | Self::NeedsLeftOut(_) => Verdict::Skipped,
             Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Self::LostGpus(_) => Verdict::Fail,
             Self::NoFigures(Flaw::Fault(fault)) if fault.kind == FaultKind::Corrupt => Verdict::Fail,
-            Self::NoFigures(_) | Self::NeedsFigure(_) => Verdict::Error,
+            Self::NoFigures(_) | Self::NeedsFigure(_) | Self::NoReference(_) => Verdict::Error,
             Self::Missed { verdict, .. } => *verdict,
-            Self::PassedOnRetry { .. } | Self::Disturbed { .. } => Verdict::Flaky,
+            Self::PassedOnRetry { .. } | Self::Disturbed { .. } | Self::OftenSlower { .. } => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
             Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
             Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
+            Self::SlowerThanReference(own) if own.waiver.is_waived() => Verdict::Waived,
+            Self::SlowerThanReference(own) if own.decision.is_proven_drop() => Verdict::Fail,
+            Self::SlowerThanReference(_) => Verdict::Inconclusive,
+        }
+    }
+
+    /// The family that a transfer fails with, if this says that one does.
+    pub fn regressed_family(&self) -> Option<(usize, &PairedRegression<'_>)> {
+        match self {
+            Self::SlowerThanReference(own) if self.verdict() == Verdict::Fail => Some((own.family?, own)),
+            _ => None,
         }
     }
 }
@@ -154,6 +188,7 @@ pub enum CaseNote {
     TooFewSiblings,
     /// The transfer at this position is far faster than its baseline.
     Gained(usize),
+    FasterThanReference(usize),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -180,12 +215,16 @@ pub struct CaseVerdict<'a> {
     /// Of a run: the attempts that have a vote, and each transfer against its baseline.
     pub counted: Vec<usize>,
     pub comparisons: Vec<Comparison>,
+    /// Of a paired run: each transfer against the reference.
+    pub against: Vec<Comparison>,
     /// Of a check: its value and its limit.
     pub value_and_limit: Option<(f64, f64)>,
     /// To its nearest limit.
     pub margin: Option<Margin>,
     /// Why another attempt could change the verdict, if it could.
     pub wants: Option<Purpose>,
+    /// Its family may wait for another pair, even if the case has failed already.
+    pub wants_pair: bool,
 }
 
 impl<'a> CaseVerdict<'a> {
@@ -204,6 +243,7 @@ impl<'a> CaseVerdict<'a> {
         let keys = self.findings.iter().filter_map(|finding| match finding {
             Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.bound.key()),
             Finding::Regressed(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
+            Finding::SlowerThanReference(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
             _ => None,
         });
         keys.unique().collect()
@@ -235,7 +275,7 @@ impl<'a> CaseVerdict<'a> {
         if self.denied == Some(Deniable::BelowTarget) {
             self.verdict = Verdict::Fail;
         }
-        let may_be_large = self.comparisons.iter().any(|comparison| comparison.drop >= LARGEST_ALLOWED_DOUBT);
+        let may_be_large = self.comparisons.iter().chain(&self.against).any(|own| own.drop >= LARGEST_ALLOWED_DOUBT);
         self.gate = match self.verdict {
             verdict if verdict == Verdict::Fail || self.denied.is_some() => Gate::Failure,
             Verdict::Error => Gate::Error,
@@ -268,6 +308,10 @@ impl<'a> CaseVerdict<'a> {
             Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
                 let Comparison { is: figure, was: expected, .. } = self.comparisons[own.position];
                 Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Baseline })
+            }
+            Finding::SlowerThanReference(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
+                let Comparison { is: figure, was: expected, .. } = self.against[own.position];
+                Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Reference })
             }
             _ => None,
         }

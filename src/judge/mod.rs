@@ -8,6 +8,7 @@ pub mod findings;
 mod fixed;
 pub mod fleet;
 mod lost_gpus;
+pub mod paired;
 mod peers;
 mod policy;
 pub mod regression;
@@ -24,6 +25,7 @@ use self::checks::Checks;
 use self::findings::{CaseVerdict, Finding, Subject};
 use self::fixed::FixedLimits;
 pub use self::lost_gpus::GpuLoss;
+use self::paired::{FamilyVerdict, PairedJudge};
 pub use self::peers::FEWEST_SIBLINGS;
 use self::peers::Peers;
 pub use self::policy::{Deniable, Policy};
@@ -43,6 +45,8 @@ pub struct Verdicts<'a> {
     pub cases: Vec<CaseVerdict<'a>>,
     /// The baseline's cases for this host, if it has any.
     pub reference: Option<Reference>,
+    /// Of a paired run, the widest first.
+    pub families: Vec<FamilyVerdict>,
     pub expired_waivers: Vec<&'a Waiver>,
 }
 
@@ -68,6 +72,7 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
     let judged_checks = record.checks().iter().zip(&checks).filter(|(_, case)| case.gravest() != Verdict::Skipped);
     let checked: HashSet<&String> = judged_checks.flat_map(|(check, _)| &check.members).map(|own| &own.run).collect();
 
+    let paired = header.against.is_some().then(|| PairedJudge::new(record, figures, policy, waivers, can_measure));
     let fixed = FixedLimits { record, waivers, peers: Peers::new(record, figures) };
     let runs = record.cases().map(|(place, run)| {
         let figures = match &figures[place] {
@@ -83,8 +88,9 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
             Some(against) => against.judge(place, run, figures, can_measure, &mut case),
             None => case.findings.extend(stored.map(|_| Finding::NoBaselineEntry)),
         }
-        let is_unchecked =
-            !is_bound && case.comparisons.is_empty() && case.findings.is_empty() && !checked.contains(&run.id);
+        paired.iter().for_each(|paired| paired.judge(place, figures, &mut case));
+        let is_compared = !case.comparisons.is_empty() || !case.against.is_empty();
+        let is_unchecked = !is_bound && !is_compared && case.findings.is_empty() && !checked.contains(&run.id);
         case.marks.extend(is_unchecked.then_some(Mark::Unchecked));
         case.marks.extend((overlap(&record.runs()[place]) < POOR_OVERLAP).then_some(Mark::PoorOverlap));
         case
@@ -93,7 +99,8 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
     let missing =
         missing.into_values().map(|stored| with_missing(CaseVerdict::new(Subject::Missing, Vec::new()), stored));
     let cases = runs.into_iter().chain(missing).chain(checks).map(|case| case.settled(policy)).collect();
-    Verdicts { cases, reference, expired_waivers: waivers.expired.clone() }
+    let families = paired.iter().flat_map(PairedJudge::families).collect();
+    Verdicts { cases, reference, families, expired_waivers: waivers.expired.clone() }
 }
 
 /// How much of their time a run's transfers shared in the median attempt. NaN for a run of one transfer.
@@ -106,6 +113,9 @@ impl Verdicts<'_> {
     pub fn in_doubt(&self, record: &Record) -> Vec<(usize, Purpose)> {
         let (mut wanted, mut of_checks) = (Vec::new(), HashSet::new());
         for case in &self.cases {
+            if let Subject::Run(place) = case.subject {
+                wanted.extend(case.wants_pair.then_some((place, Purpose::Confirm)));
+            }
             match (case.subject, case.wants) {
                 (Subject::Run(place), Some(purpose)) => wanted.push((place, purpose)),
                 (Subject::Check(number), Some(_)) => {

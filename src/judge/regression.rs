@@ -67,11 +67,11 @@ pub struct Estimate {
 }
 
 /// A drop in logarithms, as a share of the baseline.
-fn share(drop: f64) -> f64 {
+pub fn share(drop: f64) -> f64 {
     1.0 - (-drop).exp()
 }
 
-fn logarithm(share: f64) -> f64 {
+pub fn logarithm(share: f64) -> f64 {
     -(1.0 - share).ln()
 }
 

@@ -29,7 +29,7 @@ pub enum Purpose {
     /// One of the rounds that measure everything.
     #[default]
     Round,
-    /// The comparison with the baseline was still in doubt.
+    /// The comparison with the baseline or the reference was still in doubt.
     Confirm,
     /// A fixed limit was missed.
     Retry,

@@ -2,6 +2,7 @@
 
 use derive_more::Display;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::location::Location;
 use super::machine::{Machine, Software};
@@ -41,7 +42,7 @@ pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> St
     format!("{class} {routes} {bytes} {subexecs} {probe:?} {options}")
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize)]
 #[display("{field} was {was}, is {is}")]
 pub struct Difference {
     pub field: String,

@@ -61,6 +61,8 @@ pub enum Basis {
     Siblings,
     Counterpart,
     Baseline,
+    /// The other side of a paired run.
+    Reference,
 }
 
 /// A transfer that makes its run red by being slow.
@@ -73,7 +75,7 @@ pub struct Shortfall {
     pub basis: Basis,
 }
 
-/// A transfer against its baseline. Shares are fractions, and a negative drop is a gain.
+/// A transfer against its baseline, or against the reference. Shares are fractions, and a negative drop is a gain.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Comparison {
     /// The baseline's figure and this run's, by the statistic that decided.

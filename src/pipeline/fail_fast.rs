@@ -15,7 +15,11 @@ pub fn between_batches(record: &Record, policy: &Policy, schedule: Schedule, nex
     let wanted = next.iter().map(|(place, _)| &record.runs()[*place]);
     let open: HashSet<&String> = unfinished.chain(wanted).map(|recorded| &recorded.run.id).collect();
     let verdicts = judge::judge(record, &figures::of(record), policy, true);
-    let mut failed = verdicts.cases.iter().filter(|case| case.gate == Gate::Failure);
+    let is_open = |&(place, _): &(usize, usize)| open.contains(&record.runs()[place].run.id);
+    let open_families = verdicts.families.iter().map(|family| family.moved.iter().any(is_open)).collect::<Vec<_>>();
+    let may_be_undone = |finding: &Finding<'_>| finding.regressed_family().is_some_and(|(at, _)| open_families[at]);
+    let failed = verdicts.cases.iter().filter(|case| case.gate == Gate::Failure);
+    let mut failed = failed.filter(|case| !case.findings.iter().any(may_be_undone));
     failed.find_map(|case| match case.subject {
         Subject::Run(place) => Some(&record.runs()[place].run.id).filter(|id| !open.contains(id)).cloned(),
         Subject::Check(number) => {
@@ -29,8 +33,8 @@ pub fn between_batches(record: &Record, policy: &Policy, schedule: Schedule, nex
 /// The id of the run that was just measured, if it fails whatever other runs do. It is judged alone, which is quick.
 pub fn after_attempt(place: usize, record: &Record, policy: &Policy, schedule: Schedule) -> Option<String> {
     let recorded = &record.runs()[place];
-    // Retries replace votes, and a baseline's confirmations add some.
-    let votes_are_final = schedule.retries == 0 && policy.baseline.is_none();
+    // Retries replace votes, and the confirmations of a comparison add some.
+    let votes_are_final = schedule.retries == 0 && policy.baseline.is_none() && record.header.against.is_none();
     let misses_own_limit = || {
         let alone = Record::new(record.header.clone(), vec![recorded.clone()], Vec::new());
         let verdicts = judge::judge(&alone, &figures::of(&alone), policy, true);

@@ -18,6 +18,7 @@ const WORK_PER_REPORT: u32 = 20;
 pub struct Observer<'a> {
     progress: Progress,
     rank: usize,
+    shows_progress: bool,
     /// Only rank 0 has one. It is given up after an error, which the last reports will meet again.
     folder: Option<&'a mut ReportFolder<Results>>,
     began: Instant,
@@ -26,7 +27,13 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     pub fn new(is_verbose: bool, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
-        Self { progress: Progress::new(is_verbose), rank, folder, began: Instant::now(), report_time: Duration::ZERO }
+        let (progress, shows_progress) = (Progress::new(is_verbose), rank == 0);
+        Self { progress, rank, shows_progress, folder, began: Instant::now(), report_time: Duration::ZERO }
+    }
+
+    /// For a run that is one step of something larger. It shows only remarks.
+    pub fn quiet() -> Self {
+        Self { shows_progress: false, ..Self::new(false, 0, None) }
     }
 
     pub fn remark(&self, text: &str) {
@@ -36,14 +43,13 @@ impl<'a> Observer<'a> {
     pub fn event(&self, event: Event<'_>) {
         match event {
             Event::Remark(text) => self.remark(text),
-            Event::Waiting if self.rank == 0 => self.progress.tick(),
+            Event::Waiting if self.shows_progress => self.progress.tick(),
             Event::Waiting => {}
         }
     }
 
-    /// Only rank 0 shows any.
     fn progress(&mut self) -> Option<&mut Progress> {
-        (self.rank == 0).then_some(&mut self.progress)
+        self.shows_progress.then_some(&mut self.progress)
     }
 
     pub fn begin(&mut self, record: &Record, rounds: usize) {

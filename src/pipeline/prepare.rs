@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::observer::Observer;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
+use crate::model::side::Variation;
 use crate::model::simulation::Simulation;
 use crate::model::{counted, joined};
 use crate::plan;
@@ -19,10 +20,13 @@ use crate::schedule::Schedule;
 use crate::sys::discover::Discovery;
 use crate::sys::{environment, nic};
 
+#[derive(Clone)]
 pub struct RunRequest {
     pub paths: Vec<PathBuf>,
     pub selection: Selection,
     pub source: MachineSource,
+    /// How the reference differs. Without any, there is none.
+    pub against: Vec<Variation>,
     /// In place of the name that the host gives itself.
     pub host: Option<String>,
     /// How many GPUs must be usable, in place of the number on the PCI bus.

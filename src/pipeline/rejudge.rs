@@ -9,7 +9,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::model::attempt::{Attempt, FaultKind};
-use crate::model::case::Run;
+use crate::model::case::{Run, Unmet};
 use crate::model::groups::Grouping;
 use crate::model::identity::{self, case_key};
 use crate::model::joined;
@@ -34,9 +34,10 @@ pub fn narrowed(stored: &Record) -> Record {
         (runs.iter().map(|own| &own.run.id).collect(), grouping.needed_by(runs.iter().map(|own| &own.run)));
     // As in `run`, corruption is red even in a run that is only evidence.
     let is_evidence = |own: &RecordedRun| own.fault().is_none() || own.is_corrupt();
+    let is_needed = |own: &RecordedRun| !own.reference_attempts.is_empty() || grouping.supports(&own.run, &needed);
     let others = stored.runs().iter().filter(|own| !chosen.contains(&own.run.id));
     let supporting = others
-        .filter(|own| of_checks.contains(&own.run.id) || (is_evidence(own) && grouping.supports(&own.run, &needed)))
+        .filter(|own| of_checks.contains(&own.run.id) || (is_evidence(own) && is_needed(own)))
         .map(|own| RecordedRun { is_supporting: true, ..own.clone() });
     let supporting: Vec<RecordedRun> = supporting.collect();
     let mut header = stored.header.clone();
@@ -54,11 +55,11 @@ fn unmatched(glob: &str, stored: &Record) -> UnmatchedFilter {
     known.unwrap_or_else(|| UnmatchedFilter::new(glob, ids.map(String::as_str)))
 }
 
-/// The attempts of `old`, as attempts at `run`, which may list the same transfers in another order.
-fn attempts_for(run: &Run, old: &RecordedRun) -> Vec<Arc<Attempt>> {
+/// These attempts at `old`, as attempts at `run`, which may list the same transfers in another order.
+fn attempts_for(run: &Run, old: &RecordedRun, attempts: &[Arc<Attempt>]) -> Vec<Arc<Attempt>> {
     match identity::pairing((old.run.transfers.iter(), &old.run.options), (run.transfers.iter(), &run.options)) {
-        Ok(order) if order.is_sorted() => old.attempts.clone(),
-        Ok(order) => old.attempts.iter().map(|attempt| attempt.reordered(&order).into()).collect(),
+        Ok(order) if order.is_sorted() => attempts.to_vec(),
+        Ok(order) => attempts.iter().map(|attempt| attempt.reordered(&order).into()).collect(),
         Err(differences) => {
             let why = format!("something else was measured under this id: {}", joined(differences, "; "));
             vec![Attempt::failed(FaultKind::Failed, why, None).into()]
@@ -73,15 +74,33 @@ pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Resul
     let plan = plan::plan_polling(loaded, &header.machine, &header.selection, &|| Ok(signals.check()?))?;
     plan.check_not_empty()?;
     let (planned, mut runs) = (plan.into_record(header.clone()), Vec::new());
+    let is_lost = |old: &RecordedRun| {
+        header.against.is_some() && matches!(old.run.unmet, Some(Unmet::Require(_))) && !old.run.is_of_platform()
+    };
     let mut by_id: HashMap<&str, &RecordedRun> = stored.runs().iter().map(|own| (own.run.id.as_str(), own)).collect();
     let same_ids = planned.runs().iter().map(|own| by_id.remove(own.run.id.as_str())).collect_vec();
     let mut by_key: HashMap<String, &RecordedRun> = by_id.into_iter().map(|(id, own)| (case_key(id), own)).collect();
     for (RecordedRun { run, is_supporting, .. }, same_id) in planned.runs().iter().zip(same_ids) {
         let mut ids = [run.id.clone()].into_iter().chain(run.test.earlier_id(&run.id));
         let old = same_id.or_else(|| ids.find_map(|id| by_key.remove(&case_key(&id))));
+        if let Some(lost) = old.filter(|old| is_lost(old) && matches!(run.unmet, Some(Unmet::When(_)))) {
+            runs.push(lost.clone());
+            continue;
+        }
         let old = old.filter(|old| run.unmet.is_none() && !(*is_supporting && old.fault().is_some()));
-        let attempts = old.map_or(Vec::new(), |old| attempts_for(run, old));
-        runs.push(RecordedRun { run: run.clone(), attempts, is_supporting: *is_supporting });
+        let attempts = old.map_or(Vec::new(), |old| attempts_for(run, old, &old.attempts));
+        let paired = old.filter(|old| !old.reference_attempts.is_empty());
+        let reference_attempts = paired.map_or(Vec::new(), |old| attempts_for(run, old, &old.reference_attempts));
+        runs.push(RecordedRun { run: run.clone(), attempts, reference_attempts, is_supporting: *is_supporting });
+    }
+    // Every pair is evidence for the others, and no plan for the candidate has the cases that only the reference had.
+    let filter = Filter::of(&header.selection);
+    for old in by_key.into_values().sorted_by_key(|old| &old.run.id) {
+        if is_lost(old) && filter.takes(&old.run) && header.selection.takes_tags(&old.run.test.tags) {
+            runs.push(old.clone());
+        } else if !old.reference_attempts.is_empty() && old.fault().is_none() {
+            runs.push(RecordedRun { is_supporting: true, ..old.clone() });
+        }
     }
     Ok(Record::new(planned.header.clone(), runs, planned.checks().to_vec()))
 }

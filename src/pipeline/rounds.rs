@@ -1,20 +1,17 @@
 //! Plans a run, and measures round by round until the judge has no more doubts.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 
 use super::fail_fast;
 use super::observer::Observer;
-use super::prepare::{RunRequest, prepare};
+use super::prepare::RunRequest;
+use super::sides::{PreparedSides, prepare_sides};
+use super::turns::TurnTaker;
 use crate::figures;
 use crate::judge::{self, Policy};
-use crate::model::attempt::{Attempt, FaultKind, Purpose};
-use crate::model::joined_briefly;
 use crate::record::Record;
-use crate::runner::{Interrupted, Round, Runner};
-use crate::schedule::{Schedule, TIMEOUTS_TO_ABANDON, Timeouts, Wanted};
-use crate::sys::ranks::Lost;
+use crate::runner::Runner;
+use crate::schedule::{Schedule, Wanted};
 
 /// Every rank calls this. Whatever was measured is in `record`, also after an error.
 pub fn measure(
@@ -24,11 +21,22 @@ pub fn measure(
     record: &mut Record,
     observer: &mut Observer<'_>,
 ) -> Result<()> {
-    let (schedule, wait) = (request.schedule, request.wait);
-    let role = prepare(request, runner, record, observer)?;
+    let sides = prepare_sides(request.clone(), runner, record, observer)?;
+    record.header.against.iter_mut().for_each(|reference| reference.max_regression = policy.max_regression);
+    measure_batches(&request, &sides, runner, policy, record, observer)
+}
+
+pub fn measure_batches(
+    &RunRequest { schedule, wait, .. }: &RunRequest,
+    sides: &PreparedSides,
+    runner: &Runner<'_>,
+    policy: &Policy,
+    record: &mut Record,
+    observer: &mut Observer<'_>,
+) -> Result<()> {
     let _turn =
         (!record.header.simulated).then(|| runner.take_turn(wait, &mut |text| observer.remark(text))).transpose()?;
-    let mut timeouts = Timeouts::default();
+    let mut turns = TurnTaker::new(runner, sides)?;
     observer.begin(record, schedule.rounds);
     let failure = 'batches: loop {
         let next = if runner.is_first() { next_batch(record, policy, schedule) } else { Default::default() };
@@ -37,10 +45,8 @@ pub fn measure(
             break failure;
         }
         observer.batch(&wanted);
-        let mut round = runner.round(&role);
-        for (place, purpose) in wanted {
-            observer.measuring(&record.runs()[place].run.id);
-            attempt(&mut round, place, purpose, &mut timeouts, record, observer)?;
+        turns.begin_batch(&wanted, record);
+        while let Some(place) = turns.finish_next(record, observer)? {
             observer.measured(place, record, policy);
             if schedule.fails_fast {
                 let failure = runner.is_first().then(|| fail_fast::after_attempt(place, record, policy, schedule));
@@ -64,44 +70,4 @@ fn next_batch(record: &Record, policy: &Policy, schedule: Schedule) -> (Wanted, 
     let may_stop = schedule.fails_fast && !wanted.is_empty();
     let failure = may_stop.then(|| fail_fast::between_batches(record, policy, schedule, &wanted));
     (wanted, failure.flatten())
-}
-
-fn attempt(
-    round: &mut Round<'_>,
-    place: usize,
-    purpose: Purpose,
-    timeouts: &mut Timeouts,
-    record: &mut Record,
-    observer: &Observer<'_>,
-) -> Result<()> {
-    let (job, began) = (record.runs()[place].next_job(), Instant::now());
-    let outcome = match timeouts.abandons(&job.transfers, &record.header.machine) {
-        Some((device, streak)) => {
-            let culprit =
-                if streak.links.is_empty() { device.to_string() } else { joined_briefly(streak.links.iter(), ", ") };
-            Ok(Attempt::failed(
-                FaultKind::Abandoned,
-                format!("not tried: {culprit} timed out {TIMEOUTS_TO_ABANDON} times in a row"),
-                None,
-            ))
-        }
-        None => round.attempt(&job, &mut |event| observer.event(event)),
-    };
-    match outcome {
-        Ok(attempt) => {
-            timeouts.count(&attempt, &job.transfers, &record.header.machine);
-            record.append(place, Attempt { purpose, ..attempt });
-            Ok(())
-        }
-        Err(error) if error.is::<Interrupted>() => {
-            let time = humantime::format_duration(Duration::from_secs(began.elapsed().as_secs()));
-            Err(error.context(format!("{} had not finished after {time}", job.id)))
-        }
-        Err(error) => {
-            if let Some(lost) = error.downcast_ref::<Lost>() {
-                record.append(place, Attempt::failed(FaultKind::Crashed, lost.to_string(), None));
-            }
-            Err(error)
-        }
-    }
 }

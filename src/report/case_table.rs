@@ -25,7 +25,7 @@ const MOST_REASONS: usize = 20;
 const MOST_PLOTS: usize = 16;
 const MOST_SAMPLES: usize = 40;
 
-const COLUMNS: [&str; 5] = ["Measured", "Limit", "Margin", "Rule missed", "Against the baseline"];
+const COLUMNS: [&str; 4] = ["Measured", "Limit", "Margin", "Rule missed"];
 
 /// The transfers that a chart links to, each as its case and its position there.
 pub type Charted<'a> = HashSet<(&'a str, usize)>;
@@ -38,8 +38,9 @@ struct RowMaker<'a> {
     columns: usize,
 }
 
-pub fn columns(results: &Results) -> Vec<&'static str> {
-    COLUMNS[..COLUMNS.len() - usize::from(!results.has_comparisons())].to_vec()
+pub fn columns(results: &Results) -> Vec<String> {
+    let change = results.has_comparisons().then(|| format!("Against the {}", results.compared_with()));
+    COLUMNS.map(str::to_owned).into_iter().chain(change).collect()
 }
 
 /// The gravest first.
@@ -105,7 +106,7 @@ fn rules_missed(case: &Case<'_>) -> TableCell {
 /// Of the transfer that lost the most. Ascending order puts the largest loss first.
 fn baseline_cell(case: &Case<'_>) -> TableCell {
     let Detail::Run(result) = case.detail else { return TableCell::default() };
-    let compared = result.run.transfers.iter().filter_map(|own| Some((own.baseline?, own.transfer.unit())));
+    let compared = result.run.transfers.iter().filter_map(|own| Some((own.comparison()?, own.transfer.unit())));
     let Some((worst, unit)) = compared.max_by(|a, b| a.0.drop.total_cmp(&b.0.drop)) else {
         return TableCell::default();
     };
@@ -149,7 +150,8 @@ fn plot_marks(result: &RunResult, position: usize) -> Vec<(&'static str, f32)> {
     let nearest = result.judgement.margin.filter(|margin| margin.transfer == Some(position) && is_relative(margin.key));
     let marks = fixed
         .chain(nearest.map(|margin| ("limit", margin.limit)))
-        .chain(measured.baseline.map(|comparison| ("baseline", comparison.was)));
+        .chain(measured.baseline.map(|comparison| ("baseline", comparison.was)))
+        .chain(measured.against.map(|comparison| ("reference", comparison.was)));
     marks.map(|(name, value)| (name, value as f32)).filter(|(_, value)| value.is_finite()).collect()
 }
 

@@ -1,4 +1,4 @@
-//! Rates by size, drawn against their limit and their baseline.
+//! Rates by size, drawn against their limit and their baseline or reference.
 
 use std::collections::HashMap;
 
@@ -61,7 +61,9 @@ impl Sample<'_> {
     fn in_words(&self) -> String {
         let (transfer, unit) = (&self.measured.transfer, self.measured.transfer.unit());
         let limit = self.limit.map_or("no fixed limit".to_owned(), |limit| format!("limit {}", unit.show(limit)));
-        let baseline = self.measured.baseline.map_or(String::new(), |own| format!("; baseline {}", unit.show(own.was)));
+        let baseline = [("baseline", self.measured.baseline), ("reference", self.measured.against)]
+            .map(|(name, own)| own.map_or(String::new(), |own| format!("; {name} {}", unit.show(own.was))))
+            .concat();
         format!("{}: {}; {limit}{baseline}", Size(transfer.bytes), unit.show(self.rate))
     }
 }
@@ -112,7 +114,7 @@ fn tick(highest: f64) -> f64 {
 
 fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve<'_> {
     samples.sort_by_key(|sample| sample.measured.transfer.bytes);
-    let was = |sample: &Sample<'_>| Some(sample.measured.baseline.as_ref()?.was);
+    let was = |sample: &Sample<'_>| Some(sample.measured.comparison()?.was);
     let highest =
         samples.iter().flat_map(|sample| [Some(sample.rate), sample.limit, was(sample)]).flatten().fold(0.0, f64::max);
     let step = tick(highest);

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::explain::causes::CauseExplainer;
 use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
-use super::explain::{baseline, facts, remarks};
+use super::explain::{baseline, facts, paired, remarks};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
 use crate::judge::causes::Cause;
-use crate::judge::findings::{CaseVerdict, Subject};
+use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::case::{Origin, Run};
 use crate::model::counted;
@@ -26,8 +26,9 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let (header, facts) = (&record.header, facts::of_machine(&record.header.machine));
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
     let command = RerunCommand::new(header, policy);
+    let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, record)).collect();
     for case in &verdicts.cases {
-        let explainer = Explainer { record, policy, case, names_transfers: true };
+        let explainer = Explainer { record, policy, families: &verdicts.families, case, names_transfers: true };
         let judgement = |rerun: &dyn Fn() -> String| Judgement {
             verdict: case.verdict,
             marks: case.marks.clone(),
@@ -60,7 +61,10 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
             }
             (Subject::Missing, _) => unreachable!("a missing case is made from that finding"),
         };
-        let mut judgement = judgement(&|| command.for_run(&recorded.run, &case.marks));
+        // Alone, a case that regressed with its family might prove nothing.
+        let family = case.findings.iter().find_map(Finding::regressed_family).map(|(number, _)| &of_families[number]);
+        let mut judgement =
+            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks)));
         judgement.notes.extend(remarks::of_run(&recorded, &case.marks, &header.machine));
         results.runs.push(run_result(recorded, case, judgement));
     }
@@ -82,6 +86,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
         causes,
+        paired: header.against.as_ref().map(|reference| paired::results(record, reference, verdicts)),
         ..results
     }
 }
@@ -98,7 +103,7 @@ fn not_rerun(results: &Results) -> Option<String> {
 
 /// The figures that reports show are those of all samples that had a part in the verdict.
 fn run_result(
-    RecordedRun { run, attempts, .. }: RecordedRun,
+    RecordedRun { run, attempts, reference_attempts, .. }: RecordedRun,
     case: &CaseVerdict<'_>,
     judgement: Judgement,
 ) -> RunResult {
@@ -120,9 +125,10 @@ fn run_result(
             samples_ms,
             spread,
             baseline: case.comparisons.get(position).copied(),
+            against: case.against.get(position).copied(),
         }
     });
-    RunResult { run, judgement, wall_gb_per_s, attempts }
+    RunResult { run, judgement, wall_gb_per_s, attempts, reference_attempts }
 }
 
 fn spread(samples: &[f64], percents: &[f64]) -> Spread {

@@ -2,6 +2,7 @@
 
 mod heading;
 mod overview;
+mod paired;
 mod table;
 
 use std::io::{self, Write};
@@ -28,6 +29,8 @@ const MOST_HEADING_LINES: usize = 12;
 const MOST_FILES: usize = 20;
 /// Further causes may not take the lines of so many files.
 const FEWEST_FILES: usize = 8;
+const MOST_DIFFERENCES: usize = 4;
+const MOST_CHANGES: usize = 5;
 const MOST_SKIP_REASONS: usize = 4;
 const MOST_RESERVATIONS: usize = 4;
 const MOST_NOTES: usize = 3;
@@ -127,6 +130,9 @@ pub fn write(results: &Results, is_verbose: bool, out: &mut dyn Write) -> io::Re
     let verdict = budget.spend(verdict(results));
     let mut reminder = budget.spend(results.causes.first().map_or(Lines::new(), reminder));
     let heading = budget.section(&[], heading::lines(results), MOST_HEADING_LINES);
+    let differences = budget.section(&[], paired::differences(results), MOST_DIFFERENCES);
+    let sensitivity = budget.spend(paired::sensitivity(results));
+    let changes = budget.section(&["", "Changed, but passed:"], paired::changes(results), MOST_CHANGES);
     let skips = budget.section(&[], overview::skips(results), MOST_SKIP_REASONS);
     let mut reservations =
         budget.section(&["", "Passed, but not cleanly:"], overview::reservations(results), MOST_RESERVATIONS);
@@ -146,7 +152,20 @@ pub fn write(results: &Results, is_verbose: bool, out: &mut dyn Write) -> io::Re
     if causes.len() + nearest.len() + verdict.len() <= LAST_SCREEN {
         reminder.clear();
     }
-    let parts =
-        [heading, files, skips, notes, table.unwrap_or_default(), reservations, causes, nearest, reminder, verdict];
+    let parts = [
+        heading,
+        differences,
+        files,
+        skips,
+        notes,
+        sensitivity,
+        table.unwrap_or_default(),
+        reservations,
+        changes,
+        causes,
+        nearest,
+        reminder,
+        verdict,
+    ];
     parts.iter().flatten().try_for_each(|line| writeln!(out, "{}", printable(line)))
 }

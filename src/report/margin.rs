@@ -24,6 +24,7 @@ pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
         _ => Unit::GbPerS,
     };
     let [figure, limit] = figures_apart(unit, [margin.figure, margin.limit]);
+    let is_paired = matches!(case.detail, Detail::Run(result) if !result.reference_attempts.is_empty());
     let side = if margin.figure < margin.limit { "below" } else { "above" };
     let whose = match margin.key {
         LimitKey::MaxDip => {
@@ -32,6 +33,7 @@ pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
         }
         LimitKey::Siblings => format!("the {limit} that its siblings allow"),
         LimitKey::Counterparts => format!("the {limit} that its counterpart allows"),
+        LimitKey::MaxRegression if is_paired => format!("the {limit} that `max_regression` allows"),
         LimitKey::MaxRegression => format!("the {limit} that the baseline allows"),
         key => format!("its {} of {limit}", key.name()),
     };

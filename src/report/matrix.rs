@@ -49,7 +49,7 @@ pub struct Cell<'a> {
 }
 
 /// The transfers of one test that should be equally fast, by link.
-struct Family<'a> {
+struct MatrixSource<'a> {
     result: &'a RunResult,
     first: &'a Measured,
     members: BTreeMap<Link, (&'a RunResult, usize)>,
@@ -66,14 +66,15 @@ fn link_of(measured: &Measured, machine: &Machine) -> Option<Link> {
     (from.len() == 1 && to.len() == 1).then_some(Link { from: *from.first()?, to: *to.first()? })
 }
 
-fn families(results: &Results) -> Vec<Family<'_>> {
+fn families(results: &Results) -> Vec<MatrixSource<'_>> {
     let mut families = IndexMap::new();
     for result in results.runs.iter().filter(|result| !result.attempts.is_empty()) {
         for (position, measured) in result.run.transfers.iter().enumerate() {
             let Some(link) = link_of(measured, &results.header.machine) else { continue };
             let like = likeness(&measured.transfer, &result.run.options, &results.header.machine);
             let key = (&result.run.test.file, &result.run.test.name, like);
-            let family = families.entry(key).or_insert(Family { result, first: measured, members: BTreeMap::new() });
+            let family =
+                families.entry(key).or_insert(MatrixSource { result, first: measured, members: BTreeMap::new() });
             let member = family.members.entry(link).or_insert((result, position));
             if speed(&(result, position)) < speed(member) {
                 *member = (result, position);
@@ -83,7 +84,7 @@ fn families(results: &Results) -> Vec<Family<'_>> {
     families.into_values().filter(|family| family.members.len() > 1).collect()
 }
 
-impl<'a> Family<'a> {
+impl<'a> MatrixSource<'a> {
     /// The test, and what its runs in this family have in common: `gpu/peers/pair[exe=D], 256M`.
     fn title(&self) -> String {
         let (run, transfer) = (&self.result.run, &self.first.transfer);

@@ -1,10 +1,12 @@
 //! Each report format is a function of the results.
 
+pub mod bisection;
 mod case_table;
 pub mod csv;
 mod curve;
 mod estimate;
 mod explain;
+mod family_plot;
 pub mod fleet;
 pub mod fleet_log;
 mod fleet_page;

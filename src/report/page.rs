@@ -5,10 +5,11 @@ use serde::Serialize;
 
 use super::case_table::{self, MOST_CASES};
 use super::curve::{self, Curve};
+use super::family_plot::{self, FamilyPlot};
 use super::html::{self, Gallery};
 use super::matrix::{self, Matrix};
 use super::results::{CauseText, Results};
-use super::wording::{counts, outcome_word, warnings};
+use super::wording::{counts, first_few, outcome_word, warnings};
 use super::{listing, margin};
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Software;
@@ -18,6 +19,7 @@ use crate::model::verdict::Gate;
 const MOST_CHARTS: usize = 24;
 const MOST_CELLS: usize = 10_000;
 const MOST_HOSTS_LISTED: usize = 24;
+const MOST_CHANGES: usize = 20;
 const CHARTS_IN_SIGHT: usize = 3;
 const NEAREST_CASES: usize = 5;
 
@@ -35,11 +37,13 @@ struct Page<'a> {
     software: &'a Software,
     software_changes: &'a [String],
     causes: Vec<ShownCause<'a>>,
+    against: Option<ShownReference<'a>>,
+    compared_with: &'static str,
     about: Vec<String>,
     nearest: Vec<NarrowPass<'a>>,
     matrices: Gallery<Matrix<'a>>,
     curves: Gallery<Curve<'a>>,
-    columns: Vec<&'static str>,
+    columns: Vec<String>,
     left_out: usize,
     machine: Vec<String>,
 }
@@ -51,6 +55,16 @@ struct ShownCause<'a> {
     facts: Vec<&'a String>,
     rerun: Option<&'a str>,
     count: usize,
+}
+
+#[derive(Serialize)]
+struct ShownReference<'a> {
+    side: String,
+    differences: Vec<String>,
+    changes: Vec<String>,
+    sensitivity: Option<&'a str>,
+    columns: [&'static str; 5],
+    plot: FamilyPlot<'a>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +96,18 @@ fn about(results: &Results) -> Vec<String> {
     };
     let notes = results.notes.iter().chain(&results.facts).filter(|line| !is_said(line));
     hardware.into_iter().chain(platform).chain(notes.cloned()).collect()
+}
+
+fn shown_reference(results: &Results) -> Option<ShownReference<'_>> {
+    let (reference, paired) = results.header.against.as_ref().zip(results.paired.as_ref())?;
+    Some(ShownReference {
+        side: reference.side.join(", "),
+        differences: paired.differences_or_none(),
+        changes: first_few(&paired.changes, MOST_CHANGES, ""),
+        sensitivity: paired.sensitivity.as_deref(),
+        columns: family_plot::COLUMNS,
+        plot: family_plot::draw(&paired.families),
+    })
 }
 
 fn nearest(results: &Results) -> Vec<NarrowPass<'_>> {
@@ -124,6 +150,8 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         software: &header.software,
         software_changes: &results.software_changes,
         causes: results.causes.iter().map(|cause| shown_cause(cause, results)).collect(),
+        against: shown_reference(results),
+        compared_with: results.compared_with(),
         about: about(results),
         nearest: nearest(results),
         matrices: heat_maps(results),

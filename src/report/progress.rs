@@ -91,11 +91,13 @@ impl Progress {
 
     pub fn begin(&mut self, record: &Record, rounds: usize) {
         let header = &record.header;
-        self.estimates = record.runs().iter().map(|own| estimate::seconds(&own.run, &header.machine)).collect();
+        let sides = if header.against.is_some() { 2.0 } else { 1.0 };
+        self.estimates = record.runs().iter().map(|own| sides * estimate::seconds(&own.run, &header.machine)).collect();
         let runs = record.runs().iter().filter(|own| !own.run.transfers.is_empty()).count();
         self.total = Workload { attempts: runs * rounds, seconds: self.estimates.iter().sum::<f64>() * rounds as f64 };
         (self.began, self.last_milestone) = (Instant::now(), (0, Instant::now()));
-        let work = format!("{} of {}", counted(rounds, "round"), counted(runs, "run"));
+        let on_both = if header.against.is_some() { " on both sides" } else { "" };
+        let work = format!("{} of {}{on_both}", counted(rounds, "round"), counted(runs, "run"));
         self.line(&match header.simulated {
             true => format!("simulating {work}"),
             false => format!("measuring {work}, which takes roughly {}", estimate::in_words(self.total.seconds)),

@@ -62,9 +62,15 @@ pub struct Measured {
     pub samples_ms: Vec<f64>,
     pub spread: Option<Spread>,
     pub baseline: Option<Comparison>,
+    pub against: Option<Comparison>,
 }
 
 impl Measured {
+    /// With the reference if there is one, and else with the baseline.
+    pub fn comparison(&self) -> Option<Comparison> {
+        self.against.or(self.baseline)
+    }
+
     pub fn figure(&self) -> Option<f64> {
         self.gb_per_s.or(self.latency_us)
     }
@@ -83,6 +89,8 @@ pub struct RunResult {
     pub judgement: Judgement,
     pub wall_gb_per_s: Option<f64>,
     pub attempts: Vec<Arc<Attempt>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reference_attempts: Vec<Arc<Attempt>>,
 }
 
 #[derive(Serialize)]
@@ -115,6 +123,51 @@ pub struct CauseText {
     pub blames_transfers: bool,
 }
 
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FamilyChange {
+    Regressed,
+    /// By no more than is allowed.
+    Slower,
+    Faster,
+}
+
+/// Related transfers together, against the reference. Shares are fractions, and a negative drop is a gain.
+#[derive(Serialize)]
+pub struct FamilyResult {
+    pub name: String,
+    pub transfers: usize,
+    pub rounds: usize,
+    pub drop: f64,
+    pub interval: [f64; 2],
+    pub detectable: f64,
+    /// If it is proven to have moved as one, with the cases that did.
+    pub change: Option<FamilyChange>,
+    pub cases: Vec<String>,
+}
+
+/// What there is to say of the candidate against the reference as a whole.
+#[derive(Serialize)]
+pub struct PairedResults {
+    /// In versions, libraries, variables and options.
+    pub differences: Vec<String>,
+    /// The gains, and the drops that are allowed. The other drops are among the causes.
+    pub changes: Vec<String>,
+    pub sensitivity: Option<String>,
+    pub families: Vec<FamilyResult>,
+}
+
+impl PairedResults {
+    /// A reader must not take a comparison of a build with itself for one with another.
+    pub fn differences_or_none(&self) -> Vec<String> {
+        match self.differences.is_empty() {
+            true => vec!["both sides have the same versions, libraries, variables and options".to_owned()],
+            false => self.differences.clone(),
+        }
+    }
+}
+
 #[derive(Serialize, Default)]
 pub struct Results {
     pub format: u32,
@@ -134,6 +187,8 @@ pub struct Results {
     /// The most telling first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<CauseText>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paired: Option<PairedResults>,
     /// A baseline's missing cases stand last.
     pub runs: Vec<RunResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -164,7 +219,12 @@ impl Results {
     }
 
     pub fn has_comparisons(&self) -> bool {
-        self.runs.iter().flat_map(|result| &result.run.transfers).any(|measured| measured.baseline.is_some())
+        self.runs.iter().flat_map(|result| &result.run.transfers).any(|measured| measured.comparison().is_some())
+    }
+
+    /// What `Measured::comparison` is with.
+    pub fn compared_with(&self) -> &'static str {
+        if self.header.against.is_some() { "reference" } else { "baseline" }
     }
 
     pub fn gate(&self) -> Gate {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::family_plot;
 use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
 use super::results::{Case, Results};
@@ -25,6 +26,13 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         page.block(format!("### {}", text(&cause.title)));
         page.list(cause.evidence.iter().cloned().chain(cause.facts.iter().map(|fact| format!("Fact: {fact}"))));
         cause.rerun.iter().for_each(|command| page.command(command));
+    }
+    if let Some((reference, paired)) = results.header.against.as_ref().zip(results.paired.as_ref()) {
+        page.block(format!("#### Against {}", code(&reference.side.join(", "))));
+        let differences = paired.differences_or_none();
+        page.list(paired.changes.iter().take(MOST_CASES).chain(&paired.sensitivity).chain(&differences));
+        let rows = paired.families.iter().map(|family| family_plot::cells(family).map(|cell| text(&cell)).into());
+        page.table(&family_plot::COLUMNS, rows);
     }
     page.block("#### This run");
     page.list(heading(results).iter().filter(|line| !warnings.contains(line)));

@@ -51,7 +51,7 @@ pub fn cells(measured: &Measured) -> Cells {
         (Some(figure), Some((key, limit))) => beside_limit(unit, figure, key, limit).map(Some).into(),
         (figure, _) => (figure.map(|own| unit.show(own)), bound.map(|(key, limit)| format!("{key} {}", short(limit)))),
     };
-    let change = measured.baseline.as_ref().map(|comparison| {
+    let change = measured.comparison().map(|comparison| {
         let [least, most] = comparison.interval.map(|drop| worsening(unit, drop));
         let change = change(unit, comparison.drop).unwrap_or("no change".to_owned());
         format!("{change} (±{})", percent((most - least) / 2.0))

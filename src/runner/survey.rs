@@ -16,6 +16,7 @@ use crate::sys::ranks::Launch;
 /// Loading a driver for eight GPUs can take this long, however short the time-out for an attempt is.
 const LEAST_DISCOVERY_TIME: Duration = Duration::from_secs(20);
 
+#[derive(Clone)]
 pub enum MachineSource {
     Hardware { access: Access, verifies: bool },
     Simulated { machine: Machine, simulation: Simulation },

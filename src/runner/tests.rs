@@ -10,6 +10,7 @@ use super::merge;
 use super::serve::Reply;
 use crate::judge::Policy;
 use crate::model::attempt::Job;
+use crate::model::side::Side;
 use crate::model::verdict::Gate;
 use crate::record::{Record, RecordedRun};
 use crate::sys::ranks::Ranks;
@@ -66,7 +67,7 @@ proptest! {
             && attempt.samples_ms.len() == recorded.run.transfers.len()
             && attempt.samples_ms.iter().all(|samples| !samples.is_empty());
         let mut record = Record::new(stored.header.clone(), vec![RecordedRun::planned(recorded.run.clone(), false)], Vec::new());
-        record.append(0, attempt);
+        record.append(0, Side::Candidate, attempt);
         let verdicts = crate::judge::judge(&record, &crate::figures::of(&record), &Policy::default(), false);
         let results = crate::report::join::results(&record, &verdicts, &[], &Policy::default());
         prop_assert!(is_sound || results.runs[0].judgement.gate != Gate::Green);

@@ -53,6 +53,23 @@ pub struct Worker {
     output_read: u64,
 }
 
+/// Those of the worker's side, and then more queues, unless that side has a number of its own.
+fn set_variables(command: &mut Command, role: &Role) {
+    let access = if let Role::Discover(access) | Role::Measure { access, .. } = role { Some(access) } else { None };
+    for (name, value) in access.iter().flat_map(|access| &access.variables) {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let is_unset = |name: &str| match access.and_then(|access| access.variables.get(name)) {
+        Some(value) => value.as_deref().is_none_or(str::is_empty),
+        None => environment::variable(name).is_none(),
+    };
+    let keeps_queues = access.is_some_and(|access| access.keeps_queues);
+    command.envs(QUEUE_VARIABLES.into_iter().filter(|(name, _)| !keeps_queues && is_unset(name)));
+}
+
 impl Worker {
     pub fn start(role: &Role) -> Result<Self, WorkerError> {
         Self::spawn(role).map_err(|error| WorkerError::Crashed(format!("cannot start a worker: {error}")))
@@ -63,13 +80,11 @@ impl Worker {
         socket.set_read_timeout(Some(POLL))?;
         socket.set_write_timeout(Some(POLL))?;
         let output = File::from(rustix::fs::memfd_create("worker output", rustix::fs::MemfdFlags::CLOEXEC)?);
-        let keeps_queues = matches!(role, Role::Discover(access) | Role::Measure { access, .. } if access.keeps_queues);
-        let child = Command::new("/proc/self/exe")
+        let mut command = Command::new("/proc/self/exe");
+        set_variables(&mut command, role);
+        let child = command
             .arg0("tb-suite")
             .args(["worker", &std::process::id().to_string()])
-            .envs(
-                QUEUE_VARIABLES.into_iter().filter(|(name, _)| !keeps_queues && environment::variable(name).is_none()),
-            )
             .stdin(OwnedFd::from(theirs))
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)

@@ -3,6 +3,7 @@
 mod gpus;
 mod missing;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -42,6 +43,8 @@ pub struct Access {
     pub force_single_pod: bool,
     /// Leave GPU_MAX_HW_QUEUES as it is.
     pub keeps_queues: bool,
+    /// What workers have in place of the runner's own. A variable without a value is unset.
+    pub variables: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -66,7 +66,7 @@ fn a_module_imports_only_from_its_own_row_and_those_above() {
 #[test]
 fn the_pure_modules_do_no_input_or_output() {
     let outside = Regex::new(r"std::(fs|env|io|net|process)\b|SystemTime|Instant|println!|crate::input\b").unwrap();
-    let pure = ["model", "diagnostic", "stats", "grammar", "plan", "record", "figures", "schedule", "judge"];
+    let pure = ["model", "diagnostic", "stats", "grammar", "plan", "record", "figures", "schedule", "judge", "bisect"];
     for (path, _, text) in
         sources().iter().filter(|(path, module, _)| pure.contains(&&**module) && !path.contains("tests"))
     {

@@ -45,6 +45,22 @@ fn green(sandbox: &Sandbox) {
     sandbox.run("run waived/s.toml --simulate m.toml --retries 1 --out green").exits(0);
 }
 
+/// Against the reference, DMA to the host has lost a fifth, kernels that push to a peer have gained, and ROCm is newer.
+fn paired(sandbox: &Sandbox) {
+    let each_gpu = "sweep.g = '{{ range(gpus) }}'";
+    let tests = [
+        pairs(""),
+        test("down", "1 1 (G{{ g }}->D{{ g }}->C0)", &format!("{each_gpu}\n{SIZES}")),
+        test("memory", "1 8 (G{{ g }}->G{{ g }}->G{{ g }})", each_gpu),
+    ];
+    let machine = |rocm: &str, rates: &str| {
+        format!("gpus = 4\nsoftware.rocm = '''{rocm}'''\n[simulate]\nnoise = '0.2%'\nrate = [{rates}]")
+    };
+    let rates = "{ class = 'host', factor = 0.8 }, { class = 'peer', factor = 1.1 }";
+    sandbox.write("s.toml", tests.concat()).write("old.toml", machine(NAME, "")).write("m.toml", machine("7.2", rates));
+    sandbox.simulate("--against simulate=old.toml --out paired").exits(1);
+}
+
 /// One run stopped after two of its six cases, and another never began.
 fn incomplete(sandbox: &Sandbox) {
     sandbox.write("s.toml", pairs("expect.min = 40")).machine("").simulate("--out whole").exits(0);
@@ -77,7 +93,7 @@ fn fleet(sandbox: &Sandbox) {
 #[ignore = "needs a browser; see .ci/install-browser"]
 fn the_pages_work_in_a_browser() {
     let sandbox = Sandbox::new();
-    for make_page in [red, green, incomplete, fleet] {
+    for make_page in [red, green, paired, incomplete, fleet] {
         make_page(&sandbox);
     }
     sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);

@@ -1,5 +1,6 @@
 //! End-to-end tests of the binary. Those that need more than Rust are ignored, and `.ci/run` runs them.
 
+mod against;
 mod architecture;
 mod bad_input;
 mod baseline_files;

@@ -96,6 +96,12 @@ fn the_jenkins_recipe_adds_the_hosts_render_group() {
 }
 
 #[test]
+fn the_rehearsal_of_a_release_finds_one_family() {
+    let is_rehearsal = |command: &str| command.contains("links.toml") || command.contains(" judge ");
+    follow("docs/against.md", |command| if is_rehearsal(command) { command } else { "true" }.to_owned());
+}
+
+#[test]
 fn every_command_in_the_manual_has_flags_that_exist() {
     let (sandbox, command, mut count) = (Sandbox::new(), Regex::new(r"tb-suite ([a-z][^|>&;#)]*)").unwrap(), 0);
     for line in pages().iter().flat_map(|(_, page)| commands(page)) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sandbox::{RESULTS, Sandbox, fault, list, pairs, project};
+use crate::sandbox::{RESULTS, SIMULATE, Sandbox, fault, list, pairs, project};
 
 pub const NAME: &str =
     "<script>window.hit=1</script><img src=x onerror=hit=1> \" | `x` [a](http://b.example) @team <!--";
@@ -69,8 +69,9 @@ fn all_kinds_of_results() -> (Sandbox, Vec<String>) {
         format!("run '{shipped}' --simulate seven.toml --platform mi300x --filter 'gpu/hbm/*' --filter 'gpu/local/*'"),
         format!("run '{shipped}' --cpu-only --filter '*64K*' --set host_floor=0.001"),
         "run absent.toml".to_owned(),
+        format!("{SIMULATE} --against option:gfx_unroll=2"),
     ];
-    let names = commands.iter().zip([1, 1, 1, 0, 2]).enumerate().map(|(number, (command, code))| {
+    let names = commands.iter().zip([1, 1, 1, 0, 2, 1]).enumerate().map(|(number, (command, code))| {
         sandbox.run(command).exits(code);
         sandbox.write(&format!("{number}.json"), sandbox.read(RESULTS));
         format!("{number}.json")

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::gpu::{LIBRARIES, hip};
 use crate::sandbox::Sandbox;
 
-const PARTS: [(&str, &str); 4] = [
+pub const PARTS: [(&str, &str); 4] = [
     ("hip library", "libamdhip64.so.7"),
     ("hsa library", "libhsa-runtime64.so.1"),
     ("hiprtc library", "libhiprtc.so.7"),
@@ -16,7 +16,7 @@ const PARTS: [(&str, &str); 4] = [
 ];
 
 /// Copies the stand-in ROCm to `root`, and returns the real path of its libraries.
-fn install(sandbox: &Sandbox, root: &str) -> PathBuf {
+pub fn install(sandbox: &Sandbox, root: &str) -> PathBuf {
     sandbox.shell(&format!("mkdir -p {root} && cp -a '{}'/. {root}", LIBRARIES.join("rocm").display())).exits(0);
     sandbox.path(root).join("lib").canonicalize().unwrap()
 }

@@ -4,6 +4,7 @@
 import { DESKTOP, PHONE, withBrowser } from "./browser.mjs";
 import { tests as fleet } from "./fleet.mjs";
 import { tests as outcomes } from "./outcomes.mjs";
+import { tests as paired } from "./paired.mjs";
 import { Reader } from "./reader.mjs";
 import { tests as red } from "./red.mjs";
 
@@ -11,7 +12,7 @@ await withBrowser(async (browser) => {
   for (const [screen, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
     const reader = new Reader(await browser.newPage());
     await reader.tab.setViewport(viewport);
-    for (const [name, test] of [red, outcomes, fleet].flatMap(Object.entries)) {
+    for (const [name, test] of [red, paired, outcomes, fleet].flatMap(Object.entries)) {
       try {
         await test(reader);
         await reader.assertSound();

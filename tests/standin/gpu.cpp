@@ -6,6 +6,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -23,6 +24,11 @@ namespace standin {
 thread_local int current_device = 0;
 
 std::string setting(const char *name, const char *fallback) {
+  Dl_info library;
+  std::string stored;
+  if (dladdr(reinterpret_cast<void *>(&setting), &library) != 0 &&
+      std::ifstream(std::filesystem::path(library.dli_fname).replace_filename(name)) >> stored)
+    return stored;
   const char *value = getenv(name);
   return value != nullptr ? value : fallback;
 }

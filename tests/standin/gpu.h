@@ -5,6 +5,7 @@
 // states. STANDIN_LOG names a file that lists calls.
 // STANDIN_FAULT is `corrupt`, `skip`, `skip-one`, `block`, `hang` or `crash`, and strikes transfers on GPU 0; or
 // `unseen`, under which GPU 0 neither sees a pingpong's flags nor shows its own.
+// A file beside the libraries that has the name of a variable overrides it, so that two installations can differ.
 #pragma once
 
 #include <cstdint>

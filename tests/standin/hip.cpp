@@ -2,6 +2,8 @@
 #include <hip/hip_runtime_api.h>
 #include <hsa/hsa_ext_amd.h>
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "gpu.h"
@@ -43,7 +45,13 @@ bool is_fabric(int handle_type) { return handle_type == kFabricHandleType; }
 
 } // namespace
 
-hipError_t hipInit(unsigned flags) { return devices().empty() ? hipErrorNoDevice : valid(flags == 0); }
+hipError_t hipInit(unsigned flags) {
+  // The lock lasts as long as the process, as its queues do.
+  static const int calls = open(setting("STANDIN_LOG", "").c_str(), O_RDONLY | O_CREAT, 0644);
+  if (calls >= 0 && flock(calls, LOCK_EX | LOCK_NB) != 0)
+    log("another process has the GPUs open");
+  return devices().empty() ? hipErrorNoDevice : valid(flags == 0);
+}
 
 const char *hipGetErrorString(hipError_t error) { return error == hipErrorOutOfMemory ? "out of memory" : "refused"; }
 

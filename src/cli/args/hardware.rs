@@ -70,7 +70,7 @@ impl HardwareArgs {
             storage,
             nic_filter,
             force_single_pod: environment::text("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
-            keeps_queues: false,
+            ..Access::default()
         })
     }
 

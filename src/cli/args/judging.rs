@@ -8,6 +8,7 @@ use super::{DEFAULT_OUT, flags, spelling, today};
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
 use crate::judge::{Deniable, Policy};
+use crate::model::side::ReferenceSide;
 use crate::model::units::parse_share;
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -24,8 +25,8 @@ pub struct Judging {
     /// The name of this host in results and baselines. Use it in a container, whose own name is often random
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     pub host: Option<String>,
-    /// How much slower than the baseline a transfer may be, unless its test says otherwise [default: 5%]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_share, requires = "baseline")]
+    /// How much slower than the baseline or the reference a transfer may be, unless its test says otherwise [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
     max_regression: Option<f64>,
     /// Fail the cases that are in one of these states, which otherwise pass
     #[arg(long, value_name = "STATE,...", value_enum, value_delimiter = ',')]
@@ -57,17 +58,23 @@ impl Judging {
         self.baseline.as_deref()
     }
 
-    pub fn policy(&self) -> Result<Policy, Diagnostic> {
+    /// `reference` is the other side of a paired run, which may remember the allowed drop.
+    pub fn policy(&self, reference: Option<&ReferenceSide>) -> Result<Policy, Diagnostic> {
+        if self.max_regression.is_some() && self.baseline.is_none() && reference.is_none() {
+            let remedy = "use it with `--baseline` or `--against`";
+            return Err(Diagnostic::new("`--max-regression` has nothing to compare with", remedy));
+        }
+        let max_regression = self.max_regression.or(reference.and_then(|reference| reference.max_regression));
         let load = |path: &PathBuf| Baseline::load(path).map(|baseline| (baseline, path.display().to_string()));
         let flags = [
             flags("baseline", self.baseline.iter().map(|path| path.display())),
-            flags("max-regression", self.max_regression.map(|share| format!("{}%", (share * 1e8).round() / 1e6))),
+            flags("max-regression", max_regression.map(|share| format!("{}%", (share * 1e8).round() / 1e6))),
             flags("deny", self.deny.iter().map(spelling)),
             flags("allow", self.allow.iter().map(spelling)),
         ];
         Ok(Policy {
             baseline: self.baseline.as_ref().map(load).transpose()?,
-            max_regression: self.max_regression,
+            max_regression,
             deny: self.deny.clone(),
             allows_inconclusive: self.allow.is_some(),
             today: today(),

@@ -11,6 +11,7 @@ use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
 use crate::model::case::Run;
 use crate::model::counted;
+use crate::model::side::Side;
 use crate::model::verdict::Gate;
 use crate::pipeline;
 use crate::record::{Header, Record, RecordedRun};
@@ -30,7 +31,10 @@ fn judged(session: &mut Session<'_>, planned: &Planned, runs: &[Run]) -> Result<
     let mut record =
         Record::new(header, runs.iter().map(|run| RecordedRun::planned(run.clone(), false)).collect(), checks);
     for (place, run) in runs.iter().enumerate() {
-        session.try_measure(run)?.into_iter().for_each(|measurement| record.append(place, measurement.attempt));
+        session
+            .try_measure(run)?
+            .into_iter()
+            .for_each(|measurement| record.append(place, Side::Candidate, measurement.attempt));
     }
     Ok(pipeline::conclude(&record, &Policy::default()))
 }

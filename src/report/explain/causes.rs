@@ -4,13 +4,14 @@ use itertools::Itertools;
 
 use super::facts::{self, Fact};
 use super::findings::Explainer;
-use super::phrases::with_links;
+use super::paired;
+use super::phrases::{executor_name, with_links};
 use crate::judge::causes::{Blame, Cause, CauseKind, Place, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::counted;
 use crate::model::link::{Link, LinkClass};
-use crate::model::location::{DeviceKind, ExecutorKind};
+use crate::model::location::DeviceKind;
 use crate::model::units::percent;
 use crate::model::verdict::Basis;
 use crate::record::Record;
@@ -27,18 +28,6 @@ pub struct CauseExplainer<'a> {
     /// In the order of the verdicts.
     pub cases: Vec<Case<'a>>,
     pub facts: &'a [Fact],
-}
-
-fn executor_name(kind: ExecutorKind) -> &'static str {
-    match kind {
-        ExecutorKind::Cpu => "CPU threads",
-        ExecutorKind::Kernel => "kernels",
-        ExecutorKind::Dma => "DMA",
-        ExecutorKind::Nic | ExecutorKind::NearestNic => "RDMA",
-        ExecutorKind::BatchedDma => "batched DMA",
-        ExecutorKind::Tensor => "tensor copies",
-        ExecutorKind::File => "storage I/O",
-    }
 }
 
 /// Its name, and how to say that a case is in it.
@@ -95,6 +84,7 @@ fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Optio
     let excess = |finding: &Finding<'_>| match finding {
         Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss.by,
         Finding::Regressed(own) => 1.0 - (1.0 - verdict.comparisons[position].drop) / (1.0 - own.allowed),
+        Finding::SlowerThanReference(own) => 1.0 - (1.0 - verdict.against[position].drop) / (1.0 - own.allowed),
         _ => 0.0,
     };
     let is_of_transfer =
@@ -112,6 +102,14 @@ impl CauseExplainer<'_> {
                 let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
                 let (facts, rerun) = (self.facts(blame), rerun(blame.worst.case));
                 return CauseText { title, evidence, facts, rerun, cases, blames_transfers: true };
+            }
+            &CauseKind::Family(number) => {
+                let (family, members) = (&self.verdicts.families[number], verdict.findings.iter());
+                let own = members.filter_map(Finding::regressed_family).find(|(family, _)| *family == number);
+                let evidence = own.map(|(_, own)| paired::family_evidence(family, own.allowed));
+                let evidence = evidence.into_iter().chain([paired::family_devices(family, self.record)]).collect();
+                let (title, rerun) = (paired::family_title(family), rerun(cause.cases[0]));
+                return CauseText { title, evidence, facts: Vec::new(), rerun, cases, blames_transfers: true };
             }
             CauseKind::Miscellaneous => "red for other reasons",
             _ if verdict.missing().is_some() && !verdict.has_lost_gpus() => "in the baseline, but no longer planned",
@@ -143,8 +141,13 @@ impl CauseExplainer<'_> {
         let verdict = &self.verdicts.cases[worst.case];
         let finding = clearest_miss(verdict, position).or(verdict.findings.first());
         let is_one_transfer = worst.indices.len() == 1 && matches!(verdict.subject, Subject::Run(_));
-        let explainer =
-            Explainer { record: self.record, policy: self.policy, case: verdict, names_transfers: !is_one_transfer };
+        let explainer = Explainer {
+            record: self.record,
+            policy: self.policy,
+            families: &self.verdicts.families,
+            case: verdict,
+            names_transfers: !is_one_transfer,
+        };
         let how_far = [
             Some(format!("worst: {}", case.id)),
             is_one_transfer.then(|| with_links(transfer, &header.machine)),

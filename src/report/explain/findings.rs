@@ -5,10 +5,12 @@ use std::sync::Arc;
 use clap::ValueEnum;
 
 use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, percents_apart};
-use super::phrases::{against_baseline, hardware, likely_range, with_links};
+use super::paired;
+use super::phrases::{against_baseline, against_reference, hardware, likely_range, with_links};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
+use crate::judge::paired::FamilyVerdict;
 use crate::judge::regression::Decision;
 use crate::judge::{FEWEST_SIBLINGS, GpuLoss, Policy};
 use crate::model::attempt::FaultKind;
@@ -24,6 +26,7 @@ use crate::record::{Record, TransferIndex};
 pub struct Explainer<'a> {
     pub record: &'a Record,
     pub policy: &'a Policy,
+    pub families: &'a [FamilyVerdict],
     pub case: &'a CaseVerdict<'a>,
     /// A cause names the transfer on a line of its own.
     pub names_transfers: bool,
@@ -63,6 +66,10 @@ impl Explainer<'_> {
                 format!(
                     "`siblings` was not checked, because fewer than {FEWEST_SIBLINGS} transfers of the test are alike"
                 )
+            }
+            CaseNote::FasterThanReference(position) => {
+                let unit = self.record.transfer(self.index(position)).unit();
+                format!("{}: {}", name(position), against_reference(&self.case.against[position], unit))
             }
             CaseNote::Gained(position) => {
                 let unit = self.record.transfer(self.index(position)).unit();
@@ -125,6 +132,20 @@ impl Explainer<'_> {
                 )
             }
             Finding::Regressed(regression) => self.regression(regression),
+            Finding::NoReference(flaw) => format!("the reference could not be measured: {}", self.flaw(flaw)),
+            Finding::SlowerThanReference(own) => {
+                let index = self.index(own.position);
+                let (transfer, comparison) = (self.record.transfer(index), &self.case.against[own.position]);
+                let how = paired::regression(own, comparison, transfer.unit(), self.families);
+                let origin = transfer.expect.max_regression.as_ref().map(|limit| format!(" ({})", limit.at));
+                format!("{}{how}{}{}", self.lead(index), origin.unwrap_or_default(), waiver_clause(own.waiver))
+            }
+            &Finding::OftenSlower { position, count, pairs } => {
+                let lead = self.lead(self.index(position));
+                format!(
+                    "{lead}it was much slower than the reference in {count} of {pairs} pairs, but not in the others"
+                )
+            }
             &Finding::Disturbed { position, count } => {
                 let (name, all) =
                     (self.transfer(self.index(position)), self.record.runs()[self.index(0).0].attempts.len());

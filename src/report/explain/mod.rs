@@ -6,6 +6,7 @@ pub mod causes;
 pub mod facts;
 pub mod findings;
 pub mod hosts;
+pub mod paired;
 pub mod phrases;
 pub mod remarks;
 pub mod rerun;

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::amounts::{change, worsening};
 use crate::baseline::HostKey;
 use crate::model::identity::Difference;
+use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, percent};
@@ -17,6 +18,18 @@ pub fn with_links(transfer: &Transfer, machine: &Machine) -> String {
         transfer.name(),
         machine.links(transfer).into_iter().map(|link| machine.describe(link)).join(", ")
     )
+}
+
+pub fn executor_name(kind: ExecutorKind) -> &'static str {
+    match kind {
+        ExecutorKind::Cpu => "CPU threads",
+        ExecutorKind::Kernel => "kernels",
+        ExecutorKind::Dma => "DMA",
+        ExecutorKind::Nic | ExecutorKind::NearestNic => "RDMA",
+        ExecutorKind::BatchedDma => "batched DMA",
+        ExecutorKind::Tensor => "tensor copies",
+        ExecutorKind::File => "storage I/O",
+    }
 }
 
 /// `4% slower`, or `0.9% faster` for a drop below 0.
@@ -38,8 +51,16 @@ pub fn hardware<'a>(keys: impl IntoIterator<Item = &'a HostKey>) -> String {
 
 /// `48.40 GB/s is 0.9% faster than the baseline's 47.97 GB/s`
 pub fn against_baseline(comparison: &Comparison, unit: Unit) -> String {
+    compared_with("baseline", comparison, unit)
+}
+
+pub fn against_reference(comparison: &Comparison, unit: Unit) -> String {
+    compared_with("reference", comparison, unit)
+}
+
+fn compared_with(other: &str, comparison: &Comparison, unit: Unit) -> String {
     let how = change(unit, comparison.drop).map_or("the same as".to_owned(), |change| format!("{change} than"));
-    format!("{} is {how} the baseline's {}", unit.show(comparison.is), unit.show(comparison.was))
+    format!("{} is {how} the {other}'s {}", unit.show(comparison.is), unit.show(comparison.was))
 }
 
 /// `between 2% faster and 9% slower`, with 90% confidence.

@@ -1,11 +1,17 @@
 //! The command that measures a case again, and judges it against the same things.
 
+use itertools::Itertools;
+
 use crate::diagnostic::is_unprintable;
 use crate::judge::Policy;
+use crate::judge::paired::FamilyVerdict;
 use crate::model::case::{Origin, Run};
 use crate::model::joined;
 use crate::model::verdict::Mark;
-use crate::record::Header;
+use crate::record::{Header, Record};
+
+/// With more, a command names whole tests in place of cases, and then whole files.
+const MOST_FILTERS: usize = 4;
 
 pub struct RerunCommand {
     flags: String,
@@ -14,7 +20,7 @@ pub struct RerunCommand {
 }
 
 /// One word for a POSIX shell. A word with control characters uses `$'...'`, which keeps them off the terminal.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     if !word.contains(is_unprintable) {
         return shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from);
     }
@@ -45,6 +51,25 @@ impl RerunCommand {
         let ranks = header.machine.hosts.len();
         flags.extend((ranks > 1 && !header.simulated).then(|| format!("  # on {ranks} ranks")));
         Self { flags, folders: header.coverage.folders.iter().map(|folder| path_word(&folder.path)).collect() }
+    }
+
+    /// For a command that no record stands behind.
+    pub fn with_flags<'a>(flags: impl Iterator<Item = &'a String>) -> Self {
+        Self { flags: flags.map(|flag| format!(" {}", flag_words(flag))).collect(), folders: Vec::new() }
+    }
+
+    pub fn for_cases<'a>(&self, cases: impl Iterator<Item = (&'a Origin, &'a str)> + Clone) -> String {
+        let ids = cases.clone().map(|(_, id)| id.to_owned()).unique().collect_vec();
+        let tests = cases.clone().map(|(test, _)| format!("{}*", test.id())).unique().collect_vec();
+        let globs = [ids, tests].into_iter().find(|globs| globs.len() <= MOST_FILTERS).unwrap_or_default();
+        let filters = globs.iter().map(|glob| flag_words(&format!("--filter={}", glob.replace(is_unprintable, "?"))));
+        let paths = cases.map(|(test, _)| &test.path).unique().map(|path| path_word(path));
+        format!("tb-suite run {}{}", paths.chain(filters).join(" "), self.flags)
+    }
+
+    pub fn for_family(&self, family: &FamilyVerdict, record: &Record) -> String {
+        let runs = family.moved.iter().map(|(place, _)| &record.runs()[*place].run);
+        self.for_cases(runs.map(|run| (&*run.test, run.id.as_str())))
     }
 
     fn with(&self, paths: &str, glob: &str) -> String {

@@ -105,7 +105,7 @@ pub fn lines(results: &Results, lists_skips: bool) -> Vec<String> {
     }
     cases.sort_by_key(|case| (case.judgement.gate, case.judgement.verdict));
 
-    let change = if results.has_comparisons() { "against the baseline" } else { "" };
+    let change = if results.has_comparisons() { &format!("against the {}", results.compared_with()) } else { "" };
     let mut table = CaseTable { lines: vec![String::new()], baseline_width: if change.is_empty() { 0 } else { 26 } };
     table.row("verdict", &["slowest", "spread", "limit", change].map(str::to_owned), "case");
     cases.iter().for_each(|case| table.case(case));

@@ -147,3 +147,17 @@ fn ranks_on_one_host_share_a_turn_and_wait_for_another_job() {
     rival.lock().unwrap();
     job.pair("TB_SUITE_LOCK=elsewhere", &format!("{RUN} --wait 200ms")).exits(3).says("kept the host of rank 1");
 }
+
+#[test]
+fn ranks_change_sides_together() {
+    let (job, flags) = (Job::new(2), "--against option:num_iterations=4 --max-regression 99% --repeat 3");
+    job.pair("", &format!("{RUN} {flags}")).exits(0);
+    for (side, samples) in [("attempts", 3), ("reference_attempts", 4)] {
+        let case = job.case("s/all");
+        assert!(list(&case[side]).len() >= 3);
+        assert!(list(&case[side][2]["samples_ms"]).iter().all(|of_rank| list(of_rank).len() == samples));
+    }
+    let alone = job.rank(1, "", RUN);
+    Outcome::of(job.rank(0, "", &format!("{RUN} --against env:A=1"))).exits(2).says("has different flags");
+    Outcome::of(alone).exits(2);
+}

@@ -1,0 +1,103 @@
+//! What the search asks about two builds, and what it takes from their paired run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::figures::{self, Flaw};
+use crate::judge::findings::{CaseVerdict, Finding, Subject};
+use crate::judge::{self, Policy, Verdicts};
+use crate::model::case::{Origin, Unmet};
+use crate::model::verdict::Verdict;
+use crate::record::Record;
+
+/// How much slower is the newer build?
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub older: usize,
+    pub newer: usize,
+    /// Absent, all.
+    pub cases: Option<Vec<String>>,
+    /// In place of the drop that each case is allowed.
+    pub threshold: Option<f64>,
+}
+
+/// Of a case's worst transfer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CaseDrop {
+    pub id: String,
+    pub test: Arc<Origin>,
+    /// That of its family, if it regressed with one.
+    pub drop: f64,
+    pub allowed: f64,
+    /// The deviation of one pair.
+    pub noise: f64,
+    pub is_slower: bool,
+}
+
+/// A build on which a case could not be measured.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Breakage {
+    pub build: usize,
+    pub why: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// Of the cases that both builds ran.
+    pub drops: Vec<CaseDrop>,
+    /// The cases that were too noisy to tell, or that a build did not run.
+    pub unclear: Vec<String>,
+    pub breakage: Option<Breakage>,
+    /// On both builds together.
+    pub attempts: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BuildComparison {
+    pub question: Question,
+    pub answer: Answer,
+}
+
+fn case_drop(record: &Record, place: usize, case: &CaseVerdict<'_>, verdicts: &Verdicts<'_>) -> Option<CaseDrop> {
+    let run = &record.runs()[place].run;
+    let regressions = case.findings.iter().filter_map(|finding| match finding {
+        Finding::SlowerThanReference(own) if finding.verdict() == Verdict::Fail => Some(own),
+        _ => None,
+    });
+    let proven = regressions.map(|own| {
+        let drop = own.family.map_or(case.against[own.position].drop, |family| verdicts.families[family].drop);
+        (drop, own.allowed, own.noise, true)
+    });
+    let estimated = case.against.iter().map(|own| (own.drop, 0.0, 0.0, false));
+    let worst = proven.chain(estimated).max_by(|a, b| a.3.cmp(&b.3).then(a.0.total_cmp(&b.0)));
+    let (drop, allowed, noise, is_slower) = worst?;
+    Some(CaseDrop { id: run.id.clone(), test: run.test.clone(), drop, allowed, noise, is_slower })
+}
+
+impl Answer {
+    /// Fixed limits have no part in it. `explain` gives the reason of a case that has no figures.
+    pub fn of(question: &Question, record: &Record, policy: &Policy, explain: impl Fn(&str) -> String) -> Self {
+        let verdicts = judge::judge(record, &figures::of(record), policy, false);
+        let attempts = record.runs().iter().map(|own| own.attempts.len() + own.reference_attempts.len()).sum();
+        let mut answer = Self { attempts, ..Self::default() };
+        for case in &verdicts.cases {
+            let Subject::Run(place) = case.subject else { continue };
+            let id = &record.runs()[place].run.id;
+            let broken = case.findings.iter().find_map(|finding| match finding {
+                Finding::NoFigures(Flaw::Unmet(Unmet::When(_))) => None,
+                Finding::NoFigures(_) => Some(question.newer),
+                Finding::NoReference(_) => Some(question.older),
+                _ => None,
+            });
+            let is_noisy = case.findings.iter().any(|finding| finding.verdict() == Verdict::Inconclusive);
+            let drop = case_drop(record, place, case, &verdicts);
+            if broken.is_some() || (is_noisy && drop.as_ref().is_some_and(|own| !own.is_slower)) {
+                answer.unclear.push(id.clone());
+            }
+            answer.breakage = answer.breakage.or_else(|| Some(Breakage { build: broken?, why: explain(id) }));
+            answer.drops.extend(drop);
+        }
+        answer
+    }
+}

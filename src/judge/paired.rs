@@ -1,0 +1,169 @@
+//! Runs against a reference that was measured beside them: each transfer alone, and each family together.
+
+mod estimate;
+mod families;
+mod rule;
+mod transfers;
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use self::estimate::{PairedEstimate, trimmed};
+use self::rule::{BOUND, Ruling, Rulings};
+use self::transfers::TransferPairs;
+use super::findings::{CaseNote, CaseVerdict, Finding, PairedRegression};
+use super::policy::Policy;
+use super::regression::{Decision, FEWEST_GROSS, GROSS_MISS, logarithm, share};
+use super::waivers::Waivers;
+use crate::baseline::DEFAULT_MAX_REGRESSION;
+use crate::figures::{self, Figure, Figures, Flaw, RunFigures};
+
+use crate::model::family::Family;
+use crate::model::identity::likeness;
+use crate::model::margin::{LimitKey, Margin};
+use crate::model::verdict::Comparison;
+use crate::record::{Record, TransferIndex};
+use crate::stats;
+
+/// The samples within the attempts of a pair understate its spread about this much.
+const PAIR_OVER_SAMPLES: f64 = 3.0;
+/// A margin is cut here, at a factor of about 150, so that its share is a finite number.
+const WIDEST_MARGIN: f64 = 5.0;
+
+/// The transfers of a family together. Shares are fractions, and a negative drop is a gain.
+pub struct FamilyVerdict {
+    pub family: Family,
+    pub transfers: usize,
+    pub rounds: usize,
+    pub drop: f64,
+    pub interval: [f64; 2],
+    /// The smallest change of all its members that would have stood out from the noise, and been followed up.
+    pub detectable: f64,
+    /// If it is proven to have moved as one: the members that did.
+    pub moved: Vec<TransferIndex>,
+}
+
+pub struct PairedJudge<'j, 'a> {
+    record: &'a Record,
+    waivers: &'j Waivers<'a>,
+    /// For each run whose candidate has figures: the reference's, and the place of its first transfer in `pairs`.
+    references: HashMap<usize, Result<(RunFigures, usize), Flaw>>,
+    pairs: Vec<TransferPairs>,
+    rulings: Rulings,
+}
+
+fn interval(estimate: PairedEstimate) -> [f64; 2] {
+    let margin = estimate.margin(BOUND).min(WIDEST_MARGIN);
+    [share(estimate.drop - margin), share(estimate.drop + margin)]
+}
+
+fn pairs_of(record: &Record, index: TransferIndex, sides: [&RunFigures; 2], policy: &Policy) -> TransferPairs {
+    let (transfer, machine) = (record.transfer(index), &record.header.machine);
+    let [candidate, reference] = sides.map(|side| side.rounds().map(move |attempt| attempt.transfers[index.1]));
+    let halves = candidate.zip(reference).collect_vec();
+    let drops = |figure: fn(&Figure) -> f64| {
+        let score = |half: &Figure| transfer.unit().speed(figure(half)).ln();
+        halves.iter().map(|(candidate, reference)| score(reference) - score(candidate)).collect()
+    };
+    let errors = halves.iter().map(|(candidate, reference)| candidate.error.hypot(reference.error)).collect_vec();
+    let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
+    let recorded = &record.runs()[index.0];
+    TransferPairs {
+        index,
+        family: Family::of(transfer, machine),
+        likeness: likeness(transfer, &recorded.run.options, machine),
+        drops: [drops(|figure| figure.fast), drops(|figure| figure.median)],
+        guess: PAIR_OVER_SAMPLES * stats::median(&errors).max(0.0),
+        allowed: logarithm(stated.or(policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION)),
+        seconds: recorded.attempts.iter().chain(&recorded.reference_attempts).map(|own| own.seconds).sum(),
+    }
+}
+
+impl<'j, 'a> PairedJudge<'j, 'a> {
+    /// Runs that are out of view are evidence too. `can_measure` says whether more pairs can still be had.
+    pub fn new(
+        record: &'a Record,
+        figures: &Figures,
+        policy: &Policy,
+        waivers: &'j Waivers<'a>,
+        can_measure: bool,
+    ) -> Self {
+        let (mut references, mut pairs) = (HashMap::new(), Vec::new());
+        let measured = figures.iter().enumerate().filter_map(|(place, own)| Some((place, own.as_ref().ok()?)));
+        // A filter changes the order of the runs, which must not change even the last digit of a sum.
+        for (place, candidate) in measured.sorted_by_key(|(place, _)| &record.runs()[*place].run.id) {
+            let recorded = &record.runs()[place];
+            let reference = figures::of_reference(recorded, &record.header).map(|own| (own, pairs.len()));
+            if let Ok((reference, _)) = &reference {
+                let positions = 0..recorded.run.transfers.len();
+                pairs.extend(positions.map(|at| pairs_of(record, (place, at), [candidate, reference], policy)));
+            }
+            references.insert(place, reference);
+        }
+        Self { record, waivers, references, rulings: rule::rule(&pairs, can_measure), pairs }
+    }
+
+    pub fn judge(&self, place: usize, figures: &RunFigures, case: &mut CaseVerdict<'a>) {
+        let (reference, first) = match &self.references[&place] {
+            Ok(own) => own,
+            Err(flaw) => return case.findings.push(Finding::NoReference(flaw.clone())),
+        };
+        for position in 0..self.record.runs()[place].run.transfers.len() {
+            let (pairs, ruling) = (&self.pairs[first + position], self.rulings.transfers[first + position]);
+            let (Ruling { decision, family, .. }, allowed) = (ruling, share(pairs.allowed));
+            // In an allowed change of its family, a transfer that does not pass stands alone.
+            let shared = family.filter(|number| self.rulings.families[*number].estimate.drop > pairs.allowed);
+            let comparison = self.comparison(pairs.index, reference, ruling);
+            let waiver = self.waivers.status(pairs.index, None, figures.typical(position));
+            if decision == Decision::Pass {
+                case.findings.extend(often_slower(pairs));
+                case.notes.extend(ruling.has_gained.then_some(CaseNote::FasterThanReference(position)));
+            } else {
+                let pairs = ruling.estimate.pairs;
+                let noise = ruling.estimate.error() * (pairs as f64).sqrt();
+                let regression = PairedRegression { position, decision, allowed, pairs, noise, family: shared, waiver };
+                case.findings.push(Finding::SlowerThanReference(regression));
+            }
+            case.wants_pair |= ruling.wants_pair;
+            // The member of a finding is judged by its family's drop, and not by its own.
+            let (key, unit) = (LimitKey::MaxRegression, self.record.transfer(pairs.index).unit());
+            let margin = Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed);
+            case.note_margins(family.is_none().then_some(margin));
+            case.against.push(comparison);
+        }
+    }
+
+    fn comparison(&self, index: TransferIndex, reference: &RunFigures, ruling: Ruling) -> Comparison {
+        let (unit, drop) = (self.record.transfer(index).unit(), ruling.estimate.drop);
+        let figure = |own: Figure| if ruling.decision == Decision::MedianRegressed { own.median } else { own.fast };
+        let (score, _) = trimmed(&reference.of_transfer(index.1).map(|own| unit.speed(figure(own)).ln()).collect_vec());
+        let [was, is] = [score, score - drop].map(|score| unit.speed(score.exp()));
+        let detectable = share(ruling.detectable.min(WIDEST_MARGIN));
+        Comparison { was, is, drop: share(drop), interval: interval(ruling.estimate), detectable }
+    }
+
+    /// The widest first.
+    pub fn families(&self) -> Vec<FamilyVerdict> {
+        let verdicts = self.rulings.families.iter().enumerate().map(|(number, own)| {
+            let moved = own.members.iter().filter(|at| self.rulings.transfers[**at].family == Some(number));
+            FamilyVerdict {
+                family: own.family,
+                transfers: own.members.len(),
+                rounds: own.estimate.pairs,
+                drop: share(own.estimate.drop),
+                interval: interval(own.estimate),
+                detectable: share(own.detectable.min(WIDEST_MARGIN)),
+                moved: moved.map(|at| self.pairs[*at].index).collect(),
+            }
+        });
+        verdicts.collect()
+    }
+}
+
+/// The trimmed mean sets a few far slower pairs aside. Where they are all the candidate's, a reader must hear of them.
+fn often_slower<'a>(pairs: &TransferPairs) -> Option<Finding<'a>> {
+    let gross = |sign: f64| pairs.drops[0].iter().filter(|drop| share(sign * **drop) >= GROSS_MISS).count();
+    let (position, count, pairs) = (pairs.index.1, gross(1.0), pairs.drops[0].len());
+    (count >= FEWEST_GROSS + 2 * gross(-1.0)).then_some(Finding::OftenSlower { position, count, pairs })
+}

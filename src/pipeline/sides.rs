@@ -1,0 +1,200 @@
+//! Prepares the candidate and its reference, each as a run of its own, and checks that the two compare.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::observer::Observer;
+use super::prepare::{RunRequest, load_machine, prepare};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::model::attempt::Job;
+use crate::model::case::{Run, Unmet};
+use crate::model::hardware::HardwareModel;
+use crate::model::identity::Difference;
+use crate::model::machine::Host;
+use crate::model::side::{ReferenceSide, Variation};
+use crate::model::transfer::Transfer;
+use crate::record::{Record, RecordedRun};
+use crate::runner::serve::Role;
+use crate::runner::{MachineSource, Runner};
+
+/// People choose a ROCm with these, and the loader silently takes another if they lead nowhere.
+const FOLDER_VARIABLES: [&str; 2] = ["ROCM_PATH", "LD_LIBRARY_PATH"];
+
+/// Says of an error that the candidate is not to blame for it.
+#[derive(Debug, thiserror::Error)]
+#[error("the reference ({0}) cannot be used")]
+pub struct UnusableReference(String);
+
+/// What the workers of each side are to do.
+pub struct PreparedSides {
+    pub candidate: Role,
+    pub reference: Option<Role>,
+    /// The reference's plan, by id. Its options, and so its launch shapes, may differ.
+    reference_runs: HashMap<String, Run>,
+}
+
+impl PreparedSides {
+    /// The reference's half of a pair, or why it has none.
+    pub fn reference_job(&self, run: &Run, attempt: usize) -> Result<Job, &'static str> {
+        let own = self.reference_runs.get(&run.id).ok_or("the scenarios give it no such case")?;
+        let work = |transfer: &Transfer| (transfer.name(), transfer.bytes);
+        if !own.transfers.iter().map(work).eq(run.transfers.iter().map(work)) {
+            return Err("the scenarios give it other transfers under this id");
+        }
+        let (transfers, options) = (own.transfers.clone(), own.options.clone());
+        Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options })
+    }
+}
+
+impl RunRequest {
+    /// The same run on another side.
+    pub fn varied(&self, variations: &[Variation]) -> Result<Self> {
+        if let Some(key) = variations.iter().map(Variation::key).duplicates().next() {
+            bail!(Diagnostic::new(
+                format!("`--against` sets {key} twice"),
+                "a run has one reference; keep one of them"
+            ));
+        }
+        let mut varied = self.clone();
+        for variation in variations {
+            let refusal = |why: &str, remedy: &str| Diagnostic::new(format!("`{variation}` {why}"), remedy);
+            match (variation, &mut varied.source) {
+                (Variation::Option(spec, setting), _) => varied.selection.options.set(spec, setting.clone()),
+                (Variation::Variable(name, value), MachineSource::Hardware { access, .. }) => {
+                    access.variables.insert(name.clone(), value.clone());
+                }
+                (Variation::Variable(..), MachineSource::Simulated { .. }) => {}
+                (Variation::Rocm(folder), MachineSource::Hardware { access, .. }) if !access.cpu_only => {
+                    if !folder.is_dir() {
+                        bail!(refusal("names no folder", "name the root of a ROCm, such as /opt/rocm"));
+                    }
+                    access.rocm = Some(folder.clone());
+                }
+                (Variation::Rocm(_), _) => {
+                    bail!(refusal("would not be loaded", "leave out `--simulate` and `--cpu-only`, which use no ROCm"))
+                }
+                (Variation::Simulate(path), MachineSource::Simulated { machine, simulation }) => {
+                    (*machine, *simulation) = load_machine(path, self.selection.cpu_only)?;
+                }
+                (Variation::Simulate(_), MachineSource::Hardware { .. }) => {
+                    bail!(refusal("cannot be compared with real transfers", "add `--simulate` for the candidate"))
+                }
+            }
+        }
+        Ok(varied)
+    }
+
+    /// Both sides of a simulation are on one host, and meet its drift together.
+    fn of_reference(&self) -> Result<Self> {
+        let mut reference = self.varied(&self.against)?;
+        if let (MachineSource::Simulated { simulation: own, .. }, MachineSource::Simulated { simulation, .. }) =
+            (&mut reference.source, &self.source)
+        {
+            (own.seed, own.drift) = (simulation.seed, simulation.drift);
+        }
+        Ok(reference)
+    }
+
+    /// How the candidate differs in a variable or an option that the reference sets.
+    fn difference_in(&self, variation: &Variation) -> Option<Difference> {
+        match (variation, &self.source) {
+            (Variation::Variable(name, value), MachineSource::Hardware { access, .. }) => {
+                let own = access.variables.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok());
+                Difference::of(name, value.as_deref().unwrap_or("unset"), own.as_deref().unwrap_or("unset"))
+            }
+            (Variation::Option(spec, setting), _) => {
+                let own = self.selection.options.stated(spec).map(ToString::to_string);
+                Difference::of(&spec.key(), setting, own.as_deref().unwrap_or("left to the scenarios"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether `--against` names a ROCm by another path than the candidate's.
+    fn names_two_folders(&self) -> bool {
+        let MachineSource::Hardware { access, .. } = &self.source else { return false };
+        self.against.iter().any(|variation| match variation {
+            Variation::Rocm(folder) => access.rocm.as_ref() != Some(folder),
+            Variation::Variable(name, Some(value)) if FOLDER_VARIABLES.contains(&name.as_str()) => {
+                !value.is_empty() && self.difference_in(variation).is_some()
+            }
+            _ => false,
+        })
+    }
+}
+
+fn libraries(host: &Host) -> Vec<&String> {
+    host.software.iter().filter(|(name, _)| name.ends_with(" library")).map(|(_, files)| files).collect()
+}
+
+fn check_comparable(candidate: &Record, reference: &Record, names_two_folders: bool) -> Result<(), Diagnostic> {
+    let machines = [candidate, reference].map(|record| &record.header.machine);
+    let [own, other] = machines.map(HardwareModel::of);
+    // A side that has lost all its GPUs is red for the cases that it lacks.
+    let have_gpus = machines.iter().all(|machine| machine.hosts.iter().any(|host| !host.gpus.is_empty()));
+    if have_gpus && !own.is_same_as(&other) {
+        let message = format!("the candidate is a {}, but the reference is a {}", own.in_full(), other.in_full());
+        return Err(Diagnostic::new(message, "compare two sides of the same hardware"));
+    }
+    let mut hosts = machines[0].hosts.iter().zip(&machines[1].hosts);
+    let is_same = |(own, other): &(&Host, &Host)| !libraries(own).is_empty() && libraries(own) == libraries(other);
+    match hosts.find(is_same).filter(|_| names_two_folders) {
+        Some((host, _)) => Err(Diagnostic::new(
+            format!("both sides loaded the same libraries on {}, so a ROCm would be compared with itself", host.name),
+            "name two installations with `--rocm` and `--against rocm=`, and check where their links lead",
+        )
+        .note(libraries(host).into_iter().join(", "))),
+        None => Ok(()),
+    }
+}
+
+/// A case that only the reference can run, such as one on a GPU that the candidate does not see, must not vanish.
+fn with_lost_cases(candidate: &Record, reference: &Record) -> Record {
+    let is_planned = |(_, run): &(usize, &Run)| run.unmet.is_none();
+    let own: HashSet<&String> = candidate.cases().filter(is_planned).map(|(_, run)| &run.id).collect();
+    let lost = reference.cases().filter(is_planned).map(|(_, run)| run).filter(|run| !own.contains(&run.id));
+    let lost = lost.collect_vec();
+    let lost_ids: HashSet<&String> = lost.iter().map(|run| &run.id).collect();
+    let kept = candidate.runs().iter().filter(|recorded| !lost_ids.contains(&recorded.run.id)).cloned();
+    let unmet = Unmet::Require("the reference has this case, and the candidate does not".to_owned());
+    let failed = lost.iter().map(|run| Run::without_transfers(run.id.clone(), run.test.clone(), Some(unmet.clone())));
+    let runs = kept.chain(failed.map(|run| RecordedRun::planned(run, false))).collect();
+    Record::new(candidate.header.clone(), runs, candidate.checks().to_vec())
+}
+
+/// Puts the machine, the plan and what differs in the reference into `record`.
+pub fn prepare_sides(
+    request: RunRequest,
+    runner: &Runner<'_>,
+    record: &mut Record,
+    observer: &Observer<'_>,
+) -> Result<PreparedSides> {
+    runner.agree("flags", &request.against.iter().map(Variation::key).collect_vec())?;
+    if request.against.is_empty() {
+        let candidate = prepare(request, runner, record, observer)?;
+        return Ok(PreparedSides { candidate, reference: None, reference_runs: HashMap::new() });
+    }
+    let (other, names_two_folders) = (request.of_reference()?, request.names_two_folders());
+    let side = request.against.iter().map(ToString::to_string).collect_vec();
+    let settings = request.against.iter().filter_map(|variation| request.difference_in(variation)).collect();
+    let mut planned = Record::begun(record.header.clone());
+
+    let candidate = prepare(request, runner, record, observer)?;
+    let reference = prepare(other, runner, &mut planned, observer).map_err(|error| {
+        let unusable = UnusableReference(side.join(", "));
+        // These are printed without their context.
+        if runner.is_first() && (error.is::<Diagnostic>() || error.is::<Diagnostics>()) {
+            observer.remark(&unusable.to_string());
+        }
+        error.context(unusable)
+    })?;
+    check_comparable(record, &planned, names_two_folders)?;
+
+    *record = with_lost_cases(record, &planned);
+    let software = planned.header.software.clone();
+    record.header.against = Some(ReferenceSide { side, software, settings, max_regression: None });
+    let runs = planned.cases().filter(|(_, run)| run.unmet.is_none()).map(|(_, run)| (run.id.clone(), run.clone()));
+    Ok(PreparedSides { candidate, reference: Some(reference), reference_runs: runs.collect() })
+}

@@ -1,0 +1,123 @@
+//! Makes the attempts of a batch, on one side or on two. Only the end of a process surely frees its GPU queues, so a
+//! side's worker ends before that of the other side starts.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::observer::Observer;
+use super::sides::PreparedSides;
+use crate::model::attempt::{Attempt, FaultKind, Job, Purpose};
+use crate::model::joined_briefly;
+use crate::model::machine::Machine;
+use crate::model::side::Side;
+use crate::record::Record;
+use crate::runner::{Interrupted, Round, Runner};
+use crate::schedule::pairs::{PairOrder, SideTurn};
+use crate::schedule::{TIMEOUTS_TO_ABANDON, Timeouts};
+use crate::sys::ranks::Lost;
+
+/// A side goes on opening pairs for this many times as long as a worker takes to get going. That bounds both the
+/// cost of changing sides and the time between the halves of a pair.
+const STRETCH_PER_START_UP: u32 = 3;
+
+pub struct TurnTaker<'a> {
+    runner: &'a Runner<'a>,
+    sides: &'a PreparedSides,
+    /// For the order within pairs. It is rank 0's on every rank.
+    seed: u64,
+    timeouts: [Timeouts; 2],
+    order: Option<PairOrder>,
+    live: Option<(Side, Round<'a>)>,
+    start_up: Duration,
+    stretch_began: Option<Instant>,
+}
+
+impl<'a> TurnTaker<'a> {
+    pub fn new(runner: &'a Runner<'a>, sides: &'a PreparedSides) -> Result<Self> {
+        let seed = runner.ranks.decided(&fastrand::u64(..))?;
+        let (timeouts, order, live, start_up, stretch_began) = Default::default();
+        Ok(Self { runner, sides, seed, timeouts, order, live, start_up, stretch_began })
+    }
+
+    pub fn begin_batch(&mut self, wanted: &[(usize, Purpose)], record: &Record) {
+        self.order = Some(PairOrder::new(wanted, record, self.seed));
+    }
+
+    /// Measures until a run has all that this batch wants of it, and returns its place. The last worker ends with the batch.
+    pub fn finish_next(&mut self, record: &mut Record, observer: &mut Observer<'_>) -> Result<Option<usize>> {
+        while let Some(turn) = self.next_turn()? {
+            if turn.is_needed(record) {
+                observer.measuring(&record.runs()[turn.place].run.id);
+                self.take(turn, record, observer)?;
+            }
+            if turn.closes_pair {
+                return Ok(Some(turn.place));
+            }
+        }
+        self.live = None;
+        Ok(None)
+    }
+
+    fn next_turn(&mut self) -> Result<Option<SideTurn>> {
+        let is_long = self.stretch_began.is_none_or(|began| began.elapsed() >= STRETCH_PER_START_UP * self.start_up);
+        let is_long = self.sides.reference.is_none() || self.runner.ranks.decided(&is_long)?;
+        let turn = self.order.as_mut().and_then(|order| order.next(is_long));
+        let opens_pair = turn.is_some_and(|turn| !turn.closes_pair);
+        self.stretch_began = opens_pair.then(|| self.stretch_began.unwrap_or_else(Instant::now));
+        Ok(turn)
+    }
+
+    fn take(&mut self, turn: SideTurn, record: &mut Record, observer: &Observer<'_>) -> Result<()> {
+        let (SideTurn { side, place, purpose, closes_pair }, began) = (turn, Instant::now());
+        let recorded = &record.runs()[place];
+        let job = match side {
+            Side::Candidate => Ok(recorded.next_job()),
+            Side::Reference => {
+                self.sides.reference_job(&recorded.run, recorded.attempts.len() + usize::from(!closes_pair))
+            }
+        };
+        let outcome = match job {
+            Ok(job) => self.attempt(side, &job, &record.header.machine, observer),
+            Err(why) => Ok(Attempt::failed(FaultKind::Failed, why.to_owned(), None)),
+        };
+        match outcome {
+            Ok(attempt) => {
+                record.append(place, side, Attempt { purpose, ..attempt });
+                Ok(())
+            }
+            Err(error) if error.is::<Interrupted>() => {
+                let time = humantime::format_duration(Duration::from_secs(began.elapsed().as_secs()));
+                Err(error.context(format!("{} had not finished after {time}", recorded.run.id)))
+            }
+            Err(error) => {
+                if let Some(lost) = error.downcast_ref::<Lost>() {
+                    record.append(place, Side::Candidate, Attempt::failed(FaultKind::Crashed, lost.to_string(), None));
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn attempt(&mut self, side: Side, job: &Job, machine: &Machine, observer: &Observer<'_>) -> Result<Attempt> {
+        let timeouts = &mut self.timeouts[side as usize];
+        if let Some((device, streak)) = timeouts.abandons(&job.transfers, machine) {
+            let culprit =
+                if streak.links.is_empty() { device.to_string() } else { joined_briefly(streak.links.iter(), ", ") };
+            let why = format!("not tried: {culprit} timed out {TIMEOUTS_TO_ABANDON} times in a row");
+            return Ok(Attempt::failed(FaultKind::Abandoned, why, None));
+        }
+        let began = Instant::now();
+        self.live.take_if(|(live, _)| *live != side);
+        let is_new = self.live.is_none();
+        let role = self.sides.reference.as_ref().filter(|_| side == Side::Reference).unwrap_or(&self.sides.candidate);
+        let (_, round) = self.live.get_or_insert_with(|| (side, self.runner.round(role)));
+        let attempt = round.attempt(job, &mut |event| observer.event(event))?;
+        if is_new && attempt.fault.is_none() {
+            let transferring = Duration::try_from_secs_f64(attempt.transfer_seconds).unwrap_or_default();
+            self.start_up = began.elapsed().saturating_sub(transferring);
+        }
+        timeouts.count(&attempt, &job.transfers, machine);
+        Ok(attempt)
+    }
+}

@@ -1,0 +1,170 @@
+//! What `bisect` prints and stores.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::explain::rerun::{RerunCommand, quoted};
+use super::folder::ReportFormat;
+use super::markdown::{Document, code, text};
+use super::wording::verdict_line;
+use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
+use crate::diagnostic::printable;
+use crate::model::side::Variation;
+use crate::model::units::percent;
+use crate::model::verdict::Gate;
+use crate::model::{counted, joined_briefly};
+use crate::stats;
+
+pub const BISECT_FORMAT: u32 = 1;
+pub const STORED_NAME: &str = "bisect.json";
+pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json), ("summary.md", summary)];
+const COLUMNS: [&str; 5] = ["Build", "Against", "Cases", "Attempts", "Outcome"];
+
+#[derive(Serialize, Deserialize)]
+pub struct ChangeResult {
+    last_good: String,
+    first_bad: String,
+    cases: Vec<String>,
+    /// The median of those cases.
+    drop: f64,
+    /// It shows the regression between the two builds.
+    command: String,
+}
+
+/// `bisect.json`
+#[derive(Default, Serialize, Deserialize)]
+pub struct BisectReport {
+    pub format: u32,
+    pub complete: bool,
+    pub simulated: bool,
+    pub gate: Gate,
+    pub changes: Vec<ChangeResult>,
+    pub skipped: Vec<String>,
+    pub unclear: Vec<String>,
+    pub builds: Vec<String>,
+    /// Of the command and its files. Only a search with the same one may use these comparisons.
+    pub fingerprint: u32,
+    pub comparisons: Vec<BuildComparison>,
+}
+
+/// `flags` are those that hold for every build.
+fn change_result(change: &BuildChange, builds: &[Variation], flags: &[String]) -> ChangeResult {
+    let (good, bad) = (&builds[change.last_good], &builds[change.first_bad]);
+    let (variable, own) = match bad {
+        Variation::Variable(name, Some(value)) => (format!("{name}={} ", quoted(value)), None),
+        Variation::Variable(name, None) => (format!("env -u {name} "), None),
+        Variation::Option(spec, setting) => (String::new(), Some(format!("--option={}={setting}", spec.key()))),
+        Variation::Rocm(_) | Variation::Simulate(_) => (String::new(), Some(format!("--{bad}"))),
+    };
+    let sides = [format!("--against={good}"), format!("--max-regression={}%", (change.threshold * 1e4).round() / 1e2)];
+    let command = RerunCommand::with_flags(flags.iter().chain(&own).chain(&sides));
+    ChangeResult {
+        last_good: good.to_string(),
+        first_bad: bad.to_string(),
+        cases: change.cases.iter().map(|case| case.id.clone()).collect(),
+        drop: stats::median(&change.cases.iter().map(|case| case.drop).collect_vec()),
+        command: variable + &command.for_cases(change.cases.iter().map(|case| (&*case.test, case.id.as_str()))),
+    }
+}
+
+fn outcome_of(Answer { drops, unclear, breakage, .. }: &Answer) -> String {
+    let slower = drops.iter().filter(|case| case.is_slower).map(|case| case.drop).collect_vec();
+    let slower = (!slower.is_empty())
+        .then(|| format!("{} slower, by up to {}", counted(slower.len(), "case"), percent(stats::max(&slower))));
+    let trouble = match breakage {
+        Some(breakage) => Some(format!("does not run: {}", breakage.why)),
+        None => (!unclear.is_empty()).then(|| format!("{} too noisy to tell", counted(unclear.len(), "case"))),
+    };
+    Some(slower.into_iter().chain(trouble).join("; ")).filter(|text| !text.is_empty()).unwrap_or("no slower".to_owned())
+}
+
+impl ChangeResult {
+    fn title(&self) -> String {
+        let (cases, drop) = (counted(self.cases.len(), "case"), percent(self.drop));
+        format!("{} is the first bad build: {cases} lost {drop} since {}", self.first_bad, self.last_good)
+    }
+}
+
+impl BisectReport {
+    pub fn conclude(&mut self, found: &Bisection, builds: &[Variation], flags: &[String]) {
+        self.changes = found.changes.iter().map(|change| change_result(change, builds, flags)).collect();
+        self.skipped = found.skipped.keys().map(|build| builds[*build].to_string()).collect();
+        self.unclear = found.unclear.iter().cloned().collect();
+        self.gate = match () {
+            () if !self.changes.is_empty() => Gate::Failure,
+            () if self.complete && found.has_both_ends && self.unclear.is_empty() => Gate::Green,
+            () => Gate::Error,
+        };
+    }
+
+    /// For the progress, before it is measured.
+    pub fn announcement(&self, Question { older, newer, cases, .. }: &Question) -> String {
+        let cases = cases.as_ref().map_or("every case".to_owned(), |cases| counted(cases.len(), "case"));
+        let number = self.comparisons.len() + 1;
+        format!("[{number}] comparing {} with {} on {cases}", self.builds[*newer], self.builds[*older])
+    }
+
+    fn rows(&self) -> impl Iterator<Item = [String; 5]> {
+        self.comparisons.iter().map(|BuildComparison { question, answer }| {
+            let [newer, older] = [question.newer, question.older].map(|build| self.builds[build].clone());
+            let cases = question.cases.as_ref().map_or("all".to_owned(), |cases| cases.len().to_string());
+            [newer, older, cases, answer.attempts.to_string(), outcome_of(answer)]
+        })
+    }
+
+    fn reservations(&self) -> Vec<String> {
+        let listed =
+            [("Skipped, since they do not run", &self.skipped), ("No build could be named for", &self.unclear)];
+        let listed = listed.into_iter().filter(|(_, items)| !items.is_empty());
+        listed.map(|(label, items)| format!("{label}: {}", joined_briefly(items.iter(), ", "))).collect()
+    }
+
+    fn verdict(&self) -> String {
+        let (word, what) = match self.gate {
+            _ if !self.complete => ("INCOMPLETE", "the same command goes on from here".to_owned()),
+            Gate::Failure => ("FAILED", format!("found {}", counted(self.changes.len(), "regression"))),
+            Gate::Error => ("ERROR", "cannot tell whether a build is slower".to_owned()),
+            Gate::Green => ("PASSED", "the last build is no slower than the first".to_owned()),
+        };
+        verdict_line(word, self.simulated, &what)
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let rows =
+            [COLUMNS.map(str::to_owned)].into_iter().chain(self.rows().map(|row| row.map(|own| printable(&own))));
+        let rows = rows.collect_vec();
+        let width = rows.iter().flat_map(|row| &row[..2]).map(|name| name.chars().count()).max().unwrap_or(0);
+        for [build, against, cases, attempts, outcome] in &rows {
+            writeln!(out, "{build:<width$}  {against:<width$}  {cases:>5}  {attempts:>8}  {outcome}")?;
+        }
+        let changes = self.changes.iter().flat_map(|change| {
+            let cases = format!("    cases: {}", joined_briefly(change.cases.iter(), ", "));
+            [String::new(), format!("CHANGE  {}", change.title()), cases, format!("    rerun: {}", change.command)]
+        });
+        let mut lines = changes.chain([String::new()]).chain(self.reservations()).chain([self.verdict()]);
+        lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
+    }
+}
+
+fn json(report: &BisectReport) -> Result<Vec<u8>> {
+    Ok((serde_json::to_string(report)? + "\n").into_bytes())
+}
+
+fn summary(report: &BisectReport) -> Result<Vec<u8>> {
+    let mut page = Document::default();
+    page.block(format!("## {}", report.verdict()));
+    page.list(report.reservations());
+    for change in &report.changes {
+        page.block(format!("### {}", text(&change.title())));
+        page.list([joined_briefly(change.cases.iter(), ", ")]);
+        page.command(&change.command);
+    }
+    let cells = |[build, against, rest @ ..]: [String; 5]| {
+        [code(&build), code(&against)].into_iter().chain(rest.map(|own| text(&own))).collect()
+    };
+    page.table(&COLUMNS, report.rows().map(cells));
+    Ok(page.finish().into_bytes())
+}

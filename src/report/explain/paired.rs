@@ -1,0 +1,184 @@
+//! What there is to say of a candidate against its reference: what differs, what moved, and what could have been seen.
+
+use itertools::Itertools;
+
+use super::amounts::{change, change_and_allowance, percent_above_zero};
+use super::phrases::{executor_name, with_links};
+use crate::judge::Verdicts;
+use crate::judge::findings::{CaseNote, Finding, PairedRegression, Subject};
+use crate::judge::paired::FamilyVerdict;
+use crate::judge::regression::Decision;
+use crate::model::family::{Direction, Family, LARGE_FROM, SMALL_BELOW, SizeBand};
+use crate::model::identity::{Difference, software_differences};
+use crate::model::link::LinkClass;
+use crate::model::side::ReferenceSide;
+use crate::model::units::{Size, Unit, percent};
+use crate::model::verdict::Comparison;
+use crate::model::{counted, joined_briefly};
+use crate::record::{Header, Record};
+use crate::report::results::{FamilyChange, FamilyResult, PairedResults};
+use crate::stats;
+
+fn unit_of(family: Family) -> Unit {
+    if family.is_latency { Unit::Microseconds } else { Unit::GbPerS }
+}
+
+/// `Device-to-host transfers by DMA (64M or more)`
+fn name(family: Family) -> String {
+    let place = match (family.class, family.direction) {
+        (None, _) => "All",
+        (_, Some(Direction::ToDevice)) => "Host-to-device",
+        (_, Some(Direction::ToHost)) => "Device-to-host",
+        (Some(LinkClass::Host), _) => "Host-link",
+        (Some(LinkClass::Peer), _) => "Peer",
+        (Some(LinkClass::Local), _) => "GPU-memory",
+        (Some(LinkClass::Cpu), _) => "Host-memory",
+        (Some(LinkClass::Nic), _) => "NIC",
+        (Some(LinkClass::Storage), _) => "Storage",
+    };
+    let work = match family.direction {
+        _ if family.is_latency => "latencies",
+        Some(Direction::Read) => "reads",
+        Some(Direction::Write) => "writes",
+        Some(Direction::Push) => "pushes",
+        Some(Direction::Pull) => "pulls",
+        Some(Direction::Plain) => "copies",
+        _ => "transfers",
+    };
+    let executor = family.executor.map_or(String::new(), |kind| format!(" by {}", executor_name(kind)));
+    let size = family.size.map_or(String::new(), |band| match band {
+        SizeBand::Small => format!(" (under {})", Size(SMALL_BELOW)),
+        SizeBand::Medium => format!(" ({} to under {})", Size(SMALL_BELOW), Size(LARGE_FROM)),
+        SizeBand::Large => format!(" ({} or more)", Size(LARGE_FROM)),
+    });
+    format!("{place} {work}{executor}{size}")
+}
+
+fn changed(unit: Unit, drop: f64) -> String {
+    change(unit, drop).unwrap_or_else(|| "unchanged".to_owned())
+}
+
+fn interval(unit: Unit, [low, high]: [f64; 2]) -> String {
+    format!("with 90% confidence, between {} and {}", changed(unit, low), changed(unit, high))
+}
+
+/// `Peer pushes by DMA: 3.1% slower than the reference, in all 56 transfers`
+pub fn family_title(verdict: &FamilyVerdict) -> String {
+    let count = match verdict.moved.len() {
+        moved if moved == verdict.transfers => format!("all {moved}"),
+        moved => format!("{moved} of the {}", verdict.transfers),
+    };
+    let how = changed(unit_of(verdict.family), verdict.drop);
+    format!("{}: {how} than the reference, in {count} transfers", name(verdict.family))
+}
+
+pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
+    let unit = unit_of(verdict.family);
+    let ([_, allowance], rounds) = (change_and_allowance(unit, verdict.drop, allowed), verdict.rounds);
+    format!("they moved together in {rounds} rounds ({}); {allowance}", interval(unit, verdict.interval))
+}
+
+pub fn family_devices(verdict: &FamilyVerdict, record: &Record) -> String {
+    let transfers = verdict.moved.iter().map(|index| record.transfer(*index).clone()).collect_vec();
+    format!("their devices are {}", joined_briefly(record.header.machine.devices(&transfers).iter(), ", "))
+}
+
+/// Why one transfer did not pass against the reference.
+pub fn regression(own: &PairedRegression<'_>, comparison: &Comparison, unit: Unit, all: &[FamilyVerdict]) -> String {
+    let [is, was] = [comparison.is, comparison.was].map(|figure| unit.show(figure));
+    if let Some(family) = own.family.map(|number| &all[number]) {
+        let [together, allowance] = change_and_allowance(unit, family.drop, own.allowed);
+        let others = counted(family.moved.len() - 1, "related transfer");
+        return format!(
+            "regressed with {others}, which are {together} together: {is} against the reference's {was}; {allowance}"
+        );
+    }
+    let what = match own.decision {
+        Decision::Regressed => "regressed",
+        Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
+        _ => "too noisy to tell",
+    };
+    let [how, allowance] = change_and_allowance(unit, comparison.drop, own.allowed);
+    let (interval, pairs) = (interval(unit, comparison.interval), counted(own.pairs, "pair"));
+    format!("{what}: {is} is {how} than the reference's {was} in {pairs} ({interval}); {allowance}")
+}
+
+/// Paths are long, so they come last.
+pub fn differences(header: &Header, reference: &ReferenceSide) -> Vec<String> {
+    let all = reference.settings.iter().cloned().chain(software_differences(&reference.software, &header.software));
+    let all = all.unique_by(|own| own.field.clone()).sorted_by_key(|own| own.field.ends_with(" library"));
+    all.map(|Difference { field, was, is }| format!("{field} is {is} in the candidate, and {was} in the reference"))
+        .collect()
+}
+
+fn single_gains(record: &Record, verdicts: &Verdicts<'_>) -> Vec<String> {
+    let gains = verdicts.cases.iter().flat_map(|case| {
+        case.notes.iter().filter_map(|note| match (note, case.subject) {
+            (&CaseNote::FasterThanReference(position), Subject::Run(place)) => {
+                Some(((place, position), case.against[position].drop))
+            }
+            _ => None,
+        })
+    });
+    let sentences = gains.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, drop)| {
+        let (transfer, id) = (record.transfer(index), &record.runs()[index.0].run.id);
+        let how = changed(transfer.unit(), drop);
+        format!("{}: {how} than the reference, in {id}", with_links(transfer, &record.header.machine))
+    });
+    sentences.collect()
+}
+
+fn sensitivity(verdicts: &Verdicts<'_>) -> Option<String> {
+    let singles = verdicts.cases.iter().flat_map(|case| &case.against).map(|own| own.detectable).collect_vec();
+    let [typical, worst] = [stats::median(&singles), stats::max(&singles)].map(percent);
+    let noisiest = if worst == typical { String::new() } else { format!(" ({worst} in the noisiest)") };
+    let widest = verdicts.families.first()?;
+    let together = (widest.transfers > 1 && widest.detectable < stats::median(&singles))
+        .then(|| format!(", or of {} in {} together", percent_above_zero(widest.detectable), widest.transfers));
+    Some(format!(
+        "this run could have seen a drop of {typical} in one transfer{noisiest}{}",
+        together.unwrap_or_default()
+    ))
+}
+
+fn family_result(number: usize, verdict: &FamilyVerdict, record: &Record, red: &[usize]) -> FamilyResult {
+    let change = match () {
+        () if verdict.moved.is_empty() => None,
+        () if red.contains(&number) => Some(FamilyChange::Regressed),
+        () if verdict.drop > 0.0 => Some(FamilyChange::Slower),
+        () => Some(FamilyChange::Faster),
+    };
+    let places = verdict.moved.iter().map(|(place, _)| *place).dedup();
+    let &FamilyVerdict { family, transfers, rounds, drop, interval, detectable, .. } = verdict;
+    let cases = places.map(|place| record.runs()[place].run.id.clone()).collect();
+    FamilyResult { name: name(family), transfers, rounds, drop, interval, detectable, change, cases }
+}
+
+/// The findings first. Of the others, those that have one link class, executor and direction stand for the rest.
+fn shown_families(record: &Record, verdicts: &Verdicts<'_>, red: &[usize]) -> Vec<FamilyResult> {
+    let without_size = |family: Family| Family { size: None, ..family };
+    let is_of_one_kind = |family: Family| family.executor.is_some() && family.direction.is_some();
+    let all = verdicts.families.iter().enumerate();
+    let kinds =
+        all.clone().filter(|(_, own)| is_of_one_kind(own.family)).unique_by(|(_, own)| without_size(own.family));
+    let findings = all.filter(|(_, own)| !own.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
+    let shown = findings.chain(kinds.sorted_by_key(|(_, own)| own.family)).unique_by(|(number, _)| *number);
+    shown.map(|(number, verdict)| family_result(number, verdict, record, red)).collect()
+}
+
+pub fn results(record: &Record, reference: &ReferenceSide, verdicts: &Verdicts<'_>) -> PairedResults {
+    let findings = verdicts.cases.iter().flat_map(|case| &case.findings);
+    let red = findings.filter_map(Finding::regressed_family).map(|(family, _)| family).unique().collect_vec();
+    let green =
+        verdicts.families.iter().enumerate().filter(|(number, own)| !own.moved.is_empty() && !red.contains(number));
+    let green = green.sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop)).map(|(_, own)| {
+        let allowed = if own.drop > 0.0 { "; that is allowed" } else { "" };
+        format!("{} ({}){allowed}", family_title(own), interval(unit_of(own.family), own.interval))
+    });
+    PairedResults {
+        differences: differences(&record.header, reference),
+        changes: green.chain(single_gains(record, verdicts)).collect(),
+        sensitivity: sensitivity(verdicts),
+        families: shown_families(record, verdicts, &red),
+    }
+}
