@@ -9,6 +9,7 @@ mod diagnostic;
 mod exec;
 mod figures;
 mod grammar;
+mod history;
 mod input;
 mod judge;
 mod legacy;

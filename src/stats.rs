@@ -70,6 +70,11 @@ pub fn most_deviations(draws: usize) -> f64 {
     (2.0 * (100.0 * draws as f64).ln()).sqrt()
 }
 
+/// The value of Student's t that is at least as rare as so many normal deviations, by Wallace's bound.
+pub fn student(deviations: f64, freedom: f64) -> f64 {
+    (freedom * (deviations.powi(2) / (freedom - 0.5)).exp_m1()).sqrt()
+}
+
 impl std::ops::Sub for Scatter {
     type Output = Self;
 
@@ -89,6 +94,13 @@ mod tests {
         assert!((percentile(&samples, 90.0) - 7.6).abs() < 1e-12);
         assert!((percentile(&samples, 99.9) - 9.976).abs() < 1e-12);
         assert_eq!(median(&[1.0, 2.0]), 1.5);
+    }
+
+    #[test]
+    fn the_bound_lies_just_above_the_tables_of_t() {
+        for (deviations, freedom, tabled) in [(1.645, 2.0, 2.920), (1.96, 10.0, 2.228), (3.090, 30.0, 3.385)] {
+            assert!((tabled..1.1 * tabled).contains(&student(deviations, freedom)), "{freedom}");
+        }
     }
 
     #[test]

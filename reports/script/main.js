@@ -5,9 +5,11 @@ import { startCopyButtons } from "./copy.js";
 import { byId } from "./dom.js";
 import { Table } from "./table.js";
 import { startThemeButton } from "./theme.js";
+import { startTrends } from "./trend.js";
 
 document.documentElement.classList.add("scripted");
 startThemeButton();
 startCopyButtons();
 startCharts();
+startTrends();
 new Table(JSON.parse(byId("data", HTMLScriptElement).text)).start();

@@ -5,6 +5,7 @@ import { command } from "./copy.js";
 import { element } from "./dom.js";
 import { linkPattern } from "./select.js";
 import { largeStrip, rangeInWords, smallStrip } from "./strip.js";
+import { smallTrend, trendFigure } from "./trend.js";
 
 /**
  * @typedef {import("./address.js").View} View
@@ -40,16 +41,17 @@ function plotFigures(plots, { transfer, filter = "" }) {
  * @param {Row} row
  * @param {View} view
  */
-export function detailsRow({ id, cells, causes = [], lines = [], rerun, plots = [] }, view) {
+export function detailsRow({ id, cells, causes = [], lines = [], rerun, plots = [], trends = [] }, view) {
+  const kind = trends.length > 0 ? "Change: " : "Cause: ";
   const causeLine = (/** @type {number} */ number) =>
-    element("p", {}, "Cause: ", element("a", { href: `#cause-${number}` }, causeTitle(number)));
+    element("p", {}, kind, element("a", { href: `#cause-${number}` }, causeTitle(number)));
   const cell = element(
     "td",
     { colspan: cells.length + 3 },
     ...lines.map((line) => element("p", {}, line)),
     ...causes.map(causeLine),
     ...(rerun ? [command(rerun)] : []),
-    element("div", { class: "plots" }, ...plotFigures(plots, view)),
+    element("div", { class: "plots" }, ...plotFigures(plots, view), ...trends.map(trendFigure)),
     element("a", { class: "permalink", href: addressOf({ only: id }) }, "Link to these details"),
   );
   return element("tr", { class: "details" }, cell);
@@ -60,7 +62,7 @@ export function detailsRow({ id, cells, causes = [], lines = [], rerun, plots = 
  * @param {string[]} titles Of the row's own cells. A phone shows them beside the values.
  * @returns {[HTMLElement, HTMLElement]} The row, and its button that opens the details.
  */
-export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = [] }, titles) {
+export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = [], trends = [] }, titles) {
   const sign = red ? "✗" : (SIGN_OF_VERDICT[verdict] ?? "!");
   const opener = element("button", { type: "button", "aria-expanded": "false" }, id);
   const tags = marks.map((mark) => element("span", { class: "tag" }, mark));
@@ -71,7 +73,7 @@ export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = 
     element("td", { class: "verdict" }, `${sign} ${verdict}`),
     element("td", { class: "name" }, opener, ...tags, ...report),
     ...cells.map(([text], at) => element("td", { class: "value", "data-title": titles[at] }, ...(text ? [text] : []))),
-    element("td", { class: "spread" }, ...plots.slice(0, 1).map(smallStrip)),
+    element("td", { class: "spread" }, ...plots.slice(0, 1).map(smallStrip), ...trends.slice(0, 1).map(smallTrend)),
   );
   return [line, opener];
 }

@@ -4,12 +4,12 @@
  * As `Row` in src/report/html.rs. A cell is its text, and the number by which it is sorted.
  * @typedef {{ id: string, verdict: string, red: boolean, cells: [string, number | null][], marks?: string[],
  *   causes?: number[], links?: string[], lines?: string[], rerun?: string, page?: string,
- *   plots?: import("./strip.js").Plot[] }} Row
+ *   plots?: import("./strip.js").Plot[], trends?: import("./trend.js").Trend[] }} Row
  * @typedef {import("./address.js").View} View
  */
 
 const TYPED_LINK = /^(R\d+)?([CGIS]\d+)(?:->|→)(R\d+)?([CGIS]\d+)$/i;
-const GRAVEST_FIRST = ["fail", "error", "inconclusive", "flaky", "waived", "pass", "skipped"];
+const GRAVEST_FIRST = ["fail", "error", "inconclusive", "flaky", "waived", "changed", "pass", "skipped"];
 const NATURAL_ORDER = new Intl.Collator("en", { numeric: true });
 
 /**

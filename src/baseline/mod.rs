@@ -51,6 +51,24 @@ impl Baseline {
         self.entries.values().flat_map(Cases::values).map(|case| case.id.as_str())
     }
 
+    pub fn of_host(key: HostKey, cases: Cases) -> Self {
+        Self { entries: [(key, cases)].into() }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&HostKey, &Cases)> + Clone {
+        self.entries.iter()
+    }
+
+    /// Returns the entries that the host had.
+    pub fn remove_host(&mut self, host: &str) -> Vec<Cases> {
+        self.entries.extract_if(.., |key, _| key.host == host).map(|(_, cases)| cases).collect()
+    }
+
+    /// The host's own entry, whatever its GPUs are called there.
+    pub fn own_cases(&self, key: &HostKey) -> Option<&Cases> {
+        self.own_key(key, false).map(|own| &self.entries[own])
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &HostKey> {
         self.entries.keys()
     }

@@ -1,187 +1,33 @@
-//! `tb-suite baseline save` and `tb-suite baseline update`
+//! `tb-suite baseline`
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+mod manage;
+mod record;
+mod target;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Subcommand};
+use anyhow::Result;
+use clap::Subcommand;
 
-use super::args::{parse_duration, today};
+use self::manage::{DiffArgs, RemoveArgs, ShowArgs};
+use self::record::RecordCommand;
 use super::exit::Exit;
-use super::output::print;
-use super::refusal::{Refused, refuse_if, refuse_red, trustworthy};
-use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
-use crate::diagnostic::{Diagnostic, printable};
-use crate::judge::Policy;
-use crate::model::counted;
-use crate::model::selection::Filter;
-use crate::model::unmatched::UnmatchedFilter;
-use crate::pipeline;
-use crate::report::progress::say;
-use crate::runner::Signals;
-use crate::stored::StoredResults;
-use crate::sys::locked_file::LockedFile;
 
 #[derive(Subcommand, Debug)]
 pub enum BaselineCommand {
-    /// Record results as their hosts' entries
-    Save {
-        #[command(flatten)]
-        target: BaselineTarget,
-        /// Why, to store with each case [default: the results' label]
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
-    },
-    /// Replace some cases, to accept a change
-    Update {
-        #[command(flatten)]
-        target: BaselineTarget,
-        /// Why the change is accepted, to store with each case
-        #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
-        reason: String,
-        /// Only cases whose id matches; several filters add up
-        #[arg(long, value_name = "GLOB")]
-        filter: Vec<String>,
-        /// Also remove the cases that are no longer planned
-        #[arg(long)]
-        prune: bool,
-    },
-}
-
-#[derive(Args, Debug)]
-pub struct BaselineTarget {
-    /// `results.json` files; those of one host add their attempts together
-    #[arg(required = true, value_name = "RESULTS")]
-    results: Vec<PathBuf>,
-    /// The baseline file
-    #[arg(long, value_name = "FILE")]
-    to: PathBuf,
-    /// Take red results, and let `save` drop or lower cases; never corrupt, unverified or incomplete results
-    #[arg(long)]
-    force: bool,
-    /// How long to wait while other processes write to the file
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
-    wait: Duration,
-}
-
-impl BaselineTarget {
-    fn lock(&self) -> Result<LockedFile> {
-        // A signal must not end the process between writing the new file and putting it in place.
-        let (signals, began) = (Signals::catch()?, Instant::now());
-        LockedFile::take(&self.to, || {
-            signals.check()?;
-            let (file, wait) = (self.to.display(), humantime::format_duration(self.wait));
-            ensure!(
-                began.elapsed() < self.wait,
-                "{file} is unchanged, because it stayed locked for {wait}; `--wait` allows more"
-            );
-            Ok(())
-        })
-    }
+    #[command(flatten)]
+    Record(RecordCommand),
+    /// List the hosts of a baseline, or its figures
+    Show(ShowArgs),
+    /// Say which hosts and cases differ between two baselines, without judging them
+    Diff(DiffArgs),
+    /// Remove the entries of hosts that have left the pool
+    Remove(RemoveArgs),
 }
 
 pub fn baseline(command: &BaselineCommand) -> Result<Exit> {
-    let (BaselineCommand::Save { target, .. } | BaselineCommand::Update { target, .. }) = command;
-    let all = target.results.iter().map(|path| StoredResults::load(path)).collect::<Result<Vec<_>, _>>()?;
-    let file = target.lock()?;
-    let mut baseline = if file.is_empty() && matches!(command, BaselineCommand::Save { .. }) {
-        Baseline::default()
-    } else {
-        Baseline::load(&target.to)?
-    };
-    if let BaselineCommand::Update { filter, .. } = command {
-        let measured = all.iter().flat_map(|results| results.record.cases()).map(|(_, run)| run.id.as_str());
-        for unmatched in UnmatchedFilter::among(filter, measured.chain(baseline.ids())) {
-            say(&printable(&format!("warning: {unmatched}")));
-        }
-    }
-    match change(command, &all, &mut baseline) {
-        Ok(None) => {
-            bail!(Diagnostic::new(
-                "nothing to record: no measured case is selected",
-                "check the results and the filters"
-            ))
-        }
-        Ok(Some(done)) => {
-            file.replace(baseline.to_json().as_bytes())
-                .with_context(|| format!("cannot write {}", target.to.display()))?;
-            print(|out| writeln!(out, "{}: {done}", printable(&target.to.display().to_string()))).map(|()| Exit::Passed)
-        }
-        Err(refused) => Ok(refused.report(&target.to)),
-    }
-}
-
-/// What was done; `None` if there was nothing to do.
-fn change(
-    command: &BaselineCommand,
-    all: &[StoredResults],
-    baseline: &mut Baseline,
-) -> Result<Option<String>, Refused> {
-    trustworthy(all)?;
     match command {
-        BaselineCommand::Save { target, reason } => {
-            let (everything, label) =
-                (Filter::new([]), all.iter().find_map(|results| results.record.header.label.clone()));
-            let verdicts = all.iter().flat_map(|results| &results.verdicts);
-            refuse_red(verdicts.filter(|_| !target.force).map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
-            let new = record(all, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()))?;
-            let remedy = "accept a change with `baseline update --reason`, or pass `--force`";
-            refuse_if(
-                if target.force { Vec::new() } else { baseline.losses(&new, all) },
-                Exit::Failed,
-                "it would lose figures",
-                remedy,
-            )?;
-            let count = count_and_warn(&new);
-            baseline.replace(new);
-            Ok((count > 0).then(|| format!("saved {}", counted(count, "case"))))
-        }
-        BaselineCommand::Update { target, reason, filter, prune } => {
-            // The reason is consent to whatever a baseline or a reference objected to, so only other failures count.
-            let policy = Policy { today: today(), ..Policy::default() };
-            let filter = Filter::new(filter);
-            let unpaired = |stored: &StoredResults| {
-                let mut record = stored.record.clone();
-                record.header.against = None;
-                record
-            };
-            for results in
-                all.iter().filter(|_| !target.force).map(|stored| pipeline::conclude(&unpaired(stored), &policy))
-            {
-                let chosen = results.cases().filter(|case| filter.matches(case.id));
-                refuse_red(chosen.map(|case| (case.id, case.judgement.verdict, case.judgement.gate)))?;
-            }
-            let new = record(all, &filter, reason)?;
-            let (count, pruned) = (count_and_warn(&new), baseline.update(&new, all, prune.then_some(&filter)));
-            Ok((count + pruned > 0).then(|| format!("updated {}, pruned {pruned}", counted(count, "case"))))
-        }
+        BaselineCommand::Record(command) => record::save_or_update(command),
+        BaselineCommand::Show(args) => manage::show(args),
+        BaselineCommand::Diff(args) => manage::diff(args),
+        BaselineCommand::Remove(args) => manage::remove(args),
     }
-}
-
-fn record(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<BTreeMap<HostKey, Cases>, Refused> {
-    let measured: usize = all.iter().map(|results| baseline::distinct(std::slice::from_ref(results)).count()).sum();
-    if baseline::distinct(all).count() < measured {
-        say("warning: some measurements stand in several of these files, and count once");
-    }
-    let remedy = "give results of one version of the scenarios";
-    baseline::recorded(all, filter, reason).map_err(|cases| Refused {
-        exit: Exit::BadInput,
-        why: "the results do not compare",
-        cases,
-        remedy,
-    })
-}
-
-fn count_and_warn(new: &BTreeMap<HostKey, Cases>) -> usize {
-    let cases = || new.values().flat_map(Cases::values);
-    let thin = cases().filter(|case| case.attempts() < ENOUGH_ATTEMPTS).count();
-    if thin > 0 {
-        say(&format!(
-            "warning: fewer than {ENOUGH_ATTEMPTS} attempts stand behind {}, too few to know the noise; record with `--repeat {ENOUGH_ATTEMPTS}` or more",
-            counted(thin, "case")
-        ));
-    }
-    cases().count()
 }

@@ -92,6 +92,7 @@ impl BisectArgs {
         };
         let simulate = flags("simulate", self.simulate.iter().map(|path| path.display()));
         let request = RunRequest {
+            history: None,
             flags: [simulate, flags("gpus", self.gpus), self.hardware.flags(), selection_flags(&selection)].concat(),
             paths: self.paths.clone(),
             selection,

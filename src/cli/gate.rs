@@ -38,8 +38,14 @@ impl GateSession {
         Ok(Self { folder, record, policy, signals })
     }
 
-    /// Judges what there is, writes the reports, and prints the log.
-    pub fn close(self, outcome: Result<()>, judging: &Judging) -> Exit {
+    /// Judges what there is, writes the reports, and prints the log. `keep` may store the record elsewhere too, and
+    /// say so. It comes after the reports, so that they are whole even if it fails.
+    pub fn close(
+        self,
+        outcome: Result<()>,
+        judging: &Judging,
+        keep: impl FnOnce(&Record) -> Result<Option<String>>,
+    ) -> Exit {
         let Self { mut folder, mut record, policy, signals } = self;
         let mut exit = Exit::Passed;
         let why_incomplete = record.header.why_incomplete().filter(|_| !record.header.failed_fast || judging.csv);
@@ -51,11 +57,16 @@ impl GateSession {
         }
         let mut results = conclude(&record, &policy);
         let mut written = folder.publish(&results);
+        let kept = keep(&record).unwrap_or_else(|error| {
+            written = std::mem::replace(&mut written, Ok(())).and(Err(error));
+            None
+        });
         // The log must not say PASSED where the exit code says otherwise.
         written.as_ref().err().into_iter().for_each(|error| results.header.stop(why(error)));
         if !results.runs.is_empty() {
             if written.is_ok() {
-                progress::say(&printable(&format!("reports are in {}", folder.path().display())));
+                let kept = kept.map_or(String::new(), |words| format!("; {words}"));
+                progress::say(&printable(&format!("reports are in {}{kept}", folder.path().display())));
             }
             written = written.and(print(|out| match judging.csv {
                 true => csv::write(&results, out),
@@ -70,7 +81,10 @@ impl GateSession {
 /// Even a mistyped flag must not leave yesterday's green reports for CI to collect.
 pub fn refuse_arguments(why: &str) {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    if !words.first().is_some_and(|command| command == "run" || command == "judge" || command == "fleet") {
+    let is_of_history = words.starts_with(&["history".into(), "report".into()]);
+    if !is_of_history
+        && !words.first().is_some_and(|command| command == "run" || command == "judge" || command == "fleet")
+    {
         return;
     }
     let values = words.iter().map(|word| {
@@ -83,20 +97,14 @@ pub fn refuse_arguments(why: &str) {
         "--out" => values.get(at + 1).cloned(),
         word => word.strip_prefix("--out=").map(PathBuf::from),
     });
-    let out = out.unwrap_or(DEFAULT_OUT.into());
-    if words[0] == "fleet" {
+    let out = out.unwrap_or(if is_of_history { super::history::DEFAULT_OUT } else { DEFAULT_OUT }.into());
+    let inputs: Vec<&Path> = values.iter().map(PathBuf::as_path).collect();
+    if is_of_history {
+        out.is_dir().then(|| super::history::begin(&out, &inputs, why).ok());
+    } else if words[0] == "fleet" {
         out.is_dir().then(|| super::fleet::begin(&out, why).ok());
-    } else if let Some(mut gate) = out
-        .is_dir()
-        .then(|| {
-            GateSession::open(
-                &out,
-                &values.iter().map(PathBuf::as_path).collect::<Vec<_>>(),
-                empty_record(None, None, false),
-            )
-            .ok()
-        })
-        .flatten()
+    } else if let Some(mut gate) =
+        out.is_dir().then(|| GateSession::open(&out, &inputs, empty_record(None, None, false)).ok()).flatten()
     {
         gate.record.header.stop(why.to_owned());
         gate.folder.publish(&conclude(&gate.record, &gate.policy)).ok();

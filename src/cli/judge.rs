@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -11,11 +12,14 @@ use super::args::{Choosing, Judging, selection_flags};
 use super::exit::Exit;
 use super::gate::{GateSession, empty_record};
 use crate::diagnostic::Diagnostic;
+use crate::history::HistoryFile;
 use crate::model::case::Unmet;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
-use crate::pipeline::rejudge;
+use crate::pipeline::{history, rejudge};
 use crate::record::Record;
 use crate::stored;
+
+const HISTORY_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Args, Debug)]
 pub struct JudgeArgs {
@@ -37,7 +41,7 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
     let mut gate =
         GateSession::open(&args.judging.out, &inputs, empty_record(args.judging.host.as_deref(), None, false))?;
     let outcome = load(args, &mut gate);
-    Ok(gate.close(outcome, &args.judging))
+    Ok(gate.close(outcome, &args.judging, |_| Ok(None)))
 }
 
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
@@ -45,6 +49,13 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     args.judging.host.iter().for_each(|name| stored.header.rename(name));
     gate.policy = args.judging.policy(stored.header.against.as_ref())?;
     stored.header.against.iter_mut().for_each(|reference| reference.max_regression = gate.policy.max_regression);
+    if let Some(path) = &args.judging.history {
+        if !HistoryFile::exists(path)? {
+            bail!(Diagnostic::new(format!("there is no history at {}", path.display()), "check the path"));
+        }
+        let patience = history::patience(HISTORY_WAIT, &gate.signals);
+        history::judge_by_levels(&mut gate.policy, path, &stored.header, Some(&stored.header.started), patience)?;
+    }
     let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;
     if args.scenarios.is_empty() && stored.header.complete {

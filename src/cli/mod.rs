@@ -5,8 +5,10 @@ mod baseline;
 mod bisect;
 mod compare;
 mod exit;
+mod finding;
 mod fleet;
 mod gate;
+mod history;
 mod inspect;
 mod install;
 mod judge;
@@ -61,6 +63,9 @@ enum Command {
     /// Record or change the figures that later runs are compared with
     #[command(subcommand)]
     Baseline(baseline::BaselineCommand),
+    /// Keep nightly results, and find the small steps and slow drifts in them
+    #[command(subcommand)]
+    History(history::HistoryCommand),
     /// Write a platform, which holds the limits of one hardware model
     #[command(subcommand)]
     Platform(platform::PlatformCommand),
@@ -104,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => inspect::plan(&args),
         Command::Machine(args) => inspect::machine(&args),
         Command::Baseline(command) => baseline::baseline(&command),
+        Command::History(command) => history::history(&command),
         Command::Platform(command) => platform::platform(&command),
         Command::Judge(args) => judge::judge(&args),
         Command::Compare(args) => compare::compare(&args),

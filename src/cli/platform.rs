@@ -44,7 +44,7 @@ pub struct NewPlatformArgs {
 }
 
 fn check(all: &[StoredResults], force: bool) -> Result<(), Refused> {
-    trustworthy(all)?;
+    trustworthy(all.iter().map(|results| &results.record))?;
     let verdicts = all.iter().flat_map(|results| &results.verdicts).filter(|_| !force);
     refuse_red(verdicts.map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
     let (headers, first) = (all.iter().map(|results| &results.record.header), &all[0].record.header);

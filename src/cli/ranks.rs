@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::exit::{Exit, explain, report, why};
 use super::gate::GateSession;
+use super::history::add_run;
 use super::run::{RunArgs, measure};
 use crate::judge::Policy;
 use crate::pipeline;
@@ -58,7 +59,9 @@ fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
     if outcome.as_ref().is_err_and(|error| error.is::<Lost>() || error.is::<Interrupted>()) {
         gate.signals = Signals::default();
     }
-    gate.close(outcome, &args.judging)
+    let patience = pipeline::history::patience(args.wait, &gate.signals);
+    let history = args.judging.history.as_deref();
+    gate.close(outcome, &args.judging, |record| history.map(|path| add_run(record, path, patience)).transpose())
 }
 
 /// Without rank 0, rank 1 writes the red reports, so that no old green ones survive. It cannot if rank 0 only hangs,

@@ -1,12 +1,12 @@
-//! Which results may become a reference for later runs, as a baseline or as a platform.
+//! Which results may become a reference for later runs, in a baseline, a platform or a history.
 
 use std::path::Path;
 
 use super::exit::Exit;
 use crate::diagnostic::printable;
 use crate::model::verdict::{Gate, Verdict};
+use crate::record::Record;
 use crate::report::progress::say;
-use crate::stored::StoredResults;
 
 const MOST_CASES_NAMED: usize = 10;
 
@@ -41,8 +41,8 @@ pub fn refuse_red<'a>(cases: impl Iterator<Item = (&'a str, Verdict, Gate)>) -> 
 }
 
 /// Refuses what not even `--force` takes.
-pub fn trustworthy(all: &[StoredResults]) -> Result<(), Refused> {
-    let headers = || all.iter().map(|results| &results.record.header);
+pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Record> + Clone) -> Result<(), Refused> {
+    let headers = || all.clone().map(|record| &record.header);
     let incomplete = headers().filter_map(|header| Some(format!("{}: {}", header.host, header.why_incomplete()?)));
     refuse_if(
         incomplete.collect(),
@@ -50,7 +50,7 @@ pub fn trustworthy(all: &[StoredResults]) -> Result<(), Refused> {
         "the results are incomplete",
         "run again; `--force` does not take these",
     )?;
-    let corrupt = all.iter().flat_map(|results| results.record.runs()).filter(|recorded| recorded.is_corrupt());
+    let corrupt = all.clone().flat_map(Record::runs).filter(|recorded| recorded.is_corrupt());
     let remedy = "repair the hardware and run again; `--force` does not take these";
     refuse_if(corrupt.map(|recorded| recorded.run.id.clone()).collect(), Exit::Failed, "data was corrupt", remedy)?;
     let unverified =

@@ -54,9 +54,9 @@ pub struct RunArgs {
     /// Under mpirun or srun, let each process test its own host, and not join the others as a rank
     #[arg(long)]
     pub alone: bool,
-    /// How long to wait while another tb-suite measures on this host
+    /// How long to wait while another tb-suite measures on this host, or writes to the history
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
-    wait: Duration,
+    pub wait: Duration,
     #[command(flatten)]
     pub choosing: Choosing,
     #[command(flatten)]
@@ -113,8 +113,8 @@ pub fn measure(
     let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into(), fails_fast: args.fail_fast };
     let against = args.against.clone();
     let (paths, host, flags) = (args.paths.clone(), args.judging.host.clone(), args.flags());
-    let request =
-        RunRequest { paths, selection, source, against, host, gpus: args.gpus, schedule, wait: args.wait, flags };
+    let (history, gpus, wait) = (args.judging.history.clone(), args.gpus, args.wait);
+    let request = RunRequest { paths, selection, source, against, host, gpus, schedule, history, wait, flags };
     let mut observer = Observer::new(args.judging.verbose || args.interactive, runner.ranks.own(), folder);
     pipeline::measure(request, runner, policy, record, &mut observer)
 }

@@ -13,6 +13,7 @@ mod peers;
 mod policy;
 pub mod regression;
 pub mod series;
+pub mod trend;
 mod votes;
 mod waivers;
 

@@ -19,6 +19,8 @@ pub enum Deniable {
 pub struct Policy {
     /// With the path that it was read from.
     pub baseline: Option<(Baseline, String)>,
+    /// Whether the baseline is the present level of a history.
+    pub is_history: bool,
     /// For transfers that name none.
     pub max_regression: Option<f64>,
     pub deny: Vec<Deniable>,

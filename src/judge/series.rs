@@ -2,7 +2,6 @@
 
 mod change;
 mod history;
-mod names;
 mod onset;
 mod snapshot;
 

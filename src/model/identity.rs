@@ -4,6 +4,7 @@ use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::firmware::is_below_the_system;
 use super::location::Location;
 use super::machine::{Machine, Software};
 use super::options::{self, Options};
@@ -114,8 +115,10 @@ pub fn case_key(id: &str) -> String {
     format!("{}[{}]", parts.join(" ("), axes.join(","))
 }
 
+/// Firmware that only one side could read is no difference.
 pub fn software_differences(was: &Software, is: &Software) -> Vec<Difference> {
     let version = |software: &Software, name| software.get(name).map_or("absent".to_owned(), String::clone);
-    let names = was.keys().merge(is.keys()).dedup();
+    let is_known = |name: &&String| !is_below_the_system(name) || (was.contains_key(*name) && is.contains_key(*name));
+    let names = was.keys().merge(is.keys()).dedup().filter(is_known);
     names.filter_map(|name| Difference::of(name, version(was, name), version(is, name))).collect()
 }

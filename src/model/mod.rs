@@ -5,6 +5,7 @@ pub mod case;
 pub mod check;
 pub mod crossing;
 pub mod family;
+pub mod firmware;
 pub mod groups;
 pub mod hardware;
 pub mod identity;
@@ -15,8 +16,10 @@ pub mod machine;
 pub mod margin;
 pub mod network;
 pub mod options;
+pub mod renames;
 pub mod selection;
 pub mod setting;
+pub mod setup;
 pub mod side;
 pub mod simulation;
 pub mod state;
@@ -40,6 +43,11 @@ pub fn joined_briefly<T: ToString>(items: impl ExactSizeIterator<Item = T>, sepa
     const MOST_NAMED: usize = 8;
     let more = (items.len() > MOST_NAMED).then(|| format!("{} more", items.len() - MOST_NAMED));
     joined(items.take(MOST_NAMED).map(|item| item.to_string()).chain(more), separator)
+}
+
+/// A key that sorts the host `n2` before `n10`.
+pub fn in_natural_order(name: &str) -> (String, usize, String) {
+    (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len(), name.to_owned())
 }
 
 /// `1 GPU`, `2 GPUs`

@@ -23,6 +23,8 @@ pub struct GpuState {
     pub unusable_numa_node: Option<u32>,
     /// The lanes that the card has, if its slot is wired for fewer.
     pub card_lanes: Option<u32>,
+    /// What tells this card from the one that may replace it: its serial number, or else its unique id.
+    pub serial: Option<String>,
 }
 
 /// A limit that is set lower than it comes.

@@ -32,6 +32,14 @@ impl UnmatchedFilter {
         globs.iter().filter(|glob| !matches_any(glob, ids.clone())).map(|glob| Self::new(glob, ids.clone())).collect()
     }
 
+    /// For a command whose filters must each match.
+    pub fn refuse<'a>(globs: &[String], ids: impl Iterator<Item = &'a str> + Clone) -> Result<(), Diagnostic> {
+        match Self::among(globs, ids).as_slice() {
+            [] => Ok(()),
+            all => Err(Self::explain(all, Diagnostic::new("a filter matches nothing", "correct or remove it"))),
+        }
+    }
+
     /// The error, with a note for each of `all`.
     pub fn explain(all: &[Self], error: Diagnostic) -> Diagnostic {
         all.iter().map(Self::to_string).fold(error, Diagnostic::note)

@@ -3,6 +3,7 @@
 mod builds;
 mod conclude;
 mod fail_fast;
+pub mod history;
 mod observer;
 mod prepare;
 pub mod rejudge;

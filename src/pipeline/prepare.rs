@@ -32,6 +32,8 @@ pub struct RunRequest {
     /// How many GPUs must be usable, in place of the number on the PCI bus.
     pub gpus: Option<usize>,
     pub schedule: Schedule,
+    /// The history whose levels the run is judged against.
+    pub history: Option<PathBuf>,
     /// For another job on this host to end.
     pub wait: Duration,
     /// Those that say all this, for rerun commands.

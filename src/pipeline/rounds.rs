@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::fail_fast;
 use super::observer::Observer;
 use super::prepare::RunRequest;
 use super::sides::{PreparedSides, prepare_sides};
 use super::turns::TurnTaker;
+use super::{fail_fast, history};
 use crate::figures;
 use crate::judge::{self, Policy};
 use crate::record::Record;
@@ -17,11 +17,15 @@ use crate::schedule::{Schedule, Wanted};
 pub fn measure(
     request: RunRequest,
     runner: &Runner<'_>,
-    policy: &Policy,
+    policy: &mut Policy,
     record: &mut Record,
     observer: &mut Observer<'_>,
 ) -> Result<()> {
     let sides = prepare_sides(request.clone(), runner, record, observer)?;
+    if let Some(path) = request.history.as_deref().filter(|_| runner.is_first()) {
+        let patience = history::patience(request.wait, &runner.signals);
+        history::judge_by_levels(policy, path, &record.header, None, patience)?;
+    }
     record.header.against.iter_mut().for_each(|reference| reference.max_regression = policy.max_regression);
     measure_batches(&request, &sides, runner, policy, record, observer)
 }

@@ -17,7 +17,8 @@ macro_rules! assets {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../reports/", $name)))),*] };
 }
 
-const TEMPLATES: &[(&str, &str)] = assets!["layout.html", "parts.html", "charts.html", "report.html", "fleet.html"];
+const TEMPLATES: &[(&str, &str)] =
+    assets!["layout.html", "parts.html", "charts.html", "report.html", "fleet.html", "history.html"];
 const STYLES: &[(&str, &str)] = assets!["style/base.css", "style/charts.css", "style/table.css"];
 /// They become one module, so `main.js` comes last.
 const SCRIPTS: &[(&str, &str)] = assets![
@@ -27,6 +28,7 @@ const SCRIPTS: &[(&str, &str)] = assets![
     "script/theme.js",
     "script/charts.js",
     "script/strip.js",
+    "script/trend.js",
     "script/select.js",
     "script/rows.js",
     "script/table.js",
@@ -57,6 +59,11 @@ fn bundled(files: &[(&str, &str)]) -> String {
     joined(files.iter().flat_map(|(_, text)| text.lines()).filter(|line| !line.starts_with("import ")), "\n")
 }
 
+/// JSON for a script element, which nothing but a `<` can end.
+pub fn script_data(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?.replace('<', "\\u003c"))
+}
+
 /// `rows` become the JSON from which the script fills the table.
 pub fn render(template: &str, page: &impl Serialize, rows: &[Row]) -> Result<Vec<u8>> {
     let mut environment = Environment::new();
@@ -68,9 +75,7 @@ pub fn render(template: &str, page: &impl Serialize, rows: &[Row]) -> Result<Vec
     });
     environment.add_function("row_address", row_address);
     TEMPLATES.iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
-    // Nothing but a `<` can end a script element.
-    let rows = serde_json::to_string(rows)?.replace('<', "\\u003c");
-    for (name, text) in [("rows", rows), ("style", bundled(STYLES)), ("script", bundled(SCRIPTS))] {
+    for (name, text) in [("rows", script_data(&rows)?), ("style", bundled(STYLES)), ("script", bundled(SCRIPTS))] {
         environment.add_global(name, Value::from_safe_string(text));
     }
     Ok(environment.get_template(template)?.render(Value::from(Serde(page)))?.into_bytes())
@@ -128,6 +133,8 @@ pub struct Row {
     pub rerun: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub plots: Vec<Plot>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trends: Vec<TrendPlot>,
     /// The address of a host's own report.
     #[serde(skip_serializing_if = "is_default")]
     pub page: Option<String>,
@@ -160,6 +167,23 @@ pub struct Plot {
     pub marks: Vec<(&'static str, f32)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub red: bool,
+}
+
+/// A speed over time. Its numbers are hundredths of a percent above the speed before any change.
+#[derive(Serialize)]
+pub struct TrendPlot {
+    pub name: String,
+    /// Which of the page's time axes it has.
+    pub axis: usize,
+    /// One for each place on that axis.
+    pub values: Vec<Option<i32>>,
+    /// The corners of the line that the changes draw, each by its place on the axis.
+    pub level: Vec<(usize, i32)>,
+    /// Of a single transfer: its figure before any change, and the unit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first: Option<(f32, &'static str)>,
     #[serde(skip_serializing_if = "is_default")]
     pub red: bool,
 }

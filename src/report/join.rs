@@ -71,10 +71,14 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let explainer = CauseExplainer { record, policy, verdicts, cases: results.cases().collect(), facts: &facts };
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
     let of_baseline = verdicts.reference.iter().zip(&policy.baseline);
-    let fallback =
-        of_baseline.clone().flat_map(|(reference, (_, path))| baseline::fallback_warning(reference, path, header));
-    let of_baseline =
-        of_baseline.flat_map(|(reference, (_, path))| baseline::notes(reference, path, header, &policy.today));
+    let fallback = of_baseline.clone().flat_map(|(reference, (_, path))| match policy.is_history {
+        true => baseline::empty_history_warning(reference, path, header),
+        false => baseline::fallback_warning(reference, path, header),
+    });
+    let of_baseline = of_baseline.flat_map(|(reference, (_, path))| match policy.is_history {
+        true => baseline::history_notes(reference, path, header),
+        false => baseline::notes(reference, path, header, &policy.today),
+    });
     let unverified = (!header.is_verified()).then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =

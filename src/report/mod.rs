@@ -1,5 +1,6 @@
 //! Each report format is a function of the results.
 
+pub mod baselines;
 pub mod bisection;
 mod case_table;
 pub mod csv;
@@ -26,6 +27,7 @@ pub mod progress;
 pub mod results;
 pub mod series;
 mod summary;
+pub mod trend;
 mod wording;
 
 use anyhow::Result;

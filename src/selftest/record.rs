@@ -44,6 +44,7 @@ impl SelftestFile {
         for host in &mut machine.hosts {
             host.name.clear();
             host.pod = None;
+            host.gpus.iter_mut().for_each(|gpu| gpu.state.serial = None);
         }
         self.machine = serde_json::to_value(machine)?;
         redact_strings(&mut self.machine, &self.redactor);

@@ -1,7 +1,9 @@
 //! Describes this host. It touches GPU drivers, so only a worker calls it.
 
+mod firmware;
 mod gpus;
 mod missing;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,26 +11,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use self::missing::VISIBILITY_VARIABLES;
 use super::gpu::{self, Runtime};
 use super::simd::Isa;
 use super::storage::StorageAccess;
 use super::topology::Topology;
 use super::{nic, pci, pod, sysfs};
+use crate::model::firmware::{BIOS, KERNEL_COMMAND_LINE};
 use crate::model::machine::{Gpu, Host, Software};
-
-/// Other software's variables that change what a figure means.
-const RECORDED_VARIABLES: [&str; 9] = [
-    "GPU_MAX_HW_QUEUES",
-    "GPU_FORCE_BLIT_COPY_SIZE",
-    "HIPFILE_ALLOW_COMPAT_MODE",
-    "HIPFILE_FORCE_COMPAT_MODE",
-    "HSA_ENABLE_SDMA",
-    "HSA_ENABLE_PEER_SDMA",
-    "HSA_FORCE_FINE_GRAIN_PCIE",
-    "HSA_XNACK",
-    "ROC_P2P_SDMA_SIZE",
-];
 
 /// Which of the host's hardware to use.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -86,13 +75,6 @@ pub fn discover(access: &Access) -> Result<Discovery> {
     Ok(Discovery { host, unusable_gpus, cause })
 }
 
-/// An empty visibility variable is kept, because a GPU runtime may then hide every GPU.
-fn variables() -> Software {
-    let settings = RECORDED_VARIABLES.map(|name| (name, super::environment::text(name)));
-    let visibility = VISIBILITY_VARIABLES.map(|name| (name, std::env::var(name).ok()));
-    settings.into_iter().chain(visibility).filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
-}
-
 fn cpu_name() -> String {
     let info = sysfs::text("/proc/cpuinfo").unwrap_or_default();
     let name = info.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
@@ -108,6 +90,8 @@ fn software() -> Software {
     let huge_pages = sysfs::text(sysfs::path("kernel/mm/transparent_hugepage/enabled"));
     let huge_pages = huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned()));
     software.extend(huge_pages.map(|mode| ("huge pages".to_owned(), mode)));
+    software.extend(firmware::bios().map(|version| (BIOS.to_owned(), version)));
+    software.extend(settings::kernel_command_line().map(|line| (KERNEL_COMMAND_LINE.to_owned(), line)));
     for driver in ["amdgpu", "nvidia"] {
         software.extend(
             sysfs::text(sysfs::path(&format!("module/{driver}/version"))).map(|version| (driver.to_owned(), version)),
@@ -118,8 +102,9 @@ fn software() -> Software {
 
 fn add_gpus(host: &mut Host, runtime: &dyn Runtime, topology: &Topology) -> Result<()> {
     host.software.extend(runtime.software());
-    host.software.extend(variables());
+    host.software.extend(settings::variables());
     host.gpus = gpus::describe(runtime, topology)?;
+    host.software.extend(firmware::of_gpus(&host.gpus));
     for Gpu { state, .. } in &host.gpus {
         for (mode, partition) in [("compute", &state.compute_partition), ("memory", &state.memory_partition)] {
             host.software.extend(partition.clone().map(|partition| (format!("{mode} partition"), partition)));

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use crate::history::made_up::{MadeUp, PLAIN, started};
 use crate::page::NAME;
 use crate::sandbox::{Sandbox, fault, pairs, project};
 
@@ -89,11 +90,25 @@ fn fleet(sandbox: &Sandbox) {
     sandbox.run("fleet 'rack #1' --out fleet").exits(1);
 }
 
+/// ROCm is updated on the 41st of 60 nights, to a version whose name is markup. It slows DMA, and one link of `n1` drifts.
+fn history(sandbox: &Sandbox) {
+    let own = crate::history::sandbox();
+    own.make_up(MadeUp { hosts: 3, noise: 0.005, ..PLAIN }, &|host, night, case| match case {
+        "s/pair[exe=G,a=0,b=1]" if host == 1 => 1.0 - night as f64 / 1500.0,
+        _ if case.contains("exe=D") && night >= 40 => 0.94,
+        _ => 1.0,
+    });
+    let [old, new] = ["7.1", NAME].map(|rocm| serde_json::json!({ "rocm": rocm }));
+    own.sql(&format!("UPDATE software SET json = '{old}'; INSERT INTO software VALUES (2, '{new}')"));
+    own.sql(&format!("UPDATE results SET software_id = 2 WHERE started >= '{}'", started(40)));
+    own.run(&format!("history report --db h.db --out '{}'", sandbox.path("history").display())).exits(1);
+}
+
 #[test]
 #[ignore = "needs a browser; see .ci/install-browser"]
 fn the_pages_work_in_a_browser() {
     let sandbox = Sandbox::new();
-    for make_page in [red, green, paired, incomplete, fleet] {
+    for make_page in [red, green, paired, incomplete, fleet, history] {
         make_page(&sandbox);
     }
     sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);

@@ -37,6 +37,37 @@ fn two_cards(path: &[Port]) -> Sandbox {
 }
 
 #[test]
+#[ignore = "needs the HIP headers"]
+fn firmware_serial_numbers_and_settings_are_recorded_but_no_secret() {
+    let sandbox = two_cards(&GEN5_SLOT);
+
+    sandbox
+        .write("sys/class/dmi/id/bios_version", "2.4.1\n")
+        .set("HSA_NO_SCRATCH_RECLAIM", "1")
+        .set("GPU_FARM_TOKEN", "hunter2");
+    for (card, file, text) in [
+        (0, "vbios_version", "113-M3000100-102"),
+        (1, "vbios_version", "113-M3000100-103"),
+        (0, "fw_version/sdma_fw_version", "0x00000013"),
+        (0, "fw_version/uvd_fw_version", "0x00000000"),
+        (0, "serial_number", "692251001124"),
+        (1, "serial_number", ""),
+        (1, "unique_id", "8932f937d72c4106"),
+    ] {
+        sandbox.write(&format!("sys/bus/pci/devices/0000:{card}5:00.0/{file}"), format!("{text}\n"));
+    }
+    let machine = sandbox.run("machine --json").exits(0).json();
+    let found = ["bios", "vbios", "sdma firmware", "uvd firmware", "HSA_NO_SCRATCH_RECLAIM"]
+        .map(|name| &machine["software"][name]);
+    assert_eq!(json!(found), json!(["2.4.1", "113-M3000100-102 and 113-M3000100-103", "0x00000013", null, "1"]));
+    assert_eq!([0, 1].map(|gpu| &machine["gpus"][gpu]["state"]["serial"]), ["692251001124", "8932f937d72c4106"]);
+    assert!(machine["software"]["kernel command line"].is_string() && !machine.to_string().contains("hunter2"));
+    sandbox.run("selftest --out tried");
+    let shared = sandbox.read("tried/selftest.json");
+    assert!(shared.contains("113-M3000100-102") && !shared.contains("\"serial\""), "{shared}");
+}
+
+#[test]
 #[ignore = "needs the HIP headers and ../shared"]
 fn published_files_of_mi210_give_two_hives() {
     let sandbox = published("kfd-mi210", 64, &GEN4_SLOT);

@@ -3,6 +3,7 @@
 
 import { DESKTOP, PHONE, withBrowser } from "./browser.mjs";
 import { tests as fleet } from "./fleet.mjs";
+import { tests as history } from "./history.mjs";
 import { tests as outcomes } from "./outcomes.mjs";
 import { tests as paired } from "./paired.mjs";
 import { Reader } from "./reader.mjs";
@@ -12,7 +13,7 @@ await withBrowser(async (browser) => {
   for (const [screen, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
     const reader = new Reader(await browser.newPage());
     await reader.tab.setViewport(viewport);
-    for (const [name, test] of [red, paired, outcomes, fleet].flatMap(Object.entries)) {
+    for (const [name, test] of [red, paired, outcomes, fleet, history].flatMap(Object.entries)) {
       try {
         await test(reader);
         await reader.assertSound();

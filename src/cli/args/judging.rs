@@ -22,6 +22,9 @@ pub struct Judging {
     /// Compare every case with this baseline, which `baseline save` wrote
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// Compare every case with its present level in this history. `run` then adds its figures, and begins the file if need be
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub history: Option<PathBuf>,
     /// The name of this host in results and baselines. Use it in a container, whose own name is often random
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     pub host: Option<String>,
@@ -55,25 +58,27 @@ fn parse_host(text: &str) -> Result<String, Diagnostic> {
 
 impl Judging {
     pub fn input(&self) -> Option<&Path> {
-        self.baseline.as_deref()
+        self.baseline.as_deref().or(self.history.as_deref())
     }
 
     /// `reference` is the other side of a paired run, which may remember the allowed drop.
     pub fn policy(&self, reference: Option<&ReferenceSide>) -> Result<Policy, Diagnostic> {
-        if self.max_regression.is_some() && self.baseline.is_none() && reference.is_none() {
-            let remedy = "use it with `--baseline` or `--against`";
+        if self.max_regression.is_some() && self.input().is_none() && reference.is_none() {
+            let remedy = "use it with `--history`, `--baseline` or `--against`";
             return Err(Diagnostic::new("`--max-regression` has nothing to compare with", remedy));
         }
         let max_regression = self.max_regression.or(reference.and_then(|reference| reference.max_regression));
         let load = |path: &PathBuf| Baseline::load(path).map(|baseline| (baseline, path.display().to_string()));
         let flags = [
             flags("baseline", self.baseline.iter().map(|path| path.display())),
+            flags("history", self.history.iter().map(|path| path.display())),
             flags("max-regression", max_regression.map(|share| format!("{}%", (share * 1e8).round() / 1e6))),
             flags("deny", self.deny.iter().map(spelling)),
             flags("allow", self.allow.iter().map(spelling)),
         ];
         Ok(Policy {
             baseline: self.baseline.as_ref().map(load).transpose()?,
+            is_history: self.history.is_some(),
             max_regression,
             deny: self.deny.clone(),
             allows_inconclusive: self.allow.is_some(),

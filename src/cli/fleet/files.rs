@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::{Either, Itertools};
-use walkdir::WalkDir;
 
 use super::owners::OwnerFinder;
+use crate::cli::finding::{FoundFile, find_results};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::input;
 use crate::judge::fleet::{Catalogue, Digest, HostList, UnreadableFile};
+use crate::model::in_natural_order;
 use crate::record::Header;
 use crate::stored::StoredResults;
 
@@ -38,37 +39,6 @@ pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
         return Err(Diagnostic::new("this list names no host", "write one name on each line").at(&source.span(0..0)));
     }
     Ok(HostList::new(names))
-}
-
-/// A path, and what keeps it from being read, if that is known already.
-type FoundFile = (PathBuf, Option<Diagnostic>);
-
-/// A file that is given twice counts once. A path that was typed and does not exist is bad input.
-fn find(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
-    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
-    for entry in paths.iter().flat_map(|path| WalkDir::new(path).follow_links(true).sort_by_file_name()) {
-        let (path, trouble) = match entry {
-            Ok(entry) if entry.file_type().is_dir() => continue,
-            Ok(entry) if entry.depth() == 0 => (entry.into_path(), None),
-            Ok(entry) if entry.file_name() != "results.json" => continue,
-            Ok(entry) if entry.file_type().is_file() => (entry.into_path(), None),
-            Ok(entry) => {
-                let message = format!("{} is not a regular file", entry.path().display());
-                (entry.into_path(), Some(Diagnostic::new(message, "remove it, and measure again")))
-            }
-            Err(error) => {
-                let trouble = Diagnostic::new(error.to_string(), "check the path and its permissions");
-                match error.path().filter(|path| error.depth() > 0 || path.symlink_metadata().is_ok()) {
-                    Some(path) => (path.to_owned(), Some(trouble)),
-                    None => return Err(trouble),
-                }
-            }
-        };
-        if seen.insert(path.canonicalize().unwrap_or(path.clone())) {
-            files.push((path, trouble));
-        }
-    }
-    Ok(files)
 }
 
 /// The page that was written with `results`, as a relative path from `out`, so that both can be archived together.
@@ -104,7 +74,7 @@ pub struct FleetFiles {
 
 /// `out` is the folder of the fleet's reports.
 pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetFiles> {
-    let files = find(paths)?;
+    let files = find_results(paths)?;
     let (outcomes, catalogue) = digest_all(&files);
     let (readable, unreadable): (Vec<_>, Vec<_>) =
         files.iter().zip(outcomes).partition_map(|((path, _), outcome)| match outcome {
@@ -129,8 +99,6 @@ pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetF
         why: error.in_one_line(),
     });
     let digests = readable.into_iter().map(|(path, digest)| Digest { page: page_beside(path, out), ..digest });
-    let digests = digests.sorted_by_cached_key(|Digest { header: Header { host, .. }, .. }| {
-        (host.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), host.len(), host.clone())
-    });
+    let digests = digests.sorted_by_cached_key(|digest| in_natural_order(&digest.header.host));
     Ok(errors.or(FleetFiles { digests: digests.collect(), unreadable: unreadable.collect(), catalogue })?)
 }

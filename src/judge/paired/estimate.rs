@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::stats::{self, Scatter};
+use crate::stats::{self, Scatter, student};
 
 /// One value in so many is set aside at each end, because a disturbance may strike either side of a pair.
 const VALUES_PER_TRIMMED: usize = 5;
@@ -30,11 +30,6 @@ pub fn trimmed(values: &[f64]) -> (f64, Scatter) {
     let clamped = sorted.iter().map(|value| value.clamp(lowest, highest)).collect_vec();
     let squares = Scatter::of(&clamped).squares * sorted.len() as f64 / kept.len() as f64;
     (stats::mean(kept), Scatter { squares, freedom: kept.len() as f64 - 1.0 })
-}
-
-/// The value of Student's t that is at least as rare as so many normal deviations, by Wallace's bound.
-fn student(deviations: f64, freedom: f64) -> f64 {
-    (freedom * (deviations.powi(2) / (freedom - 0.5)).exp_m1()).sqrt()
 }
 
 /// How far one value strays with the rarity of so many normal deviations. Infinite if nothing is known.
@@ -100,13 +95,6 @@ impl PairedEstimate {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_bound_lies_just_above_the_tables_of_t() {
-        for (deviations, freedom, tabled) in [(1.645, 2.0, 2.920), (1.96, 10.0, 2.228), (3.090, 30.0, 3.385)] {
-            assert!((tabled..1.1 * tabled).contains(&student(deviations, freedom)), "{freedom}");
-        }
-    }
 
     #[test]
     fn a_burst_on_either_side_is_set_aside() {

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::change::ChangeDetail;
-use super::names::LatestIds;
 use crate::baseline::{self, Baseline, BaselineCase, Cases, HostKey};
 use crate::judge::regression::scatter_of;
 use crate::model::identity::likeness;
 use crate::model::machine::{Machine, Software};
 use crate::model::options::Options;
+use crate::model::renames::LatestIds;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::Mark;
 use crate::record::Header;
@@ -74,8 +74,9 @@ impl<'a> Steps<'a> {
         let mut latest_ids = LatestIds::default();
         let backwards = series.iter().zip(&of_host).rev().map(|(snapshot, cases)| {
             let ids = cases.values().map(|case| &case.id).chain(snapshot.verdicts().map(|own| &own.id));
-            let runs = snapshot.results.iter().flat_map(|own| own.record.cases()).map(|(_, run)| run);
-            (snapshot, cases, latest_ids.of_input(&ids.map(String::as_str).collect(), runs))
+            let runs = snapshot.results.iter().flat_map(|own| own.record.cases());
+            let renames = runs.filter_map(|(_, run)| Some((run.id.as_str(), run.test.earlier_id(&run.id)?)));
+            (snapshot, cases, latest_ids.of_input(&ids.map(String::as_str).collect(), renames))
         });
         let (mut all, mut earlier) = (Vec::new(), Cases::default());
         for (snapshot, cases, ids) in backwards.collect::<Vec<_>>().into_iter().rev() {

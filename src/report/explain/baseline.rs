@@ -25,6 +25,27 @@ pub fn fallback_warning(Reference { hosts, .. }: &Reference, path: &str, header:
     })
 }
 
+/// With a container's random name, every run would be the first.
+pub fn empty_history_warning(Reference { cases, .. }: &Reference, path: &str, header: &Header) -> Option<String> {
+    cases.is_empty().then(|| {
+        format!(
+            "{path} has no results of `{}` with this hardware, so every case is new, and a loss goes unseen. \
+             If it is there under another name, pass `--host NAME`",
+            header.host
+        )
+    })
+}
+
+pub fn history_notes(reference: &Reference, path: &str, header: &Header) -> Vec<String> {
+    let first = (!reference.cases.is_empty()).then(|| format!("the baseline is this host's present level in {path}"));
+    let thin = reference.cases.values().any(|case| case.attempts() < ENOUGH_ATTEMPTS).then(|| {
+        format!(
+            "the level of some cases rests on fewer than {ENOUGH_ATTEMPTS} attempts, so it may be off by their noise"
+        )
+    });
+    first.into_iter().chain(software_changes(reference, header)).chain(thin).collect()
+}
+
 /// `today` is `YYYY-MM-DD`.
 pub fn notes(
     reference @ Reference { cases, hosts }: &Reference,

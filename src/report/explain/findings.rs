@@ -5,8 +5,10 @@ use std::sync::Arc;
 use clap::ValueEnum;
 
 use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, percents_apart};
+use super::changes::history_flags;
 use super::paired;
 use super::phrases::{against_baseline, against_reference, hardware, likely_range, with_links};
+use super::rerun::flag_words;
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
@@ -74,10 +76,11 @@ impl Explainer<'_> {
             CaseNote::Gained(position) => {
                 let unit = self.record.transfer(self.index(position)).unit();
                 let gain = against_baseline(&self.case.comparisons[position], unit);
-                format!(
-                    "{}: {gain}; record the gain with `baseline update`, or a later loss can hide in it",
-                    name(position)
-                )
+                let advice = match self.policy.is_history {
+                    true => "if it lasts, it becomes the new level",
+                    false => "record the gain with `baseline update`, or a later loss can hide in it",
+                };
+                format!("{}: {gain}; {advice}", name(position))
             }
         })
     }
@@ -97,6 +100,15 @@ impl Explainer<'_> {
 
     fn baseline_path(&self) -> &str {
         self.policy.baseline.as_ref().map_or("", |(_, path)| path)
+    }
+
+    /// How to say that a case is meant to be as it is now. `with_baseline` is how in a baseline's file.
+    fn consent(&self, with_baseline: &str, id: &str) -> String {
+        if !self.policy.is_history {
+            return with_baseline.to_owned();
+        }
+        let flags = history_flags(self.baseline_path(), Some(&self.record.header.host));
+        format!("run `tb-suite history accept {} {flags} --reason WHY`", flag_words(&format!("--cases={id}")))
     }
 
     pub fn finding(&self, finding: &Finding<'_>) -> String {
@@ -126,10 +138,9 @@ impl Explainer<'_> {
                 if has == 1 { "is" } else { "are" },
             ),
             Finding::NotComparable(differences) => {
-                format!(
-                    "not comparable with {path}: {}; if that is meant, record it with `baseline update`",
-                    joined(differences, "; ")
-                )
+                let consent =
+                    self.consent("record it with `baseline update`", &self.record.runs()[self.index(0).0].run.id);
+                format!("not comparable with {path}: {}; if that is meant, {consent}", joined(differences, "; "))
             }
             Finding::Regressed(regression) => self.regression(regression),
             Finding::NoReference(flaw) => format!("the reference could not be measured: {}", self.flaw(flaw)),
@@ -155,8 +166,9 @@ impl Explainer<'_> {
                 format!("it is in {path}, and cannot run without that GPU")
             }
             Finding::Missing(stored) => format!(
-                "it is in {path} ({}), but no longer planned; if that is meant, rename it with `was` or drop it with `baseline update --prune`",
-                joined(stored.transfers.first().map(|figures| figures.transfer.name()), "")
+                "it is in {path} ({}), but no longer planned; if that is meant, rename it with `was` or {}",
+                joined(stored.transfers.first().map(|figures| figures.transfer.name()), ""),
+                self.consent("drop it with `baseline update --prune`", &stored.id)
             ),
         }
     }

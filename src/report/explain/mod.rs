@@ -3,6 +3,7 @@
 pub mod amounts;
 pub mod baseline;
 pub mod causes;
+pub mod changes;
 pub mod facts;
 pub mod findings;
 pub mod hosts;

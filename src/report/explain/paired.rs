@@ -24,7 +24,7 @@ fn unit_of(family: Family) -> Unit {
 }
 
 /// `Device-to-host transfers by DMA (64M or more)`
-fn name(family: Family) -> String {
+pub fn family_name(family: Family) -> String {
     let place = match (family.class, family.direction) {
         (None, _) => "All",
         (_, Some(Direction::ToDevice)) => "Host-to-device",
@@ -54,7 +54,7 @@ fn name(family: Family) -> String {
     format!("{place} {work}{executor}{size}")
 }
 
-fn changed(unit: Unit, drop: f64) -> String {
+pub fn changed(unit: Unit, drop: f64) -> String {
     change(unit, drop).unwrap_or_else(|| "unchanged".to_owned())
 }
 
@@ -69,7 +69,7 @@ pub fn family_title(verdict: &FamilyVerdict) -> String {
         moved => format!("{moved} of the {}", verdict.transfers),
     };
     let how = changed(unit_of(verdict.family), verdict.drop);
-    format!("{}: {how} than the reference, in {count} transfers", name(verdict.family))
+    format!("{}: {how} than the reference, in {count} transfers", family_name(verdict.family))
 }
 
 pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
@@ -151,7 +151,7 @@ fn family_result(number: usize, verdict: &FamilyVerdict, record: &Record, red: &
     let places = verdict.moved.iter().map(|(place, _)| *place).dedup();
     let &FamilyVerdict { family, transfers, rounds, drop, interval, detectable, .. } = verdict;
     let cases = places.map(|place| record.runs()[place].run.id.clone()).collect();
-    FamilyResult { name: name(family), transfers, rounds, drop, interval, detectable, change, cases }
+    FamilyResult { name: family_name(family), transfers, rounds, drop, interval, detectable, change, cases }
 }
 
 /// The findings first. Of the others, those that have one link class, executor and direction stand for the rest.

@@ -37,7 +37,7 @@ fn path_word(path: &str) -> String {
 }
 
 /// `--flag value`, or `--flag=value` where the value could be taken for a flag.
-fn flag_words(flag: &str) -> String {
+pub fn flag_words(flag: &str) -> String {
     match flag.split_once('=') {
         Some((name, value)) if !value.starts_with('-') => format!("{} {}", quoted(name), quoted(value)),
         _ => quoted(flag),

@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use crate::model::counted;
+use crate::model::firmware::is_below_the_system;
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Software;
 use crate::record::Header;
@@ -24,13 +25,15 @@ fn hardware(Header { machine, selection, .. }: &Header) -> String {
     [gpus, HardwareModel::of(machine).cpu].into_iter().chain(ranks).join("; ")
 }
 
-/// The paths of libraries are long and alike, so only their folders are named. The reports have them whole.
+/// The paths of libraries are long and alike, so only their folders are named. The reports have them whole, and the
+/// firmware too.
 fn software(software: &Software) -> String {
     let (libraries, others): (Vec<_>, Vec<_>) = software.iter().partition(|(name, _)| name.ends_with(" library"));
     let files = libraries.iter().flat_map(|(_, files)| files.split(" and "));
     let folders = files.filter_map(|file| Path::new(file).parent()).unique().map(Path::display).join(" and ");
     let is_variable = |name: &str| !name.contains(char::is_lowercase);
-    let others = others.iter().sorted_by_key(|(name, _)| (*name != "rocm", is_variable(name)));
+    let others = others.iter().filter(|(name, _)| !is_below_the_system(name));
+    let others = others.sorted_by_key(|(name, _)| (*name != "rocm", is_variable(name)));
     let others = others.map(|(name, value)| format!("{name}{}{value}", if is_variable(name) { '=' } else { ' ' }));
     others.chain((!folders.is_empty()).then(|| format!("libraries from {folders}"))).join(", ")
 }
@@ -59,6 +62,7 @@ mod tests {
             ("hip library", "/opt/rocm-7.2/lib/libamdhip64.so.7.2.70200"),
             ("hsa library", "/opt/rocm-7.2/lib/libhsa-runtime64.so.1.18 and /tmp/libhsa-runtime64.so.1"),
             ("kernel", "6.8.0"),
+            ("sdma firmware", "0x00000013"),
             ("rocm", "7.2.0"),
         ];
         assert_eq!(

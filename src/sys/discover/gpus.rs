@@ -28,6 +28,7 @@ fn complete(found: Description, node: Option<&KfdNode>, topology: &Topology) -> 
     let numa_node = pci::numa_node(&folder);
     let numa = topology.index_of(numa_node);
     let mut state = pci::gpu_state(&folder);
+    state.serial = found.gpu.pci.as_deref().and_then(super::firmware::serial);
     state.unusable_numa_node = numa_node.filter(|_| numa.is_none());
     let dma_engines = ["num_sdma_engines", "num_sdma_xgmi_engines"].into_iter().filter_map(property);
     Gpu {

@@ -2,19 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::case::Run;
-use crate::model::identity::case_key;
+use super::identity::case_key;
 
 /// Is shown the inputs from the last to the first.
 #[derive(Default)]
 pub struct LatestIds(HashMap<String, String>);
 
 impl LatestIds {
-    /// For each of an input's `ids`, what that case is called in the latest input that has it.
+    /// For each of an input's `ids`, what that case is called in the latest input that has it. `renames` has the ids
+    /// of its renamed cases, each with the id before.
     pub fn of_input<'a>(
         &mut self,
         ids: &HashSet<&'a str>,
-        runs: impl Iterator<Item = &'a Run>,
+        renames: impl Iterator<Item = (&'a str, String)>,
     ) -> HashMap<&'a str, String> {
         let (mut latest, mut taken) = (HashMap::new(), HashSet::new());
         for &id in itertools::sorted(ids) {
@@ -22,8 +22,8 @@ impl LatestIds {
             let is_free = !ids.contains(later.as_str()) && taken.insert(later.clone());
             latest.insert(id, if is_free { later } else { id.to_owned() });
         }
-        for run in runs {
-            if let Some((earlier, later)) = run.test.earlier_id(&run.id).zip(latest.get(run.id.as_str())) {
+        for (id, earlier) in renames {
+            if let Some(later) = latest.get(id) {
                 self.0.insert(case_key(&earlier), later.clone());
             }
         }

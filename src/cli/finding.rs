@@ -1,0 +1,39 @@
+//! Finds results in folders.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use walkdir::WalkDir;
+
+use crate::diagnostic::Diagnostic;
+
+/// A path, and what keeps it from being read, if that is known already.
+pub type FoundFile = (PathBuf, Option<Diagnostic>);
+
+/// A file that is given twice counts once. A path that was typed and does not exist is bad input.
+pub fn find_results(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
+    let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
+    for entry in paths.iter().flat_map(|path| WalkDir::new(path).follow_links(true).sort_by_file_name()) {
+        let (path, trouble) = match entry {
+            Ok(entry) if entry.file_type().is_dir() => continue,
+            Ok(entry) if entry.depth() == 0 => (entry.into_path(), None),
+            Ok(entry) if entry.file_name() != "results.json" => continue,
+            Ok(entry) if entry.file_type().is_file() => (entry.into_path(), None),
+            Ok(entry) => {
+                let message = format!("{} is not a regular file", entry.path().display());
+                (entry.into_path(), Some(Diagnostic::new(message, "remove it, and measure again")))
+            }
+            Err(error) => {
+                let trouble = Diagnostic::new(error.to_string(), "check the path and its permissions");
+                match error.path().filter(|path| error.depth() > 0 || path.symlink_metadata().is_ok()) {
+                    Some(path) => (path.to_owned(), Some(trouble)),
+                    None => return Err(trouble),
+                }
+            }
+        };
+        if seen.insert(path.canonicalize().unwrap_or(path.clone())) {
+            files.push((path, trouble));
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,96 @@
+//! `tb-suite history add`, and the end of `tb-suite run --history`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::database::DatabaseArgs;
+use crate::cli::exit::{Exit, report};
+use crate::cli::finding::find_results;
+use crate::cli::output::print;
+use crate::cli::refusal::trustworthy;
+use crate::diagnostic::{Diagnostic, printable};
+use crate::figures;
+use crate::history::{Addition, HistoryFile, Patience};
+use crate::model::counted;
+use crate::record::Record;
+use crate::report::progress::say;
+use crate::stored::StoredResults;
+
+#[derive(Args, Debug)]
+pub struct AddArgs {
+    /// `results.json` files, or folders to search for them
+    #[arg(required = true, value_name = "RESULTS")]
+    results: Vec<PathBuf>,
+    #[command(flatten)]
+    database: DatabaseArgs,
+}
+
+#[derive(Default)]
+struct AddTally {
+    added: usize,
+    known: usize,
+    /// How each file that was left out bears on the exit code.
+    left_out: Vec<Exit>,
+}
+
+/// Says why these results cannot be added, if they cannot.
+fn usable(path: &Path, trouble: Option<Diagnostic>) -> Result<StoredResults, Exit> {
+    let stored = trouble.map_or_else(|| StoredResults::load(path), Err).map_err(|error| report(&error.into()))?;
+    let has_figures = stored.record.cases().any(|(place, _)| stored.figures[place].is_ok());
+    let (why, exit) = match trustworthy([&stored.record].into_iter()) {
+        Ok(()) if has_figures => return Ok(stored),
+        Ok(()) => ("no case has a figure", Exit::Error),
+        Err(refused) => (refused.why, refused.exit),
+    };
+    say(&printable(&format!("error: {} is left out, because {why}", path.display())));
+    Err(exit)
+}
+
+/// Each file is stored by itself, so one bad night does not keep a year of good ones out.
+pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
+    HistoryFile::exists(&database.db)?;
+    let found = find_results(results)?;
+    if found.is_empty() {
+        bail!(Diagnostic::new(
+            "nothing to add: there is no `results.json`",
+            "give the folder of a run, or the file itself"
+        ));
+    }
+    let (mut file, mut tally) = (None, AddTally::default());
+    let outcome = found.into_iter().try_for_each(|(path, trouble)| {
+        let Ok(stored) = usable(&path, trouble).map_err(|exit| tally.left_out.push(exit)) else { return Ok(()) };
+        let file = match &mut file {
+            Some(file) => file,
+            None => file.insert(HistoryFile::open_or_create(&database.db, database.patience())?),
+        };
+        let addition = file.add(&stored.record, &stored.figures, false);
+        match addition.inspect_err(|_| say(&printable(&format!("stopped at {}", path.display()))))? {
+            Addition::Added => tally.added += 1,
+            Addition::AlreadyThere => tally.known += 1,
+        }
+        anyhow::Ok(())
+    });
+    let others = [(tally.known, "already there"), (tally.left_out.len(), "left out")].into_iter();
+    let others: String =
+        others.filter(|(count, _)| *count > 0).map(|(count, what)| format!("; {count} {what}")).collect();
+    let done = format!("{}: added {}{others}", database.db.display(), counted(tally.added, "result"));
+    print(|out| writeln!(out, "{}", printable(&done)))?;
+    outcome.map(|()| tally.left_out.into_iter().max().unwrap_or(Exit::Passed))
+}
+
+/// Returns what became of the figures, for the log.
+pub fn add_run(record: &Record, path: &Path, patience: Patience) -> Result<String> {
+    let (figures, name) = (figures::of(record), path.display());
+    Ok(match trustworthy([record].into_iter()) {
+        Err(refused) => format!("nothing was added to {name}, because {}", refused.why),
+        Ok(()) if record.cases().all(|(place, _)| figures[place].is_err()) => {
+            format!("there is no figure to add to {name}")
+        }
+        Ok(()) => {
+            HistoryFile::open_or_create(path, patience)?.add(record, &figures, true)?;
+            format!("the figures are in {name}")
+        }
+    })
+}

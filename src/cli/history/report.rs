@@ -1,0 +1,92 @@
+//! `tb-suite history report`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use itertools::Itertools;
+
+use super::database::DatabaseArgs;
+use crate::cli::exit::{Exit, why};
+use crate::cli::output::print;
+use crate::diagnostic::{Diagnostic, printable};
+use crate::judge::trend::Trends;
+use crate::model::selection::Filter;
+use crate::model::units::parse_share;
+use crate::model::unmatched::UnmatchedFilter;
+use crate::pipeline;
+use crate::report::folder::ReportFolder;
+use crate::report::{progress, trend};
+
+/// Not that of `run`, whose reports the same job wants to keep.
+pub const DEFAULT_OUT: &str = "reports/history";
+
+#[derive(Args, Debug)]
+pub struct HistoryReportArgs {
+    #[command(flatten)]
+    database: DatabaseArgs,
+    /// Read only this host
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// Show only changes of cases whose id matches; several filters add up
+    #[arg(long, value_name = "GLOB")]
+    filter: Vec<String>,
+    /// Show only changes from this day on, such as 2027-03-31. Earlier results still count as evidence
+    #[arg(long, value_name = "DATE", value_parser = parse_since)]
+    since: Option<String>,
+    /// How much speed a transfer may lose before someone has to accept it
+    #[arg(long, value_name = "PERCENT", default_value = "2%", value_parser = parse_share)]
+    max_regression: f64,
+    /// The folder for the reports
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    out: PathBuf,
+}
+
+/// As stored times are written, so that they compare as text.
+fn parse_since(text: &str) -> Result<String, Diagnostic> {
+    let time = [text.trim().to_owned(), format!("{}T00:00:00Z", text.trim())].into_iter();
+    let time = time.filter_map(|text| humantime::parse_rfc3339_weak(&text).ok()).next();
+    let remedy = "write year-month-day, such as 2027-03-31, or a time in UTC, such as 2027-03-31T01:00:00Z";
+    time.map(|time| humantime::format_rfc3339_seconds(time).to_string())
+        .ok_or_else(|| Diagnostic::new("this is not a date", remedy))
+}
+
+fn stopped(why: String) -> Trends {
+    Trends { stopped: Some(why), ..Trends::default() }
+}
+
+/// Takes the folder, and leaves red reports in it that say `why`.
+pub fn begin(out: &Path, inputs: &[&Path], why: &str) -> Result<ReportFolder<Trends>> {
+    let mut folder = ReportFolder::claim(out, trend::FORMATS, inputs)?;
+    folder.publish(&stopped(why.to_owned()))?;
+    Ok(folder)
+}
+
+fn judge(args: &HistoryReportArgs) -> Result<Trends> {
+    let (mut file, hosts) = args.database.open(args.host.as_deref())?;
+    let mut trends = pipeline::history::trends(&mut file, &hosts, args.max_regression)?;
+    let timelines = trends.hosts.iter().map(|host| &host.timeline);
+    let cases = timelines.clone().flat_map(|own| &own.cases).map(|case| case.name.as_str()).unique().collect_vec();
+    UnmatchedFilter::refuse(&args.filter, cases.iter().copied())?;
+    let last = timelines.flat_map(|own| own.nights.last()).map(|night| &night.started).max();
+    if let Some((since, last)) = args.since.as_ref().zip(last).filter(|(since, last)| since > last) {
+        bail!(Diagnostic::new(
+            format!("nothing to judge: there are no results from {since} on"),
+            format!("the last are from {last}")
+        ));
+    }
+    trends.narrow(Filter::new(&args.filter), args.since.as_deref());
+    Ok(Trends { only_host: args.host.clone(), ..trends })
+}
+
+pub fn report(args: &HistoryReportArgs) -> Result<Exit> {
+    let mut folder = begin(&args.out, &[&args.database.db], "the history was not judged to the end")?;
+    let trends = match judge(args) {
+        Ok(trends) => trends,
+        Err(error) => return folder.publish(&stopped(why(&error))).and(Err(error)),
+    };
+    folder.publish(&trends)?;
+    progress::say(&printable(&format!("reports are in {}", args.out.display())));
+    print(|out| out.write_all(trend::log(&trends).as_bytes()))?;
+    Ok(trends.gate().into())
+}

@@ -1,0 +1,129 @@
+//! The changes of one host.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::course::Course;
+use super::groups::{GroupScope, TransferGroups};
+use super::ledger::{self, ShiftStanding};
+use super::rows::ScoreRows;
+use super::search::{self, Movement};
+use super::signal::NightlySignal;
+use crate::history::{Night, Timeline};
+use crate::model::identity::{Difference, software_differences};
+use crate::model::setup::gpu_differences;
+use crate::stats;
+
+/// Times the variance of a night over the square of a step, it is how many nights the step's date may be off.
+const SLACK_PER_VARIANCE: f64 = 16.0;
+const MOST_SLACK: usize = 15;
+
+/// A host whose own changes are found, and to which its pool may add some.
+pub struct HostSearch {
+    pub(super) timeline: Timeline,
+    groups: TransferGroups,
+    /// Without the changes.
+    pub(super) residuals: ScoreRows,
+    pub(super) shifts: Vec<Shift>,
+}
+
+/// A change on one host.
+pub struct Shift {
+    pub movement: Movement,
+    pub scope: GroupScope,
+    /// How many transfers the scope has.
+    pub among: usize,
+    /// By how many nights its dates may be off.
+    pub slack: usize,
+    pub standing: ShiftStanding,
+}
+
+pub struct HostTrend {
+    pub timeline: Timeline,
+    /// In the order of time.
+    pub shifts: Vec<Shift>,
+    /// For each row, what it has lost that nobody accepted, as a logarithm.
+    pub owed: Vec<f64>,
+}
+
+fn differences(was: &Night, is: &Night) -> Vec<Difference> {
+    let software =
+        (!Arc::ptr_eq(&was.software, &is.software)).then(|| software_differences(&was.software, &is.software));
+    let gpus = (!Arc::ptr_eq(&was.machine, &is.machine)).then(|| gpu_differences(&was.machine, &is.machine));
+    // The paths of libraries are long, so they come last.
+    software.into_iter().chain(gpus).flatten().sorted_by_key(|own| own.field.ends_with(" library")).collect()
+}
+
+impl Timeline {
+    /// What differs in the software and the GPUs between two nights.
+    pub fn differences(&self, earlier: usize, later: usize) -> Vec<Difference> {
+        differences(&self.nights[earlier], &self.nights[later])
+    }
+
+    /// The last night before `night` that has any of these rows, or else the one just before it.
+    pub(super) fn night_before(&self, night: usize, rows: impl Iterator<Item = usize> + Clone) -> usize {
+        let has_any = |night: &usize| rows.clone().any(|row| self.rows[row].scores[*night].is_finite());
+        (0..night).rev().find(has_any).unwrap_or(night.saturating_sub(1))
+    }
+}
+
+impl HostSearch {
+    /// False alarms are held for `hosts` such searches together.
+    pub fn new(timeline: Timeline, hosts: usize) -> Self {
+        let groups = TransferGroups::of((0..timeline.rows.len()).map(|row| (&timeline, row)));
+        let mut residuals = ScoreRows::new(timeline.rows.iter().map(|row| row.scores.clone()).collect());
+        // A step is likeliest on a night on which the software changed.
+        let updates = (1..timeline.nights.len()).filter(|night| !timeline.differences(night - 1, *night).is_empty());
+        let movements = search::find(&mut residuals, &groups.members, updates.map(Course::step).collect(), hosts);
+        let mut own = Self { timeline, groups, residuals, shifts: Vec::new() };
+        movements.into_iter().for_each(|movement| own.add(movement));
+        own
+    }
+
+    /// The movement is taken from the residuals already.
+    pub(super) fn add(&mut self, movement: Movement) {
+        let rows = movement.rows().collect_vec();
+        let (scope, among) = self.groups.around(&rows);
+        let noise = NightlySignal::of(self.residuals.contrast(&rows)).noise();
+        let slack = ((SLACK_PER_VARIANCE * (noise / movement.size()).powi(2)).round() as usize).min(MOST_SLACK);
+        self.shifts.push(Shift { movement, scope, among, slack, standing: ShiftStanding::default() });
+    }
+
+    pub(super) fn settled(self, allowed: f64) -> HostTrend {
+        let Self { timeline, mut shifts, .. } = self;
+        shifts.sort_by_key(|shift| shift.movement.course);
+        let movements = shifts.iter().map(|shift| &shift.movement).collect_vec();
+        let (standings, owed) = ledger::settle(&timeline, &movements, allowed);
+        shifts.iter_mut().zip(standings).for_each(|(shift, standing)| shift.standing = standing);
+        HostTrend { timeline, shifts, owed }
+    }
+}
+
+impl Shift {
+    /// The nights on which it may have happened, out of so many.
+    pub fn likely_nights(&self, nights: usize, extra: usize) -> RangeInclusive<usize> {
+        let (Course { first, last }, slack) = (self.movement.course, self.slack + extra);
+        first.saturating_sub(slack)..=(last + slack).min(nights - 1)
+    }
+}
+
+impl HostTrend {
+    /// For each night, how far the changes have moved a row's score.
+    pub fn course_of(&self, row: usize) -> Vec<f64> {
+        let mut moved = vec![0.0; self.timeline.nights.len()];
+        for Shift { movement, .. } in &self.shifts {
+            if let Some(size) = movement.size_in(row) {
+                moved.iter_mut().enumerate().for_each(|(night, own)| *own += size * movement.course.progress(night));
+            }
+        }
+        moved
+    }
+
+    /// A row's score before any change, given its course.
+    pub fn first_level(&self, row: usize, course: &[f64]) -> f64 {
+        let unmoved = self.timeline.rows[row].scores.iter().zip(course).map(|(score, moved)| score - moved);
+        stats::median(&NightlySignal::of(unmoved).scores)
+    }
+}

@@ -1,0 +1,136 @@
+//! The scores of all transfers of one host, less the changes that were found so far.
+
+use itertools::Itertools;
+
+use super::course::Course;
+use super::signal::{NightlySignal, ranked};
+use crate::stats;
+
+/// A night on which a group has less than this share of its usual weight is too noisy to stand for it.
+const LEAST_WEIGHT: f64 = 1.0 / 3.0;
+
+/// A weighted mean for each night.
+#[derive(Clone)]
+pub struct NightlyMean {
+    sums: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+impl NightlyMean {
+    pub fn new(nights: usize) -> Self {
+        Self { sums: vec![0.0; nights], weights: vec![0.0; nights] }
+    }
+
+    fn add(&mut self, row: &[f64], weight: f64) {
+        self.add_at(0.., row, weight);
+    }
+
+    /// `nights` says where each score of the row belongs.
+    pub fn add_at(&mut self, nights: impl Iterator<Item = usize>, row: &[f64], weight: f64) {
+        for (night, score) in nights.zip(row).filter(|(_, score)| score.is_finite()) {
+            self.sums[night] += weight * score;
+            self.weights[night] += weight;
+        }
+    }
+
+    pub fn row(&self) -> Vec<f64> {
+        // A pool or a suite that has grown keeps its early nights.
+        let mut usual: Vec<f64> = self.weights.iter().copied().filter(|weight| *weight > 0.0).collect();
+        let middle = usual.len() / 2;
+        let least = if usual.is_empty() { 0.0 } else { LEAST_WEIGHT * ranked(&mut usual, middle) };
+        let mean = |(sum, weight): (&f64, &f64)| if *weight > least { sum / weight } else { f64::NAN };
+        self.sums.iter().zip(&self.weights).map(mean).collect()
+    }
+}
+
+fn centre(row: &mut [f64]) {
+    let mean = stats::mean(&NightlySignal::of(row.iter().copied()).scores);
+    row.iter_mut().for_each(|score| *score -= mean);
+}
+
+/// How much of a jump of `others` from night to night shows in `own`, from 0 to 1.
+fn coupling(own: &[f64], others: &[f64]) -> f64 {
+    let both = own.iter().zip(others).filter(|(own, other)| (*own + *other).is_finite());
+    let jumps = both.tuple_windows().map(|(before, after)| (after.0 - before.0, after.1 - before.1));
+    let (products, squares) =
+        jumps.fold((0.0, 0.0), |sums, (own, other)| (sums.0 + own * other, sums.1 + other * other));
+    if squares > 0.0 { (products / squares).clamp(0.0, 1.0) } else { 0.0 }
+}
+
+pub struct ScoreRows {
+    /// Tamed, and centred on 0.
+    rows: Vec<Vec<f64>>,
+    /// The inverse of each row's own variance. It is 0 for a row that is too short to tell.
+    weights: Vec<f64>,
+    all: NightlyMean,
+    /// The variance of what moves all rows alike from night to night.
+    pub shared_variance: f64,
+}
+
+impl ScoreRows {
+    pub fn new(mut rows: Vec<Vec<f64>>) -> Self {
+        let (mut weights, nights) = (Vec::new(), rows.first().map_or(0, Vec::len));
+        for row in &mut rows {
+            let signal = NightlySignal::of(row.iter().copied()).tamed();
+            signal.nights.iter().zip(&signal.scores).for_each(|(night, score)| row[*night] = *score);
+            weights.push(signal.noise().powi(-2));
+            centre(row);
+        }
+        let mut own = Self { rows, weights: Vec::new(), all: NightlyMean::new(nights), shared_variance: 0.0 };
+        own.weigh(weights);
+        // What all rows share is no part of a row's own noise.
+        own.weigh((0..own.rows.len()).map(|row| NightlySignal::of(own.contrast(&[row])).noise().powi(-2)).collect());
+        let unshared = 1.0 / stats::max(&own.all.weights);
+        own.shared_variance = (NightlySignal::of(own.all.row()).noise().powi(2) - unshared).clamp(0.0, 1.0);
+        own
+    }
+
+    fn weigh(&mut self, weights: Vec<f64>) {
+        self.weights = weights;
+        self.all = self.mean_of(&Vec::from_iter(0..self.rows.len()));
+    }
+
+    fn mean_of(&self, members: &[usize]) -> NightlyMean {
+        let mut mean = NightlyMean::new(self.nights());
+        members.iter().for_each(|row| mean.add(&self.rows[*row], self.weights[*row]));
+        mean
+    }
+
+    pub fn nights(&self) -> usize {
+        self.all.sums.len()
+    }
+
+    /// With its weight.
+    pub fn row(&self, row: usize) -> (&[f64], f64) {
+        (&self.rows[row], self.weights[row])
+    }
+
+    /// Each row with its weight.
+    pub fn iter(&self) -> impl Iterator<Item = (&[f64], f64)> {
+        self.rows.iter().map(Vec::as_slice).zip(self.weights.iter().copied())
+    }
+
+    /// The mean of these rows, less the noise that the other rows show to be that of the whole host.
+    pub fn contrast(&self, members: &[usize]) -> Vec<f64> {
+        let own = self.mean_of(members);
+        let others = (0..self.nights()).map(|night| {
+            let (all, weight) = (self.all.weights[night], self.all.weights[night] - own.weights[night]);
+            if weight > 1e-6 * all { (self.all.sums[night] - own.sums[night]) / weight } else { f64::NAN }
+        });
+        let (own, others) = (own.row(), Vec::from_iter(others));
+        let coupling = coupling(&own, &others);
+        own.iter()
+            .zip(others)
+            .map(|(own, other)| if other.is_finite() { own - coupling * other } else { *own })
+            .collect()
+    }
+
+    /// Takes a change out of a row.
+    pub fn undo(&mut self, row: usize, course: Course, size: f64) {
+        let (scores, weight) = (&mut self.rows[row], self.weights[row]);
+        self.all.add(scores, -weight);
+        scores.iter_mut().enumerate().for_each(|(night, score)| *score -= size * course.progress(night));
+        centre(scores);
+        self.all.add(scores, weight);
+    }
+}

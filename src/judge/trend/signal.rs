@@ -1,0 +1,72 @@
+//! One series of nightly scores, and how noisy it is. A score is the logarithm of a speed, and NaN for a missing night.
+
+/// A level must hold for so many nights. Anything shorter is a disturbance.
+pub const SHORTEST_LEVEL: usize = 5;
+/// The first level and the present one are believed sooner, because chance has only one place to fake each.
+pub const SHORTEST_END_LEVEL: usize = 3;
+/// Deviations from its neighbours beyond which a night counts no further.
+const FARTHEST: f64 = 3.0;
+/// No figure repeats better than this, except in a simulation without noise.
+pub const LEAST_NOISE: f64 = 1e-4;
+
+/// The nights that have a score.
+#[derive(Debug, Default)]
+pub struct NightlySignal {
+    pub nights: Vec<usize>,
+    pub scores: Vec<f64>,
+}
+
+pub fn ranked(values: &mut [f64], rank: usize) -> f64 {
+    *values.select_nth_unstable_by(rank, f64::total_cmp).1
+}
+
+impl NightlySignal {
+    pub fn of(row: impl IntoIterator<Item = f64>) -> Self {
+        let (nights, scores) = row.into_iter().enumerate().filter(|(_, score)| score.is_finite()).unzip();
+        Self { nights, scores }
+    }
+
+    /// The deviation of one night, from the jumps between nights. The largest tenth of those may be steps and bad
+    /// nights. A median would do as well for normal noise, but would overlook that a link has two modes.
+    pub fn noise(&self) -> f64 {
+        const JUMPS_OF_A_STEP_AND_A_BAD_NIGHT: usize = 3;
+        let mut jumps: Vec<f64> = self.scores.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+        let ignored = (jumps.len() / 10).max(JUMPS_OF_A_STEP_AND_A_BAD_NIGHT);
+        let Some(rank) = jumps.len().checked_sub(ignored + 1) else { return f64::INFINITY };
+        // The jump of this rank in normal noise of deviation 1, by Pólya's approximation.
+        let share = (rank + 1) as f64 / (jumps.len() + 1) as f64;
+        let expected = (-std::f64::consts::PI * (1.0 - share * share).ln()).sqrt();
+        (ranked(&mut jumps, rank) / expected).max(LEAST_NOISE)
+    }
+
+    /// Pulls each night to within reach of the median of its neighbours. That keeps steps sharp, and tames bad nights.
+    pub fn tamed(self) -> Self {
+        const WIDTH: usize = 2 * SHORTEST_LEVEL - 1;
+        // Few nights may understate the noise by far, and taming them by it would make that seem true.
+        let count = self.scores.len();
+        let reach = self.noise() * crate::stats::student(FARTHEST, (count as f64 - 4.0).max(2.0));
+        let width = WIDTH.min(count);
+        let neighbours = |at: usize| &self.scores[at.saturating_sub(WIDTH / 2).min(count - width)..][..width];
+        let centre = |at: usize| ranked(&mut neighbours(at).to_vec(), width / 2);
+        let mut scores = self.scores.clone();
+        for (at, score) in scores.iter_mut().enumerate() {
+            // Counting is much faster than finding the median, and settles nearly every night.
+            if neighbours(at).iter().filter(|other| (**other - *score).abs() <= reach).count() <= width / 2 {
+                *score = score.clamp(centre(at) - reach, centre(at) + reach);
+            }
+        }
+        // A short level at either end is outvoted by its neighbours, and is restored if its nights agree.
+        for (side, is_last) in itertools::iproduct!([-1.0, 1.0], [false, true]) {
+            let inwards = (0..count).map(|at| if is_last { count - 1 - at } else { at });
+            let offsets = inwards.clone().map(|at| side * (self.scores[at] - centre(at)));
+            let straying: Vec<f64> = offsets.take_while(|offset| *offset > reach).collect();
+            let typical = crate::stats::median(&straying);
+            if straying.iter().filter(|offset| **offset >= typical / 2.0).count() >= SHORTEST_END_LEVEL {
+                for (at, offset) in inwards.zip(straying) {
+                    scores[at] = centre(at) + side * offset.min(typical + reach / FARTHEST);
+                }
+            }
+        }
+        Self { scores, nights: self.nights }
+    }
+}

@@ -1,0 +1,221 @@
+//! What there is to say of a change in a history.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::amounts::percents_apart;
+use super::paired::{changed, family_name};
+use super::phrases::{went, with_links};
+use super::rerun::flag_words;
+use crate::history::{Night, Timeline};
+use crate::judge::trend::{FEWEST_NIGHTS, GroupScope, Shift, TrendChange, Trends};
+use crate::model::identity::Difference;
+use crate::model::units::{Unit, percent};
+use crate::model::{counted, joined_briefly};
+
+/// A host that stops reporting shows no more changes, so it is named after this long.
+const SILENT_DAYS: u64 = 7;
+
+pub struct ChangeText {
+    pub title: String,
+    pub evidence: Vec<String>,
+    /// What changed in the hosts at that time.
+    pub facts: Vec<String>,
+    /// The command that accepts it, if it is a drop that lasts unaccepted.
+    pub accept: Option<String>,
+}
+
+struct ChangeExplainer<'a> {
+    trends: &'a Trends,
+    change: &'a TrendChange,
+}
+
+fn when(night: &Night) -> String {
+    night.label.as_ref().map_or(night.started.clone(), |label| format!("{} ({label})", night.started))
+}
+
+/// With the number of parts that have each, the commonest first.
+pub fn circumstances(trends: &Trends, change: &TrendChange) -> Vec<(Difference, usize)> {
+    let parts = change.parts.iter().map(|part| part.of(&trends.hosts));
+    let all = parts.flat_map(|(timeline, shift)| shift.circumstances(timeline)).collect_vec();
+    let counts = all.iter().counts();
+    all.iter().unique().map(|own| (own.clone(), counts[own])).sorted_by_key(|(_, count)| Reverse(*count)).collect()
+}
+
+impl ChangeExplainer<'_> {
+    /// A latency is said to be higher only where all the transfers are latencies.
+    fn unit(&self) -> Unit {
+        let (timeline, shift) = self.change.parts[0].of(&self.trends.hosts);
+        shift.movement.rows().map(|row| timeline.transfer(row).unit()).all_equal_value().unwrap_or(Unit::GbPerS)
+    }
+
+    fn subject(&self) -> String {
+        let (timeline, Shift { scope, among, movement, .. }) = self.change.parts[0].of(&self.trends.hosts);
+        let name = match scope {
+            GroupScope::Transfer(case, _) => format!("{} in {case}", timeline.transfer(movement.members[0].0).name()),
+            GroupScope::Everything => "All transfers".to_owned(),
+            GroupScope::Link(link) if link.from == link.to => format!("The memory of {}", link.from),
+            GroupScope::Link(link) => format!("The link {link}"),
+            GroupScope::BothWays(link) => format!("The link {link}, both ways"),
+            GroupScope::Family(family) => family_name(*family),
+            GroupScope::Device(device) => format!("Transfers that use {device}"),
+            GroupScope::DeviceLinks(device, class) => format!("The {class} links of {device}"),
+            GroupScope::Leaving(device) => format!("Transfers from {device}"),
+            GroupScope::Entering(device) => format!("Transfers to {device}"),
+            GroupScope::Case(name) | GroupScope::Test(name) => name.clone(),
+            GroupScope::FamilyOfTest(test, family) => format!("{} in {test}", family_name(*family)),
+        };
+        match (movement.members.len(), scope) {
+            (moved, _) if moved == *among => name,
+            (moved, GroupScope::Everything) => format!("{moved} of all {among} transfers"),
+            (moved, _) => format!("{name} ({moved} of {among})"),
+        }
+    }
+
+    fn title(&self) -> String {
+        let (TrendChange { parts, drop, is_step, .. }, hosts) = (self.change, &self.trends.hosts);
+        let (how, from) = (changed(self.unit(), *drop), parts[0].first_after(hosts).date());
+        let whose = match self.change.hosts.as_slice() {
+            [only] => only.clone(),
+            several => counted(several.len(), "host"),
+        };
+        match is_step {
+            true => format!("{}: {how} from {from} ({whose})", self.subject()),
+            false => {
+                format!("{}: drifted {how} from {from} to {} ({whose})", self.subject(), parts[0].end(hosts).date())
+            }
+        }
+    }
+
+    fn extent(&self) -> String {
+        let TrendChange { parts, cases, interval, .. } = self.change;
+        let moved = parts[0].of(&self.trends.hosts).1.movement.members.len();
+        let [low, high] = interval.map(|drop| changed(self.unit(), drop));
+        let (moved, cases) = (counted(moved, "transfer"), counted(cases.len(), "case"));
+        format!("{moved} in {cases}; with 90% confidence, between {low} and {high}")
+    }
+
+    fn dates(&self) -> String {
+        let (TrendChange { parts, is_step, .. }, hosts) = (self.change, &self.trends.hosts);
+        let (before, after) = (when(parts[0].last_before(hosts)), when(parts[0].first_after(hosts)));
+        let dates = parts.iter().map(|part| part.first_after(hosts).date()).minmax().into_option();
+        let doubt = match (dates.filter(|(first, last)| first != last), parts[0].of(hosts).1.slack) {
+            _ if !is_step => "; the ends of a drift are rough".to_owned(),
+            (Some((first, last)), _) => format!("; its date on each host lies from {first} to {last}"),
+            (None, 0) => String::new(),
+            (None, slack) => format!("; that may be {} off", counted(slack, "night")),
+        };
+        format!("last before: {before}; first after: {after}{doubt}")
+    }
+
+    /// The transfer that moved most, with its addresses and its figures.
+    fn example(&self) -> Option<String> {
+        let hosts = &self.trends.hosts;
+        let members = self
+            .change
+            .parts
+            .iter()
+            .flat_map(|part| part.of(hosts).1.movement.members.iter().map(move |own| (part, own)));
+        let (part, &(row, size)) = members.min_by(|a, b| b.1.1.abs().total_cmp(&a.1.1.abs()))?;
+        let (host, (timeline, shift)) = (&hosts[part.host], part.of(hosts));
+        let (course, transfer) = (host.course_of(row), timeline.transfer(row));
+        let before = host.first_level(row, &course) + course[shift.movement.course.first.saturating_sub(1)];
+        let [was, is] = [before, before + size].map(|score| transfer.unit().show(transfer.unit().speed(score.exp())));
+        let lead = if shift.movement.members.len() * self.change.parts.len() > 1 { "for example, " } else { "" };
+        let whose = if self.change.hosts.len() > 1 { format!(" of {}", timeline.host) } else { String::new() };
+        Some(format!("{lead}{}{whose} went from {was} to {is}", with_links(transfer, &timeline.machine)))
+    }
+
+    fn standing(&self) -> String {
+        let TrendChange { parts, drop, lasts, reason, is_red, .. } = self.change;
+        let hosts = &self.trends.hosts;
+        let owed = parts
+            .iter()
+            .flat_map(|part| part.of(hosts).1.standing.red_rows.iter().map(|row| hosts[part.host].owed[*row]));
+        let most_lost = -(-owed.fold(0.0, f64::max)).exp_m1();
+        let [lost, allowed] = percents_apart([most_lost, self.trends.allowed]);
+        match reason {
+            Some(reason) => format!("it was accepted: {reason}"),
+            None if parts.iter().all(|part| hosts[part.host].timeline.is_replaced) => {
+                "that hardware has been replaced since".to_owned()
+            }
+            None if !lasts => "it has not lasted".to_owned(),
+            None if *drop < 0.0 => "it lasts".to_owned(),
+            None if !is_red => format!("it lasts, but a drop of {} is allowed", percent(self.trends.allowed)),
+            None if percent(most_lost) == percent(*drop) => {
+                format!("it lasts, and nobody has accepted it; {allowed} is allowed")
+            }
+            None => format!(
+                "it lasts; the worst of its transfers has lost {lost} that nobody has accepted, and {allowed} is allowed"
+            ),
+        }
+    }
+
+    fn facts(&self) -> Vec<String> {
+        let parts = self.change.parts.len();
+        let facts =
+            circumstances(self.trends, self.change).into_iter().map(|(difference, count)| match count < parts {
+                true => format!("{}, on {count} of the {parts} hosts", went(&difference)),
+                false => went(&difference),
+            });
+        facts.collect()
+    }
+}
+
+/// `--db FILE`, and `--host NAME` if there is one.
+pub fn history_flags(path: &str, host: Option<&str>) -> String {
+    let flags = [format!("--db={path}")].into_iter().chain(host.map(|host| format!("--host={host}")));
+    flags.map(|flag| flag_words(&flag)).join(" ")
+}
+
+pub fn title(trends: &Trends, change: &TrendChange) -> String {
+    ChangeExplainer { trends, change }.title()
+}
+
+pub fn explain(trends: &Trends, change: &TrendChange) -> ChangeText {
+    let explainer = ChangeExplainer { trends, change };
+    let facts = explainer.facts();
+    let hosts =
+        (change.hosts.len() > 1).then(|| format!("the hosts are {}", joined_briefly(change.hosts.iter(), ", ")));
+    let no_facts = facts.is_empty().then(|| "no recorded software or setting changed at that time".to_owned());
+    let evidence = [explainer.standing(), explainer.extent(), explainer.dates()].into_iter();
+    let flags = history_flags(&trends.path, trends.only_host.as_deref());
+    ChangeText {
+        title: explainer.title(),
+        evidence: evidence.chain(explainer.example()).chain(hosts).chain(no_facts).collect(),
+        facts,
+        accept: change.is_open().then(|| format!("tb-suite history accept {} {flags} --reason WHY", change.id)),
+    }
+}
+
+/// `100 hosts, 36500 results, from 2026-01-01 to 2026-12-31`
+pub fn contents(trends: &Trends) -> String {
+    let nights = trends.hosts.iter().flat_map(|host| &host.timeline.nights);
+    let whose = match trends.hosts.iter().map(|host| &host.timeline.host).dedup().collect_vec().as_slice() {
+        [only] => (*only).clone(),
+        several => counted(several.len(), "host"),
+    };
+    let Some((first, last)) = nights.clone().map(Night::date).minmax().into_option() else { return String::new() };
+    format!("{whose}, {}, from {first} to {last}", counted(nights.count(), "result"))
+}
+
+/// What limits the verdict.
+pub fn notes(trends: &Trends) -> Vec<String> {
+    let timelines = || trends.hosts.iter().map(|host| &host.timeline);
+    let names = |names: Vec<&String>| (!names.is_empty()).then(|| joined_briefly(names.iter(), ", "));
+    let young = timelines().filter(|own| !own.is_replaced && own.nights.len() < FEWEST_NIGHTS).map(|own| &own.host);
+    let young = names(young.dedup().collect())
+        .map(|hosts| format!("a change can show after {FEWEST_NIGHTS} results, and there are fewer of {hosts}"));
+    let replaced = timelines().filter(|own| own.is_replaced).map(|own| &own.host);
+    let replaced = names(replaced.dedup().collect())
+        .map(|hosts| format!("the hardware of {hosts} has changed, and figures are compared only within one kind"));
+    let last_day = |own: &Timeline| own.nights.last().map(Night::day);
+    let newest = timelines().filter_map(last_day).max();
+    let silent = timelines().filter(|own| !own.is_replaced && last_day(own).map(|day| day + SILENT_DAYS) < newest);
+    let silent = names(silent.map(|own| &own.host).dedup().collect())
+        .map(|hosts| format!("the last results of {hosts} are more than {SILENT_DAYS} days older than the newest"));
+    let hidden = (trends.hidden > 0)
+        .then(|| format!("`--filter` or `--since` leaves out {}", counted(trends.hidden, "red change")));
+    young.into_iter().chain(replaced).chain(silent).chain(hidden).collect()
+}

@@ -1,0 +1,230 @@
+//! The `report.html` of a history.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::plots::{HostRows, TimeAxis, TrendPlotter};
+use super::words::{counts, state, word};
+use crate::diagnostic::printable;
+use crate::judge::trend::{FEWEST_NIGHTS, TrendChange, Trends};
+use crate::model::counted;
+use crate::model::units::percent;
+use crate::model::verdict::Gate;
+use crate::report::explain::changes::{contents, explain, history_flags, notes};
+use crate::report::html::{self, Row, TableCell, TrendPlot};
+
+const MOST_CHANGES: usize = 200;
+/// With more figures than this, a page plots each case as a whole, and no single transfers.
+const MOST_POINTS: usize = 1_500_000;
+const MOST_PLOTS_OF_A_CASE: usize = 128;
+
+#[derive(Serialize)]
+struct TrendPage {
+    outcome: &'static str,
+    is_green: bool,
+    simulated: bool,
+    counts: String,
+    stopped: Option<Vec<String>>,
+    contents: String,
+    notes: Vec<String>,
+    changes: Vec<ChangeSection>,
+    /// How many more changes there are.
+    left_out: usize,
+    columns: Vec<&'static str>,
+    /// JSON of `ChangePlots`.
+    plots: String,
+}
+
+#[derive(Serialize)]
+struct ChangeSection {
+    id: String,
+    state: &'static str,
+    title: String,
+    evidence: Vec<String>,
+    facts: Vec<String>,
+    accept: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ChangePlots {
+    axes: Vec<TimeAxis>,
+    changes: Vec<TrendPlot>,
+}
+
+struct TrendTable<'a> {
+    trends: &'a Trends,
+    plotter: &'a TrendPlotter<'a>,
+    /// By host and row: the changes that moved it, and whether it is red in each.
+    changes: HashMap<(usize, usize), Vec<(usize, bool)>>,
+    has_single_transfers: bool,
+}
+
+fn members(trends: &Trends, change: &TrendChange) -> Vec<HostRows> {
+    change.parts.iter().map(|part| (part.host, part.of(&trends.hosts).1.movement.rows().collect())).collect()
+}
+
+impl<'a> TrendTable<'a> {
+    fn new(trends: &'a Trends, plotter: &'a TrendPlotter<'a>) -> Self {
+        let parts = trends
+            .changes
+            .iter()
+            .enumerate()
+            .flat_map(|(number, own)| own.parts.iter().map(move |part| (number, part)));
+        let changes = parts.flat_map(|(number, part)| {
+            let (_, shift) = part.of(&trends.hosts);
+            let is_red = |row| shift.standing.red_rows.binary_search(&row).is_ok();
+            shift.movement.rows().map(move |row| ((part.host, row), (number, is_red(row))))
+        });
+        let points = trends.hosts.iter().map(|host| &host.timeline).map(|own| {
+            own.nights.len()
+                * own
+                    .cases
+                    .iter()
+                    .filter(|case| trends.filter.matches(&case.name))
+                    .map(|case| case.rows.len())
+                    .sum::<usize>()
+        });
+        Self {
+            trends,
+            plotter,
+            changes: changes.into_group_map(),
+            has_single_transfers: points.sum::<usize>() <= MOST_POINTS,
+        }
+    }
+
+    fn changes_of(&self, members: &[HostRows]) -> impl Iterator<Item = &(usize, bool)> {
+        let rows = members.iter().flat_map(|(host, rows)| rows.iter().map(|row| (*host, *row)));
+        rows.filter_map(|key| self.changes.get(&key)).flatten()
+    }
+
+    fn plot(&self, name: &str, members: &[HostRows]) -> TrendPlot {
+        self.plotter.plot(name, members, self.changes_of(members).any(|(_, is_red)| *is_red))
+    }
+
+    /// `plots` starts with that of all its members.
+    fn row(&self, id: &str, mark: &str, members: &[HostRows], plots: Vec<TrendPlot>) -> Row {
+        let changes: BTreeSet<usize> = self.changes_of(members).map(|(number, _)| *number).collect();
+        let (points, red) = (plots[0].values.iter().flatten().count(), plots[0].red);
+        let moved = plots[0].level.last().map_or(0.0, |(_, steps)| f64::from(*steps) / 1e4);
+        let moved_text = if changes.is_empty() {
+            String::new()
+        } else {
+            format!("{}{}", if moved > 0.0 { "+" } else { "" }, percent(moved))
+        };
+        Row {
+            id: printable(id),
+            verdict: match () {
+                () if red => "fail",
+                () if !changes.is_empty() => "changed",
+                () if points < FEWEST_NIGHTS => "skipped",
+                () => "pass",
+            },
+            red,
+            marks: vec![mark.to_owned()],
+            cells: vec![TableCell::number(points.to_string(), points as f64), TableCell::number(moved_text, moved)],
+            causes: changes.into_iter().filter(|number| *number < MOST_CHANGES).map(|number| number + 1).collect(),
+            links: Some(Vec::new()),
+            trends: plots,
+            ..Row::default()
+        }
+    }
+
+    /// A host that has had several kinds of hardware has a row for each.
+    fn host_name(&self, place: usize) -> String {
+        let timeline = &self.trends.hosts[place].timeline;
+        let is_earlier = self.trends.hosts.get(place + 1).is_some_and(|next| next.timeline.host == timeline.host);
+        if is_earlier {
+            format!("{} (as from {})", timeline.host, timeline.nights[0].started)
+        } else {
+            timeline.host.clone()
+        }
+    }
+
+    fn host_row(&self, place: usize) -> Option<Row> {
+        let timeline = &self.trends.hosts[place].timeline;
+        let cases = timeline.cases.iter().filter(|case| self.trends.filter.matches(&case.name));
+        let members = [(place, cases.flat_map(|case| case.rows.iter().copied()).collect_vec())];
+        let name = format!("The mean of its {}", counted(members[0].1.len(), "transfer"));
+        let (first, last) = (timeline.nights.first()?.date(), timeline.nights.last()?.date());
+        let flags = history_flags(&self.trends.path, Some(&timeline.host));
+        (!members[0].1.is_empty()).then(|| Row {
+            lines: vec![printable(&format!("{}, from {first} to {last}", timeline.model.in_full()))],
+            rerun: (!self.has_single_transfers && self.trends.only_host.is_none())
+                .then(|| format!("tb-suite history report {flags}")),
+            ..self.row(&self.host_name(place), "host", &members, vec![self.plot(&name, &members)])
+        })
+    }
+
+    fn case_row(&self, id: &str, members: &[HostRows]) -> Row {
+        let timeline = |host: usize| &self.trends.hosts[host].timeline;
+        let all = members.iter().flat_map(|(host, rows)| rows.iter().map(|row| (*host, *row))).collect_vec();
+        let single = |&(host, row): &(usize, usize)| {
+            self.plot(
+                &format!("{} on {}", timeline(host).transfer(row).name(), self.host_name(host)),
+                &[(host, vec![row])],
+            )
+        };
+        let name = format!("The mean of {} on {}", counted(all.len(), "transfer"), counted(members.len(), "host"));
+        let mut plots = vec![if let [only] = all.as_slice() { single(only) } else { self.plot(&name, members) }];
+        let room = if self.has_single_transfers && all.len() > 1 { MOST_PLOTS_OF_A_CASE } else { 0 };
+        plots.extend(all.iter().sorted_by_key(|key| !self.changes.contains_key(key)).take(room).map(single));
+        plots.retain(|plot| plot.values.iter().any(Option::is_some));
+        let advice = "With `--host` or `--filter`, the report has room to plot more of its single transfers.";
+        let (host, rows) = &members[0];
+        let links = rows.iter().flat_map(|row| timeline(*host).machine.links(timeline(*host).transfer(*row)));
+        Row {
+            lines: Vec::from_iter((all.len() > room.max(1)).then(|| advice.to_owned())),
+            links: Some(links.unique().map(|link| link.to_string()).collect()),
+            ..self.row(id, "case", members, plots)
+        }
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        let mut cases: IndexMap<&str, Vec<HostRows>> = IndexMap::new();
+        for (place, host) in self.trends.hosts.iter().enumerate() {
+            for case in host.timeline.cases.iter().filter(|case| self.trends.filter.matches(&case.name)) {
+                match cases.entry(&case.name).or_default() {
+                    members if members.last().is_none_or(|(last, _)| *last != place) => {
+                        members.push((place, case.rows.clone()))
+                    }
+                    members => members.last_mut().into_iter().for_each(|(_, rows)| rows.extend(&case.rows)),
+                }
+            }
+        }
+        let hosts = (0..self.trends.hosts.len()).filter_map(|place| self.host_row(place));
+        hosts
+            .chain(cases.iter().map(|(id, members)| self.case_row(id, members)))
+            .sorted_by_key(|row| !row.red)
+            .collect()
+    }
+}
+
+pub fn render(trends: &Trends) -> Result<Vec<u8>> {
+    let (plotter, shown) = (TrendPlotter::new(trends), trends.changes.iter().take(MOST_CHANGES));
+    let section = |change: &TrendChange| {
+        let text = explain(trends, change);
+        let (id, state) = (change.id.clone(), state(change));
+        ChangeSection { id, state, title: text.title, evidence: text.evidence, facts: text.facts, accept: text.accept }
+    };
+    let plots = shown
+        .clone()
+        .map(|change| plotter.plot("The mean speed of its transfers", &members(trends, change), change.is_red));
+    let page = TrendPage {
+        outcome: word(trends),
+        is_green: trends.gate() == Gate::Green,
+        simulated: trends.simulated,
+        counts: counts(trends),
+        stopped: trends.stopped.as_ref().map(|why| why.lines().map(str::to_owned).collect()),
+        contents: contents(trends),
+        notes: notes(trends),
+        plots: html::script_data(&ChangePlots { axes: plotter.axes(), changes: plots.collect() })?,
+        changes: shown.map(section).collect(),
+        left_out: trends.changes.len().saturating_sub(MOST_CHANGES),
+        columns: vec!["Nights", "Change"],
+    };
+    html::render("history.html", &page, &TrendTable::new(trends, &plotter).rows())
+}
