@@ -3,28 +3,14 @@
 
 mod common;
 
-use std::time::Instant;
-
 use common::{Bench, list, median, number};
 
 fn cost(bench: &Bench, arguments: &str) -> [f64; 2] {
     cost_of_exit(bench, arguments, 0)
 }
 
-/// Seconds, and the peak memory in MB of the command or of its largest worker.
 fn cost_of_exit(bench: &Bench, arguments: &str, code: i32) -> [f64; 2] {
-    let began = Instant::now();
-    #[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
-    let child = bench.command(arguments).spawn().expect("tb-suite starts");
-    let mut status = 0;
-    // SAFETY: all zeroes are a valid `rusage`, and both pointers are to locals.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, code << 8, "{arguments}");
-    [began.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6]
+    common::cost(&mut bench.command(arguments), code)
 }
 
 fn medians<const N: usize>(measure: impl Fn() -> [f64; N]) -> [f64; N] {

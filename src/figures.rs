@@ -93,6 +93,12 @@ pub fn of_reference(recorded: &RecordedRun, header: &Header) -> Result<RunFigure
     RunFigures::of(&RecordedRun { attempts: recorded.reference_attempts.clone(), ..planned }, header)
 }
 
+/// Of an attempt that has no fault.
+pub fn of_one(run: &Run, attempt: &Attempt, machine: &Machine) -> Result<AttemptFigures, Flaw> {
+    let ceilings: Vec<f64> = run.transfers.iter().map(|transfer| ceiling(transfer, machine)).collect();
+    of_attempt(run, &ceilings, 0, attempt)
+}
+
 impl RunFigures {
     fn of(recorded @ RecordedRun { run, attempts, .. }: &RecordedRun, header: &Header) -> Result<Self, Flaw> {
         if let Some(flaw) = run.unmet.clone().map(Flaw::Unmet).or(recorded.fault().cloned().map(Flaw::Fault)) {

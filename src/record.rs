@@ -1,4 +1,5 @@
-//! What happened: the host, the plan and every attempt. Attempts are only ever added, and no verdict is kept here.
+//! What happened: the host, the plan and every attempt. No verdict is kept here. Attempts are only ever added, except
+//! that a burn-in keeps most of them only as counts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use crate::model::limits::Waiver;
 use crate::model::machine::{Machine, Software};
 use crate::model::selection::{Coverage, Filter, Selection};
 use crate::model::side::{ReferenceSide, Side};
+use crate::model::telemetry::Telemetry;
+use crate::model::timeline::{BurnIn, RunTimeline};
 use crate::model::transfer::Transfer;
 
 /// What is true of all the runs together.
@@ -49,6 +52,16 @@ pub struct Header {
     /// The other side of a paired run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub against: Option<ReferenceSide>,
+    /// When the first attempt began, in RFC 3339. All other times are seconds since then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub measured_from: Option<String>,
+    /// When the last attempt ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub measured_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub burn_in: Option<BurnIn>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub telemetry: Telemetry,
 }
 
 impl Header {
@@ -60,6 +73,12 @@ impl Header {
     /// Counted from 1970. `None` only if someone edited the file.
     pub fn start_time(&self) -> Option<Duration> {
         humantime::parse_rfc3339_weak(&self.started).ok()?.duration_since(UNIX_EPOCH).ok()
+    }
+
+    /// So many seconds after measuring began, counted from 1970.
+    pub fn time_at(&self, second: f64) -> Option<u64> {
+        let from = humantime::parse_rfc3339_weak(self.measured_from.as_ref().unwrap_or(&self.started)).ok()?;
+        from.duration_since(UNIX_EPOCH).ok()?.as_secs().checked_add(second as u64)
     }
 
     pub fn why_incomplete(&self) -> Option<&str> {
@@ -91,6 +110,9 @@ pub struct RecordedRun {
     /// They pair up, in order, with those of `attempts` that are no retries.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_attempts: Vec<Arc<Attempt>>,
+    /// In a burn-in, where `attempts` has only a few of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Arc<RunTimeline>>,
     /// A filter left it out, and it is here only because the limits of other runs refer to it.
     #[serde(skip)]
     pub is_supporting: bool,
@@ -98,17 +120,18 @@ pub struct RecordedRun {
 
 impl RecordedRun {
     pub fn planned(run: Run, is_supporting: bool) -> Self {
-        Self { run, attempts: Vec::new(), reference_attempts: Vec::new(), is_supporting }
+        Self { run, attempts: Vec::new(), reference_attempts: Vec::new(), timeline: None, is_supporting }
     }
 
     /// The gravest of its faults.
     pub fn fault(&self) -> Option<&Fault> {
         let faults = self.attempts.iter().filter_map(|attempt| attempt.fault.as_ref());
-        faults.min_by_key(|fault| fault.kind != FaultKind::Corrupt)
+        faults.min_by_key(|fault| (fault.kind != FaultKind::Corrupt, !fault.kind.is_failure()))
     }
 
+    /// Whether data was damaged: on its way, or within a device that says so.
     pub fn is_corrupt(&self) -> bool {
-        self.fault().is_some_and(|fault| fault.kind == FaultKind::Corrupt)
+        self.fault().is_some_and(|fault| fault.kind.is_failure())
     }
 
     /// Whether it gets a verdict. Corruption is shown even where nobody asked for the run.
@@ -118,7 +141,8 @@ impl RecordedRun {
 
     pub fn next_job(&self) -> Job {
         let Run { id, transfers, options, .. } = self.run.clone();
-        Job { id, attempt: self.attempts.len() + 1, transfers, options }
+        let made = self.timeline.as_ref().map_or(self.attempts.len(), |timeline| timeline.attempts);
+        Job { id, attempt: made + 1, transfers, options, moment: None }
     }
 }
 
@@ -163,6 +187,11 @@ impl Record {
 
     pub fn transfer(&self, (place, position): TransferIndex) -> &Transfer {
         &self.runs[place].run.transfers[position]
+    }
+
+    /// For a burn-in, which trades attempts for counts.
+    pub fn run_to_condense(&mut self, place: usize) -> (&Header, &mut RecordedRun) {
+        (&self.header, &mut self.runs[place])
     }
 
     pub fn append(&mut self, place: usize, side: Side, attempt: Attempt) {

@@ -26,6 +26,8 @@ pub struct Schedule {
     pub retries: usize,
     /// Whether to stop at the first certain failure.
     pub fails_fast: bool,
+    /// Makes it a burn-in, which repeats rounds for so long.
+    pub duration: Option<std::time::Duration>,
 }
 
 fn can_be_measured(recorded: &RecordedRun) -> bool {
@@ -102,7 +104,7 @@ impl Timeouts {
                     streak.links.retain(|link| links.contains(link));
                 }
             }
-            Some(FaultKind::Abandoned) => {}
+            Some(FaultKind::Abandoned | FaultKind::Busy) => {}
             _ if self.0.is_empty() => {}
             _ => machine.devices(transfers).iter().for_each(|device| drop(self.0.remove(device))),
         }

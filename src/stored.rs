@@ -15,6 +15,7 @@ use crate::model::check::Check;
 use crate::model::limits::{Limits, Waiver};
 use crate::model::location::{Executor, Location};
 use crate::model::options::Options;
+use crate::model::timeline::RunTimeline;
 use crate::model::transfer::{Probe, Route, Transfer};
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::record::{Header, Record, RecordedRun};
@@ -76,6 +77,7 @@ struct StoredRun {
     attempts: Vec<Arc<Attempt>>,
     #[serde(default)]
     reference_attempts: Vec<Arc<Attempt>>,
+    timeline: Option<Arc<RunTimeline>>,
     #[serde(default)]
     verdict: Verdict,
     #[serde(default)]
@@ -153,17 +155,22 @@ fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
             transfers,
             attempts,
             reference_attempts,
+            timeline,
             verdict,
             gate,
             marks,
             reasons,
             rerun,
         } = stored;
+        let has_lost_timeline = |own: &Arc<RunTimeline>| own.transfers.len() != transfers.len();
+        if timeline.as_ref().map_or(attempts.iter().any(|attempt| attempt.round.is_some()), has_lost_timeline) {
+            return Err(blame(source, &id, format!("the timeline of `{id}` does not fit its transfers"), REMEDY));
+        }
         // A baseline's missing case is listed among the runs, and never ran.
         if unmet.is_some() || !marks.contains(&Mark::Missing) {
             let transfers = transfers.into_iter().map(Transfer::from).collect();
             let run = Run { id: id.clone(), test, axes, options, unmet, transfers };
-            recorded.push(RecordedRun { run, attempts, reference_attempts, is_supporting });
+            recorded.push(RecordedRun { run, attempts, reference_attempts, timeline, is_supporting });
         }
         verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
     }

@@ -112,3 +112,19 @@ pub fn compare(names: &[String], ours: impl Fn() -> Vec<f64>, theirs: impl Fn() 
 pub fn print_comparison_header(peer: &str) {
     println!("\n| Shape | tb-suite | {peer} | Ratio | 95% interval |\n|---|---|---|---|---|");
 }
+
+/// Seconds, and the peak memory in MB of the command or of its largest worker.
+pub fn cost(command: &mut Command, code: i32) -> [f64; 2] {
+    let began = std::time::Instant::now();
+    #[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
+    let child = command.spawn().expect("tb-suite starts");
+    let mut status = 0;
+    // SAFETY: all zeroes are a valid `rusage`, and both pointers are to locals.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, code << 8, "{command:?}");
+    [began.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6]
+}

@@ -100,7 +100,7 @@ impl BisectArgs {
             against: Vec::new(),
             host: None,
             gpus: self.gpus,
-            schedule: Schedule { rounds: 1, retries: 0, fails_fast: false },
+            schedule: Schedule { rounds: 1, retries: 0, fails_fast: false, duration: None },
             wait: self.wait,
         };
         // A mistyped path is told now, and not taken for a build that does not run.

@@ -47,7 +47,7 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     let mut stored = stored::record(&args.results)?;
     args.judging.host.iter().for_each(|name| stored.header.rename(name));
-    gate.policy = args.judging.policy(stored.header.against.as_ref())?;
+    gate.policy = args.judging.policy(stored.header.against.as_ref(), stored.header.burn_in.is_some())?;
     stored.header.against.iter_mut().for_each(|reference| reference.max_regression = gate.policy.max_regression);
     if let Some(path) = &args.judging.history {
         if !HistoryFile::exists(path)? {

@@ -52,7 +52,12 @@ pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Record> + Clone) -> Result<
     )?;
     let corrupt = all.clone().flat_map(Record::runs).filter(|recorded| recorded.is_corrupt());
     let remedy = "repair the hardware and run again; `--force` does not take these";
-    refuse_if(corrupt.map(|recorded| recorded.run.id.clone()).collect(), Exit::Failed, "data was corrupt", remedy)?;
+    refuse_if(
+        corrupt.map(|recorded| recorded.run.id.clone()).collect(),
+        Exit::Failed,
+        "data was corrupt or had uncorrected errors",
+        remedy,
+    )?;
     let unverified =
         headers().filter(|header| !header.is_verified()).map(|header| format!("{}, {}", header.host, header.started));
     let remedy = "run again without `--no-verify`; `--force` does not take these";

@@ -33,6 +33,9 @@ pub struct RunArgs {
     /// Measure everything N times. Use 5 or more for results that will become a baseline
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     repeat: u16,
+    /// Burn in: repeat rounds for this long, such as 8h, and also fail what fades or dips along the way
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with_all = ["against", "repeat", "retries"])]
+    duration: Option<Duration>,
     /// Stop as soon as a failure is certain. The results are then incomplete, and cannot become a baseline
     #[arg(long)]
     fail_fast: bool,
@@ -74,7 +77,10 @@ impl RunArgs {
     }
 
     pub fn begin_record(&self) -> Record {
-        empty_record(self.judging.host.as_deref(), self.label.clone(), self.simulate.is_some())
+        let mut record = empty_record(self.judging.host.as_deref(), self.label.clone(), self.simulate.is_some());
+        // The metrics of a run that never gets a plan must take the place of those of the same suite.
+        record.header.selection.tags = self.choosing.tags().to_vec();
+        record
     }
 
     fn flags(&self) -> Vec<String> {
@@ -82,6 +88,7 @@ impl RunArgs {
             flags("simulate", self.simulate.iter().map(|path| path.display())),
             flags("retries", Some(self.retries).filter(|retries| *retries > 0)),
             flags("repeat", Some(self.repeat).filter(|rounds| *rounds > 1)),
+            flags("duration", self.duration.map(|own| humantime::format_duration(own).to_string().replace(' ', ""))),
             flags("gpus", self.gpus),
             switch("no-verify", self.no_verify),
             self.hardware.flags(),
@@ -102,7 +109,7 @@ pub fn measure(
     let selection = args.choosing.over(Selection { cpu_only: args.hardware.cpu_only, ..Selection::default() })?;
     if runner.is_first() {
         let reference = (!args.against.is_empty()).then(ReferenceSide::default);
-        *policy = args.judging.policy(reference.as_ref())?;
+        *policy = args.judging.policy(reference.as_ref(), args.duration.is_some())?;
     }
     policy.flags.splice(0..0, selection_flags(&selection));
     let source =
@@ -110,7 +117,12 @@ pub fn measure(
             Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
             None => MachineSource::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
         };
-    let schedule = Schedule { rounds: args.repeat.into(), retries: args.retries.into(), fails_fast: args.fail_fast };
+    let schedule = Schedule {
+        rounds: args.repeat.into(),
+        retries: args.retries.into(),
+        fails_fast: args.fail_fast,
+        duration: args.duration,
+    };
     let against = args.against.clone();
     let (paths, host, flags) = (args.paths.clone(), args.judging.host.clone(), args.flags());
     let (history, gpus, wait) = (args.judging.history.clone(), args.gpus, args.wait);

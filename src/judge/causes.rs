@@ -70,7 +70,8 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
     });
     let mut finder = CauseFinder { record, figures, comparisons: comparisons.collect(), sound: HashMap::new() };
     let suspected: HashSet<TransferIndex> = suspects.iter().flat_map(|suspect| &suspect.indices).copied().collect();
-    let measured = record.cases().filter(|(place, _)| !suspects.is_empty() && figures[*place].is_ok());
+    let has_rates = |place: usize| figures[place].is_ok() || record.runs()[place].timeline.is_some();
+    let measured = record.cases().filter(|(place, _)| !suspects.is_empty() && has_rates(*place));
     let indices = measured.flat_map(|(place, run)| (0..run.transfers.len()).map(move |position| (place, position)));
     let sound = indices.filter(|index| !suspected.contains(index));
     finder.sound =
@@ -79,7 +80,9 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
     let is_unmet = |finding: &Finding<'_>| {
         matches!(finding, Finding::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Finding::LostGpus(_))
     };
-    let (unmet, others) = others.into_iter().partition(|case| cases[*case].findings.iter().any(is_unmet));
+    let (unmet, others) = others
+        .into_iter()
+        .partition(|case| cases[*case].findings.iter().any(is_unmet) || cases[*case].device_fault().is_some());
     let (of_families, suspects) = by_family(suspects, cases);
     let by_symptom =
         suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);
@@ -113,8 +116,12 @@ fn by_family<'a>(mut suspects: Vec<Suspect>, cases: &[CaseVerdict<'_>]) -> (Vec<
 }
 
 fn by_finding<'a>(red: Vec<usize>, cases: &[CaseVerdict<'_>]) -> Vec<Cause<'a>> {
-    let are_alike = |a: &CaseVerdict<'_>, b: &CaseVerdict<'_>| match (a.findings.first(), b.findings.first()) {
-        (Some(Finding::Missing(_)), Some(Finding::Missing(_))) => true,
+    let are_alike = |a: &CaseVerdict<'_>, b: &CaseVerdict<'_>| match (
+        a.device_fault().or(a.findings.first()),
+        b.device_fault().or(b.findings.first()),
+    ) {
+        (Some(Finding::Missing(_)), Some(Finding::Missing(_)))
+        | (Some(Finding::NeedsFigure(_)), Some(Finding::NeedsFigure(_))) => true,
         (first, second) => a.denied == b.denied && (a.denied.is_some() || first == second),
     };
     let mut causes: Vec<Cause<'a>> = Vec::new();

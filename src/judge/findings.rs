@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 
+use super::along_time::{Dips, Fade};
 use super::lost_gpus::GpuLoss;
 use super::policy::{Deniable, Policy};
 use super::regression::Decision;
 use crate::baseline::BaselineCase;
 use crate::figures::Flaw;
-use crate::model::attempt::{FaultKind, Purpose};
+use crate::model::attempt::Purpose;
 use crate::model::case::Unmet;
 use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
@@ -145,6 +146,9 @@ pub enum Finding<'a> {
         count: usize,
         pairs: usize,
     },
+    /// In a burn-in, of the transfer at this position.
+    Faded(usize, Fade, WaiverStatus<'a>),
+    Dipped(usize, Dips, WaiverStatus<'a>),
 }
 
 impl WaiverStatus<'_> {
@@ -158,10 +162,14 @@ impl Finding<'_> {
         match self {
             Self::NoFigures(Flaw::Unmet(Unmet::When(_)) | Flaw::NotReached) | Self::NeedsLeftOut(_) => Verdict::Skipped,
             Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Self::LostGpus(_) => Verdict::Fail,
-            Self::NoFigures(Flaw::Fault(fault)) if fault.kind == FaultKind::Corrupt => Verdict::Fail,
+            Self::NoFigures(Flaw::Fault(fault)) if fault.kind.is_failure() => Verdict::Fail,
             Self::NoFigures(_) | Self::NeedsFigure(_) | Self::NoReference(_) => Verdict::Error,
             Self::Missed { verdict, .. } => *verdict,
             Self::PassedOnRetry { .. } | Self::Disturbed { .. } | Self::OftenSlower { .. } => Verdict::Flaky,
+            Self::Faded(.., waiver) | Self::Dipped(.., waiver) if waiver.is_waived() => Verdict::Waived,
+            Self::Faded(_, fade, _) if fade.is_proven => Verdict::Fail,
+            Self::Dipped(_, dips, _) if dips.are_recurring() => Verdict::Fail,
+            Self::Faded(..) | Self::Dipped(..) => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
             Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
@@ -170,6 +178,10 @@ impl Finding<'_> {
             Self::SlowerThanReference(own) if own.decision.is_proven_drop() => Verdict::Fail,
             Self::SlowerThanReference(_) => Verdict::Inconclusive,
         }
+    }
+
+    pub fn flaw(&self) -> Option<&Flaw> {
+        if let Self::NoFigures(flaw) = self { Some(flaw) } else { None }
     }
 
     /// The family that a transfer fails with, if this says that one does.
@@ -292,6 +304,11 @@ impl<'a> CaseVerdict<'a> {
             .find_map(|finding| if let Finding::Missing(stored) = finding { Some(&**stored) } else { None })
     }
 
+    /// The finding of a fault that lies with a device, and with no transfer.
+    pub fn device_fault(&self) -> Option<&Finding<'a>> {
+        self.findings.iter().find(|own| matches!(own.flaw(), Some(Flaw::Fault(fault)) if fault.kind.is_of_device()))
+    }
+
     pub fn has_lost_gpus(&self) -> bool {
         self.findings.iter().any(|finding| matches!(finding, Finding::LostGpus(_)))
     }
@@ -312,6 +329,12 @@ impl<'a> CaseVerdict<'a> {
             Finding::SlowerThanReference(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
                 let Comparison { is: figure, was: expected, .. } = self.against[own.position];
                 Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Reference })
+            }
+            &Finding::Faded(transfer, fade, _) if finding.verdict() == Verdict::Fail => {
+                Some(Shortfall { transfer, figure: fade.is, expected: fade.was, basis: Basis::Opening })
+            }
+            &Finding::Dipped(transfer, dips, _) if finding.verdict() == Verdict::Fail => {
+                Some(Shortfall { transfer, figure: dips.lowest, expected: dips.usual, basis: Basis::Usual })
             }
             _ => None,
         }

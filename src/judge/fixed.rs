@@ -47,6 +47,9 @@ impl<'a> FixedLimits<'_, 'a> {
             tally(&mut case, figures.rounds().map(vote).collect(), retries.len(), |retry, _| vote(retries[retry]));
         case.counted = counted.iter().map(|vote| vote.attempt).collect();
 
+        let unkept = demands.iter().filter_map(|demand| self.miss_in_any_round(*demand, &case)).collect_vec();
+        case.findings.extend(unkept);
+
         let failed = case.findings.iter().filter_map(|finding| match finding {
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(miss.index),
             _ => None,
@@ -75,6 +78,19 @@ impl<'a> FixedLimits<'_, 'a> {
         );
         let is_bound = demands.len() + targets.len() > 0 || limits().any(|own| own.unlimited || own.wall_min.is_some());
         (case, is_bound)
+    }
+
+    /// Most rounds of a burn-in have no vote, but a miss in one of them still makes the case flaky.
+    fn miss_in_any_round(&self, demand: Demand<'a>, case: &CaseVerdict<'a>) -> Option<Finding<'a>> {
+        let timeline = self.record.runs()[demand.index.0].timeline.as_ref()?.transfers.get(demand.index.1)?;
+        let miss = self.miss(demand, timeline.lowest()?).filter(|miss| miss.bound != Bound::Max)?;
+        let is_same = |other: &Miss<'_>| (other.bound, other.index) == (miss.bound, miss.index);
+        if case.findings.iter().any(|own| matches!(own, Finding::Missed { miss, .. } if is_same(miss))) {
+            return None;
+        }
+        let missed = timeline.attempts_under(miss.figure / (1.0 - miss.by)).max(1);
+        let verdict = if miss.waiver.is_waived() { Verdict::Waived } else { Verdict::Flaky };
+        Some(Finding::Missed { miss, missed, rounds: timeline.attempts(), verdict })
     }
 
     fn demands(&self, index: TransferIndex) -> impl Iterator<Item = Demand<'a>> {

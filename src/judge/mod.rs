@@ -2,6 +2,8 @@
 //! prose.
 
 mod against;
+pub mod along_time;
+mod burn_in;
 pub mod causes;
 mod checks;
 pub mod findings;
@@ -80,11 +82,13 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
             Ok(figures) => figures,
             Err(flaw) => {
                 // A test without axes that is now skipped has the very id of its missing case, and the two are one case.
-                let case = CaseVerdict::new(Subject::Run(place), vec![Finding::NoFigures(flaw.clone())]);
+                let mut case = CaseVerdict::new(Subject::Run(place), vec![Finding::NoFigures(flaw.clone())]);
+                burn_in::judge(place, record, policy, waivers, &mut case);
                 return missing.remove(&run.id).into_iter().fold(case, with_missing);
             }
         };
         let (mut case, is_bound) = fixed.judge(place, run, figures);
+        burn_in::judge(place, record, policy, waivers, &mut case);
         match &against {
             Some(against) => against.judge(place, run, figures, can_measure, &mut case),
             None => case.findings.extend(stored.map(|_| Finding::NoBaselineEntry)),

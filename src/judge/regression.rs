@@ -29,6 +29,8 @@ const ATTEMPTS_PER_OUTLIER: usize = 4;
 /// An attempt that is slower by this share is no noise, and so many of them are no passing disturbance.
 pub const GROSS_MISS: f64 = 0.25;
 pub const FEWEST_GROSS: usize = 2;
+/// Gross misses fail a case only if at least one round in so many has one.
+pub const ROUNDS_PER_GROSS: usize = 100;
 
 /// The scores without the few that a passing disturbance spoiled.
 fn steady(scores: &[f64]) -> Vec<f64> {

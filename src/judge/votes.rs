@@ -6,13 +6,10 @@ use std::mem::{Discriminant, discriminant};
 use itertools::Itertools;
 
 use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss};
-use super::regression::{FEWEST_GROSS, GROSS_MISS};
+use super::regression::{FEWEST_GROSS, GROSS_MISS, ROUNDS_PER_GROSS};
 use crate::model::attempt::Purpose;
 use crate::model::verdict::Verdict;
 use crate::record::TransferIndex;
-
-/// Gross misses fail a limit only if at least one round in so many has one.
-const ROUNDS_PER_GROSS: usize = 100;
 
 /// What one round, or a retry of it, made of all the limits of a case.
 #[derive(Clone)]

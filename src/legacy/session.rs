@@ -126,8 +126,13 @@ impl<'a> Session<'a> {
         self.logs.iter_mut().try_for_each(|log| log.add(self.count, run)).context("cannot log the run")?;
         self.warnings.extend(plan::warnings(run.transfers.iter(), &run.options, self.machine));
         self.warnings.extend(shape_warnings(run, self.machine));
-        let mut job =
-            Job { id: run.id.clone(), attempt: 1, transfers: run.transfers.clone(), options: run.options.clone() };
+        let mut job = Job {
+            id: run.id.clone(),
+            attempt: 1,
+            transfers: run.transfers.clone(),
+            options: run.options.clone(),
+            moment: None,
+        };
         let mut attempt = (self.attempt)(&job)?;
         while self.settings.is_endless && attempt.fault.is_none() {
             job.attempt += 1;

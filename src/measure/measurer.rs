@@ -8,18 +8,22 @@ use itertools::Itertools;
 
 use super::collect::SampleCollector;
 use super::data::{Corruption, RunData};
+use super::idle;
 use super::sample::Sampler;
 use super::stopping::StoppingRule;
 use crate::exec::{self, RunContext, StartFlag};
 use crate::memory::BufferPool;
 use crate::model::attempt::{Attempt, FaultKind, Job};
-use crate::model::location::ExecutorKind;
-use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
+use crate::model::location::{Device, DeviceKind, ExecutorKind};
+use crate::model::options::{
+    MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NEEDS_IDLE_GPUS, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC,
+};
 use crate::model::transfer::Transfer;
 use crate::stats;
 use crate::sys::conditions::ConditionsMonitor;
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
+use crate::sys::sensors::Sensors;
 
 /// A sample of small CPU copies repeats them until it has moved this much, so that reading the clock does not count.
 const LEAST_BYTES_PER_SAMPLE: u64 = 1 << 20;
@@ -29,6 +33,7 @@ const SAMPLES_PER_CANDIDATE: usize = 3;
 pub struct Measurer {
     hardware: Hardware,
     pool: BufferPool,
+    sensors: Sensors,
     flag: Option<Arc<StartFlag>>,
     verifies: bool,
     plants_corruption: bool,
@@ -36,7 +41,14 @@ pub struct Measurer {
 
 impl Measurer {
     pub fn new(hardware: Hardware, verifies: bool) -> Self {
-        Self { hardware, pool: BufferPool::default(), flag: None, verifies, plants_corruption: false }
+        Self {
+            hardware,
+            pool: BufferPool::default(),
+            sensors: Sensors::default(),
+            flag: None,
+            verifies,
+            plants_corruption: false,
+        }
     }
 
     /// One whose every attempt at a copy must end as corrupt.
@@ -46,15 +58,31 @@ impl Measurer {
 
     /// The answer has the samples of the transfers that this rank executes, and the wall clock of all.
     pub fn attempt(&mut self, job: &Job, team: &Team<'_>) -> Attempt {
-        let (began, monitor) = (Instant::now(), ConditionsMonitor::start());
+        let (began, machine) = (Instant::now(), &self.hardware.machine);
+        let devices =
+            machine.devices(&job.transfers).into_iter().filter(|device| team.is_own(device.rank)).collect_vec();
+        let gpus = devices.iter().copied().filter(|device| device.kind == DeviceKind::Gpu).collect_vec();
+        let needs_idle = job.options.is_on(NEEDS_IDLE_GPUS);
+        // Once this worker has used a GPU, the driver counts it among the processes of some, and does not say of which.
+        if let Some(first) = gpus.first().filter(|_| needs_idle && !self.hardware.has_opened_gpus()) {
+            let all = (0..machine.count(first.rank, first.kind) as u32).map(|index| Device { index, ..*first });
+            if let Some(busy) = idle::wait(&all.collect_vec(), machine, &self.sensors) {
+                return busy;
+            }
+        }
+        self.sensors.before_attempt(devices.into_iter(), machine);
+        let monitor = ConditionsMonitor::start();
         let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
             Ok(Corruption { transfer, message }) => Attempt::failed(FaultKind::Corrupt, message, Some(transfer)),
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;
-        let devices = machine.devices(&job.transfers).into_iter().filter(|device| team.is_own(device.rank));
-        let conditions = monitor.finish(devices.filter_map(|device| machine.gpu(device)?.pci.as_deref()));
-        Attempt { seconds: began.elapsed().as_secs_f64(), conditions, ..outcome }
+        let conditions = monitor.finish(gpus.iter().filter_map(|gpu| self.sensors.processes(machine.gpu(*gpu)?)));
+        let may_be_disturbed = needs_idle && outcome.fault.as_ref().is_none_or(|fault| !fault.kind.is_failure());
+        let outcome =
+            may_be_disturbed.then(|| idle::check(&gpus, 1, machine, &self.sensors)).flatten().unwrap_or(outcome);
+        let telemetry = self.sensors.after_attempt(machine);
+        Attempt { seconds: began.elapsed().as_secs_f64(), conditions, telemetry, ..outcome }
     }
 
     fn measure(&mut self, job: &Job, team: &Team<'_>) -> Result<Attempt> {
@@ -93,6 +121,7 @@ impl Measurer {
             }
             data.check_between_samples()?;
         }
+        self.sensors.after_last_sample(&self.hardware.machine);
         data.verify()?;
         let mut attempt = samples.finish(context.details.take());
         attempt.notes.extend(context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()));

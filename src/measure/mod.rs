@@ -4,6 +4,7 @@ mod buffers;
 mod collect;
 mod data;
 mod details;
+mod idle;
 mod measurer;
 mod merging;
 mod sample;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use super::location::Executor;
+use super::location::{Device, Executor};
 use super::options::Options;
+use super::telemetry::Reading;
 use super::transfer::Transfer;
 
 /// Raised by a change to the timing that makes old figures incomparable with new ones.
@@ -21,6 +22,17 @@ pub struct Job {
     pub attempt: usize,
     pub transfers: Vec<Transfer>,
     pub options: Arc<Options>,
+    /// Only in a burn-in.
+    pub moment: Option<Moment>,
+}
+
+/// Where an attempt stands in a burn-in, in seconds. The simulator's faults go by it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Moment {
+    pub now: f64,
+    /// When the same run's last attempt began.
+    pub previous: Option<f64>,
+    pub end: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,6 +58,22 @@ pub enum FaultKind {
     TimedOut,
     /// Not tried, because a device that it needs keeps timing out.
     Abandoned,
+    /// A device counted an error that it could not correct.
+    Uncorrected,
+    /// Another process was using a GPU that had to be idle.
+    Busy,
+}
+
+impl FaultKind {
+    /// Whether it proves the hardware faulty. The other kinds only leave a case without a figure.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Corrupt | Self::Uncorrected)
+    }
+
+    /// Whether its message names a device, so that no transfer is to blame.
+    pub fn is_of_device(self) -> bool {
+        matches!(self, Self::Uncorrected | Self::Busy)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -115,6 +143,10 @@ impl Details {
 #[serde(default)]
 pub struct Attempt {
     pub purpose: Purpose,
+    /// In seconds since measuring began.
+    pub began: Option<f64>,
+    /// Of a burn-in, counted from 0.
+    pub round: Option<usize>,
     /// How long the whole attempt took.
     pub seconds: f64,
     /// How much of that the transfers took, warm-ups included.
@@ -132,6 +164,8 @@ pub struct Attempt {
     /// The best sub-executor count, after a search.
     pub best_subexecs: Option<u32>,
     pub conditions: Conditions,
+    #[serde(skip_serializing_if = "is_default")]
+    pub telemetry: BTreeMap<Device, Reading>,
     /// What the executors have to say of how they ran.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<String>,

@@ -82,18 +82,24 @@ impl Machine {
         }
     }
 
+    pub fn pci_address(&self, device: Device) -> Option<&str> {
+        self.gpu(device).map(|gpu| &gpu.pci).or(self.nic(device).map(|nic| &nic.pci))?.as_deref()
+    }
+
+    /// `G2 (0000:65:00.0)`
+    pub fn name(&self, device: Device) -> String {
+        let nic = self.nic(device).map(|nic| nic.name.as_str());
+        match joined(nic.into_iter().chain(self.pci_address(device)), ", ") {
+            names if names.is_empty() => device.to_string(),
+            names => format!("{device} ({names})"),
+        }
+    }
+
     /// `G2 (0000:65:00.0) -> G5 (0000:a5:00.0)`
     pub fn describe(&self, link: Link) -> String {
-        let end = |device| {
-            let nic = self.nic(device).into_iter().flat_map(|nic| [&nic.name].into_iter().chain(&nic.pci));
-            match joined(self.gpu(device).and_then(|gpu| gpu.pci.as_ref()).into_iter().chain(nic), ", ") {
-                names if names.is_empty() => device.to_string(),
-                names => format!("{device} ({names})"),
-            }
-        };
         if link.from == link.to {
-            return format!("the memory of {}", end(link.from));
+            return format!("the memory of {}", self.name(link.from));
         }
-        format!("{} -> {}", end(link.from), end(link.to))
+        format!("{} -> {}", self.name(link.from), self.name(link.to))
     }
 }

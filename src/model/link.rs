@@ -33,14 +33,18 @@ pub enum LinkClass {
     Storage,
 }
 
+impl Device {
+    /// Whether this device, as a user wrote it, stands for `other`. Without a rank, it is on any rank.
+    pub fn names(self, other: Self) -> bool {
+        (self.kind, self.index) == (other.kind, other.index)
+            && (self.rank == Rank::default() || self.rank.number() == other.rank.number())
+    }
+}
+
 impl Link {
     /// Whether this link, as a user wrote it, stands for `other`. An end without a rank is on any rank.
     pub fn names(self, other: Self) -> bool {
-        let same = |own: Device, other: Device| {
-            (own.kind, own.index) == (other.kind, other.index)
-                && (own.rank == Rank::default() || own.rank.number() == other.rank.number())
-        };
-        same(self.from, other.from) && same(self.to, other.to)
+        self.from.names(other.from) && self.to.names(other.to)
     }
 
     /// The same for both directions.

@@ -101,6 +101,7 @@ options! {
     SHOW_ITERATIONS: Switch, Some(0), Nothing, "List every sample on the terminal.";
     SHOW_PERCENTILES: Percentiles, None, Nothing, "Percentiles of duration to report, so 99.9 is the slow end.";
     ALWAYS_VALIDATE: Switch, Some(0), Nothing, "Verify every word after every sample, not only after the last.";
+    NEEDS_IDLE_GPUS: Switch, Some(0), Nothing, "If another process uses a GPU, the case is an error and is not measured.";
     BLOCK_BYTES: Whole(4, LARGE, 4), Some(256), On("CGBTIN"), "The unit in which work is dealt to sub-executors.";
     BYTE_OFFSET: Whole(0, LARGE, 4), Some(0), On("CGDBTFIN"), "How far into each buffer its data starts.";
     FILL_PATTERN: Hex, None, Everything, "Bytes that repeat in every source, in place of a pattern unique to each.";

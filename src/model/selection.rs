@@ -98,6 +98,12 @@ impl Selection {
         ids.any(|id| glob.matches(id) && !whole.matches(id))
     }
 
+    /// Whether it may choose the tests of a file that runs only on request: by tags, by ids, or by the file's own name.
+    pub fn requests(&self, file: &str) -> bool {
+        let names_file = |id: &String| id.strip_prefix(file).is_some_and(|rest| rest.starts_with(['/', '*']));
+        !self.tags.is_empty() || self.filters.iter().chain(self.failed.iter().flatten()).any(names_file)
+    }
+
     pub fn takes_tags(&self, tags: &[String]) -> bool {
         self.tags.is_empty() || tags.iter().any(|tag| self.tags.contains(tag))
     }

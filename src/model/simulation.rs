@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smart_default::SmartDefault;
 
 use super::link::{Link, LinkClass};
-use super::location::ExecutorKind;
+use super::location::{Device, ExecutorKind};
 use super::options::Options;
 use super::units::{parse_rate, parse_share};
 
@@ -125,12 +125,25 @@ pub enum InjectedKind {
     Crash,
 }
 
-/// A fault on one link: either a `factor` on its rate, or a `kind` of mishap.
+/// A fault on one `link`, or on all that a `device` takes part in: a `factor` on the rate, a `fade`, or a `kind` of mishap.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InjectedFault {
-    pub link: Link,
+    pub link: Option<Link>,
+    pub device: Option<Device>,
     pub factor: Option<f64>,
+    /// The share of the rate that is lost, evenly, by the end of a burn-in.
+    #[serde(default, deserialize_with = "read_share", serialize_with = "write_share")]
+    pub fade: f64,
+    /// In a burn-in, it strikes from this time on.
+    pub after: Option<TimeOffset>,
+    /// In a burn-in, it strikes each run once, in its first attempt from this time on.
+    pub at: Option<TimeOffset>,
+    /// It strikes only one attempt in so many.
+    pub every: Option<std::num::NonZeroUsize>,
+    /// While it strikes, its `device` reports this temperature, and that it throttles.
+    pub celsius: Option<u8>,
     pub kind: Option<InjectedKind>,
     /// Absent, it strikes in every attempt.
     pub attempts: Option<Vec<std::num::NonZeroUsize>>,
@@ -140,6 +153,33 @@ pub struct InjectedFault {
     /// Letters of the executors that it strikes. Absent, all.
     #[serde(default, deserialize_with = "executors", skip_serializing_if = "String::is_empty")]
     pub exe: String,
+}
+
+impl InjectedFault {
+    /// Its link or its device.
+    pub fn place(&self) -> String {
+        self.link.map(|link| link.to_string()).or(self.device.map(|device| device.to_string())).unwrap_or_default()
+    }
+}
+
+/// Written like `2h` or `90s`.
+#[derive(
+    Debug, Clone, Copy, PartialEq, derive_more::Display, serde_with::SerializeDisplay, serde_with::DeserializeFromStr,
+)]
+pub struct TimeOffset(humantime::Duration);
+
+impl TimeOffset {
+    pub fn seconds(self) -> f64 {
+        self.0.as_secs_f64()
+    }
+}
+
+impl std::str::FromStr for TimeOffset {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("`{text}` is not a time such as \"90s\" or \"2h\""))
+    }
 }
 
 fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

@@ -63,6 +63,10 @@ pub enum Basis {
     Baseline,
     /// The other side of a paired run.
     Reference,
+    /// Its own rate at the start of a burn-in.
+    Opening,
+    /// Its own rate in most attempts of a burn-in.
+    Usual,
 }
 
 /// A transfer that makes its run red by being slow.

@@ -1,9 +1,13 @@
 //! From scenarios to results, with nothing of the command line in it.
 
 mod builds;
+mod burn_in;
+mod clock;
 mod conclude;
+mod condense;
 mod fail_fast;
 pub mod history;
+mod ledger;
 mod observer;
 mod prepare;
 pub mod rejudge;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::conclude::conclude;
 use crate::judge::Policy;
-use crate::record::Record;
+use crate::record::{Header, Record, RecordedRun};
 use crate::report::folder::ReportFolder;
 use crate::report::progress::Progress;
 use crate::report::results::Results;
@@ -14,6 +14,8 @@ use crate::schedule::Wanted;
 /// Writing reports may take this long, and beyond it a twentieth of the run's time.
 const FREE_REPORT_TIME: Duration = Duration::from_millis(50);
 const WORK_PER_REPORT: u32 = 20;
+/// The links rest while reports are written, so a burn-in waits a tenth of its age between them, up to this long.
+const LONGEST_BURN_IN_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Observer<'a> {
     progress: Progress,
@@ -23,12 +25,21 @@ pub struct Observer<'a> {
     folder: Option<&'a mut ReportFolder<Results>>,
     began: Instant,
     report_time: Duration,
+    reported: Instant,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(is_verbose: bool, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
         let (progress, shows_progress) = (Progress::new(is_verbose), rank == 0);
-        Self { progress, rank, shows_progress, folder, began: Instant::now(), report_time: Duration::ZERO }
+        Self {
+            progress,
+            rank,
+            shows_progress,
+            folder,
+            began: Instant::now(),
+            report_time: Duration::ZERO,
+            reported: Instant::now(),
+        }
     }
 
     /// For a run that is one step of something larger. It shows only remarks.
@@ -64,10 +75,24 @@ impl<'a> Observer<'a> {
         self.progress().into_iter().for_each(|progress| progress.measuring(id));
     }
 
-    /// Reports are written here alone, between two attempts, so they never compete with a timed sample.
     pub fn measured(&mut self, place: usize, record: &Record, policy: &Policy) {
         self.progress().into_iter().for_each(|progress| progress.measured(place, &record.runs()[place]));
+        self.keep_reports_current(record, policy);
+    }
+
+    /// After an attempt of a burn-in, while it is still the last of `recorded`.
+    pub fn burned(&mut self, recorded: &RecordedRun, header: &Header) {
+        self.progress().into_iter().for_each(|progress| progress.burned(recorded, header));
+    }
+
+    /// Reports are written here alone, between two attempts, so they never compete with a timed sample.
+    pub fn keep_reports_current(&mut self, record: &Record, policy: &Policy) {
         let began = Instant::now();
+        let pause = ((began - self.began) / 10).min(LONGEST_BURN_IN_PAUSE);
+        if record.header.burn_in.is_some() && began - self.reported < pause {
+            return;
+        }
+        self.reported = began;
         let is_affordable = self.report_time < FREE_REPORT_TIME + (began - self.began) / WORK_PER_REPORT;
         if let Some(Err(error)) =
             self.folder.as_mut().filter(|_| is_affordable).map(|folder| folder.publish(&conclude(record, policy)))

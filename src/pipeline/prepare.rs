@@ -93,6 +93,6 @@ pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, ob
     }
     *record = plan.into_record(Header { selection, ..std::mem::take(header) });
     runner.agree_on_plan(record)?;
-    runner.agree("flags", &(schedule.rounds, schedule.fails_fast))?;
+    runner.agree("flags", &(schedule.rounds, schedule.fails_fast, schedule.duration))?;
     Ok(role)
 }

@@ -55,9 +55,13 @@ fn unmatched(glob: &str, stored: &Record) -> UnmatchedFilter {
     known.unwrap_or_else(|| UnmatchedFilter::new(glob, ids.map(String::as_str)))
 }
 
+fn order_in(run: &Run, old: &RecordedRun) -> Result<Vec<usize>, Vec<identity::Difference>> {
+    identity::pairing((old.run.transfers.iter(), &old.run.options), (run.transfers.iter(), &run.options))
+}
+
 /// These attempts at `old`, as attempts at `run`, which may list the same transfers in another order.
 fn attempts_for(run: &Run, old: &RecordedRun, attempts: &[Arc<Attempt>]) -> Vec<Arc<Attempt>> {
-    match identity::pairing((old.run.transfers.iter(), &old.run.options), (run.transfers.iter(), &run.options)) {
+    match order_in(run, old) {
         Ok(order) if order.is_sorted() => attempts.to_vec(),
         Ok(order) => attempts.iter().map(|attempt| attempt.reordered(&order).into()).collect(),
         Err(differences) => {
@@ -91,7 +95,14 @@ pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Resul
         let attempts = old.map_or(Vec::new(), |old| attempts_for(run, old, &old.attempts));
         let paired = old.filter(|old| !old.reference_attempts.is_empty());
         let reference_attempts = paired.map_or(Vec::new(), |old| attempts_for(run, old, &old.reference_attempts));
-        runs.push(RecordedRun { run: run.clone(), attempts, reference_attempts, is_supporting: *is_supporting });
+        let timeline = old.and_then(|old| Some(old.timeline.as_ref()?.reordered(&order_in(run, old).ok()?).into()));
+        runs.push(RecordedRun {
+            run: run.clone(),
+            attempts,
+            reference_attempts,
+            timeline,
+            is_supporting: *is_supporting,
+        });
     }
     // Every pair is evidence for the others, and no plan for the candidate has the cases that only the reference had.
     let filter = Filter::of(&header.selection);

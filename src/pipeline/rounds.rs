@@ -1,7 +1,10 @@
 //! Plans a run, and measures round by round until the judge has no more doubts.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
+use super::burn_in::repeat_rounds;
 use super::observer::Observer;
 use super::prepare::RunRequest;
 use super::sides::{PreparedSides, prepare_sides};
@@ -9,6 +12,7 @@ use super::turns::TurnTaker;
 use super::{fail_fast, history};
 use crate::figures;
 use crate::judge::{self, Policy};
+use crate::model::timeline::BurnIn;
 use crate::record::Record;
 use crate::runner::Runner;
 use crate::schedule::{Schedule, Wanted};
@@ -40,13 +44,35 @@ pub fn measure_batches(
 ) -> Result<()> {
     let _turn =
         (!record.header.simulated).then(|| runner.take_turn(wait, &mut |text| observer.remark(text))).transpose()?;
-    let mut turns = TurnTaker::new(runner, sides)?;
+    let burn_in = |duration: Duration| BurnIn { seconds: duration.as_secs_f64(), rounds: 0, keeps_one_in: 1 };
+    record.header.burn_in = schedule.duration.map(burn_in);
+    let mut turns = TurnTaker::new(runner, sides, &mut record.header)?;
     observer.begin(record, schedule.rounds);
-    let failure = 'batches: loop {
+    let failure = match schedule.duration {
+        Some(_) => repeat_rounds(schedule.fails_fast, &mut turns, runner, policy, record, observer)?,
+        None => follow_schedule(schedule, &mut turns, runner, policy, record, observer)?,
+    };
+    if let Some(id) = failure {
+        record.header.stop(format!("`--fail-fast` stopped the run, because {id} failed"));
+        record.header.failed_fast = true;
+    }
+    Ok(())
+}
+
+/// Returns the id of the case that made `--fail-fast` stop.
+fn follow_schedule(
+    schedule: Schedule,
+    turns: &mut TurnTaker<'_>,
+    runner: &Runner<'_>,
+    policy: &Policy,
+    record: &mut Record,
+    observer: &mut Observer<'_>,
+) -> Result<Option<String>> {
+    loop {
         let next = if runner.is_first() { next_batch(record, policy, schedule) } else { Default::default() };
         let (wanted, failure) = runner.ranks.decided(&next)?;
         if wanted.is_empty() || failure.is_some() {
-            break failure;
+            return Ok(failure);
         }
         observer.batch(&wanted);
         turns.begin_batch(&wanted, record);
@@ -55,16 +81,11 @@ pub fn measure_batches(
             if schedule.fails_fast {
                 let failure = runner.is_first().then(|| fail_fast::after_attempt(place, record, policy, schedule));
                 if let Some(id) = runner.ranks.decided(&failure.flatten())? {
-                    break 'batches Some(id);
+                    return Ok(Some(id));
                 }
             }
         }
-    };
-    if let Some(id) = failure {
-        record.header.stop(format!("`--fail-fast` stopped the run, because {id} failed"));
-        record.header.failed_fast = true;
     }
-    Ok(())
 }
 
 /// What is to be measured, and under `--fail-fast` the id of a case that makes it needless.

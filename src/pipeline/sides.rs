@@ -44,7 +44,7 @@ impl PreparedSides {
             return Err("the scenarios give it other transfers under this id");
         }
         let (transfers, options) = (own.transfers.clone(), own.options.clone());
-        Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options })
+        Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options, moment: None })
     }
 }
 

@@ -1,17 +1,21 @@
 //! Makes the attempts of a batch, on one side or on two. Only the end of a process surely frees its GPU queues, so a
 //! side's worker ends before that of the other side starts.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::clock::RunClock;
+use super::ledger::CounterLedger;
 use super::observer::Observer;
 use super::sides::PreparedSides;
-use crate::model::attempt::{Attempt, FaultKind, Job, Purpose};
+use crate::model::attempt::{Attempt, Fault, FaultKind, Job, Moment, Purpose};
 use crate::model::joined_briefly;
 use crate::model::machine::Machine;
+use crate::model::options::NEEDS_IDLE_GPUS;
 use crate::model::side::Side;
-use crate::record::Record;
+use crate::record::{Header, Record};
 use crate::runner::{Interrupted, Round, Runner};
 use crate::schedule::pairs::{PairOrder, SideTurn};
 use crate::schedule::{TIMEOUTS_TO_ABANDON, Timeouts};
@@ -31,13 +35,42 @@ pub struct TurnTaker<'a> {
     live: Option<(Side, Round<'a>)>,
     start_up: Duration,
     stretch_began: Option<Instant>,
+    clock: RunClock,
+    /// When each run's last attempt began.
+    last_began: HashMap<usize, f64>,
+    ledger: CounterLedger,
+    /// Once a GPU was busy, the other runs that need idle ones do not wait for it again.
+    busy: Option<Fault>,
 }
 
 impl<'a> TurnTaker<'a> {
-    pub fn new(runner: &'a Runner<'a>, sides: &'a PreparedSides) -> Result<Self> {
+    pub fn new(runner: &'a Runner<'a>, sides: &'a PreparedSides, header: &mut Header) -> Result<Self> {
         let seed = runner.ranks.decided(&fastrand::u64(..))?;
         let (timeouts, order, live, start_up, stretch_began) = Default::default();
-        Ok(Self { runner, sides, seed, timeouts, order, live, start_up, stretch_began })
+        let (clock, (last_began, ledger, busy)) = (RunClock::start(header), Default::default());
+        Ok(Self {
+            runner,
+            sides,
+            seed,
+            timeouts,
+            order,
+            live,
+            start_up,
+            stretch_began,
+            clock,
+            last_began,
+            ledger,
+            busy,
+        })
+    }
+
+    /// Outside any batch. The worker lives on.
+    pub fn measure_once(&mut self, place: usize, record: &mut Record, observer: &Observer<'_>) -> Result<()> {
+        self.take(
+            SideTurn { side: Side::Candidate, place, purpose: Purpose::Round, closes_pair: true },
+            record,
+            observer,
+        )
     }
 
     pub fn begin_batch(&mut self, wanted: &[(usize, Purpose)], record: &Record) {
@@ -71,8 +104,14 @@ impl<'a> TurnTaker<'a> {
     fn take(&mut self, turn: SideTurn, record: &mut Record, observer: &Observer<'_>) -> Result<()> {
         let (SideTurn { side, place, purpose, closes_pair }, began) = (turn, Instant::now());
         let recorded = &record.runs()[place];
+        let now = self.clock.now();
+        let moment = now.zip(record.header.burn_in).map(|(now, burn_in)| Moment {
+            now,
+            previous: self.last_began.insert(place, now),
+            end: burn_in.seconds,
+        });
         let job = match side {
-            Side::Candidate => Ok(recorded.next_job()),
+            Side::Candidate => Ok(Job { moment, ..recorded.next_job() }),
             Side::Reference => {
                 self.sides.reference_job(&recorded.run, recorded.attempts.len() + usize::from(!closes_pair))
             }
@@ -82,8 +121,11 @@ impl<'a> TurnTaker<'a> {
             Err(why) => Ok(Attempt::failed(FaultKind::Failed, why.to_owned(), None)),
         };
         match outcome {
-            Ok(attempt) => {
-                record.append(place, side, Attempt { purpose, ..attempt });
+            Ok(mut attempt) => {
+                self.clock.advance_past(&attempt);
+                record.header.measured_seconds = self.clock.now();
+                self.ledger.enter(&mut attempt, now.unwrap_or(0.0), &mut record.header);
+                record.append(place, side, Attempt { purpose, began: now, ..attempt });
                 Ok(())
             }
             Err(error) if error.is::<Interrupted>() => {
@@ -100,6 +142,9 @@ impl<'a> TurnTaker<'a> {
     }
 
     fn attempt(&mut self, side: Side, job: &Job, machine: &Machine, observer: &Observer<'_>) -> Result<Attempt> {
+        if let Some(busy) = self.busy.as_ref().filter(|_| job.options.is_on(NEEDS_IDLE_GPUS)) {
+            return Ok(Attempt { fault: Some(busy.clone()), ..Attempt::default() });
+        }
         let timeouts = &mut self.timeouts[side as usize];
         if let Some((device, streak)) = timeouts.abandons(&job.transfers, machine) {
             let culprit =
@@ -118,6 +163,7 @@ impl<'a> TurnTaker<'a> {
             self.start_up = began.elapsed().saturating_sub(transferring);
         }
         timeouts.count(&attempt, &job.transfers, machine);
+        self.busy = self.busy.take().or(attempt.fault.clone().filter(|fault| fault.kind == FaultKind::Busy));
         Ok(attempt)
     }
 }

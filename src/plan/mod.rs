@@ -232,7 +232,9 @@ impl<'a> Planner<'a> {
             if !scope::knows_all(&file_scope.scope, &test.mentions, &mut self.errors) {
                 return None;
             }
-            if !self.selection.takes_tags(&origin.tags) {
+            if !self.selection.takes_tags(&origin.tags)
+                || (scenario.is_on_request && !self.selection.requests(&origin.file))
+            {
                 self.plan.coverage.untagged_tests.insert(origin.id());
                 return None;
             }

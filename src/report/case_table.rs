@@ -16,7 +16,7 @@ use crate::model::link::Link;
 use crate::model::machine::Machine;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::{Unit, percent};
-use crate::model::verdict::{Gate, Verdict};
+use crate::model::verdict::{Basis, Gate, Verdict};
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
 pub const MOST_CASES: usize = 50_000;
@@ -96,8 +96,12 @@ fn figure_cells(case: &Case<'_>) -> [TableCell; 3] {
 fn rules_missed(case: &Case<'_>) -> TableCell {
     let mut rules = case.judgement.missed.iter().map(|key| key.name()).collect_vec();
     if let Detail::Run(result) = case.detail {
-        let mut faults = result.attempts.iter().filter_map(|attempt| attempt.fault.as_ref());
-        rules.extend(faults.any(|fault| fault.kind == FaultKind::Corrupt).then_some("corrupt data"));
+        let has_fault = |kind| result.attempts.iter().flat_map(|attempt| &attempt.fault).any(|own| own.kind == kind);
+        rules.extend(has_fault(FaultKind::Corrupt).then_some("corrupt data"));
+        rules.extend(has_fault(FaultKind::Uncorrected).then_some("uncorrected error"));
+        for (basis, rule) in [(Basis::Opening, "fade"), (Basis::Usual, "dips")] {
+            rules.extend(case.judgement.slow.iter().any(|own| own.basis == basis).then_some(rule));
+        }
         rules.extend(matches!(result.run.unmet, Some(Unmet::Require(_))).then_some("require"));
     }
     TableCell::text(rules.join(", "))

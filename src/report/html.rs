@@ -18,8 +18,8 @@ macro_rules! assets {
 }
 
 const TEMPLATES: &[(&str, &str)] =
-    assets!["layout.html", "parts.html", "charts.html", "report.html", "fleet.html", "history.html"];
-const STYLES: &[(&str, &str)] = assets!["style/base.css", "style/charts.css", "style/table.css"];
+    assets!["layout.html", "parts.html", "charts.html", "timeline.html", "report.html", "fleet.html", "history.html"];
+const STYLES: &[(&str, &str)] = assets!["style/base.css", "style/charts.css", "style/timeline.css", "style/table.css"];
 /// They become one module, so `main.js` comes last.
 const SCRIPTS: &[(&str, &str)] = assets![
     "script/dom.js",

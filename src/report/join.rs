@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::explain::causes::CauseExplainer;
 use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
-use super::explain::{baseline, facts, paired, remarks};
+use super::explain::{along_time, baseline, facts, paired, remarks, telemetry};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
 use crate::judge::causes::Cause;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
@@ -23,7 +23,8 @@ use crate::stats::{self, Scatter};
 use crate::stored::FORMAT;
 
 pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], policy: &Policy) -> Results {
-    let (header, facts) = (&record.header, facts::of_machine(&record.header.machine));
+    let header = &record.header;
+    let facts: Vec<_> = telemetry::facts(header).into_iter().chain(facts::of_machine(&header.machine)).collect();
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
     let command = RerunCommand::new(header, policy);
     let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, record)).collect();
@@ -85,7 +86,11 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
     Results {
         warnings: fallback.chain(unverified).chain(unmatched).chain(not_rerun(&results)).collect(),
-        notes: of_baseline.chain(verdicts.expired_waivers.iter().copied().map(expired)).collect(),
+        notes: along_time::extent(header)
+            .into_iter()
+            .chain(of_baseline)
+            .chain(verdicts.expired_waivers.iter().copied().map(expired))
+            .collect(),
         software_changes: verdicts.reference.iter().flat_map(|own| baseline::software_changes(own, header)).collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
@@ -107,7 +112,7 @@ fn not_rerun(results: &Results) -> Option<String> {
 
 /// The figures that reports show are those of all samples that had a part in the verdict.
 fn run_result(
-    RecordedRun { run, attempts, reference_attempts, .. }: RecordedRun,
+    RecordedRun { run, attempts, reference_attempts, timeline, .. }: RecordedRun,
     case: &CaseVerdict<'_>,
     judgement: Judgement,
 ) -> RunResult {
@@ -132,7 +137,7 @@ fn run_result(
             against: case.against.get(position).copied(),
         }
     });
-    RunResult { run, judgement, wall_gb_per_s, attempts, reference_attempts }
+    RunResult { run, judgement, wall_gb_per_s, attempts, reference_attempts, timeline }
 }
 
 fn spread(samples: &[f64], percents: &[f64]) -> Spread {

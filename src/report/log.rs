@@ -141,7 +141,9 @@ pub fn write(results: &Results, is_verbose: bool, out: &mut dyn Write) -> io::Re
     let mut notes = budget.section(&[], overview::notes(results), MOST_NOTES);
     let files = budget.section(&[""], overview::files(results), MOST_FILES);
 
-    let is_small = results.cases().count() <= MOST_CASES_IN_TABLE;
+    // The rows of a red burn-in would repeat each cause for every transfer that it touches.
+    let is_red_burn_in = results.header.burn_in.is_some() && results.causes.iter().any(|own| own.blames_transfers);
+    let is_small = results.cases().count() <= MOST_CASES_IN_TABLE && !is_red_burn_in;
     let table = (is_verbose || is_small).then(|| table::lines(results, is_verbose));
     // The table says all that these two parts do, and may have their lines.
     let table = table.filter(|table| budget.has_room_for(table.len().saturating_sub(notes.len() + reservations.len())));

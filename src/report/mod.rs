@@ -21,12 +21,15 @@ pub mod log;
 mod margin;
 mod markdown;
 mod matrix;
+mod metrics;
 mod page;
 pub mod platform;
 pub mod progress;
 pub mod results;
+mod sensor_table;
 pub mod series;
 mod summary;
+mod timeline;
 pub mod trend;
 mod wording;
 
@@ -42,6 +45,7 @@ pub const FORMATS: &[ReportFormat<Results>] = &[
     ("junit.xml", junit::render),
     ("report.html", page::render),
     ("summary.md", summary::render),
+    ("metrics.prom", metrics::render),
 ];
 
 /// The files that `fleet` writes.

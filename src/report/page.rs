@@ -9,6 +9,8 @@ use super::family_plot::{self, FamilyPlot};
 use super::html::{self, Gallery};
 use super::matrix::{self, Matrix};
 use super::results::{CauseText, Results};
+use super::sensor_table::{self, SensorTable};
+use super::timeline::{self, TimelineChart};
 use super::wording::{counts, first_few, outcome_word, warnings};
 use super::{listing, margin};
 use crate::model::hardware::HardwareModel;
@@ -43,6 +45,8 @@ struct Page<'a> {
     nearest: Vec<NarrowPass<'a>>,
     matrices: Gallery<Matrix<'a>>,
     curves: Gallery<Curve<'a>>,
+    timeline: Option<TimelineChart>,
+    sensors: Option<SensorTable>,
     columns: Vec<String>,
     left_out: usize,
     machine: Vec<String>,
@@ -156,6 +160,8 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         nearest: nearest(results),
         matrices: heat_maps(results),
         curves: size_curves(results),
+        timeline: timeline::draw(results),
+        sensors: sensor_table::of(header),
         columns: case_table::columns(results),
         left_out: results.cases().skip(MOST_CASES).count(),
         machine: header.machine.hosts.iter().take(MOST_HOSTS_LISTED).flat_map(listing::host_lines).collect(),

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::estimate;
+use super::explain::times;
 use crate::diagnostic::printable;
 use crate::model::attempt::Purpose;
 use crate::model::counted;
-use crate::record::{Record, RecordedRun};
+use crate::record::{Header, Record, RecordedRun};
 use crate::schedule::Wanted;
 use crate::stats;
 
@@ -32,6 +33,7 @@ struct Workload {
 pub struct Progress {
     bar: Option<ProgressBar>,
     is_verbose: bool,
+    is_burn_in: bool,
     /// Of one attempt at each run.
     estimates: Vec<f64>,
     done: Workload,
@@ -65,6 +67,7 @@ impl Progress {
         Self {
             bar,
             is_verbose,
+            is_burn_in: false,
             estimates,
             done,
             total,
@@ -91,6 +94,7 @@ impl Progress {
 
     pub fn begin(&mut self, record: &Record, rounds: usize) {
         let header = &record.header;
+        self.is_burn_in = header.burn_in.is_some();
         let sides = if header.against.is_some() { 2.0 } else { 1.0 };
         self.estimates = record.runs().iter().map(|own| sides * estimate::seconds(&own.run, &header.machine)).collect();
         let runs = record.runs().iter().filter(|own| !own.run.transfers.is_empty()).count();
@@ -98,9 +102,16 @@ impl Progress {
         (self.began, self.last_milestone) = (Instant::now(), (0, Instant::now()));
         let on_both = if header.against.is_some() { " on both sides" } else { "" };
         let work = format!("{} of {}{on_both}", counted(rounds, "round"), counted(runs, "run"));
-        self.line(&match header.simulated {
-            true => format!("simulating {work}"),
-            false => format!("measuring {work}, which takes roughly {}", estimate::in_words(self.total.seconds)),
+        self.total.seconds = header.burn_in.map_or(self.total.seconds, |burn_in| burn_in.seconds);
+        self.line(&match (header.simulated, header.burn_in) {
+            (is_simulated, Some(burn_in)) => {
+                let verb = if is_simulated { "simulating" } else { "measuring" };
+                format!("{verb} {} again and again for {}", counted(runs, "run"), times::span(burn_in.seconds))
+            }
+            (true, None) => format!("simulating {work}"),
+            (false, None) => {
+                format!("measuring {work}, which takes roughly {}", estimate::in_words(self.total.seconds))
+            }
         });
         self.bar.iter().for_each(ProgressBar::reset);
     }
@@ -121,15 +132,37 @@ impl Progress {
         let Some(bar) = &self.bar else { return };
         bar.set_length((self.total.seconds * 1e3) as u64);
         bar.set_position((self.done.seconds * 1e3) as u64);
-        bar.set_prefix(format!("{}/{}", self.done.attempts + 1, self.total.attempts));
+        bar.set_prefix(self.count(self.done.attempts + 1));
         bar.set_message(printable(id));
+    }
+
+    /// `12/616`. A burn-in does not know how many attempts it will make.
+    fn count(&self, attempts: usize) -> String {
+        match self.is_burn_in {
+            true => format!("{} of {}", times::span(self.done.seconds), times::span(self.total.seconds)),
+            false => format!("{attempts}/{}", self.total.attempts),
+        }
     }
 
     pub fn measured(&mut self, place: usize, recorded: &RecordedRun) {
         self.done.attempts += 1;
         self.done.seconds += self.estimates[place];
+        self.show(recorded);
+    }
+
+    /// Whoever watches a burn-in learns of a run's first fault at once, and not hours later.
+    pub fn burned(&mut self, recorded: &RecordedRun, header: &Header) {
+        self.done.seconds = header.measured_seconds.unwrap_or(0.0).min(self.total.seconds);
+        let was_sound = recorded.timeline.as_ref().is_none_or(|timeline| timeline.faults.is_empty());
+        if let Some(fault) = recorded.fault().filter(|_| was_sound && !self.is_verbose) {
+            self.remark(&format!("after {}, {}: {}", times::span(self.done.seconds), recorded.run.id, fault.message));
+        }
+        self.show(recorded);
+    }
+
+    fn show(&mut self, recorded: &RecordedRun) {
         let (done, total) = (self.done, self.total);
-        let count = format!("[{}/{}]", done.attempts, total.attempts);
+        let count = format!("[{}]", self.count(done.attempts));
         if self.is_verbose {
             return self.line(&format!("{count} {}: {}", recorded.run.id, last_outcome(recorded).unwrap_or_default()));
         }

@@ -9,6 +9,7 @@ use crate::model::case::{Origin, Run};
 use crate::model::check::Check;
 use crate::model::is_default;
 use crate::model::margin::{LimitKey, Margin};
+use crate::model::timeline::RunTimeline;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
 use crate::record::{Header, RecordedRun};
@@ -91,6 +92,8 @@ pub struct RunResult {
     pub attempts: Vec<Arc<Attempt>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_attempts: Vec<Arc<Attempt>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Arc<RunTimeline>>,
 }
 
 #[derive(Serialize)]

@@ -122,6 +122,7 @@ pub fn together(result: &RunResult) -> Option<String> {
 
 pub fn seconds(case: &Case<'_>) -> f64 {
     match case.detail {
+        Detail::Run(RunResult { timeline: Some(timeline), .. }) => timeline.seconds,
         Detail::Run(result) => result.attempts.iter().map(|attempt| attempt.seconds).sum(),
         Detail::Check(_) => 0.0,
     }

@@ -31,6 +31,7 @@ pub fn attempts(job: &Job, replies: Vec<Option<Reply>>, ranks: &dyn Ranks) -> At
         }
         whole.seconds = whole.seconds.max(part.seconds);
         whole.conditions = worst(&whole.conditions, &part.conditions);
+        whole.telemetry.extend(part.telemetry);
         whole.details.absorb(part.details);
         whole.notes.extend(part.notes);
         whole.notes.sort();
@@ -51,7 +52,9 @@ fn worst(a: &Conditions, b: &Conditions) -> Conditions {
 
 /// Names the ranks at fault, the likeliest cause first: a worker that dies makes its peers' calls fail too.
 fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &dyn Ranks) -> Attempt {
-    let order = [FaultKind::Corrupt, FaultKind::Crashed, FaultKind::TimedOut, FaultKind::Failed, FaultKind::Abandoned];
+    use FaultKind::{Abandoned, Busy, Corrupt, Crashed, Failed, TimedOut};
+    let order = [Corrupt, Busy, Crashed, TimedOut, Failed, Abandoned];
+    let telemetry = parts.iter_mut().flat_map(|(_, part)| std::mem::take(&mut part.telemetry)).collect();
     parts.retain(|(_, part)| part.fault.is_some());
     parts.sort_by_key(|(_, part)| {
         order.iter().position(|kind| part.fault.as_ref().is_some_and(|own| own.kind == *kind))
@@ -61,5 +64,5 @@ fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &dyn Ranks) -> Attempt {
     let message = joined(faults.take(MOST_NAMED).map(|(rank, why)| format!("on {rank}, {why}")).chain(more), "; ");
     let (_, mut first) = parts.swap_remove(0);
     first.fault.iter_mut().for_each(|fault| fault.message.clone_from(&message));
-    first
+    Attempt { telemetry, ..first }
 }

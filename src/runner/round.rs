@@ -11,7 +11,7 @@ use super::job::Runner;
 use super::serve::{Reply, Role};
 use super::worker::{Worker, WorkerError};
 use super::{agreement, merge};
-use crate::model::attempt::{Attempt, Job};
+use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
 use crate::model::network::ranks_of;
 use crate::model::options::{NUM_ITERATIONS, PREWARM_MSEC};
 
@@ -74,7 +74,9 @@ impl Round<'_> {
         };
         let attempt = merge::attempts(job, replies, ranks);
         // After a fault, nothing in that process is trusted again, nor in those that shared memory with it.
-        self.worker.take_if(|_| takes_part && attempt.fault.is_some());
+        let is_pretended =
+            |fault: &Fault| fault.kind == FaultKind::Corrupt && matches!(self.role, Role::Simulate { .. });
+        self.worker.take_if(|_| takes_part && attempt.fault.as_ref().is_some_and(|fault| !is_pretended(fault)));
         Ok(attempt)
     }
 

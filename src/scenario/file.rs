@@ -11,7 +11,8 @@ use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::model::selection::Dialect;
 
-pub const KEYS: [&str; 8] = ["description", "tags", "when", "skip_reason", "require", "vars", "defaults", "test"];
+pub const KEYS: [&str; 9] =
+    ["description", "tags", "on_request", "when", "skip_reason", "require", "vars", "defaults", "test"];
 
 pub struct Scenario {
     pub path: String,
@@ -19,6 +20,8 @@ pub struct Scenario {
     pub id: String,
     pub suite: Rc<Suite>,
     pub tags: Vec<String>,
+    /// Whether its folder alone does not choose it.
+    pub is_on_request: bool,
     pub when: Option<Condition>,
     pub require: Option<Condition>,
     pub vars: Variables,
@@ -29,7 +32,8 @@ pub struct Scenario {
 impl Scenario {
     pub fn with_tests(source: &Source, id: String, suite: Rc<Suite>, tests: Vec<Test>) -> Self {
         let (path, vars) = (source.path.clone(), Variables::default());
-        Self { path, id, suite, tags: Vec::new(), when: None, require: None, vars, mentions: Vec::new(), tests }
+        let (tags, is_on_request, when, require, mentions) = Default::default();
+        Self { path, id, suite, tags, is_on_request, when, require, vars, mentions, tests }
     }
 
     pub fn read(
@@ -56,10 +60,12 @@ impl Scenario {
         });
         let tests = tests.collect();
         let (tags, vars) = (table.texts("tags", errors), Variables::read(table, errors));
+        let is_on_request = table.is_on("on_request", errors);
         let mut reader = Reader::new(errors, dialect);
         let (when, require) = (reader.when(table), reader.condition(table, "require"));
         Some(Self {
             tags,
+            is_on_request,
             when,
             require,
             vars,

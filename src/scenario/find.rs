@@ -132,7 +132,12 @@ impl Loaded {
 
     fn add_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
         let folder = real_folder(path.parent().unwrap_or(path))?;
-        self.add_real_file(&folder.join(path.file_name().unwrap_or_default()), dialect)
+        let real = folder.join(path.file_name().unwrap_or_default());
+        self.add_real_file(&real, dialect)?;
+        // To name a file is to request it, even if its folder was named before it.
+        let named = self.scenarios.iter_mut().filter(|own| own.is_on_request && Path::new(&own.path) == shown(&real));
+        named.for_each(|scenario| scenario.is_on_request = false);
+        Ok(())
     }
 
     fn add_real_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {

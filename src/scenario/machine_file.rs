@@ -17,7 +17,7 @@ use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
 use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
-use crate::model::simulation::Simulation;
+use crate::model::simulation::{InjectedFault, Simulation};
 
 pub const FORMAT: u32 = 1;
 const REMEDY: &str = "a machine file has counts such as `gpus = 8`, or is what `tb-suite machine --json` prints";
@@ -87,17 +87,25 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
     {
         return Err(("memory".into(), format!("`{letter}` is not the letter of a memory type")));
     }
-    for fault in &simulation.fault {
-        let (link, factor_is_sound) =
-            (fault.link, fault.factor.is_none_or(|factor| factor >= 0.0 && factor.is_finite()));
-        let absent =
-            [link.from, link.to].into_iter().find(|end| end.index as usize >= machine.count(end.rank, end.kind));
-        if let Some(absent) = absent {
-            return Err((link.to_string(), format!("a fault names {absent}, which the machine does not have")));
-        }
-        if fault.factor.is_some() == fault.kind.is_some() || !factor_is_sound {
-            return Err((link.to_string(), "a fault needs either a `factor` of 0 or more, or a `kind`".into()));
-        }
+    simulation.fault.iter().try_for_each(|fault| check_fault(fault, machine))
+}
+
+fn check_fault(fault: &InjectedFault, machine: &Machine) -> Result<(), MachineError> {
+    let refuse =
+        |why: &str| Err((Some(fault.place()).filter(|own| !own.is_empty()).unwrap_or("fault".into()), why.into()));
+    if fault.link.is_some() == fault.device.is_some() {
+        return refuse("a fault needs either a `link` or a `device`");
+    }
+    let mut devices = fault.link.iter().flat_map(|link| [link.from, link.to]).chain(fault.device);
+    if let Some(absent) = devices.find(|own| own.index as usize >= machine.count(own.rank, own.kind)) {
+        return refuse(&format!("a fault names {absent}, which the machine does not have"));
+    }
+    let effects = [fault.factor.is_some(), fault.fade > 0.0, fault.kind.is_some()].into_iter().filter(|own| *own);
+    if effects.count() != 1 || fault.factor.is_some_and(|factor| factor < 0.0 || !factor.is_finite()) {
+        return refuse("a fault needs either a `factor` of 0 or more, or a `fade`, or a `kind`");
+    }
+    if fault.celsius.is_some() && fault.device.is_none() {
+        return refuse("a fault with `celsius` needs a `device`, in place of the `link`");
     }
     Ok(())
 }

@@ -129,6 +129,15 @@ impl<'a> Table<'a> {
         errors.keep(self.get(key)?.text()).map(str::to_owned)
     }
 
+    /// False if it is left out.
+    pub fn is_on(self, key: &str, errors: &mut Diagnostics) -> bool {
+        let value = self.get(key).map(|node| match &node.kind {
+            NodeKind::Plain(value) if value.kind() == minijinja::value::ValueKind::Bool => Ok(value.is_true()),
+            _ => Err(Diagnostic::new("expected true or false", "write one of them, without quotes").at(&node.span)),
+        });
+        errors.keep(value.transpose()).flatten().unwrap_or(false)
+    }
+
     pub fn texts(self, key: &str, errors: &mut Diagnostics) -> Vec<String> {
         self.items(key).iter().filter_map(|item| errors.keep(item.text()).map(str::to_owned)).collect()
     }

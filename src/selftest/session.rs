@@ -119,7 +119,7 @@ impl Selftest<'_> {
 
 /// For a trial that makes no transfer.
 fn idle_job() -> Job {
-    Job { id: "selftest".to_owned(), attempt: 1, transfers: Vec::new(), options: Default::default() }
+    Job { id: "selftest".to_owned(), attempt: 1, transfers: Vec::new(), options: Default::default(), moment: None }
 }
 
 fn jobs(step: &Step, machine: &Machine) -> Result<Vec<Job>> {

@@ -1,5 +1,6 @@
 //! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
 
+mod faults;
 mod noise;
 
 use self::noise::Noise;
@@ -8,14 +9,17 @@ use crate::model::attempt::{Attempt, FaultKind, Job};
 use crate::model::link::Link;
 use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
-use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS};
-use crate::model::simulation::{InjectedFault, InjectedKind, Rate, Simulation};
+use crate::model::options::{MIN_VAR_SUBEXEC, NUM_ITERATIONS, NUM_SUBITERATIONS, NUM_WARMUPS};
+use crate::model::simulation::{InjectedKind, Rate, Simulation};
 use crate::model::transfer::Transfer;
 use crate::model::units::Unit;
 
 const DEFAULT_SAMPLES: usize = 10;
 /// A dead link is as slow as this, because a rate of 0 has no duration.
 const SLOWEST_FACTOR: f64 = 1e-9;
+/// In a burn-in: what an attempt takes beside its samples, and the most that it takes over a dead link.
+const SECONDS_BESIDE_SAMPLES: f64 = 0.05;
+const MOST_SECONDS: f64 = 3600.0;
 
 pub struct Simulator {
     pub machine: Machine,
@@ -35,6 +39,15 @@ fn stop_when_steady(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
     };
     let count = (1..MOST_SAMPLES).find(is_done).unwrap_or(MOST_SAMPLES);
     samples_ms.iter_mut().chain([wall_ms]).for_each(|samples| samples.truncate(count));
+}
+
+/// How long a real attempt with these samples would take.
+fn seconds_of(job: &Job, wall_ms: &[f64]) -> f64 {
+    let passes = job.options.get(NUM_SUBITERATIONS).unwrap_or(1) as f64;
+    let sample = crate::stats::mean(wall_ms) * passes / 1e3;
+    let stated = job.options.get(NUM_ITERATIONS).filter(|count| *count < 0);
+    let sampling = stated.map_or(sample * wall_ms.len() as f64, |seconds| -seconds as f64);
+    (sampling + sample * job.options.count(NUM_WARMUPS) as f64 + SECONDS_BESIDE_SAMPLES).min(MOST_SECONDS)
 }
 
 impl Simulator {
@@ -81,13 +94,13 @@ impl Simulator {
         gb_per_s.min(per_subexec * subexecs)
     }
 
-    fn faults(&self, transfer: &Transfer, attempt: usize) -> impl Iterator<Item = &InjectedFault> {
-        let links = self.machine.links(transfer);
-        self.simulation.fault.iter().filter(move |fault| {
-            links.iter().any(|link| fault.link.names(*link))
-                && is_run_by(transfer, &fault.exe)
-                && fault.attempts.as_ref().is_none_or(|attempts| attempts.iter().any(|listed| listed.get() == attempt))
-        })
+    /// In millions of draws, a heavy tail doubles a rate now and then. No noise lifts a real link above its rating.
+    fn least_ms(&self, transfer: &Transfer) -> f64 {
+        if self.simulation.degrees_of_freedom.is_none() || transfer.unit() != Unit::GbPerS {
+            return 0.0;
+        }
+        let peaks = self.machine.links(transfer).into_iter().filter_map(|link| self.machine.rating(link).peak);
+        peaks.reduce(f64::min).map_or(0.0, |peak| transfer.bytes as f64 / peak / 1e6)
     }
 
     pub fn attempt(&self, job: &Job) -> Attempt {
@@ -100,22 +113,23 @@ impl Simulator {
             overlap: (job.transfers.len() > 1).then_some(1.0),
             ..Attempt::default()
         };
+        let (striking, mut corruption) = (faults::striking(&self.simulation, job), None);
         for (position, transfer) in job.transfers.iter().enumerate() {
+            let own = striking.iter().filter(|fault| is_run_by(transfer, &fault.exe));
+            let own = own.filter(|fault| faults::lies_on(fault, transfer, &self.machine));
             let mut factor = 1.0;
-            for fault in self.faults(transfer, job.attempt).filter(|fault| !noise.happens(fault.spares)) {
+            for fault in own.filter(|fault| !noise.happens(fault.spares)) {
                 match fault.kind {
                     Some(InjectedKind::Corrupt) => {
-                        return Attempt::failed(
-                            FaultKind::Corrupt,
-                            format!("simulated corruption on {}", fault.link),
-                            Some(position),
-                        );
+                        let message = format!("simulated corruption on {}", fault.place());
+                        corruption.get_or_insert(Attempt::failed(FaultKind::Corrupt, message, Some(position)));
                     }
+                    Some(InjectedKind::Crash | InjectedKind::Hang) if corruption.is_some() => {}
                     Some(InjectedKind::Crash) => std::process::abort(),
                     Some(InjectedKind::Hang) => loop {
                         std::thread::park();
                     },
-                    None => factor *= fault.factor.unwrap_or(1.0),
+                    None => factor *= faults::factor(fault, job),
                 }
             }
             let healthy_ms = match transfer.unit() {
@@ -125,7 +139,9 @@ impl Simulator {
                 Unit::Microseconds => self.simulation.latency_us / 1e3,
             };
             let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * noise.shared_factor * noise.factor();
-            let durations: Vec<f64> = (0..samples).map(|_| (typical_ms * noise.factor()).min(f64::MAX)).collect();
+            let least_ms = self.least_ms(transfer).min(healthy_ms / factor.max(SLOWEST_FACTOR));
+            let durations: Vec<f64> =
+                (0..samples).map(|_| (typical_ms * noise.factor()).max(least_ms).min(f64::MAX)).collect();
             let laps = f64::from(transfer.laps.max(1));
             attempt
                 .wall_ms
@@ -138,6 +154,9 @@ impl Simulator {
             stop_when_steady(&mut attempt);
         }
         let searches = job.transfers.iter().any(|transfer| transfer.subexecs == 0);
-        Attempt { best_subexecs: searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32), ..attempt }
+        attempt.best_subexecs = searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32);
+        let seconds = job.moment.map_or(0.0, |_| seconds_of(job, &attempt.wall_ms));
+        let telemetry = faults::telemetry(&self.simulation, &striking, job, &self.machine);
+        Attempt { seconds, telemetry, ..corruption.unwrap_or(attempt) }
     }
 }

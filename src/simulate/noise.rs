@@ -7,6 +7,8 @@ use crate::model::simulation::Simulation;
 
 /// The correlation between the drift of one round and that of the next.
 const DRIFT_MEMORY: f64 = 0.5;
+/// The drift starts afresh after so many rounds, so that a late round of a burn-in costs no more than an early one.
+const DRIFT_ERA: usize = 256;
 
 pub struct Noise<'a> {
     simulation: &'a Simulation,
@@ -29,10 +31,12 @@ fn normal(rng: &mut Rng) -> f64 {
 impl<'a> Noise<'a> {
     pub fn new(simulation: &'a Simulation, job: &Job) -> Self {
         let words = || job.id.bytes().map(u64::from).chain([job.attempt as u64]);
+        let (era, rounds_before) =
+            (job.attempt.saturating_sub(1) / DRIFT_ERA, job.attempt.saturating_sub(1) % DRIFT_ERA);
         let (mut chances, mut of_host) =
-            (seeded(!simulation.seed, words()), seeded(simulation.seed, std::iter::empty()));
+            (seeded(!simulation.seed, words()), seeded(simulation.seed, (era > 0).then_some(era as u64).into_iter()));
         let first = normal(&mut of_host);
-        let drift = (1..job.attempt)
+        let drift = (0..rounds_before)
             .fold(first, |last, _| DRIFT_MEMORY * last + (1.0 - DRIFT_MEMORY.powi(2)).sqrt() * normal(&mut of_host));
         let burst = if chances.f64() < simulation.burst_chance { simulation.burst_drop } else { 0.0 };
         let shared_factor = (simulation.drift * drift).exp() / (1.0 - burst);

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use super::kfd::KfdNode;
 use super::sysfs;
 use crate::model::attempt::Conditions;
 
@@ -41,8 +40,8 @@ impl ConditionsMonitor {
         Self { started: Instant::now(), other_ticks: other_ticks(), throttled_ms: throttled_ms() }
     }
 
-    /// `gpus` are the PCI addresses of the GPUs on which this process has queues.
-    pub fn finish<'a>(self, gpus: impl Iterator<Item = &'a str>) -> Conditions {
+    /// `processes` has the number of all processes on each GPU that this one has used.
+    pub fn finish(self, processes: impl Iterator<Item = usize>) -> Conditions {
         let seconds = self.started.elapsed().as_secs_f64();
         let since = |before: Option<f64>, now: Option<f64>| Some((now? - before?).max(0.0));
         let ticks = since(self.other_ticks, other_ticks()).filter(|_| seconds >= SHORTEST_TELLING_SECONDS);
@@ -51,10 +50,7 @@ impl ConditionsMonitor {
             other_cores: ticks.map(|ticks| ticks / rustix::param::clock_ticks_per_second() as f64 / seconds),
             throttled_ms: since(self.throttled_ms, throttled_ms()),
             // The driver lists the host's process ids, which a container cannot match with its own.
-            gpu_processes: gpus
-                .filter_map(|address| KfdNode::at(address)?.processes())
-                .max()
-                .map(|all| all.saturating_sub(1)),
+            gpu_processes: processes.max().map(|all| all.saturating_sub(1)),
         }
     }
 }

@@ -53,6 +53,10 @@ impl Hardware {
         self.machine.hosts.get(self.rank).is_some_and(|host| !host.gpus.is_empty())
     }
 
+    pub fn has_opened_gpus(&self) -> bool {
+        self.gpus.get().is_some()
+    }
+
     fn gpus(&self) -> Result<&Gpus> {
         self.gpus.get_or_try_init(|| gpu::load(self.access.rocm.as_deref()).map(Gpus::new))
     }

@@ -14,6 +14,7 @@ pub mod numa;
 pub mod pci;
 mod pod;
 pub mod ranks;
+pub mod sensors;
 pub mod signals;
 pub mod simd;
 pub mod storage;

@@ -84,6 +84,11 @@ fn narrowest(folder: &Path, which: &str) -> Option<(PcieLink, String)> {
     })
 }
 
+/// The narrowest link on the way to the root port, as it is trained now.
+pub fn trained_link(folder: &Path) -> Option<PcieLink> {
+    narrowest(folder, "current").map(|(link, _)| link)
+}
+
 /// The lanes at the card's edge. AMD's cards have bridges of their own, behind which the GPU always shows 16 lanes.
 /// The root port of a Grace module counts as such a bridge too.
 fn card_lanes(folder: &Path) -> Option<u32> {

@@ -195,7 +195,7 @@ fn a_side_that_would_compare_nothing_is_refused() {
         ("--against env:A=1 --against env:A=2", "sets env:A twice"),
         ("--against simulate=absent.toml", "absent.toml"),
         ("--against simulate=mi250", "the same hardware"),
-        ("--max-regression 2%", "`--baseline` or `--against`"),
+        ("--max-regression 2%", "`--baseline`, `--against` or `--duration`"),
     ];
     for (flags, words) in refusals {
         sandbox.simulate(flags).exits(2).says(words);

@@ -62,6 +62,14 @@ fn paired(sandbox: &Sandbox) {
     sandbox.simulate("--against simulate=old.toml --out paired").exits(1);
 }
 
+/// `G1` fades and throttles from half-time, and data is corrupt once, at three quarters.
+fn burn_in(sandbox: &Sandbox) {
+    let ring = test(NAME, "3 8 (G0->G0->G1) (G1->G1->G2) (G2->G2->G0)", "options.num_iterations = -20");
+    let faults = "{ device = 'G1', after = '30m', fade = '20%', celsius = 101 }, { link = 'G2->G0', at = '45m', kind = 'corrupt' }";
+    sandbox.write("s.toml", ring).machine(&format!("noise = '0.5%'\nfault = [{faults}]"));
+    sandbox.simulate("--duration 1h --out burn-in").exits(1);
+}
+
 /// One run stopped after two of its six cases, and another never began.
 fn incomplete(sandbox: &Sandbox) {
     sandbox.write("s.toml", pairs("expect.min = 40")).machine("").simulate("--out whole").exits(0);
@@ -108,7 +116,7 @@ fn history(sandbox: &Sandbox) {
 #[ignore = "needs a browser; see .ci/install-browser"]
 fn the_pages_work_in_a_browser() {
     let sandbox = Sandbox::new();
-    for make_page in [red, green, paired, incomplete, fleet, history] {
+    for make_page in [red, green, paired, burn_in, incomplete, fleet, history] {
         make_page(&sandbox);
     }
     sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);

@@ -233,6 +233,10 @@ fn the_slurm_recipes_drain_the_node_with_a_slow_link() {
     );
     sandbox.write("bin/tb-suite", wrapper).write("script", script).write("n1.toml", "like = 'mi300x'\nname = 'n1'");
     sandbox.write("n2.toml", format!("like = 'mi300x'\nname = 'n2'\n{}", fault("G2->G5", "factor = 0.6")));
-    sandbox.shell(&format!("'{slurm}' bash script")).exits(0).says("fleet: 1\nn1 none\nn2 tb-suite: G2->G5: slow in");
+    sandbox
+        .shell(&format!("'{slurm}' bash script"))
+        .exits(0)
+        .says("fleet: 1\n")
+        .says("n1 none\nn2 tb-suite: G2->G5: slow in");
     assert_eq!(sandbox.read("fleet-1/drain.txt"), "n2\n");
 }

@@ -29,6 +29,7 @@ mod limits;
 mod log;
 mod manual;
 mod margins;
+mod operations;
 mod ordinary_files;
 mod page;
 mod platforms;

@@ -66,7 +66,8 @@ fn the_first_gate_and_the_drop_in_work_as_written() {
 #[test]
 fn examples_show_real_output() {
     let example = Regex::new("```sh\n([^`]*)```\n\n```text\n((?s).*?)```").unwrap();
-    let guides = ["first-gate", "migration", "clusters", "ci", "history"].map(|name| format!("docs/{name}.md"));
+    let guides = ["first-gate", "migration", "clusters", "ci", "history", "burn-in", "health"]
+        .map(|name| format!("docs/{name}.md"));
     for name in guides.iter().map(String::as_str).chain(["README.md"]) {
         let (page, sandbox) = (read(name), Sandbox::new());
         for (name, text) in blocks(&page, "toml").iter().filter_map(|block| block.strip_prefix("# ")?.split_once('\n'))

@@ -70,8 +70,9 @@ fn all_kinds_of_results() -> (Sandbox, Vec<String>) {
         format!("run '{shipped}' --cpu-only --filter '*64K*' --set host_floor=0.001"),
         "run absent.toml".to_owned(),
         format!("{SIMULATE} --against option:gfx_unroll=2"),
+        format!("judge '{}'", project("tests/frozen/format-1-burn-in/results.json").display()),
     ];
-    let names = commands.iter().zip([1, 1, 1, 0, 2, 1]).enumerate().map(|(number, (command, code))| {
+    let names = commands.iter().zip([1, 1, 1, 0, 2, 1, 1]).enumerate().map(|(number, (command, code))| {
         sandbox.run(command).exits(code);
         sandbox.write(&format!("{number}.json"), sandbox.read(RESULTS));
         format!("{number}.json")

@@ -300,6 +300,26 @@ int nvmlInit_v2() { return 0; }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, void **) { return address == pci_address(0) ? 0 : 6; }
 
+// This GPU is hot, its PCIe link replays three times between any two readings, and it has no ECC.
+int nvmlDeviceGetTemperature(void *, int, unsigned *celsius) { return *celsius = 87, 0; }
+
+int nvmlDeviceGetCurrentClocksThrottleReasons(void *, unsigned long long *reasons) { return *reasons = 0x20, 0; }
+
+int nvmlDeviceGetPcieReplayCounter(void *, unsigned *count) {
+  static unsigned replays = 100;
+  return *count = replays += 3, 0;
+}
+
+int nvmlDeviceGetTotalEccErrors(void *, int, int, unsigned long long *) { return 3; }
+
+// Where the list does not fit, NVML gives its length and the error 7.
+int nvmlDeviceGetComputeRunningProcesses_v3(void *, unsigned *count, void *) {
+  *count = std::stoi(setting("STANDIN_PROCESSES", "0"));
+  return *count == 0 ? 0 : 7;
+}
+
+int nvmlShutdown() { return 0; }
+
 int nvmlDeviceGetGpuFabricInfo(void *, FabricInfo *info) {
   *info = {{}, 0, 9, 3};
   return info->cluster[15] = std::stoi(setting("STANDIN_CLUSTER", "0")), 0;

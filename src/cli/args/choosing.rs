@@ -75,6 +75,10 @@ impl Choosing {
         self.failed.as_deref()
     }
 
+    pub fn tags(&self) -> &[String] {
+        &self.tag
+    }
+
     /// `base`, with what these flags say in place of its own.
     pub fn over(&self, mut base: Selection) -> Result<Selection, Diagnostic> {
         for spec in options::ALL.iter().filter(|_| self.env_options) {

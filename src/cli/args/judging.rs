@@ -28,7 +28,7 @@ pub struct Judging {
     /// The name of this host in results and baselines. Use it in a container, whose own name is often random
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     pub host: Option<String>,
-    /// How much slower than the baseline or the reference a transfer may be, unless its test says otherwise [default: 5%]
+    /// How much slower than its baseline, its reference or its start in a burn-in a transfer may be, unless its test says otherwise [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
     max_regression: Option<f64>,
     /// Fail the cases that are in one of these states, which otherwise pass
@@ -62,9 +62,9 @@ impl Judging {
     }
 
     /// `reference` is the other side of a paired run, which may remember the allowed drop.
-    pub fn policy(&self, reference: Option<&ReferenceSide>) -> Result<Policy, Diagnostic> {
-        if self.max_regression.is_some() && self.input().is_none() && reference.is_none() {
-            let remedy = "use it with `--history`, `--baseline` or `--against`";
+    pub fn policy(&self, reference: Option<&ReferenceSide>, is_burn_in: bool) -> Result<Policy, Diagnostic> {
+        if self.max_regression.is_some() && self.input().is_none() && reference.is_none() && !is_burn_in {
+            let remedy = "use it with `--history`, `--baseline`, `--against` or `--duration`";
             return Err(Diagnostic::new("`--max-regression` has nothing to compare with", remedy));
         }
         let max_regression = self.max_regression.or(reference.and_then(|reference| reference.max_regression));

@@ -20,6 +20,8 @@ const LAGGING: f64 = 0.9;
 pub enum Symptom {
     Corrupt,
     Error,
+    Fading,
+    Dipping,
     Slow,
     Noisy,
 }
@@ -50,33 +52,37 @@ pub fn of(record: &Record, figures: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec
     for (case, verdict) in cases.iter().enumerate().filter(|(_, verdict)| verdict.gate != Gate::Green) {
         let symptom = if verdict.verdict == Verdict::Inconclusive { Symptom::Noisy } else { Symptom::Slow };
         let found = match (verdict.subject, &verdict.findings[..]) {
-            (Subject::Run(place), [Finding::NoFigures(_)]) => Vec::from_iter(of_flaw(case, place, record, figures)),
-            (Subject::Run(place), _) => {
-                let each = |own: Shortfall| Suspect {
-                    case,
-                    symptom,
-                    indices: vec![(place, own.transfer)],
-                    shortfall: Some(own),
+            (Subject::Run(place), findings) => {
+                let each = |own: Shortfall| {
+                    let symptom = match own.basis {
+                        Basis::Opening => Symptom::Fading,
+                        Basis::Usual => Symptom::Dipping,
+                        _ => symptom,
+                    };
+                    Suspect { case, symptom, indices: vec![(place, own.transfer)], shortfall: Some(own) }
                 };
-                verdict.shortfalls().map(each).collect()
+                let flaws = findings.iter().filter_map(Finding::flaw);
+                let flawed = flaws.filter_map(|flaw| of_flaw(case, place, flaw, record));
+                flawed.chain(verdict.shortfalls().map(each)).collect()
             }
-            (Subject::Check(_), [Finding::NeedsFigure(run)]) => {
-                Vec::from_iter(places.get(run).and_then(|place| of_flaw(case, *place, record, figures)))
-            }
+            (Subject::Check(_), [Finding::NeedsFigure(run)]) => Vec::from_iter(
+                places.get(run).and_then(|&place| of_flaw(case, place, figures[place].as_ref().err()?, record)),
+            ),
             (Subject::Check(number), _) => {
                 Vec::from_iter(of_check(case, verdict, &record.checks()[number], figures, &places))
             }
             (Subject::Missing, _) => Vec::new(),
         };
-        others.extend(found.is_empty().then_some(case));
+        others.extend((found.is_empty() || verdict.device_fault().is_some()).then_some(case));
         suspects.extend(found);
     }
     (suspects, others)
 }
 
 /// A fault that names no transfer, such as a hang, lies with all of them alike.
-fn of_flaw(case: usize, place: usize, record: &Record, figures: &Figures) -> Option<Suspect> {
-    let (symptom, culprit) = match figures[place].as_ref().err()? {
+fn of_flaw(case: usize, place: usize, flaw: &Flaw, record: &Record) -> Option<Suspect> {
+    let (symptom, culprit) = match flaw {
+        Flaw::Fault(fault) if fault.kind.is_of_device() => return None,
         Flaw::Fault(fault) if fault.kind == FaultKind::Corrupt => (Symptom::Corrupt, fault.transfer),
         Flaw::Fault(fault) => (Symptom::Error, fault.transfer),
         Flaw::Impossible { transfer, .. } => (Symptom::Error, Some(*transfer)),

@@ -6,14 +6,14 @@ use super::facts::{self, Fact};
 use super::findings::Explainer;
 use super::paired;
 use super::phrases::{executor_name, with_links};
-use crate::judge::causes::{Blame, Cause, CauseKind, Place, Symptom};
+use crate::judge::causes::{Blame, Cause, CauseKind, Place, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::counted;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::DeviceKind;
 use crate::model::units::percent;
-use crate::model::verdict::Basis;
+use crate::model::verdict::{Basis, Verdict};
 use crate::record::Record;
 use crate::report::results::{Case, CauseText};
 
@@ -60,6 +60,8 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
         (Some(_), _) => "near the limit throughout, and red".to_owned(),
         (None, Symptom::Corrupt) => "corrupt data".to_owned(),
         (None, Symptom::Error) => "errors".to_owned(),
+        (None, Symptom::Fading) => "slows down over time".to_owned(),
+        (None, Symptom::Dipping) => "recurring dips".to_owned(),
         (None, Symptom::Slow) => "slow".to_owned(),
         (None, Symptom::Noisy) => "too noisy to tell".to_owned(),
     };
@@ -77,6 +79,21 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
     let fine = blame.fine.iter().copied().map(executor_name).sorted().dedup().collect_vec();
     let verb = if matches!(fine[..], [only] if !only.ends_with('s')) { "is" } else { "are" };
     format!("{name}, {executor} only: {symptom} in {count}{through}; {} {verb} fine", fine.join(" and "))
+}
+
+/// A case of a burn-in can have several symptoms, and each cause shows its own.
+fn telling_finding<'v, 'a>(
+    verdict: &'v CaseVerdict<'a>,
+    suspect: &Suspect,
+    position: usize,
+) -> Option<&'v Finding<'a>> {
+    let mut findings = verdict.findings.iter();
+    match suspect.symptom {
+        Symptom::Corrupt => findings.find(|own| own.flaw().is_some()),
+        Symptom::Error => findings.find(|own| own.verdict() == Verdict::Error),
+        Symptom::Fading | Symptom::Dipping => findings.find(|own| verdict.shortfall(own) == suspect.shortfall),
+        Symptom::Slow | Symptom::Noisy => clearest_miss(verdict, position),
+    }
 }
 
 /// Of the limits that make the transfer at this position red, the one that it misses by most.
@@ -97,6 +114,7 @@ impl CauseExplainer<'_> {
         let cases = cause.cases.iter().map(|case| self.cases[*case].id.to_owned()).collect_vec();
         let (first, rerun) = (&self.cases[cause.cases[0]], |case: usize| self.cases[case].judgement.rerun.clone());
         let verdict = &self.verdicts.cases[cause.cases[0]];
+        let of_device = verdict.device_fault().map(|finding| self.explainer(verdict, true).finding(finding));
         let reason = match &cause.kind {
             CauseKind::Transfers(blame) => {
                 let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
@@ -113,7 +131,7 @@ impl CauseExplainer<'_> {
             }
             CauseKind::Miscellaneous => "red for other reasons",
             _ if verdict.missing().is_some() && !verdict.has_lost_gpus() => "in the baseline, but no longer planned",
-            _ => first.judgement.reasons.first().map_or("", String::as_str),
+            _ => of_device.as_ref().or(first.judgement.reasons.first()).map_or("", String::as_str),
         };
         // A title has room for the first clause.
         let (clause, rest) =
@@ -135,19 +153,17 @@ impl CauseExplainer<'_> {
         }
     }
 
+    fn explainer<'e>(&'e self, case: &'e CaseVerdict<'e>, names_transfers: bool) -> Explainer<'e> {
+        Explainer { record: self.record, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
+    }
+
     fn evidence(&self, Blame { worst, loss, .. }: &Blame<'_>) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
         let (transfer, header) = (self.record.transfer(index), &self.record.header);
         let verdict = &self.verdicts.cases[worst.case];
-        let finding = clearest_miss(verdict, position).or(verdict.findings.first());
+        let finding = telling_finding(verdict, worst, position).or(verdict.findings.first());
         let is_one_transfer = worst.indices.len() == 1 && matches!(verdict.subject, Subject::Run(_));
-        let explainer = Explainer {
-            record: self.record,
-            policy: self.policy,
-            families: &self.verdicts.families,
-            case: verdict,
-            names_transfers: !is_one_transfer,
-        };
+        let explainer = self.explainer(verdict, !is_one_transfer);
         let how_far = [
             Some(format!("worst: {}", case.id)),
             is_one_transfer.then(|| with_links(transfer, &header.machine)),

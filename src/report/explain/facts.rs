@@ -40,6 +40,12 @@ impl fmt::Display for Fact {
 }
 
 impl Fact {
+    pub fn of_device(device: Device, is_of_pcie: bool, text: String) -> Self {
+        Self {
+            subjects: [if is_of_pcie { FactSubject::Pcie(device) } else { FactSubject::Device(device) }].into(),
+            text,
+        }
+    }
     pub fn bears_on(&self, transfer: &Transfer, machine: &Machine) -> bool {
         let touched = machine.links(transfer).into_iter().flat_map(|link| {
             let is_pcie = match link.class() {

@@ -6,9 +6,9 @@ use clap::ValueEnum;
 
 use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, percents_apart};
 use super::changes::history_flags;
-use super::paired;
 use super::phrases::{against_baseline, against_reference, hardware, likely_range, with_links};
 use super::rerun::flag_words;
+use super::{along_time, paired};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
@@ -157,6 +157,14 @@ impl Explainer<'_> {
                     "{lead}it was much slower than the reference in {count} of {pairs} pairs, but not in the others"
                 )
             }
+            Finding::Faded(position, fade, waiver) => {
+                let (lead, how) = (self.lead(self.index(*position)), along_time::fade(fade, &self.record.header));
+                format!("{lead}{how}{}", waiver_clause(*waiver))
+            }
+            Finding::Dipped(position, dips, waiver) => {
+                let (lead, how) = (self.lead(self.index(*position)), along_time::dips(dips, &self.record.header));
+                format!("{lead}{how}{}", waiver_clause(*waiver))
+            }
             &Finding::Disturbed { position, count } => {
                 let (name, all) =
                     (self.transfer(self.index(position)), self.record.runs()[self.index(0).0].attempts.len());
@@ -196,11 +204,13 @@ impl Explainer<'_> {
         match flaw {
             Flaw::Unmet(Unmet::When(reason) | Unmet::Require(reason)) => reason.clone(),
             Flaw::Fault(fault) => {
-                let count = self.record.runs()[self.index(0).0].run.transfers.len();
+                let recorded = &self.record.runs()[self.index(0).0];
+                let count = if fault.kind.is_of_device() { 0 } else { recorded.run.transfers.len() };
                 let culprit = fault.transfer.or((count == 1).then_some(0)).filter(|position| *position < count);
                 let culprit = culprit.map_or(String::new(), |position| self.lead(self.index(position)));
                 format!(
-                    "{culprit}{}{}",
+                    "{culprit}{}{}{}",
+                    along_time::fault_times(fault, recorded, &self.record.header).unwrap_or_default(),
                     if fault.kind == FaultKind::Corrupt { "corrupt data: " } else { "" },
                     fault.message
                 )

@@ -1,5 +1,6 @@
 //! Puts what the judge found into words.
 
+pub mod along_time;
 pub mod amounts;
 pub mod baseline;
 pub mod causes;
@@ -11,3 +12,5 @@ pub mod paired;
 pub mod phrases;
 pub mod remarks;
 pub mod rerun;
+pub mod telemetry;
+pub mod times;

@@ -1,0 +1,136 @@
+//! A burn-in's transfers against themselves: a fade under the rate that they opened with, and dips under their usual one.
+
+use itertools::Itertools;
+
+use super::regression::{FEWEST_GROSS, GROSS_MISS, ROUNDS_PER_GROSS};
+use crate::model::timeline::TransferTimeline;
+use crate::stats;
+
+/// A level is the median of a tenth of the slots, and of at least so many.
+const FEWEST_IN_WINDOW: usize = 3;
+const WINDOWS: usize = 10;
+/// Standard errors by which a fade is proven, and by which it is worth a mention.
+const PROVEN: f64 = 4.0;
+const SUSPECTED: f64 = 2.0;
+/// A fade began when the rate left its level by this part of the whole drop.
+const ONSET_SHARE: f64 = 0.05;
+const MEDIAN_OVER_MEAN_ERROR: f64 = 1.25;
+/// Of a normal distribution, in standard deviations.
+const FROM_75TH_TO_90TH_PERCENTILE: f64 = 0.607;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Fade {
+    /// GB/s at the start, and in its slowest stretch.
+    pub was: f64,
+    pub is: f64,
+    /// The second at which it began.
+    pub since: f64,
+    pub allowed: f64,
+    /// Otherwise the host is too noisy to be sure.
+    pub is_proven: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Dips {
+    pub usual: f64,
+    pub lowest: f64,
+    pub count: usize,
+    pub attempts: usize,
+    /// The second of the first.
+    pub first: f64,
+}
+
+impl Dips {
+    /// As for gross misses of a fixed limit.
+    pub fn are_recurring(&self) -> bool {
+        self.count >= FEWEST_GROSS && self.count * ROUNDS_PER_GROSS >= self.attempts
+    }
+}
+
+/// The standard deviation of the attempts' logarithms. It comes from the fast ones, so dips do not widen it.
+fn spread(timeline: &TransferTimeline) -> f64 {
+    (timeline.quantile(0.9) / timeline.quantile(0.75)).ln() / FROM_75TH_TO_90TH_PERCENTILE
+}
+
+pub fn fade(timeline: &TransferTimeline, allowed: f64) -> Option<Fade> {
+    let (times, levels): (Vec<f64>, Vec<f64>) =
+        timeline.slots.iter().map(|(at, own)| (at, f64::from(own.1).ln())).unzip();
+    if levels.len() < 2 * FEWEST_IN_WINDOW {
+        return None;
+    }
+    let width = (levels.len() / WINDOWS).max(FEWEST_IN_WINDOW);
+    let windows = levels.windows(width).map(stats::median).collect_vec();
+    let slowest = windows.iter().position_min_by(|a, b| a.total_cmp(b))?;
+
+    // A host's speed wanders, so a window is no surer than one slot is.
+    let steps = levels.iter().tuple_windows().map(|(before, after)| after - before).collect_vec();
+    let wander = stats::robust_deviation(&steps) / std::f64::consts::SQRT_2;
+    let error_of = |attempts: usize| wander.hypot(MEDIAN_OVER_MEAN_ERROR * spread(timeline) / (attempts as f64).sqrt());
+    let window_error = error_of(timeline.attempts() * width / levels.len());
+    // A host can warm within the first slot, which only the opening attempts show.
+    let starts = [(timeline.opening_rate().ln(), error_of(timeline.opening.len())), (windows[0], window_error)];
+    let drops = starts.into_iter().map(|(start, error)| (start, start - windows[slowest], error.hypot(window_error)));
+    let beyond_allowed = drops.filter(|(_, drop, error)| 1.0 - (-drop).exp() > allowed && *drop > SUSPECTED * error);
+    let (start, drop, error) = beyond_allowed.max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)))?;
+
+    let still_level = start - (ONSET_SHARE * drop).max(SUSPECTED * wander).min(drop / 2.0);
+    let smoothed = |slot: usize| stats::median(&levels[slot.saturating_sub(1)..(slot + 2).min(levels.len())]);
+    let onset = (0..slowest + width / 2).rev().find(|slot| smoothed(*slot) >= still_level).map_or(0, |slot| slot + 1);
+    let (was, is) = (start.exp(), windows[slowest].exp());
+    Some(Fade { was, is, since: times[onset], allowed, is_proven: drop > PROVEN * error })
+}
+
+/// The attempts of a fade are no dips, unless they lie far under even its level.
+pub fn dips(timeline: &TransferTimeline, fade: Option<&Fade>) -> Option<Dips> {
+    let usual = fade.map_or(timeline.quantile(0.75), |fade| fade.is.min(timeline.quantile(0.75)));
+    // A fade widens the spread too, which must not hide a link that halves.
+    let threshold = usual * (-PROVEN * spread(timeline)).exp().clamp(1.0 - 1.5 * GROSS_MISS, 1.0 - GROSS_MISS);
+    let count = Some(timeline.attempts_under(threshold)).filter(|count| *count > 0)?;
+    let (lowest, first) = (timeline.lowest()?, timeline.first_under(threshold)?);
+    Some(Dips { usual: timeline.quantile(0.5).max(threshold), lowest, count, attempts: timeline.attempts(), first })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An attempt every 10 seconds for 8 hours, with about 1% of noise.
+    fn timeline(rate: impl Fn(f64) -> f64) -> TransferTimeline {
+        let (mut timeline, mut noise) = (TransferTimeline::default(), fastrand::Rng::with_seed(7));
+        for at in (0..2880).map(|attempt| f64::from(attempt) * 10.0) {
+            timeline.add(at, rate(at) * (0.98 + 0.02 * (noise.f64() + noise.f64())));
+        }
+        timeline
+    }
+
+    fn onset(rate: impl Fn(f64) -> f64) -> Option<f64> {
+        fade(&timeline(rate), 0.05).filter(|fade| fade.is_proven).map(|fade| fade.since)
+    }
+
+    #[test]
+    fn a_fade_is_found_wherever_it_begins_and_even_if_it_ends() {
+        let slow = |from: f64, to: f64| move |at: f64| if (from..to).contains(&at) { 45.0 } else { 50.0 };
+        for (from, to) in [(120.0, 1e9), (7200.0, 1e9), (7200.0, 14400.0), (26000.0, 1e9)] {
+            assert!(onset(slow(from, to)).is_some_and(|since| (since - from).abs() <= 256.0), "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_level_rate_a_gain_and_an_allowed_loss_are_no_fade() {
+        for end in [50.0, 60.0, 48.5] {
+            assert_eq!(onset(|at| 50.0 + (end - 50.0) * at / 28800.0), None);
+        }
+    }
+
+    #[test]
+    fn a_deep_fade_is_no_dip_and_dips_are_no_fade() {
+        let halved = timeline(|at| if at > 20000.0 { 25.0 } else { 50.0 });
+        assert_eq!(dips(&halved, fade(&halved, 0.05).as_ref()), None);
+        for (every, count) in [(500.0, 57), (20.0, 1439)] {
+            let dipping = timeline(|at| if at > 0.0 && at % every == 0.0 { 25.0 } else { 50.0 });
+            let found = dips(&dipping, None).unwrap();
+            assert_eq!((found.count, found.first, found.are_recurring()), (count, every, true));
+        }
+        assert_eq!(onset(|at| if at % 500.0 == 490.0 { 25.0 } else { 50.0 }), None);
+    }
+}

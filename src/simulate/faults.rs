@@ -1,0 +1,64 @@
+//! When and where an injected fault strikes, and what sensors then show.
+
+use std::collections::BTreeMap;
+
+use crate::model::attempt::Job;
+use crate::model::location::{Device, DeviceKind};
+use crate::model::machine::Machine;
+use crate::model::simulation::{InjectedFault, Simulation};
+use crate::model::telemetry::{Gauges, Reading, Throttling};
+use crate::model::transfer::Transfer;
+
+/// Of a simulated GPU that no fault heats.
+const USUAL_CELSIUS: f32 = 65.0;
+const USUAL_CORE_MHZ: f64 = 2100.0;
+
+/// The faults whose time it is. Outside a burn-in, the clock stands at 0.
+pub fn striking<'a>(simulation: &'a Simulation, job: &Job) -> Vec<&'a InjectedFault> {
+    let (now, previous) = job.moment.map_or((0.0, None), |moment| (moment.now, moment.previous));
+    let strikes = |fault: &&InjectedFault| {
+        fault.attempts.as_ref().is_none_or(|attempts| attempts.iter().any(|listed| listed.get() == job.attempt))
+            && fault.every.is_none_or(|every| job.attempt % every == 0)
+            && fault.after.is_none_or(|after| now >= after.seconds())
+            && fault.at.is_none_or(|at| now >= at.seconds() && previous < Some(at.seconds()))
+    };
+    simulation.fault.iter().filter(strikes).collect()
+}
+
+pub fn lies_on(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) -> bool {
+    let takes_part =
+        |device: Device| machine.devices(std::slice::from_ref(transfer)).iter().any(|own| device.names(*own));
+    fault.link.is_some_and(|link| machine.links(transfer).into_iter().any(|own| link.names(own)))
+        || fault.device.is_some_and(takes_part)
+}
+
+/// What a fault that strikes leaves of the rate.
+pub fn factor(fault: &InjectedFault, job: &Job) -> f64 {
+    let start = fault.after.map_or(0.0, |after| after.seconds());
+    let progress = job.moment.map_or(0.0, |moment| (moment.now - start) / (moment.end - start).max(f64::MIN_POSITIVE));
+    fault.factor.unwrap_or(1.0) * (1.0 - fault.fade * progress.clamp(0.0, 1.0))
+}
+
+/// Simulated GPUs have sensors only if some fault gives a temperature.
+pub fn telemetry(
+    simulation: &Simulation,
+    striking: &[&InjectedFault],
+    job: &Job,
+    machine: &Machine,
+) -> BTreeMap<Device, Reading> {
+    if simulation.fault.iter().all(|fault| fault.celsius.is_none()) {
+        return BTreeMap::new();
+    }
+    let gpus = machine.devices(&job.transfers).into_iter().filter(|device| device.kind == DeviceKind::Gpu);
+    let readings = gpus.map(|gpu| {
+        let heating = striking.iter().find(|own| own.celsius.is_some() && own.device.is_some_and(|own| own.names(gpu)));
+        let gauges = Gauges {
+            celsius: Some(heating.and_then(|fault| fault.celsius).map_or(USUAL_CELSIUS, f32::from)),
+            core_mhz: Some((USUAL_CORE_MHZ * heating.map_or(1.0, |fault| factor(fault, job))).round() as f32),
+            throttling: Some(heating.map_or(Throttling::None, |_| Throttling::Heat)),
+            ..Gauges::default()
+        };
+        (gpu, Reading { gauges, ..Reading::default() })
+    });
+    readings.collect()
+}

@@ -1,0 +1,58 @@
+//! The sensors and counters of NVIDIA GPUs, through NVML.
+
+use std::cell::OnceCell;
+
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, EccCounter, MemoryError, TemperatureSensor};
+use nvml_wrapper::{Device, Nvml};
+
+use super::counters::known;
+use crate::model::telemetry::{Counter, Counts, Gauges, Throttling};
+
+/// NVML is opened when the first NVIDIA GPU is met. Without it, everything is unknown.
+#[derive(Default)]
+pub struct NvidiaSensors(OnceCell<Option<Nvml>>);
+
+fn throttling(reasons: ThrottleReasons) -> Throttling {
+    if reasons.intersects(ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN) {
+        Throttling::Heat
+    } else if reasons.intersects(ThrottleReasons::SW_POWER_CAP | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN) {
+        Throttling::Power
+    } else {
+        Throttling::None
+    }
+}
+
+impl NvidiaSensors {
+    fn at(&self, address: &str) -> Option<Device<'_>> {
+        self.0.get_or_init(|| Nvml::init().ok()).as_ref()?.device_by_pci_bus_id(address).ok()
+    }
+
+    pub fn gauges(&self, address: &str) -> Gauges {
+        let Some(gpu) = self.at(address) else { return Gauges::default() };
+        let [core_mhz, memory_mhz] =
+            [Clock::SM, Clock::Memory].map(|own| gpu.clock_info(own).ok().map(|mhz| mhz as f32));
+        Gauges {
+            celsius: gpu.temperature(TemperatureSensor::Gpu).ok().map(|celsius| celsius as f32),
+            watts: gpu.power_usage().ok().map(|milliwatts| (milliwatts as f32 / 1e3).round()),
+            core_mhz,
+            memory_mhz,
+            throttling: gpu.current_throttle_reasons().ok().map(throttling),
+            pcie: None,
+        }
+    }
+
+    pub fn counters(&self, address: &str) -> Counts {
+        let Some(gpu) = self.at(address) else { return Counts::new() };
+        let ecc = |kind| gpu.total_ecc_errors(kind, EccCounter::Volatile).ok();
+        known([
+            (Counter::EccCorrected, ecc(MemoryError::Corrected)),
+            (Counter::EccUncorrected, ecc(MemoryError::Uncorrected)),
+            (Counter::PcieReplays, gpu.pcie_replay_counter().ok().map(u64::from)),
+        ])
+    }
+
+    pub fn processes(&self, address: &str) -> Option<usize> {
+        self.at(address)?.running_compute_processes_count().ok().map(|count| count as usize)
+    }
+}
