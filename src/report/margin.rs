@@ -37,5 +37,8 @@ pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
         LimitKey::MaxRegression => format!("the {limit} that the baseline allows"),
         key => format!("its {} of {limit}", key.name()),
     };
+    if margin.figure >= 2.0 * margin.limit {
+        return format!("{figure} is {:.1} times {whose}", margin.figure / margin.limit);
+    }
     format!("{figure} is {} {side} {whose}", percent_above_zero(margin.room.abs()))
 }

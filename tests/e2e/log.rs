@@ -157,7 +157,9 @@ fn a_miss_has_enough_digits_to_be_seen() {
 
 #[test]
 fn a_tiny_floor_keeps_its_digits_and_is_near_to_nothing() {
-    let outcome = Sandbox::with_scenario(&pairs("expect.min = 0.001")).simulate("").exits(0).says("min 0.001 ");
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 0.001"));
+    let outcome = sandbox.simulate("").exits(0).says("min 0.001 ");
+    assert!(sandbox.read("reports/latest/report.html").contains("48.00 GB/s is 48000.0 times its min"));
     assert!(!outcome.stdout.contains("Nearest"), "{}", outcome.stdout);
 }
 
