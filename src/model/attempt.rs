@@ -113,7 +113,18 @@ pub struct Conditions {
 /// An XCC, and a CU within it.
 pub type Cu = (u32, u32);
 
-/// What TransferBench's tables show beyond the samples. No verdict rests on it.
+/// How each thread of executor `C` walks through its piece of a transfer.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct CpuLoop {
+    /// Whether stores bypass the caches.
+    pub streamed_stores: bool,
+    /// How many distant parts of the piece it works on at once.
+    pub lanes: usize,
+    /// How far ahead it asks for the sources. With 0, that is left to the hardware.
+    pub prefetch_bytes: usize,
+}
+
+/// How the executors ran, and what TransferBench's tables show beyond the samples. No verdict rests on it.
 #[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -122,6 +133,8 @@ pub struct Details {
     pub executor_ms: BTreeMap<Executor, f64>,
     /// Under `show_iterations`: for each copy of executor `G`, by position, the CUs of each sample.
     pub cus: Vec<(usize, Vec<BTreeSet<Cu>>)>,
+    /// For each transfer of executor `C`, by position, the loop that moved it.
+    pub cpu_loops: Vec<(usize, CpuLoop)>,
     /// The rate of the clock that the `wallclock` probe read.
     pub clock_khz: Option<f64>,
     /// Whether storage I/O went through pinned host memory, for want of hipFile.
@@ -133,6 +146,7 @@ impl Details {
     pub fn absorb(&mut self, other: Self) {
         self.executor_ms.extend(other.executor_ms);
         self.cus.extend(other.cus);
+        self.cpu_loops.extend(other.cpu_loops);
         self.clock_khz = self.clock_khz.or(other.clock_khz);
         self.staged_on_host |= other.staged_on_host;
     }
@@ -187,7 +201,8 @@ impl Attempt {
         let (samples_ms, clocks) = (picked(&self.samples_ms, order), picked(&self.clocks, order));
         let mut attempt = Self { samples_ms, clocks, ..self.clone() };
         let at_fault = attempt.fault.iter_mut().flat_map(|fault| &mut fault.transfer);
-        for position in attempt.details.cus.iter_mut().map(|(position, _)| position).chain(at_fault) {
+        let of_loops = attempt.details.cpu_loops.iter_mut().map(|(position, _)| position);
+        for position in attempt.details.cus.iter_mut().map(|(position, _)| position).chain(of_loops).chain(at_fault) {
             *position = new_positions.get(position).copied().unwrap_or(*position);
         }
         attempt

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::gpu::{self, Runtime};
-use super::simd::Isa;
+use super::simd::{Isa, LOOPS_REVISION};
 use super::storage::StorageAccess;
 use super::topology::Topology;
 use super::{nic, pci, pod, sysfs};
@@ -86,6 +86,7 @@ fn software() -> Software {
         ("tb-suite".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
         ("kernel".to_owned(), rustix::system::uname().release().to_string_lossy().into_owned()),
         ("cpu vectors".to_owned(), Isa::widest().name()),
+        ("cpu loops".to_owned(), LOOPS_REVISION.to_string()),
     ]);
     let huge_pages = sysfs::text(sysfs::path("kernel/mm/transparent_hugepage/enabled"));
     let huge_pages = huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned()));

@@ -1,6 +1,8 @@
 //! Cache lines in the widest vector registers that this CPU has, chosen at run time.
 
 pub const LINE_WORDS: usize = 16;
+/// Results record it, so that a comparison with older figures says that the CPU executor was tuned in between.
+pub const LOOPS_REVISION: u32 = 2;
 
 /// Sixteen 32-bit words in registers.
 ///
@@ -70,12 +72,27 @@ impl Isa {
     }
 }
 
-/// Only AMD has SSE4a, and its first CPU with AVX-512 was Zen 4.
-pub fn is_zen4_or_later() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+/// The CPUs for which the loops are tuned apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub enum CpuFamily {
+    Zen4OrLater,
+    /// With Cascade Lake and Cooper Lake, which have the same cores.
+    Skylake,
+    Other,
+}
+
+impl CpuFamily {
+    pub fn own() -> Self {
+        // Only AMD has SSE4a, and its first CPU with AVX-512 was Zen 4. Intel added VBMI after Skylake's cores.
+        #[cfg(target_arch = "x86_64")]
+        match (is_x86_feature_detected!("avx512bw"), is_x86_feature_detected!("sse4a")) {
+            (true, true) => return Self::Zen4OrLater,
+            (true, false) if !is_x86_feature_detected!("avx512vbmi") => return Self::Skylake,
+            _ => {}
+        }
+        Self::Other
+    }
 }
 
 /// Waits until streamed stores are visible to others.

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use crate::memory::{Buffer, ClaimedWords};
+use crate::model::attempt::CpuLoop;
 use crate::model::transfer::MOST_LOCATIONS;
 use crate::sys::simd::{self, CacheLine, LINE_WORDS, Loop};
 
@@ -15,7 +16,6 @@ const LINES_PER_STEP: usize = 2;
 /// their speed. So a lane is whole pages and this many lines more.
 const SKEW_LINES: usize = 18;
 const PAGE_LINES: usize = 64;
-const PREFETCH_WORDS: usize = 128;
 /// Stands for a number of sources or destinations that is known only at run time.
 const ANY: usize = usize::MAX;
 
@@ -25,7 +25,7 @@ pub struct Piece {
     destinations: Vec<ClaimedWords>,
     words: usize,
     fill: u32,
-    streams: bool,
+    chosen: CpuLoop,
 }
 
 impl Piece {
@@ -34,7 +34,7 @@ impl Piece {
         destinations: &[Buffer],
         range: Range<usize>,
         fill: u32,
-        streams: bool,
+        chosen: CpuLoop,
     ) -> Result<Self> {
         ensure!(sources.len().max(destinations.len()) <= MOST_LOCATIONS, "a transfer has too many locations");
         let mut misalignments = sources.iter().chain(destinations).map(|buffer| buffer.address() % (LINE_WORDS * 4));
@@ -45,7 +45,7 @@ impl Piece {
             destinations: claim(destinations)?,
             words: range.len(),
             fill,
-            streams: streams && misalignments.all_equal(),
+            chosen: CpuLoop { streamed_stores: chosen.streamed_stores && misalignments.all_equal(), ..chosen },
         })
     }
 
@@ -87,21 +87,22 @@ impl Piece {
         let from = &from[..if SOURCES == ANY { self.sources.len() } else { SOURCES }];
         let to = &to[..if DESTINATIONS == ANY { self.destinations.len() } else { DESTINATIONS }];
         let lane = match (lines / LANES).checked_sub(SKEW_LINES) {
-            Some(rest) if STREAMS && LANES > 1 => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
+            Some(rest) if LANES > 1 => rest / PAGE_LINES * PAGE_LINES + SKEW_LINES,
             _ => 0,
         };
+        let ahead = self.chosen.prefetch_bytes / 4;
         // SAFETY: the caller vouches for the lines, and only `Isa::run` can choose `L`.
         unsafe {
             let (fill, mut sums) = (L::splat(self.fill), [L::splat(0); LINES_PER_STEP]);
             for step in (0..lane).step_by(LINES_PER_STEP) {
                 for start in (0..LANES).map(|number| number * lane + step) {
                     for (line, sum) in sums.iter_mut().enumerate() {
-                        move_line::<L, STREAMS>(from, to, (start + line) * LINE_WORDS, fill, sum);
+                        move_line::<L, STREAMS>(from, to, (start + line) * LINE_WORDS, ahead, fill, sum);
                     }
                 }
             }
             for line in LANES * lane..lines {
-                move_line::<L, STREAMS>(from, to, line * LINE_WORDS, fill, &mut sums[0]);
+                move_line::<L, STREAMS>(from, to, line * LINE_WORDS, ahead, fill, &mut sums[0]);
             }
             let mut words = [0; LINE_WORDS];
             sums[0].add_words(sums[1]).store(words.as_mut_ptr());
@@ -109,25 +110,26 @@ impl Piece {
         }
     }
 
-    /// One thread's prefetchers follow several distant lanes faster than a single one, up to about eight in all.
-    /// On Zen 4 that many cost up to a quarter of the rate.
+    /// A shape that has no loop with the chosen lanes gets one lane.
     ///
     /// # Safety
     /// As for the arguments of `lines`.
     #[inline(always)]
     unsafe fn lines_of_any_shape<L: CacheLine, const STREAMS: bool>(&mut self, first: usize, lines: usize) -> u32 {
-        let wants_few_lanes = simd::is_zen4_or_later();
         // SAFETY: the caller vouches for the lines, and the counts are those that were matched.
         unsafe {
-            match (self.sources.len(), self.destinations.len()) {
-                (1, 1) if wants_few_lanes => self.lines::<L, 1, 1, 1, STREAMS>(first, lines),
-                (1, 0) if wants_few_lanes => self.lines::<L, 1, 0, 2, STREAMS>(first, lines),
-                (2, 1) if wants_few_lanes => self.lines::<L, 2, 1, 1, STREAMS>(first, lines),
-                (1, 1) => self.lines::<L, 1, 1, 4, STREAMS>(first, lines),
-                (1, 0) => self.lines::<L, 1, 0, 8, STREAMS>(first, lines),
-                (0, 1) => self.lines::<L, 0, 1, 1, STREAMS>(first, lines),
-                (2, 1) => self.lines::<L, 2, 1, 2, STREAMS>(first, lines),
-                (1, 2) => self.lines::<L, 1, 2, 4, STREAMS>(first, lines),
+            match (self.sources.len(), self.destinations.len(), self.chosen.lanes) {
+                (1, 0, 8) if !STREAMS => self.lines::<L, 1, 0, 8, false>(first, lines),
+                (1, 0, 2) if !STREAMS => self.lines::<L, 1, 0, 2, false>(first, lines),
+                (1, 0, _) if !STREAMS => self.lines::<L, 1, 0, 1, false>(first, lines),
+                (1, 1, 4) if STREAMS => self.lines::<L, 1, 1, 4, true>(first, lines),
+                (1, 1, 2) if STREAMS => self.lines::<L, 1, 1, 2, true>(first, lines),
+                (1, 1, _) => self.lines::<L, 1, 1, 1, STREAMS>(first, lines),
+                (0, 1, _) => self.lines::<L, 0, 1, 1, STREAMS>(first, lines),
+                (2, 1, 2) if STREAMS => self.lines::<L, 2, 1, 2, true>(first, lines),
+                (2, 1, _) => self.lines::<L, 2, 1, 1, STREAMS>(first, lines),
+                (1, 2, 4) if STREAMS => self.lines::<L, 1, 2, 4, true>(first, lines),
+                (1, 2, _) => self.lines::<L, 1, 2, 1, STREAMS>(first, lines),
                 _ => self.lines::<L, ANY, ANY, 1, STREAMS>(first, lines),
             }
         }
@@ -141,6 +143,7 @@ unsafe fn move_line<L: CacheLine, const STREAMS: bool>(
     from: &[*mut u32],
     to: &[*mut u32],
     at: usize,
+    prefetch_words: usize,
     fill: L,
     checksum: &mut L,
 ) {
@@ -148,8 +151,8 @@ unsafe fn move_line<L: CacheLine, const STREAMS: bool>(
     unsafe {
         let mut line = fill;
         for (number, source) in from.iter().enumerate() {
-            if STREAMS && to.len() > 1 {
-                simd::prefetch(source.wrapping_add(at + PREFETCH_WORDS));
+            if prefetch_words > 0 {
+                simd::prefetch(source.wrapping_add(at + prefetch_words));
             }
             let term = L::load(source.add(at));
             line = if number == 0 { term } else { line.add_floats(term) };
@@ -176,12 +179,12 @@ impl Loop for &mut Piece {
         // SAFETY: the lines end within the piece. It streams only if all its buffers are misaligned alike, so
         // `head` starts a line in each.
         let checksum = unsafe {
-            match self.streams {
+            match self.chosen.streamed_stores {
                 true => self.lines_of_any_shape::<L, true>(head, lines),
                 false => self.lines_of_any_shape::<L, false>(head, lines),
             }
         };
-        if self.streams {
+        if self.chosen.streamed_stores {
             simd::drain_stores();
         }
         edges.wrapping_add(checksum)
@@ -200,8 +203,10 @@ mod tests {
         let (hardware, mut pool) = (Hardware::new(Default::default(), Default::default(), 0), BufferPool::default());
         let shapes = [(1, 1), (1, 0), (0, 1), (2, 1), (1, 2), (3, 0), (0, 3), (8, 8)];
         let sizes = [(1, 0), (17, 60), (1152, 0), (20_011, 4)];
-        let loops = Isa::available().flat_map(|isa| [(isa, false), (isa, true)]);
-        for ((isa, streams), (sources, destinations), (words, offset)) in
+        let choices = [(false, 1), (false, 2), (false, 8), (true, 1), (true, 2), (true, 4)]
+            .map(|(streamed_stores, lanes)| CpuLoop { streamed_stores, lanes, prefetch_bytes: 1024 });
+        let loops = Isa::available().flat_map(|isa| choices.map(|chosen| (isa, chosen)));
+        for ((isa, chosen), (sources, destinations), (words, offset)) in
             loops.flat_map(|how| shapes.into_iter().flat_map(move |shape| sizes.map(|size| (how, shape, size))))
         {
             let request =
@@ -214,9 +219,9 @@ mod tests {
             let (sum, untouched) = (Pattern::sum(&patterns, rng), Pattern::constant(7));
             to.iter().for_each(|buffer| buffer.guard().unwrap().fill(untouched, &hardware).unwrap());
 
-            let checksum = isa.run(&mut Piece::claim(from, to, 0..words, sum.word(0), streams).unwrap());
+            let checksum = isa.run(&mut Piece::claim(from, to, 0..words, sum.word(0), chosen).unwrap());
 
-            let case = format!("{isa:?}, streams {streams}, {sources} to {destinations}, {words} words at {offset}");
+            let case = format!("{isa:?}, {chosen:?}, {sources} to {destinations}, {words} words at {offset}");
             assert!(destinations > 0 || checksum == memory::checksum(sum, words, &hardware).unwrap(), "{case}");
             for (buffer, pattern) in
                 to.iter().flat_map(|buffer| [(buffer.clone(), sum), (buffer.guard().unwrap(), untouched)])
