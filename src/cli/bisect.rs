@@ -10,9 +10,9 @@ use itertools::Itertools;
 use super::args::{Choosing, HardwareArgs, flags, parse_duration, selection_flags, today};
 use super::exit::{Exit, report};
 use super::gate::empty_record;
-use super::output::print;
+use super::output::print_lines;
 use crate::bisect::{self, Bisection, BuildComparison, Question};
-use crate::diagnostic::{Diagnostic, printable};
+use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
@@ -152,7 +152,7 @@ pub fn bisect(args: &BisectArgs) -> Result<Exit> {
         if let Some(known) = results.comparisons.iter().find(|known| known.question == question) {
             return Ok(known.answer.clone());
         }
-        progress::say(&printable(&results.announcement(&question)));
+        progress::tell(&results.announcement(&question));
         let answer = measurer.compare(&question)?;
         results.comparisons.push(BuildComparison { question, answer: answer.clone() });
         folder.publish(&results).map(|()| answer)
@@ -162,8 +162,8 @@ pub fn bisect(args: &BisectArgs) -> Result<Exit> {
     results.conclude(&found, &args.builds, &measurer.request.flags);
     folder.publish(&results)?;
     if !results.comparisons.is_empty() {
-        progress::say(&printable(&format!("reports are in {}", folder.path().display())));
-        print(|out| results.write(out))?;
+        progress::tell(&format!("reports are in {}", folder.path().display()));
+        print_lines(results.log())?;
     }
     Ok(Exit::from(results.gate).max(outcome.map_or_else(|error| report(&error), |()| Exit::Passed)))
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::exit::Exit;
-use super::output::print;
+use super::output::{print, print_lines};
 use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
 use crate::input;
@@ -101,10 +101,9 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
             Diagnostic::new("nothing to compare: the inputs share no selected case", "check the files and the filters");
         bail!(UnmatchedFilter::explain(&comparison.unmatched, error));
     }
-    let text = match args.format {
-        Format::Text => comparison.text(),
-        Format::Md => comparison.markdown(),
-    };
-    print(|out| out.write_all(text.as_bytes()))?;
+    match args.format {
+        Format::Text => print_lines(comparison.log())?,
+        Format::Md => print(|out| out.write_all(comparison.markdown().as_bytes()))?,
+    }
     Ok(if args.no_fail && comparison.is_complete() { Exit::Passed } else { comparison.gate().into() })
 }

@@ -12,8 +12,8 @@ use clap::Args;
 use self::files::{FleetFiles, read_all, read_names};
 use super::args::{DEFAULT_OUT, parse_duration};
 use super::exit::{Exit, explain};
-use super::output::print;
-use crate::diagnostic::{Diagnostic, printable};
+use super::output::print_lines;
+use crate::diagnostic::Diagnostic;
 use crate::judge::fleet::{self, Expectation, Fleet, HostVerdict};
 use crate::model::units::parse_share;
 use crate::report::folder::ReportFolder;
@@ -60,8 +60,8 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
         return Err(error);
     }
     folder.publish(&fleet)?;
-    progress::say(&printable(&format!("reports are in {}", args.out.display())));
-    print(|out| out.write_all(report::fleet_log::text(&fleet, args.verbose).as_bytes()))?;
+    progress::tell(&format!("reports are in {}", args.out.display()));
+    print_lines(report::fleet_log::log(&fleet, args.verbose))?;
     Ok(fleet.gate().into())
 }
 

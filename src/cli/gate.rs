@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::args::{DEFAULT_OUT, Judging, now};
 use super::exit::{Exit, explain, report, why};
-use super::output::print;
+use super::output::{print, print_lines};
 use crate::diagnostic::printable;
 use crate::judge::Policy;
 use crate::pipeline::conclude;
@@ -66,12 +66,12 @@ impl GateSession {
         if !results.runs.is_empty() {
             if written.is_ok() {
                 let kept = kept.map_or(String::new(), |words| format!("; {words}"));
-                progress::say(&printable(&format!("reports are in {}{kept}", folder.path().display())));
+                progress::tell(&format!("reports are in {}{kept}", folder.path().display()));
             }
-            written = written.and(print(|out| match judging.csv {
-                true => csv::write(&results, out),
-                false => log::write(&results, judging.verbose, out),
-            }));
+            written = written.and(match judging.csv {
+                true => print(|out| csv::write(&results, out)),
+                false => print_lines(log::lines(&results, judging.verbose)),
+            });
         }
         last_words.iter().for_each(|words| progress::say(words));
         exit.max(results.gate().into()).max(written.map_or_else(|error| report(&error), |()| Exit::Passed))

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::args::{Choosing, HardwareArgs};
 use super::exit::Exit;
-use super::output::print;
-use crate::diagnostic::printable;
+use super::output::{print, print_lines};
 use crate::model::joined;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
@@ -72,11 +71,11 @@ pub fn schema(args: &SchemaArgs) -> Result<Exit> {
 fn this_machine(hardware: &HardwareArgs) -> Result<Option<Machine>> {
     let Some(found) = discover_for_first(&hardware.access()?, hardware.timeout)? else { return Ok(None) };
     for found in found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
-        progress::say(&printable(&format!(
+        progress::tell(&format!(
             "warning: the GPUs at {} cannot be used: {}",
             joined(&found.unusable_gpus, ", "),
             found.cause
-        )));
+        ));
     }
     Ok(Some(Machine { hosts: found.into_iter().map(|found| found.host).collect() }))
 }
@@ -95,7 +94,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         _ => listing::plan(&plan, &machine, out),
     })?;
     plan.check_not_empty()?;
-    plan.coverage.unmatched_filters.iter().for_each(|own| progress::say(&printable(&format!("warning: {own}"))));
+    plan.coverage.unmatched_filters.iter().for_each(|own| progress::tell(&format!("warning: {own}")));
     // Freeing a million runs one by one would only delay the exit.
     std::mem::forget(plan);
     Ok(Exit::Passed)
@@ -109,13 +108,11 @@ pub fn machine(args: &MachineArgs) -> Result<Exit> {
         machine: &'a Machine,
     }
     let Some(machine) = this_machine(&args.hardware)? else { return Ok(Exit::Passed) };
-    print(|out| match args.json {
-        true => writeln!(
-            out,
-            "{}",
-            serde_json::to_string_pretty(&MachineJson { format: machine_file::FORMAT, machine: &machine })?
-        ),
-        false => listing::machine(&machine, out),
-    })?;
+    if args.json {
+        let json = serde_json::to_string_pretty(&MachineJson { format: machine_file::FORMAT, machine: &machine })?;
+        print(|out| writeln!(out, "{json}"))?;
+    } else {
+        print_lines(listing::machine(&machine))?;
+    }
     Ok(Exit::Passed)
 }

@@ -10,8 +10,7 @@ use clap_complete::Shell;
 use include_dir::Dir;
 
 use super::exit::Exit;
-use super::output::print;
-use crate::diagnostic::printable;
+use super::output::{print, print_lines};
 use crate::model::counted;
 use crate::scenario::{self, SHIPPED};
 
@@ -64,8 +63,7 @@ pub fn init(InitArgs { dir }: &InitArgs) -> Result<Exit> {
         format!("Wrote {} to {name}{kept}. Next:", counted(written, "file")),
         format!("  tb-suite run {} --tag quick", shlex::try_quote(&argument)?),
     ];
-    print(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line))))?;
-    Ok(Exit::Passed)
+    print_lines(lines).map(|()| Exit::Passed)
 }
 
 pub fn completions(all: Command, shell: Shell) -> Result<Exit> {

@@ -7,14 +7,14 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
 use super::exit::Exit;
-use super::output::print;
+use super::output::print_lines;
 use super::refusal::{Refused, refuse_if, refuse_red, trustworthy};
 use crate::diagnostic::{Diagnostic, printable};
 use crate::model::counted;
 use crate::model::hardware::HardwareModel;
 use crate::model::units::parse_share;
 use crate::report::platform::{self, Floor};
-use crate::report::progress::say;
+use crate::report::progress::tell;
 use crate::stored::StoredResults;
 use crate::sys::locked_file::LockedFile;
 
@@ -84,13 +84,11 @@ pub fn platform(PlatformCommand::New(args): &PlatformCommand) -> Result<Exit> {
     }
     file.replace(text.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
     if args.to.file_stem() != Some(args.name.as_ref()) {
-        say(&printable(&format!(
+        tell(&format!(
             "note: a suite knows a platform by its file's name, so keep this one as platforms/{}.toml",
             args.name
-        )));
+        ));
     }
-    print(|out| {
-        writeln!(out, "{shown}: wrote {} from {}", counted(floors.len(), "floor"), counted(all.len(), "result"))
-    })?;
-    Ok(Exit::Passed)
+    let (floors, results) = (counted(floors.len(), "floor"), counted(all.len(), "result"));
+    print_lines([format!("{shown}: wrote {floors} from {results}")]).map(|()| Exit::Passed)
 }

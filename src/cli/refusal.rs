@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::exit::Exit;
-use crate::diagnostic::printable;
 use crate::model::verdict::{Gate, Verdict};
 use crate::record::Record;
-use crate::report::progress::say;
+use crate::report::progress::tell;
+use crate::report::wording::at_most;
 
 const MOST_CASES_NAMED: usize = 10;
 
@@ -20,12 +20,10 @@ pub struct Refused {
 
 impl Refused {
     pub fn report(self, file: &Path) -> Exit {
-        say(&printable(&format!("error: {} is unchanged, because {}:", file.display(), self.why)));
-        self.cases.iter().take(MOST_CASES_NAMED).for_each(|case| say(&format!("  - {}", printable(case))));
-        if self.cases.len() > MOST_CASES_NAMED {
-            say(&format!("  and {} more", self.cases.len() - MOST_CASES_NAMED));
-        }
-        say(&format!("help: {}", self.remedy));
+        tell(&format!("error: {} is unchanged, because {}:", file.display(), self.why));
+        let cases = self.cases.iter().map(|case| format!("  - {case}"));
+        at_most(cases, MOST_CASES_NAMED, |rest| format!("  and {rest} more")).iter().for_each(|line| tell(line));
+        tell(&format!("help: {}", self.remedy));
         self.exit
     }
 }

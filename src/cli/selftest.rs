@@ -8,8 +8,7 @@ use clap::Args;
 
 use super::args::{DEFAULT_OUT, HardwareArgs, parse_duration};
 use super::exit::Exit;
-use super::print;
-use crate::diagnostic::printable;
+use super::output::{print, print_lines};
 use crate::report::progress;
 use crate::runner::{self, Runner, Signals};
 use crate::selftest::{Outcome, Selftest, SelftestFile};
@@ -42,12 +41,10 @@ pub fn selftest(args: &SelftestArgs) -> Result<Exit> {
     // Under a launcher, each process tries its own host.
     let ranks = runner::join_as(Launch::default(), &signals, timeout, None)?;
     let runner = Runner { ranks: &*ranks, signals, timeout, is_interactive: false };
-    let _turn = runner.take_turn(args.wait, &mut |text| progress::say(&printable(text)))?;
+    let _turn = runner.take_turn(args.wait, &mut progress::tell)?;
     let show = |outcome: &Outcome| print(|out| writeln!(out, "{outcome}"));
     Selftest { runner: &runner, access, expected_gpus: args.gpus, file: &mut file, show: &show }.run()?;
-    let path = printable(&file.path().display().to_string());
-    print(|out| {
-        writeln!(out, "\n{}\n{path} holds this, with no host name, user name or serial number", file.summary())
-    })?;
+    let advice = format!("{} holds this, with no host name, user name or serial number", file.path().display());
+    print_lines([String::new(), file.summary(), advice])?;
     Ok(if file.has_passed() { Exit::Passed } else { Exit::Error })
 }

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::console::Console;
 use super::environment::Settings;
 use super::measurement::Measurement;
-use crate::diagnostic::printable;
 use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
 use crate::model::case::Run;
 use crate::model::location::ExecutorKind;
@@ -65,7 +64,7 @@ impl<'a> Session<'a> {
         let mut round = runner.round(&survey.role);
         let mut observe = |event: Event<'_>| {
             if let Event::Remark(text) = event {
-                progress::say(&printable(text));
+                progress::tell(text);
             }
         };
         let dump = settings.dump_file.as_deref().filter(|_| runner.is_first());

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::explain::amounts::change;
 use super::explain::phrases::{hardware, went};
+use super::wording::{at_most, tally};
 use crate::baseline::{Baseline, BaselineCase, Cases, HostKey};
-use crate::diagnostic::printable;
 use crate::model::firmware::is_below_the_system;
 use crate::model::identity::software_differences;
 use crate::model::selection::Filter;
@@ -20,10 +20,6 @@ pub struct BaselineView<'a> {
     pub host: Option<&'a str>,
     pub filter: Filter,
     pub is_verbose: bool,
-}
-
-fn text(lines: impl IntoIterator<Item = String>) -> String {
-    joined(lines.into_iter().map(|line| printable(&line) + "\n"), "")
 }
 
 /// `5`, or `3 to 5`
@@ -65,7 +61,7 @@ impl BaselineView<'_> {
         entries.sorted_by_cached_key(|(key, _)| in_natural_order(&key.host))
     }
 
-    pub fn show(&self, baseline: &Baseline) -> String {
+    pub fn show(&self, baseline: &Baseline) -> Vec<String> {
         let entries = self.entries(baseline).filter(|(_, cases)| self.cases(cases).next().is_some()).collect_vec();
         let lines = entries.iter().flat_map(|(key, cases)| {
             let cases = self.cases(cases);
@@ -85,7 +81,7 @@ impl BaselineView<'_> {
             let heading = heading.into_iter().chain((!software.is_empty()).then(|| format!("    {software}")));
             heading.chain(cases.filter(|_| self.is_verbose).flat_map(case_lines))
         });
-        text(lines.chain([counted(entries.iter().map(|(key, _)| &key.host).dedup().count(), "host")]))
+        lines.chain([counted(entries.iter().map(|(key, _)| &key.host).dedup().count(), "host")]).collect()
     }
 
     /// `None` if the two are the same.
@@ -102,20 +98,18 @@ impl BaselineView<'_> {
             ("changed", changed.map(|(_, line)| line).collect()),
             ("added", added.collect()),
         ];
-        let counts = super::wording::tally(kinds.iter().map(|(name, lines)| (lines.len(), *name)));
+        let counts = tally(kinds.iter().map(|(name, lines)| (lines.len(), *name)));
         let software = kept.iter().map(|(old, new)| (&old.software, &new.software)).unique();
         let software = software.flat_map(|(was, is)| software_differences(was, is)).sorted().dedup();
         let most = if self.is_verbose { usize::MAX } else { MOST_CHANGED_CASES };
         let cases = kinds.into_iter().flat_map(|(name, lines)| {
-            let rest = (lines.len() > most)
-                .then(|| format!("and {} more {name}, which `--verbose` shows", lines.len() - most));
-            lines.into_iter().take(most).chain(rest)
+            at_most(lines, most, |rest| format!("and {rest} more {name}, which `--verbose` shows"))
         });
         let details = software.map(|own| went(&own)).chain(cases).map(|line| format!("    {line}"));
         (!counts.is_empty()).then(|| [format!("{host}: {counts}")].into_iter().chain(details).collect())
     }
 
-    pub fn diff(&self, old: &Baseline, new: &Baseline) -> String {
+    pub fn diff(&self, old: &Baseline, new: &Baseline) -> Vec<String> {
         let whole = |what: &str, key: &HostKey, cases| {
             vec![format!(
                 "{}: {what}, with {} ({})",
@@ -132,6 +126,6 @@ impl BaselineView<'_> {
         });
         let all = removed.chain(others).collect_vec();
         let last = format!("entries that differ: {} of {}", all.iter().flatten().count(), all.len());
-        text(all.into_iter().flatten().flatten().chain([last]))
+        all.into_iter().flatten().flatten().chain([last]).collect()
     }
 }

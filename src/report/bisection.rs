@@ -1,7 +1,5 @@
 //! What `bisect` prints and stores.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -9,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::explain::rerun::{RerunCommand, quoted};
 use super::folder::ReportFormat;
 use super::markdown::{Document, code, text};
-use super::wording::verdict_line;
+use super::wording::{Headline, json_line};
 use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
 use crate::diagnostic::printable;
 use crate::model::side::Variation;
@@ -20,7 +18,7 @@ use crate::stats;
 
 pub const BISECT_FORMAT: u32 = 1;
 pub const STORED_NAME: &str = "bisect.json";
-pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json), ("summary.md", summary)];
+pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json_line), ("summary.md", summary)];
 const COLUMNS: [&str; 5] = ["Build", "Against", "Cases", "Attempts", "Outcome"];
 
 #[derive(Serialize, Deserialize)]
@@ -122,45 +120,43 @@ impl BisectReport {
         listed.map(|(label, items)| format!("{label}: {}", joined_briefly(items.iter(), ", "))).collect()
     }
 
-    fn verdict(&self) -> String {
-        let (word, what) = match self.gate {
-            _ if !self.complete => ("INCOMPLETE", "the same command goes on from here".to_owned()),
-            Gate::Failure => ("FAILED", format!("found {}", counted(self.changes.len(), "regression"))),
-            Gate::Error => ("ERROR", "cannot tell whether a build is slower".to_owned()),
-            Gate::Green => ("PASSED", "the last build is no slower than the first".to_owned()),
+    fn headline(&self) -> Headline {
+        let stopped = (!self.complete).then_some("the same command goes on from here");
+        let what = match (stopped, self.gate) {
+            (Some(advice), _) => advice.to_owned(),
+            (_, Gate::Failure) => format!("found {}", counted(self.changes.len(), "regression")),
+            (_, Gate::Error) => "cannot tell whether a build is slower".to_owned(),
+            (_, Gate::Green) => "the last build is no slower than the first".to_owned(),
         };
-        verdict_line(word, self.simulated, &what)
+        Headline::new(self.gate, stopped, self.simulated, what)
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn log(&self) -> Vec<String> {
         let rows =
             [COLUMNS.map(str::to_owned)].into_iter().chain(self.rows().map(|row| row.map(|own| printable(&own))));
         let rows = rows.collect_vec();
         let width = rows.iter().flat_map(|row| &row[..2]).map(|name| name.chars().count()).max().unwrap_or(0);
-        for [build, against, cases, attempts, outcome] in &rows {
-            writeln!(out, "{build:<width$}  {against:<width$}  {cases:>5}  {attempts:>8}  {outcome}")?;
-        }
+        let table = rows.iter().map(|[build, against, cases, attempts, outcome]| {
+            format!("{build:<width$}  {against:<width$}  {cases:>5}  {attempts:>8}  {outcome}")
+        });
         let changes = self.changes.iter().flat_map(|change| {
             let cases = format!("    cases: {}", joined_briefly(change.cases.iter(), ", "));
             [String::new(), format!("CHANGE  {}", change.title()), cases, format!("    rerun: {}", change.command)]
         });
-        let mut lines = changes.chain([String::new()]).chain(self.reservations()).chain([self.verdict()]);
-        lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
+        table
+            .chain(changes)
+            .chain([String::new()])
+            .chain(self.reservations())
+            .chain([self.headline().to_string()])
+            .collect()
     }
 }
 
-fn json(report: &BisectReport) -> Result<Vec<u8>> {
-    Ok((serde_json::to_string(report)? + "\n").into_bytes())
-}
-
 fn summary(report: &BisectReport) -> Result<Vec<u8>> {
-    let mut page = Document::default();
-    page.block(format!("## {}", report.verdict()));
+    let mut page = Document::new(report.headline());
     page.list(report.reservations());
     for change in &report.changes {
-        page.block(format!("### {}", text(&change.title())));
-        page.list([joined_briefly(change.cases.iter(), ", ")]);
-        page.command(&change.command);
+        page.section(&change.title(), [joined_briefly(change.cases.iter(), ", ")], Some(&change.command));
     }
     let cells = |[build, against, rest @ ..]: [String; 5]| {
         [code(&build), code(&against)].into_iter().chain(rest.map(|own| text(&own))).collect()

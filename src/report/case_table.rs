@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::html::{Plot, Row, TableCell, thinned};
 use super::results::{Case, Detail, Measured, Results, RunResult};
-use super::wording::{first_few, short, slowest, together};
+use super::wording::{reasons_and_notes, short, slowest, together};
 use crate::diagnostic::printable;
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
@@ -20,7 +20,6 @@ use crate::model::verdict::{Basis, Gate, Verdict};
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
 pub const MOST_CASES: usize = 50_000;
-const MOST_REASONS: usize = 20;
 /// Of a case, beside those that a chart links to.
 const MOST_PLOTS: usize = 16;
 const MOST_SAMPLES: usize = 40;
@@ -125,8 +124,7 @@ fn baseline_cell(case: &Case<'_>) -> TableCell {
 }
 
 fn lines(case: &Case<'_>) -> Vec<String> {
-    let mut lines = first_few(&case.judgement.reasons, MOST_REASONS, "");
-    lines.extend(first_few(&case.judgement.notes, MOST_REASONS, "note: "));
+    let mut lines = reasons_and_notes(case.judgement);
     let source = match case.detail {
         Detail::Check(result) => result.check.source.as_ref(),
         Detail::Run(result) => {

@@ -16,19 +16,9 @@ pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(COLUMNS)?;
     for case in results.cases() {
-        let mut row = |[transfer, subexecs, bytes]: [String; 3], figure: Option<f64>, unit: &str| {
-            let (id, figure) = (as_text(case.id), figure.map_or(String::new(), |figure| figure.to_string()));
-            let verdict = case.judgement.verdict.name();
-            writer.write_record([
-                &id,
-                verdict,
-                &transfer,
-                &subexecs,
-                &bytes,
-                &figure,
-                unit,
-                &results.header.simulated.to_string(),
-            ])
+        let mut row = |request: [String; 3], figure: Option<f64>, unit: &str| {
+            let (verdict, figure) = (case.judgement.verdict.name(), figure.map(|figure| figure.to_string()));
+            writer.serialize((as_text(case.id), verdict, request, figure, unit, results.header.simulated))
         };
         match case.detail {
             Detail::Check(result) => row(Default::default(), result.value, result.check.rule.unit())?,

@@ -1,30 +1,15 @@
 //! Each family's change in speed against the reference, drawn with its interval on one scale.
 
-use serde::Serialize;
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 
-use super::results::{FamilyChange, FamilyResult};
+use super::results::FamilyResult;
 use crate::model::units::percent;
 
 /// The picture of one row is this wide, with no change in its middle.
 const WIDTH: f64 = 280.0;
 /// The scale ends at the first of these that holds every change. Intervals are cut there.
 const SCALE_ENDS: [f64; 6] = [0.02, 0.05, 0.1, 0.2, 0.5, 1.0];
-
-#[derive(Serialize)]
-pub struct FamilyPlot<'a> {
-    /// How far the scale reaches to either side.
-    reach: String,
-    rows: Vec<FamilyRow<'a>>,
-}
-
-#[derive(Serialize)]
-struct FamilyRow<'a> {
-    cells: [String; 5],
-    change: Option<&'a FamilyChange>,
-    low: f64,
-    middle: f64,
-    high: f64,
-}
 
 pub const COLUMNS: [&str; 5] = ["Family", "Transfers", "Speed", "90% interval", "Finding"];
 
@@ -40,16 +25,19 @@ pub fn cells(
     [name.clone(), transfers.to_string(), signed(*drop), format!("{} to {}", signed(*most), signed(*least)), finding]
 }
 
-pub fn draw(families: &[FamilyResult]) -> FamilyPlot<'_> {
+pub fn draw(families: &[FamilyResult]) -> Value {
     let largest = families.iter().map(|family| family.drop.abs()).fold(0.0, f64::max);
+    // How far the scale reaches to either side.
     let reach = SCALE_ENDS.into_iter().find(|end| *end >= 1.2 * largest).unwrap_or(1.0);
     let x = |drop: f64| (WIDTH / 2.0 * (1.0 - (drop / reach).clamp(-1.0, 1.0))).round();
-    let rows = families.iter().map(|family| FamilyRow {
-        cells: cells(family),
-        change: family.change.as_ref(),
-        low: x(family.interval[1]),
-        middle: x(family.drop),
-        high: x(family.interval[0]),
-    });
-    FamilyPlot { reach: percent(reach), rows: rows.collect() }
+    let row = |family: &FamilyResult| {
+        context! {
+            cells => cells(family).to_vec(),
+            change => Serde(family.change),
+            low => x(family.interval[1]),
+            middle => x(family.drop),
+            high => x(family.interval[0]),
+        }
+    };
+    context! { reach => percent(reach), rows => Value::from_iter(families.iter().map(row)) }
 }

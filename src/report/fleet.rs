@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::explain::hosts::{lines, model, notes, too_small};
 use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::markdown::{Document, text};
-use super::wording::{gate_word, tally, verdict_line};
+use super::wording::{Headline, tally};
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Exclusion, Fleet, HostGroup, HostVerdict};
 use crate::model::verdict::Gate;
@@ -27,23 +27,11 @@ pub fn verdict(host: &HostVerdict) -> &'static str {
     }
 }
 
-pub fn counts(fleet: &Fleet) -> String {
-    tally(
-        ["fail", "error", "pass", "skipped"]
-            .map(|name| (fleet.hosts().filter(|host| verdict(host) == name).count(), name)),
-    )
-}
-
-pub fn word(fleet: &Fleet) -> &'static str {
-    if fleet.stopped.is_some() { "INCOMPLETE" } else { gate_word(fleet.gate()) }
-}
-
-pub fn is_simulated(fleet: &Fleet) -> bool {
-    fleet.digests().any(|digest| digest.header.simulated)
-}
-
-pub fn outcome(fleet: &Fleet) -> String {
-    verdict_line(word(fleet), is_simulated(fleet), &counts(fleet))
+pub fn headline(fleet: &Fleet) -> Headline {
+    let count = |name| (fleet.hosts().filter(|host| verdict(host) == name).count(), name);
+    let counts = tally(["fail", "error", "pass", "skipped"].map(count));
+    let simulated = fleet.digests().any(|digest| digest.header.simulated);
+    Headline::new(fleet.gate(), fleet.stopped.as_deref(), simulated, counts)
 }
 
 pub fn title(group: &HostGroup) -> String {
@@ -86,15 +74,14 @@ pub fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
 }
 
 pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
-    let mut page = Document::default();
-    page.block(format!("## {}", outcome(fleet)));
-    page.list(fleet.stopped.iter().filter_map(|why| why.lines().next()));
+    let headline = headline(fleet);
+    let mut page = Document::new(&headline);
+    page.list(headline.stopped.first());
     if !fleet.to_drain().is_empty() {
         page.block(format!("**Drain:** {}", text(&fleet.to_drain().join(" "))));
     }
     for (title, lines) in red_hosts(fleet).iter().take(MOST_HOSTS_EXPLAINED).map(|host| explanation(host, fleet)) {
-        page.block(format!("### {}", text(&title)));
-        page.list(lines);
+        page.section(&title, lines, None);
     }
     page.block("#### The fleet");
     page.list(fleet.groups.iter().map(title).chain(notes(fleet)));

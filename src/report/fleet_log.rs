@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::explain::hosts::{lines, notes, rerun, slowest};
-use super::fleet::{drain_words, name, outcome, red_hosts, title, verdict};
-use crate::diagnostic::printable;
+use super::fleet::{drain_words, headline, name, red_hosts, title, verdict};
+use super::wording::at_most;
 use crate::judge::fleet::{Fleet, HostVerdict};
+use crate::model::counted;
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
-use crate::model::{counted, joined};
 
 /// How much of each kind is printed.
 struct Room {
@@ -24,7 +24,7 @@ const MOST_NEAR_THE_LIMIT: usize = 3;
 const ALL: usize = usize::MAX;
 const VERBOSE: Room = Room { groups: ALL, red_hosts: ALL, lines_of_a_host: ALL, names: ALL };
 
-pub fn text(fleet: &Fleet, is_verbose: bool) -> String {
+pub fn log(fleet: &Fleet, is_verbose: bool) -> Vec<String> {
     let room = if is_verbose { &VERBOSE } else { &SHORT };
     let red = red_hosts(fleet);
     let (explained, others) = red.split_at(red.len().min(room.red_hosts));
@@ -37,22 +37,20 @@ pub fn text(fleet: &Fleet, is_verbose: bool) -> String {
     blocks.push(if is_verbose { every_passing_host(fleet) } else { nearest_to_the_limit(fleet) });
     let to_drain = drain_words(fleet);
     let drain = (!to_drain.is_empty()).then(|| format!("drain: {}", names(to_drain, room)));
-    blocks.push(drain.into_iter().chain([outcome(fleet)]).collect());
-    let blocks = blocks.iter().filter(|block| !block.is_empty());
-    blocks.map(|block| joined(block.iter().map(|line| printable(line) + "\n"), "")).join("\n")
+    blocks.push(drain.into_iter().chain([headline(fleet).to_string()]).collect());
+    blocks.retain(|block| !block.is_empty());
+    blocks.join(&String::new())
 }
 
 fn names(all: Vec<String>, room: &Room) -> String {
-    let more = (all.len() > room.names).then(|| format!("and {} more", all.len() - room.names));
-    all.into_iter().take(room.names).chain(more).join(" ")
+    at_most(all, room.names, |rest| format!("and {rest} more")).join(" ")
 }
 
 /// Groups with a red host come first.
 fn heading(fleet: &Fleet, room: &Room) -> Vec<String> {
     let groups = fleet.groups.iter().sorted_by_key(|group| group.hosts.iter().all(|host| host.gate == Gate::Green));
-    let more = fleet.groups.len().saturating_sub(room.groups);
-    let more = (more > 0).then(|| format!("and {} of hosts; `--verbose` lists each", counted(more, "more group")));
-    let all = notes(fleet).into_iter().chain(groups.take(room.groups).map(title)).chain(more);
+    let rest = |count| format!("and {} of hosts; `--verbose` lists each", counted(count, "more group"));
+    let all = notes(fleet).into_iter().chain(at_most(groups.map(title), room.groups, rest));
     all.map(|line| format!("# {line}")).collect()
 }
 
@@ -74,12 +72,9 @@ fn passing_hosts(fleet: &Fleet) -> impl Iterator<Item = &HostVerdict> {
 fn nearest_to_the_limit(fleet: &Fleet) -> Vec<String> {
     let nearest = passing_hosts(fleet).filter(|host| host.speeds.first().is_some_and(|speed| *speed < 1.0));
     let nearest = nearest.filter_map(|host| Some(format!("pass  {}: {}", name(host), slowest(host, fleet)?)));
-    let mut lines = nearest.take(MOST_NEAR_THE_LIMIT).collect_vec();
-    if !lines.is_empty() {
-        lines
-            .insert(0, format!("# the passing hosts nearest to the limit of {}", percent(fleet.expectation.tolerance)));
-    }
-    lines
+    let lines = nearest.take(MOST_NEAR_THE_LIMIT).collect_vec();
+    let title = format!("# the passing hosts nearest to the limit of {}", percent(fleet.expectation.tolerance));
+    (!lines.is_empty()).then_some(title).into_iter().chain(lines).collect()
 }
 
 fn every_passing_host(fleet: &Fleet) -> Vec<String> {

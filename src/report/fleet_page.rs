@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 use serde::Serialize;
 
 use super::explain::hosts::{lines, notes, too_small};
-use super::fleet::{MOST_HOSTS_EXPLAINED, counts, drain_words, explanation, is_simulated, name, title, verdict, word};
+use super::fleet::{MOST_HOSTS_EXPLAINED, drain_words, explanation, headline, name, title, verdict};
 use super::html::{self, Gallery, Plot, Row, TableCell, thinned};
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
@@ -16,36 +18,6 @@ use crate::stats;
 const MOST_SPEEDS_PLOTTED: usize = 40;
 /// Of each group. The slowest come first.
 const TILES_IN_SIGHT: usize = 33;
-
-#[derive(Serialize)]
-struct FleetPage {
-    outcome: &'static str,
-    is_green: bool,
-    simulated: bool,
-    counts: String,
-    stopped: Option<Vec<String>>,
-    notes: Vec<String>,
-    drain: Vec<String>,
-    red: Vec<RedHost>,
-    /// How many more hosts are red.
-    unexplained: usize,
-    groups: Vec<TileGroup>,
-    columns: Vec<&'static str>,
-}
-
-#[derive(Serialize)]
-struct RedHost {
-    name: String,
-    title: String,
-    lines: Vec<String>,
-    page: Option<String>,
-}
-
-#[derive(Serialize)]
-struct TileGroup {
-    title: String,
-    tiles: Gallery<Tile>,
-}
 
 #[derive(Serialize)]
 struct Tile {
@@ -59,20 +31,19 @@ fn own_page(host: &HostVerdict) -> Option<String> {
     host.digest.as_ref()?.page.as_deref().map(html::address)
 }
 
-fn red_host(host: &HostVerdict, fleet: &Fleet) -> RedHost {
+fn red_host(host: &HostVerdict, fleet: &Fleet) -> Value {
     let (title, lines) = explanation(host, fleet);
-    RedHost { name: name(host), title, lines, page: own_page(host) }
+    context! { name => name(host), title, lines, page => own_page(host) }
 }
 
-fn tile_group(group: &HostGroup) -> Option<TileGroup> {
+fn tile_group(group: &HostGroup) -> Option<Value> {
     let tiles = group.hosts.iter().filter_map(|host| {
         Some(Tile { name: name(host), relative: *host.speeds.first()?, is_red: host.gate != Gate::Green })
     });
     let tiles = tiles.sorted_by(|a, b| a.relative.total_cmp(&b.relative)).collect_vec();
-    (!tiles.is_empty() || too_small(group).is_some()).then(|| TileGroup {
-        title: title(group),
-        tiles: Gallery::new(tiles, |tile| tile.is_red, TILES_IN_SIGHT, |_| true),
-    })
+    let tiles = Gallery::new(tiles, |tile| tile.is_red, TILES_IN_SIGHT, |_| true);
+    (!tiles.shown.is_empty() || too_small(group).is_some())
+        .then(|| context! { title => title(group), tiles => Serde(tiles) })
 }
 
 fn row(host: &HostVerdict, group_title: &String, fleet: &Fleet) -> Row {
@@ -99,18 +70,14 @@ fn row(host: &HostVerdict, group_title: &String, fleet: &Fleet) -> Row {
 
 pub fn render(fleet: &Fleet) -> Result<Vec<u8>> {
     let red = fleet.hosts().filter(|host| host.gate != Gate::Green);
-    let page = FleetPage {
-        outcome: word(fleet),
-        is_green: fleet.gate() == Gate::Green,
-        simulated: is_simulated(fleet),
-        counts: counts(fleet),
-        stopped: fleet.stopped.as_ref().map(|why| why.lines().map(str::to_owned).collect()),
-        notes: notes(fleet),
-        drain: drain_words(fleet),
-        unexplained: red.clone().skip(MOST_HOSTS_EXPLAINED).count(),
-        red: red.take(MOST_HOSTS_EXPLAINED).map(|host| red_host(host, fleet)).collect(),
-        groups: fleet.groups.iter().filter_map(tile_group).collect(),
-        columns: vec!["Typical", "Slowest"],
+    let page = context! {
+        notes => notes(fleet),
+        drain => drain_words(fleet),
+        unexplained => red.clone().skip(MOST_HOSTS_EXPLAINED).count(),
+        red => Value::from_iter(red.take(MOST_HOSTS_EXPLAINED).map(|host| red_host(host, fleet))),
+        groups => Value::from_iter(fleet.groups.iter().filter_map(tile_group)),
+        columns => vec!["Typical", "Slowest"],
+        ..Serde(headline(fleet))
     };
     let rows = fleet.groups.iter().flat_map(|group| {
         let title = title(group);

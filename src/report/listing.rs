@@ -42,17 +42,14 @@ fn estimated_seconds(plan: &Plan, machine: &Machine) -> f64 {
 pub fn plan(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
     let mut most: BTreeMap<Device, u64> = BTreeMap::new();
     for run in &plan.runs {
-        let (id, needed) = (printable(&run.id), memory(run, machine));
-        match &run.unmet {
-            Some(Unmet::When(reason)) => writeln!(out, "{:>25}  {id}: {}", "skipped", printable(reason))?,
-            Some(Unmet::Require(reason)) => writeln!(out, "{:>25}  {id}: {}", "will fail", printable(reason))?,
-            None => writeln!(
-                out,
-                "{:>14} {:>10}  {id}",
-                counted(run.transfers.len(), "transfer"),
-                Size(total(&needed)).rounded()
-            )?,
-        }
+        let (id, needed) = (&run.id, memory(run, machine));
+        let (count, size) = (counted(run.transfers.len(), "transfer"), Size(total(&needed)).rounded());
+        let line = match &run.unmet {
+            Some(Unmet::When(reason)) => format!("{:>25}  {id}: {reason}", "skipped"),
+            Some(Unmet::Require(reason)) => format!("{:>25}  {id}: {reason}", "will fail"),
+            None => format!("{count:>14} {size:>10}  {id}"),
+        };
+        writeln!(out, "{}", printable(&line))?;
         for (device, bytes) in needed {
             most.entry(device).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
         }
@@ -162,9 +159,9 @@ pub fn host_lines(host: &Host) -> Vec<String> {
     lines
 }
 
-pub fn machine(machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
+pub fn machine(machine: &Machine) -> Vec<String> {
     let facts = facts::of_machine(machine).into_iter().map(|fact| format!("note: {fact}"));
-    machine.hosts.iter().flat_map(host_lines).chain(facts).try_for_each(|line| writeln!(out, "{}", printable(&line)))
+    machine.hosts.iter().flat_map(host_lines).chain(facts).collect()
 }
 
 /// The two tables of `docs/options.md`.

@@ -5,16 +5,12 @@ mod overview;
 mod paired;
 mod table;
 
-use std::io::{self, Write};
-
 use itertools::Itertools;
 
 use super::results::{CauseText, Results};
-use super::wording::{first_few, outcome};
+use super::wording::{first_few, headline};
 use super::{margin, progress};
-use crate::diagnostic::printable;
 use crate::model::counted;
-use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
 use crate::model::verdict::Gate;
 
 /// Lines on both streams together.
@@ -112,17 +108,11 @@ fn nearest(results: &Results) -> Lines {
 
 fn verdict(results: &Results) -> Lines {
     let stop = results.header.stopped.clone().filter(|_| results.header.failed_fast);
-    [String::new()].into_iter().chain(stop).chain([outcome(results)]).collect()
+    [String::new()].into_iter().chain(stop).chain([headline(results).to_string()]).collect()
 }
 
-/// These options ask for rows of the table.
-fn asks_for_samples(results: &Results) -> bool {
-    let mut options = results.runs.iter().map(|result| &result.run.options);
-    options.any(|options| options.is_on(SHOW_ITERATIONS) || options.stated(SHOW_PERCENTILES).is_some())
-}
-
-pub fn write(results: &Results, is_verbose: bool, out: &mut dyn Write) -> io::Result<()> {
-    let is_verbose = is_verbose || asks_for_samples(results);
+pub fn lines(results: &Results, is_verbose: bool) -> Lines {
+    let is_verbose = is_verbose || results.runs.iter().any(table::asks_for_samples);
     let most = if results.gate() == Gate::Green { MOST_WHEN_GREEN } else { MOST_WHEN_RED };
     let mut budget = LineBudget((!is_verbose).then_some(most - ON_STANDARD_ERROR));
 
@@ -169,5 +159,5 @@ pub fn write(results: &Results, is_verbose: bool, out: &mut dyn Write) -> io::Re
         reminder,
         verdict,
     ];
-    parts.iter().flatten().try_for_each(|line| writeln!(out, "{}", printable(line)))
+    parts.into_iter().flatten().collect()
 }

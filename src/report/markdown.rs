@@ -1,5 +1,7 @@
 //! Markdown in which users' text stays text, and which fits into a job summary or a comment on GitHub.
 
+use std::fmt::Display;
+
 use crate::diagnostic::printable;
 use crate::model::joined;
 
@@ -35,15 +37,18 @@ pub fn code(code: &str) -> String {
     if code.contains(['`', '<', '|']) || code.is_empty() { text(code) } else { format!("`{}`", shortened(code)) }
 }
 
-#[derive(Default)]
 pub struct Document {
     text: String,
     is_full: bool,
 }
 
 impl Document {
+    pub fn new(title: impl ToString) -> Self {
+        Self { text: format!("## {}\n\n", text(&title.to_string())), is_full: false }
+    }
+
     /// `line` is Markdown already.
-    pub fn line(&mut self, line: impl AsRef<str>) {
+    fn line(&mut self, line: impl AsRef<str>) {
         self.is_full |= self.text.len() + line.as_ref().len() + CUT.len() >= MOST_BYTES;
         if !self.is_full {
             self.text.extend([line.as_ref(), "\n"]);
@@ -69,8 +74,15 @@ impl Document {
         }
     }
 
+    /// A finding, from plain texts, and the command that goes with it.
+    pub fn section(&mut self, title: &str, items: impl IntoIterator<Item = String>, command: Option<&str>) {
+        self.block(format!("### {}", text(title)));
+        self.list(items);
+        command.into_iter().for_each(|command| self.command(command));
+    }
+
     /// A command is never shortened, since half of one would do something else.
-    pub fn command(&mut self, command: &str) {
+    fn command(&mut self, command: &str) {
         if command.len() <= LONGEST_TEXT {
             let fence = "`".repeat(3.max(command.split(|other| other != '`').map(str::len).max().unwrap_or(0) + 1));
             self.block(if command.contains('<') {
@@ -82,12 +94,8 @@ impl Document {
     }
 
     /// Of cells that are Markdown already.
-    pub fn table(&mut self, header: &[impl ToString], rows: impl IntoIterator<Item = Vec<String>>) {
-        self.line(format!(
-            "| {} |\n{}|",
-            joined(header.iter().map(ToString::to_string), " | "),
-            "|---".repeat(header.len())
-        ));
+    pub fn table(&mut self, header: &[impl Display], rows: impl IntoIterator<Item = Vec<String>>) {
+        self.line(format!("| {} |\n{}|", joined(header, " | "), "|---".repeat(header.len())));
         rows.into_iter().for_each(|row| self.line(format!("| {} |", row.join(" | "))));
         self.line("");
     }

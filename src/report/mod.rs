@@ -31,9 +31,7 @@ pub mod series;
 mod summary;
 mod timeline;
 pub mod trend;
-mod wording;
-
-use anyhow::Result;
+pub mod wording;
 
 use self::folder::ReportFormat;
 use self::results::Results;
@@ -41,7 +39,7 @@ use crate::judge::fleet::Fleet;
 
 /// The files that `run` and `judge` write.
 pub const FORMATS: &[ReportFormat<Results>] = &[
-    ("results.json", json),
+    ("results.json", wording::json_line),
     ("junit.xml", junit::render),
     ("report.html", page::render),
     ("summary.md", summary::render),
@@ -55,9 +53,3 @@ pub const FLEET_FORMATS: &[ReportFormat<Fleet>] = &[
     ("summary.md", fleet::summary),
     ("drain.txt", fleet::drain),
 ];
-
-fn json(results: &Results) -> Result<Vec<u8>> {
-    let mut bytes = serde_json::to_vec(results)?;
-    bytes.push(b'\n');
-    Ok(bytes)
-}

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use smart_default::SmartDefault;
 
 use super::estimate;
 use super::explain::times;
@@ -30,7 +31,9 @@ struct Workload {
     seconds: f64,
 }
 
+#[derive(SmartDefault)]
 pub struct Progress {
+    /// It clears itself when it is dropped.
     bar: Option<ProgressBar>,
     is_verbose: bool,
     is_burn_in: bool,
@@ -38,7 +41,9 @@ pub struct Progress {
     estimates: Vec<f64>,
     done: Workload,
     total: Workload,
+    #[default(Instant::now())]
     began: Instant,
+    #[default((0, Instant::now()))]
     last_milestone: (usize, Instant),
     remarks: Cell<usize>,
 }
@@ -46,6 +51,11 @@ pub struct Progress {
 /// A closed standard error must not end the run.
 pub fn say(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+/// One line, which may hold users' text.
+pub fn tell(line: &str) {
+    say(&printable(line));
 }
 
 /// The fault of the last attempt, or its slowest figure.
@@ -63,24 +73,13 @@ impl Progress {
         let bar = style
             .map(|style| ProgressBar::new(0).with_style(style.progress_chars("=> ")))
             .filter(|bar| !bar.is_hidden());
-        let (estimates, done, total, remarks) = Default::default();
-        Self {
-            bar,
-            is_verbose,
-            is_burn_in: false,
-            estimates,
-            done,
-            total,
-            began: Instant::now(),
-            last_milestone: (0, Instant::now()),
-            remarks,
-        }
+        Self { bar, is_verbose, ..Self::default() }
     }
 
     fn line(&self, text: &str) {
         match &self.bar {
             Some(bar) => bar.println(printable(text)),
-            None => say(&printable(text)),
+            None => tell(text),
         }
     }
 
@@ -178,11 +177,5 @@ impl Progress {
 
     pub fn tick(&self) {
         self.bar.iter().for_each(ProgressBar::tick);
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
 }

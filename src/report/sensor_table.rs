@@ -1,7 +1,7 @@
 //! The page's table of what each device's sensors and counters showed over the whole run.
 
 use itertools::Itertools;
-use serde::Serialize;
+use minijinja::{Value, context};
 
 use crate::model::location::{Device, DeviceKind};
 use crate::model::telemetry::{Counter, DeviceTimeline, Throttling};
@@ -9,12 +9,6 @@ use crate::record::Header;
 
 const MOST_DEVICES: usize = 128;
 const UNKNOWN: &str = "unknown";
-
-#[derive(Serialize)]
-pub struct SensorTable {
-    columns: Vec<&'static str>,
-    rows: Vec<Vec<String>>,
-}
 
 /// Each column by its title. A device has only those that its kind can have.
 fn cells(device: Device, timeline: &DeviceTimeline) -> Vec<(&'static str, String)> {
@@ -56,12 +50,12 @@ fn cells(device: Device, timeline: &DeviceTimeline) -> Vec<(&'static str, String
         .into()
 }
 
-pub fn of(header: &Header) -> Option<SensorTable> {
+pub fn of(header: &Header) -> Option<Value> {
     let rows = header.telemetry.iter().take(MOST_DEVICES).map(|(device, own)| cells(*device, own)).collect_vec();
     let used =
         (0..rows.first()?.len()).filter(|column| rows.iter().any(|row| !row[*column].1.is_empty())).collect_vec();
-    Some(SensorTable {
-        columns: used.iter().map(|column| rows[0][*column].0).collect(),
-        rows: rows.iter().map(|row| used.iter().map(|column| row[*column].1.clone()).collect()).collect(),
+    Some(context! {
+        columns => Value::from_iter(used.iter().map(|column| rows[0][*column].0)),
+        rows => Value::from_iter(rows.iter().map(|row| Value::from_iter(used.iter().map(|column| &row[*column].1)))),
     })
 }

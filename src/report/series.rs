@@ -2,8 +2,7 @@
 
 use super::explain::phrases::{hardware, slower_or_faster, went};
 use super::markdown::{Document, code, text};
-use super::wording::{tally, verdict_line};
-use crate::diagnostic::printable;
+use super::wording::{Headline, tally};
 use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, Turn};
 use crate::model::units::percent;
 use crate::model::unmatched::UnmatchedFilter;
@@ -82,9 +81,9 @@ impl SeriesReport<'_> {
         let counts =
             kinds.chunk_by(ChangeKind::eq).map(|same| (same.len(), name(same[0]))).chain([(unchanged, "unchanged")]);
         let simulated = self.series.iter().flat_map(Snapshot::keys).any(|key| key.simulated);
-        let word = if self.is_complete() { super::wording::gate_word(self.gate()) } else { "INCOMPLETE" };
+        let headline = Headline::new(self.gate(), self.incomplete().next().as_deref(), simulated, tally(counts));
         let hosts = if let [only] = &self.hosts[..] { only.host.clone() } else { counted(self.hosts.len(), "host") };
-        format!("{} on {hosts}", verdict_line(word, simulated, &tally(counts)))
+        format!("{headline} on {hosts}")
     }
 
     /// `new.json (ROCm 7.2)`
@@ -149,7 +148,7 @@ impl SeriesReport<'_> {
     }
 
     /// The gravest comes last, where a log opens.
-    pub fn text(&self) -> String {
+    pub fn log(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for host in &self.hosts {
             let changes = host.changes.iter().rev().map(|change| {
@@ -163,16 +162,14 @@ impl SeriesReport<'_> {
             lines.extend(own.map(|line| format!("{}: {line}", host.host)).chain([String::new()]));
         }
         lines.extend(self.warnings().map(|line| format!("warning: {line}")).chain([self.outcome()]));
-        joined(lines.iter().map(|line| printable(line) + "\n"), "")
+        lines
     }
 
     pub fn markdown(&self) -> String {
-        let mut page = Document::default();
-        page.block(format!("## {}", text(&self.outcome())));
+        let mut page = Document::new(self.outcome());
         page.list(self.warnings());
         for host in &self.hosts {
-            page.block(format!("### {}", text(&host.host)));
-            page.list(self.turn(host));
+            page.section(&host.host, self.turn(host), None);
             let shown = |kind: &'static str| (kind != "Trend" || self.series.len() > 2).then_some(kind);
             let header = ["What", "Host", "Case", "Trend", "Detail"].map(shown);
             let kinds = host.changes.chunk_by(|a, b| a.kind == b.kind);

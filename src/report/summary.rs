@@ -6,26 +6,23 @@ use super::family_plot;
 use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
 use super::results::{Case, Results};
-use super::wording::{heading, marks, outcome, warnings};
+use super::wording::{has_reservation, heading, headline, marks, warnings};
 use crate::model::counted;
-use crate::model::verdict::{Gate, Mark, Verdict};
+use crate::model::verdict::Gate;
 
 const MOST_CASES: usize = 50;
 /// A wider table scrolls.
 const MOST_COLUMNS: usize = 16;
 
 pub fn render(results: &Results) -> Result<Vec<u8>> {
-    let mut page = Document::default();
-    page.block(format!("## {}", outcome(results)));
+    let headline = headline(results);
+    let mut page = Document::new(&headline);
     let warnings = warnings(results);
     warnings.iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
-    if let Some(why) = results.header.why_incomplete() {
-        page.list(why.lines().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_CASES));
-    }
+    page.list(headline.stopped.iter().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_CASES));
     for cause in &results.causes {
-        page.block(format!("### {}", text(&cause.title)));
-        page.list(cause.evidence.iter().cloned().chain(cause.facts.iter().map(|fact| format!("Fact: {fact}"))));
-        cause.rerun.iter().for_each(|command| page.command(command));
+        let facts = cause.facts.iter().map(|fact| format!("Fact: {fact}"));
+        page.section(&cause.title, cause.evidence.iter().cloned().chain(facts), cause.rerun.as_deref());
     }
     if let Some((reference, paired)) = results.header.against.as_ref().zip(results.paired.as_ref()) {
         page.block(format!("#### Against {}", code(&reference.side.join(", "))));
@@ -39,11 +36,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     if let Some(matrix) = matrix::all(results).iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS) {
         write_matrix(matrix, &mut page);
     }
-    let is_notable = |case: &Case<'_>| {
-        case.judgement.gate != Gate::Green
-            || case.judgement.verdict > Verdict::Pass
-            || case.judgement.marks.contains(&Mark::BelowTarget)
-    };
+    let is_notable = |case: &Case<'_>| case.judgement.gate != Gate::Green || has_reservation(case.judgement);
     let mut cases: Vec<Case<'_>> = results.cases().filter(is_notable).collect();
     cases.sort_by_key(|case| std::cmp::Reverse((case.judgement.gate, case.judgement.verdict)));
     if !cases.is_empty() {

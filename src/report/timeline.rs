@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use serde::Serialize;
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 
 use super::explain::times::{moment, span};
 use super::results::Results;
@@ -27,37 +28,6 @@ const TICK_SECONDS: [f64; 13] = [1., 5., 15., 30., 60., 120., 300., 900., 1800.,
 /// Seconds and values.
 type Points = Vec<(f64, f64)>;
 
-#[derive(Serialize)]
-pub struct TimelineChart {
-    began: String,
-    ticks: Vec<(f64, String)>,
-    panels: Vec<TimePanel>,
-    errors: Vec<ErrorRow>,
-    errors_height: f64,
-}
-
-#[derive(Serialize)]
-struct TimePanel {
-    title: &'static str,
-    levels: Vec<(f64, String)>,
-    lines: Vec<TimeLine>,
-}
-
-#[derive(Serialize)]
-struct TimeLine {
-    name: String,
-    points: String,
-    /// Where its name stands, if it is the one line that strays furthest.
-    label_y: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct ErrorRow {
-    name: String,
-    y: f64,
-    marks: Vec<(f64, String)>,
-}
-
 struct RunAxis(f64);
 
 impl RunAxis {
@@ -73,7 +43,7 @@ impl RunAxis {
 }
 
 /// `least_range` keeps noise from filling the panel.
-fn panel(title: &'static str, least_range: f64, lines: Vec<(String, Points)>, axis: &RunAxis) -> Option<TimePanel> {
+fn panel(title: &'static str, least_range: f64, lines: Vec<(String, Points)>, axis: &RunAxis) -> Option<Value> {
     let values = lines.iter().flat_map(|(_, points)| points).map(|(_, value)| *value).collect_vec();
     let (usual, least, most) = (stats::median(&values), stats::min(&values), stats::max(&values));
     let mut round_steps = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
@@ -83,15 +53,17 @@ fn panel(title: &'static str, least_range: f64, lines: Vec<(String, Points)>, ax
     let stray = |points: &Points| points.iter().map(|(_, value)| (value - usual).abs()).fold(0.0, f64::max);
     let lines = lines.into_iter().filter(|(_, points)| !points.is_empty());
     let lines = lines.sorted_by(|a, b| stray(&b.1).total_cmp(&stray(&a.1))).take(MOST_LINES).enumerate();
-    let lines = lines.map(|(rank, (name, points))| TimeLine {
-        label_y: points.last().filter(|_| rank == 0 && stray(&points) >= least_range / 4.0).map(|(_, last)| y(*last)),
-        points: points.iter().map(|(at, value)| format!("{},{}", axis.x(*at), y(*value))).join(" "),
-        name,
+    let lines = lines.map(|(rank, (name, points))| {
+        // Only the one line that strays furthest has its name beside it.
+        let label = points.last().filter(|_| rank == 0 && stray(&points) >= least_range / 4.0);
+        let corners = points.iter().map(|(at, value)| format!("{},{}", axis.x(*at), y(*value))).join(" ");
+        context! { name, points => corners, label_y => label.map(|(_, last)| y(*last)) }
     });
     // The line that strays most is drawn last, on top.
     let lines = lines.rev().collect_vec();
     let levels = (0..=((high - low) as usize).min(4)).map(|level| (low + level as f64) * step);
-    (!lines.is_empty()).then(|| TimePanel { title, levels: levels.map(|at| (y(at), at.to_string())).collect(), lines })
+    let levels = Serde(levels.map(|at| (y(at), at.to_string())).collect_vec());
+    (!lines.is_empty()).then(|| context! { title, levels, lines })
 }
 
 /// For each device, the mean of its transfers. For each link, its slowest attempt. Both in percent of the opening rates.
@@ -131,7 +103,7 @@ fn gauge(header: &Header, read: fn(&Gauges) -> Option<f32>) -> Vec<(String, Poin
 }
 
 /// A row for the runs' faults, and one for each device whose counters rose.
-fn errors(results: &Results, axis: &RunAxis) -> Vec<ErrorRow> {
+fn errors(results: &Results, axis: &RunAxis) -> Vec<Value> {
     let header = &results.header;
     let mark = |at: f64, what: String| (axis.x(at), format!("{}: {what}", moment(at, header)));
     let runs = results.runs.iter().filter_map(|result| Some((&result.run.id, result.timeline.as_ref()?)));
@@ -145,10 +117,11 @@ fn errors(results: &Results, axis: &RunAxis) -> Vec<ErrorRow> {
     let rows =
         [("faults".to_owned(), faults.unique_by(|(x, _)| *x as u32).collect_vec())].into_iter().chain(of_devices);
     let rows = rows.filter(|(_, marks)| !marks.is_empty()).take(MOST_ERROR_ROWS).enumerate();
-    rows.map(|(row, (name, marks))| ErrorRow { name, y: TOP + ROW_HEIGHT * row as f64, marks }).collect()
+    rows.map(|(row, (name, marks))| context! { name, y => TOP + ROW_HEIGHT * row as f64, marks => Serde(marks) })
+        .collect()
 }
 
-pub fn draw(results: &Results) -> Option<TimelineChart> {
+pub fn draw(results: &Results) -> Option<Value> {
     let header = &results.header;
     let axis = RunAxis(header.burn_in.and(header.measured_seconds)?.max(1.0));
     let [means, lows] = rates(results);
@@ -161,11 +134,11 @@ pub fn draw(results: &Results) -> Option<TimelineChart> {
         panel("Power, in W", 100.0, gauge(header, |own| own.watts), &axis),
     ];
     let errors = errors(results, &axis);
-    Some(TimelineChart {
-        began: header.measured_from.clone().unwrap_or_default(),
-        ticks: axis.ticks(),
-        panels: panels.into_iter().flatten().collect(),
-        errors_height: TOP + ROW_HEIGHT * errors.len() as f64,
+    Some(context! {
+        began => header.measured_from.as_deref().unwrap_or_default(),
+        ticks => Serde(axis.ticks()),
+        panels => Value::from_iter(panels.into_iter().flatten()),
+        errors_height => TOP + ROW_HEIGHT * errors.len() as f64,
         errors,
     })
 }

@@ -8,17 +8,16 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
-use self::words::{outcome, state};
+use self::words::headline;
 pub use super::explain::changes::title;
-use super::explain::changes::{ChangeText, circumstances, contents, explain, notes};
+use super::explain::changes::{ChangeText, circumstances, contents, explain, notes, state};
 use super::folder::ReportFormat;
 use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::markdown::{Document, text};
-use super::wording::SIMULATED;
-use crate::diagnostic::printable;
+use super::wording::{SIMULATED, at_most};
 use crate::judge::trend::{FEWEST_NIGHTS, TrendChange, Trends};
+use crate::model::counted;
 use crate::model::verdict::Gate;
-use crate::model::{counted, joined};
 
 const FORMAT: u32 = 1;
 const MOST_EXPLAINED_IN_LOG: usize = 5;
@@ -31,12 +30,15 @@ pub const FORMATS: &[ReportFormat<Trends>] =
 
 /// The evidence, and the first few facts.
 fn lines(ChangeText { evidence, facts, .. }: &ChangeText) -> Vec<String> {
-    let rest = (facts.len() > MOST_FACTS).then(|| format!("and {} more, in report.html", facts.len() - MOST_FACTS));
-    let facts = facts.iter().take(MOST_FACTS).map(|fact| format!("at that time, {fact}"));
-    evidence.iter().cloned().chain(facts).chain(rest).collect()
+    let facts = facts.iter().map(|fact| format!("at that time, {fact}"));
+    [evidence.clone(), at_most(facts, MOST_FACTS, |rest| format!("and {rest} more, in report.html"))].concat()
 }
 
-pub fn log(trends: &Trends) -> String {
+fn lines_and_command(text: &ChangeText) -> Vec<String> {
+    lines(text).into_iter().chain(text.accept.iter().map(|command| format!("accept: {command}"))).collect()
+}
+
+pub fn log(trends: &Trends) -> Vec<String> {
     let mut log = Vec::from_iter(trends.simulated.then(|| SIMULATED.to_owned()));
     log.push(format!("History:  {}: {}", trends.path, contents(trends)));
     log.extend(notes(trends).iter().map(|note| format!("Note:     {note}")));
@@ -44,14 +46,13 @@ pub fn log(trends: &Trends) -> String {
     for (place, change) in trends.changes.iter().enumerate().take(explained + MOST_LISTED_IN_LOG) {
         let text = explain(trends, change);
         log.extend((place <= explained).then(String::new));
-        log.push(format!("{:<9} {}", state(change).to_uppercase(), text.title));
-        let details = lines(&text).into_iter().chain(text.accept.map(|command| format!("accept: {command}")));
-        log.extend(details.filter(|_| place < explained).map(|line| format!("    {line}")));
+        log.push(format!("{:<9} {}", text.state.to_uppercase(), text.title));
+        log.extend(lines_and_command(&text).iter().filter(|_| place < explained).map(|line| format!("    {line}")));
     }
     let rest = trends.changes.len().saturating_sub(explained + MOST_LISTED_IN_LOG);
     log.extend((rest > 0).then(|| format!("And {}, in report.html.", counted(rest, "more change"))));
-    log.extend([String::new(), outcome(trends)]);
-    joined(log.iter().map(|line| printable(line) + "\n"), "")
+    log.extend([String::new(), headline(trends).to_string()]);
+    log
 }
 
 fn json(trends: &Trends) -> Result<Vec<u8>> {
@@ -89,17 +90,15 @@ fn json(trends: &Trends) -> Result<Vec<u8>> {
 }
 
 fn summary(trends: &Trends) -> Result<Vec<u8>> {
-    let mut page = Document::default();
-    page.block(format!("## {}", outcome(trends)));
-    page.list(trends.stopped.iter().filter_map(|why| why.lines().next()));
+    let headline = headline(trends);
+    let mut page = Document::new(&headline);
+    page.list(headline.stopped.first());
     page.list((!trends.hosts.is_empty()).then(|| contents(trends)).into_iter().chain(notes(trends)));
     let explained = trends.changes.iter().take(MOST_EXPLAINED_IN_SUMMARY).take_while(|change| change.is_open()).count();
     let (open, others) = trends.changes.split_at(explained);
     for change in open {
         let words = explain(trends, change);
-        page.block(format!("### {}", text(&words.title)));
-        page.list(lines(&words));
-        words.accept.iter().for_each(|command| page.command(command));
+        page.section(&words.title, lines(&words), words.accept.as_deref());
     }
     if !others.is_empty() {
         page.block(if open.is_empty() { "#### Changes" } else { "#### Other changes" });
@@ -122,8 +121,7 @@ fn junit(trends: &Trends) -> Result<Vec<u8>> {
     };
     let changes = trends.changes.iter().map(|change| {
         let text = explain(trends, change);
-        let lines =
-            lines(&text).into_iter().chain(text.accept.map(|command| format!("accept: {command}"))).collect_vec();
+        let lines = lines_and_command(&text);
         let objection =
             Objection { gate: Gate::Failure, kind: "fail", message: text.title.clone(), lines: lines.clone() };
         case(&change.id, change.is_red.then_some(objection), [vec![text.title], lines].concat())

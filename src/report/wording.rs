@@ -1,33 +1,49 @@
 //! The words and figures that every format shares.
 
+use std::fmt;
+
+use serde::Serialize;
+
 use super::explain::amounts::{change, figures_apart, percents_apart, worsening};
-use super::results::{Case, CheckResult, Detail, Measured, Results, RunResult};
+use super::results::{Case, CheckResult, Detail, Judgement, Measured, Results, RunResult};
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
+use crate::model::limits::Limit;
 use crate::model::units::{Unit, percent};
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::model::{counted, joined};
+use crate::record::Header;
 
 /// In a run of hundreds of failing transfers, the first few tell the story. `results.json` has them all.
 const MOST_REASONS_SHOWN: usize = 20;
 
 pub const SIMULATED: &str = "SIMULATED: no transfer was made";
 
+/// The first `most` lines, and then what `rest` says of the number of the others.
+pub fn at_most(lines: impl IntoIterator<Item = String>, most: usize, rest: impl Fn(usize) -> String) -> Vec<String> {
+    let mut lines = lines.into_iter();
+    let shown: Vec<String> = lines.by_ref().take(most).collect();
+    shown.into_iter().chain(Some(lines.count()).filter(|count| *count > 0).map(rest)).collect()
+}
+
 pub fn first_few(lines: &[String], most: usize, prefix: &str) -> Vec<String> {
-    let rest = lines.len().saturating_sub(most);
-    let shown = lines.iter().take(most).map(|line| format!("{prefix}{line}"));
-    shown.chain((rest > 0).then(|| format!("{prefix}and {rest} more, in results.json"))).collect()
+    let lines = lines.iter().map(|line| format!("{prefix}{line}"));
+    at_most(lines, most, |rest| format!("{prefix}and {rest} more, in results.json"))
+}
+
+pub fn reasons_and_notes(Judgement { reasons, notes, .. }: &Judgement) -> Vec<String> {
+    [first_few(reasons, MOST_REASONS_SHOWN, ""), first_few(notes, MOST_REASONS_SHOWN, "note: ")].concat()
 }
 
 /// A case's reasons, then its notes, then its rerun command.
 pub fn explanation(Case { judgement, .. }: &Case<'_>) -> Vec<String> {
-    let rerun = judgement.rerun.iter().map(|command| format!("rerun: {command}")).collect();
-    [
-        first_few(&judgement.reasons, MOST_REASONS_SHOWN, ""),
-        first_few(&judgement.notes, MOST_REASONS_SHOWN, "note: "),
-        rerun,
-    ]
-    .concat()
+    let rerun = judgement.rerun.iter().map(|command| format!("rerun: {command}"));
+    reasons_and_notes(judgement).into_iter().chain(rerun).collect()
+}
+
+/// Whether it is worse than a pass, or below its target.
+pub fn has_reservation(judgement: &Judgement) -> bool {
+    judgement.verdict > Verdict::Pass || judgement.marks.contains(&Mark::BelowTarget)
 }
 
 pub fn slowest(result: &RunResult) -> Option<&Measured> {
@@ -85,14 +101,11 @@ pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
     let (value, limit) = result.value.zip(result.limit)?;
     Some(match &result.check.rule {
         Rule::Bound { min, target, .. } => {
-            let is_it =
-                |bound: &Option<crate::model::limits::Limit>| bound.as_ref().is_some_and(|bound| bound.value == limit);
-            let key = if is_it(min) {
-                "min"
-            } else if is_it(target) {
-                "target"
-            } else {
-                "max"
+            let is_it = |bound: &Option<Limit>| bound.as_ref().is_some_and(|bound| bound.value == limit);
+            let key = match () {
+                () if is_it(min) => "min",
+                () if is_it(target) => "target",
+                () => "max",
             };
             beside_limit(Unit::GbPerS, value, key, limit)
         }
@@ -129,10 +142,6 @@ pub fn seconds(case: &Case<'_>) -> f64 {
 }
 
 /// `1 fail, 55 pass`
-pub fn counts(results: &Results) -> String {
-    counts_of(results.cases())
-}
-
 pub fn counts_of<'a>(cases: impl Iterator<Item = Case<'a>>) -> String {
     use Verdict::*;
     let cases: Vec<Case<'_>> = cases.collect();
@@ -146,58 +155,75 @@ pub fn counts_of<'a>(cases: impl Iterator<Item = Case<'a>>) -> String {
     }
 }
 
+pub fn json_line(value: &impl Serialize) -> anyhow::Result<Vec<u8>> {
+    Ok((serde_json::to_string(value)? + "\n").into_bytes())
+}
+
 /// Leaves out what there is none of.
 pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
     joined(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")), ", ")
 }
 
-pub fn gate_word(gate: Gate) -> &'static str {
-    match gate {
-        Gate::Green => "PASSED",
-        Gate::Error => "ERROR",
-        Gate::Failure => "FAILED",
+/// The verdict on a whole. It ends a log, and opens a summary and a page.
+#[derive(Serialize)]
+pub struct Headline {
+    pub outcome: &'static str,
+    is_green: bool,
+    simulated: bool,
+    counts: String,
+    /// The lines that say why it is incomplete.
+    pub stopped: Vec<String>,
+}
+
+impl Headline {
+    pub fn new(gate: Gate, stopped: Option<&str>, simulated: bool, counts: String) -> Self {
+        let outcome = match gate {
+            _ if stopped.is_some() => "INCOMPLETE",
+            Gate::Green => "PASSED",
+            Gate::Error => "ERROR",
+            Gate::Failure => "FAILED",
+        };
+        let stopped = stopped.into_iter().flat_map(str::lines).map(str::to_owned).collect();
+        Self { outcome, is_green: gate == Gate::Green, simulated, counts, stopped }
     }
 }
 
-pub fn outcome_word(results: &Results) -> &'static str {
-    let has_verdict = results.header.complete || (results.header.failed_fast && results.gate() == Gate::Failure);
-    if has_verdict { gate_word(results.gate()) } else { "INCOMPLETE" }
-}
-
 /// `FAILED (SIMULATED): 1 fail, 55 pass`
-pub fn verdict_line(word: &str, simulated: bool, counts: &str) -> String {
-    let simulated = if simulated { " (SIMULATED)" } else { "" };
-    format!("{word}{simulated}{}{counts}", if counts.is_empty() { "" } else { ": " })
+impl fmt::Display for Headline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let simulated = if self.simulated { " (SIMULATED)" } else { "" };
+        write!(f, "{}{simulated}{}{}", self.outcome, if self.counts.is_empty() { "" } else { ": " }, self.counts)
+    }
 }
 
-pub fn outcome(results: &Results) -> String {
-    verdict_line(outcome_word(results), results.header.simulated, &counts(results))
-}
-
-fn platform_warning(results: &Results) -> Option<String> {
-    let warning = "no platform matches this hardware, so only the suite's general limits apply";
-    results.header.coverage.lacks_platform.then(|| warning.to_owned())
+pub fn headline(results: &Results) -> Headline {
+    let (header, gate) = (&results.header, results.gate());
+    let headline = Headline::new(gate, header.why_incomplete(), header.simulated, counts_of(results.cases()));
+    if header.failed_fast && gate == Gate::Failure { Headline { outcome: "FAILED", ..headline } } else { headline }
 }
 
 /// Why the verdict may mean less than it seems to.
 pub fn warnings(results: &Results) -> Vec<String> {
-    platform_warning(results).into_iter().chain(results.warnings.iter().cloned()).collect()
+    let no_platform = "no platform matches this hardware, so only the suite's general limits apply";
+    let no_platform = results.header.coverage.lacks_platform.then(|| no_platform.to_owned());
+    no_platform.into_iter().chain(results.warnings.iter().cloned()).collect()
 }
 
 /// The lines that open every report.
-pub fn heading(results: &Results) -> Vec<String> {
-    let label = results.header.label.as_ref().map_or(String::new(), |label| format!(", {label}"));
-    let model = if results.header.machine.hosts.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", HardwareModel::of(&results.header.machine))
-    };
-    let simulated = results.header.simulated.then(|| SIMULATED.to_owned());
+pub fn heading(results @ Results { header, .. }: &Results) -> Vec<String> {
+    let label = header.label.as_ref().map_or(String::new(), |label| format!(", {label}"));
+    let model = hardware_model(header).map_or(String::new(), |model| format!(" ({model})"));
+    let simulated = header.simulated.then(|| SIMULATED.to_owned());
     simulated
         .into_iter()
         .chain(warnings(results))
-        .chain([format!("{}{model}, {}{label}", results.header.host, results.header.started)])
-        .chain(results.header.platform.iter().map(|platform| format!("limits of the platform {platform}")))
+        .chain([format!("{}{model}, {}{label}", header.host, header.started)])
+        .chain(header.platform.iter().map(|platform| format!("limits of the platform {platform}")))
         .chain(results.notes.iter().chain(&results.facts).cloned())
         .collect()
+}
+
+/// `None` until the machine has been found.
+pub fn hardware_model(Header { machine, .. }: &Header) -> Option<String> {
+    (!machine.hosts.is_empty()).then(|| HardwareModel::of(machine).to_string())
 }

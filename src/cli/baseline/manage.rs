@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::target::BaselineTarget;
 use crate::baseline::Baseline;
 use crate::cli::exit::Exit;
-use crate::cli::output::print;
+use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::selection::Filter;
@@ -72,14 +72,12 @@ impl BaselineChoice {
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
     let baseline = Baseline::load(&args.file)?;
-    let text = args.choice.view(&[&baseline])?.show(&baseline);
-    print(|out| out.write_all(text.as_bytes())).map(|()| Exit::Passed)
+    print_lines(args.choice.view(&[&baseline])?.show(&baseline)).map(|()| Exit::Passed)
 }
 
 pub fn diff(args: &DiffArgs) -> Result<Exit> {
     let (old, new) = (Baseline::load(&args.old)?, Baseline::load(&args.new)?);
-    let text = args.choice.view(&[&old, &new])?.diff(&old, &new);
-    print(|out| out.write_all(text.as_bytes())).map(|()| Exit::Passed)
+    print_lines(args.choice.view(&[&old, &new])?.diff(&old, &new)).map(|()| Exit::Passed)
 }
 
 pub fn remove(RemoveArgs { host: hosts, target }: &RemoveArgs) -> Result<Exit> {

@@ -12,13 +12,13 @@ use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
 use crate::cli::args::today;
 use crate::cli::exit::Exit;
 use crate::cli::refusal::{Refused, refuse_if, refuse_red, trustworthy};
-use crate::diagnostic::{Diagnostic, printable};
+use crate::diagnostic::Diagnostic;
 use crate::judge::Policy;
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::pipeline;
-use crate::report::progress::say;
+use crate::report::progress::{say, tell};
 use crate::stored::StoredResults;
 
 #[derive(Subcommand, Debug)]
@@ -71,7 +71,7 @@ pub fn save_or_update(command: &RecordCommand) -> Result<Exit> {
     if let RecordCommand::Update { filter, .. } = command {
         let measured = all.iter().flat_map(|results| results.record.cases()).map(|(_, run)| run.id.as_str());
         for unmatched in UnmatchedFilter::among(filter, measured.chain(baseline.ids())) {
-            say(&printable(&format!("warning: {unmatched}")));
+            tell(&format!("warning: {unmatched}"));
         }
     }
     match change(command, &all, &mut baseline) {

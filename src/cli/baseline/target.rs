@@ -9,8 +9,7 @@ use clap::Args;
 use crate::baseline::Baseline;
 use crate::cli::args::parse_duration;
 use crate::cli::exit::Exit;
-use crate::cli::output::print;
-use crate::diagnostic::printable;
+use crate::cli::output::print_lines;
 use crate::runner::Signals;
 use crate::sys::locked_file::LockedFile;
 
@@ -42,6 +41,6 @@ impl BaselineTarget {
     /// Writes the baseline, and prints what was `done`.
     pub fn replace(&self, file: LockedFile, baseline: &Baseline, done: &str) -> Result<Exit> {
         file.replace(baseline.to_json().as_bytes()).with_context(|| format!("cannot write {}", self.to.display()))?;
-        print(|out| writeln!(out, "{}", printable(&format!("{}: {done}", self.to.display())))).map(|()| Exit::Passed)
+        print_lines([format!("{}: {done}", self.to.display())]).map(|()| Exit::Passed)
     }
 }

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::database::DatabaseArgs;
 use crate::cli::args::now;
 use crate::cli::exit::Exit;
-use crate::cli::output::print;
-use crate::diagnostic::{Diagnostic, printable};
+use crate::cli::output::print_lines;
+use crate::diagnostic::Diagnostic;
 use crate::history::{Acceptance, CasesAccepted, HistoryFile};
 use crate::judge::trend::{DEFAULT_MAX_DROP, Trends, is_named_after};
 use crate::model::counted;
@@ -115,6 +115,5 @@ fn accept_cases(args: &AcceptArgs) -> Result<String> {
 
 pub fn accept(args: &AcceptArgs) -> Result<Exit> {
     let done = args.change.as_deref().map_or_else(|| accept_cases(args), |id| accept_change(args, id.trim()))?;
-    print(|out| writeln!(out, "{}", printable(&format!("{}: {done}", args.database.db.display()))))
-        .map(|()| Exit::Passed)
+    print_lines([format!("{}: {done}", args.database.db.display())]).map(|()| Exit::Passed)
 }

@@ -8,14 +8,14 @@ use clap::Args;
 use super::database::DatabaseArgs;
 use crate::cli::exit::{Exit, report};
 use crate::cli::finding::find_results;
-use crate::cli::output::print;
+use crate::cli::output::print_lines;
 use crate::cli::refusal::trustworthy;
-use crate::diagnostic::{Diagnostic, printable};
+use crate::diagnostic::Diagnostic;
 use crate::figures;
 use crate::history::{Addition, HistoryFile, Patience};
 use crate::model::counted;
 use crate::record::Record;
-use crate::report::progress::say;
+use crate::report::progress::tell;
 use crate::stored::StoredResults;
 
 #[derive(Args, Debug)]
@@ -44,7 +44,7 @@ fn usable(path: &Path, trouble: Option<Diagnostic>) -> Result<StoredResults, Exi
         Ok(()) => ("no case has a figure", Exit::Error),
         Err(refused) => (refused.why, refused.exit),
     };
-    say(&printable(&format!("error: {} is left out, because {why}", path.display())));
+    tell(&format!("error: {} is left out, because {why}", path.display()));
     Err(exit)
 }
 
@@ -66,7 +66,7 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
             None => file.insert(HistoryFile::open_or_create(&database.db, database.patience())?),
         };
         let addition = file.add(&stored.record, &stored.figures, false);
-        match addition.inspect_err(|_| say(&printable(&format!("stopped at {}", path.display()))))? {
+        match addition.inspect_err(|_| tell(&format!("stopped at {}", path.display())))? {
             Addition::Added => tally.added += 1,
             Addition::AlreadyThere => tally.known += 1,
         }
@@ -76,7 +76,7 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
     let others: String =
         others.filter(|(count, _)| *count > 0).map(|(count, what)| format!("; {count} {what}")).collect();
     let done = format!("{}: added {}{others}", database.db.display(), counted(tally.added, "result"));
-    print(|out| writeln!(out, "{}", printable(&done)))?;
+    print_lines([done])?;
     outcome.map(|()| tally.left_out.into_iter().max().unwrap_or(Exit::Passed))
 }
 

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::database::DatabaseArgs;
 use crate::cli::exit::{Exit, why};
-use crate::cli::output::print;
-use crate::diagnostic::{Diagnostic, printable};
+use crate::cli::output::print_lines;
+use crate::diagnostic::Diagnostic;
 use crate::judge::trend::Trends;
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
@@ -86,7 +86,7 @@ pub fn report(args: &HistoryReportArgs) -> Result<Exit> {
         Err(error) => return folder.publish(&stopped(why(&error))).and(Err(error)),
     };
     folder.publish(&trends)?;
-    progress::say(&printable(&format!("reports are in {}", args.out.display())));
-    print(|out| out.write_all(trend::log(&trends).as_bytes()))?;
+    progress::tell(&format!("reports are in {}", args.out.display()));
+    print_lines(trend::log(&trends))?;
     Ok(trends.gate().into())
 }

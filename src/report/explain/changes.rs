@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use serde::Serialize;
 
 use super::amounts::percents_apart;
 use super::paired::{changed, family_name};
@@ -17,7 +18,10 @@ use crate::model::{counted, joined_briefly};
 /// A host that stops reporting shows no more changes, so it is named after this long.
 const SILENT_DAYS: u64 = 7;
 
+#[derive(Serialize)]
 pub struct ChangeText {
+    id: String,
+    pub state: &'static str,
     pub title: String,
     pub evidence: Vec<String>,
     /// What changed in the hosts at that time.
@@ -29,6 +33,16 @@ pub struct ChangeText {
 struct ChangeExplainer<'a> {
     trends: &'a Trends,
     change: &'a TrendChange,
+}
+
+pub fn state(change: &TrendChange) -> &'static str {
+    match change {
+        _ if change.is_red => "fail",
+        _ if change.is_open() => "allowed",
+        _ if change.drop < 0.0 => "gain",
+        _ if change.reason.is_some() => "accepted",
+        _ => "over",
+    }
 }
 
 fn when(night: &Night) -> String {
@@ -182,6 +196,8 @@ pub fn explain(trends: &Trends, change: &TrendChange) -> ChangeText {
     let evidence = [explainer.standing(), explainer.extent(), explainer.dates()].into_iter();
     let flags = history_flags(&trends.path, trends.only_host.as_deref());
     ChangeText {
+        id: change.id.clone(),
+        state: state(change),
         title: explainer.title(),
         evidence: evidence.chain(explainer.example()).chain(hosts).chain(no_facts).collect(),
         facts,

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::model::counted;
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::report::results::{Case, Detail, Results};
-use crate::report::wording::counts_of;
+use crate::report::wording::{counts_of, has_reservation};
 
 /// A longer name does not push the counts of all files to the right.
 const WIDEST_NAME: usize = 40;
@@ -64,8 +64,7 @@ pub fn notes(results: &Results) -> Vec<String> {
 /// The green cases that are flaky, waived, inconclusive or below their target.
 pub fn reservations(results: &Results) -> Vec<String> {
     let green = results.cases().filter(|case| case.judgement.gate == Gate::Green);
-    let notable = green
-        .filter(|case| case.judgement.verdict > Verdict::Pass || case.judgement.marks.contains(&Mark::BelowTarget));
+    let notable = green.filter(|case| has_reservation(case.judgement));
     let line = |Case { id, judgement, .. }: Case<'_>| {
         let state = if judgement.verdict == Verdict::Pass { "below target" } else { judgement.verdict.name() };
         // After a retry, the second reason says what was missed at first.

@@ -19,6 +19,11 @@ struct CaseTable {
     baseline_width: usize,
 }
 
+/// These options ask for rows of the table.
+pub fn asks_for_samples(RunResult { run, .. }: &RunResult) -> bool {
+    run.options.is_on(SHOW_ITERATIONS) || run.options.stated(SHOW_PERCENTILES).is_some()
+}
+
 impl CaseTable {
     fn row(&mut self, verdict: &str, [figure, spread, limit, change]: &Cells, name: &str) {
         let width = self.baseline_width;
@@ -55,8 +60,7 @@ impl CaseTable {
         let (transfers, options) = (&result.run.transfers, &result.run.options);
         self.row(verdict, &slowest(result).map(cells).unwrap_or_default(), name);
         let lists_samples = options.is_on(SHOW_ITERATIONS);
-        let is_listed =
-            transfers.len() <= MOST_TRANSFERS_LISTED || lists_samples || options.stated(SHOW_PERCENTILES).is_some();
+        let is_listed = transfers.len() <= MOST_TRANSFERS_LISTED || asks_for_samples(result);
         for measured in transfers.iter().filter(|measured| is_listed && measured.figure().is_some()) {
             if transfers.len() > 1 {
                 self.row("", &cells(measured), &format!("  {}", measured.transfer.name()));

@@ -5,15 +5,16 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use minijinja::value::Serde;
+use minijinja::{Value, context};
 use serde::Serialize;
 
 use super::plots::{HostRows, TimeAxis, TrendPlotter};
-use super::words::{counts, state, word};
+use super::words::headline;
 use crate::diagnostic::printable;
-use crate::judge::trend::{FEWEST_NIGHTS, TrendChange, Trends};
+use crate::judge::trend::{FEWEST_NIGHTS, HostTrend, TrendChange, Trends};
 use crate::model::counted;
 use crate::model::units::percent;
-use crate::model::verdict::Gate;
 use crate::report::explain::changes::{contents, explain, history_flags, notes};
 use crate::report::html::{self, Row, TableCell, TrendPlot};
 
@@ -21,33 +22,6 @@ const MOST_CHANGES: usize = 200;
 /// With more figures than this, a page plots each case as a whole, and no single transfers.
 const MOST_POINTS: usize = 1_500_000;
 const MOST_PLOTS_OF_A_CASE: usize = 128;
-
-#[derive(Serialize)]
-struct TrendPage {
-    outcome: &'static str,
-    is_green: bool,
-    simulated: bool,
-    counts: String,
-    stopped: Option<Vec<String>>,
-    contents: String,
-    notes: Vec<String>,
-    changes: Vec<ChangeSection>,
-    /// How many more changes there are.
-    left_out: usize,
-    columns: Vec<&'static str>,
-    /// JSON of `ChangePlots`.
-    plots: String,
-}
-
-#[derive(Serialize)]
-struct ChangeSection {
-    id: String,
-    state: &'static str,
-    title: String,
-    evidence: Vec<String>,
-    facts: Vec<String>,
-    accept: Option<String>,
-}
 
 #[derive(Serialize)]
 struct ChangePlots {
@@ -67,6 +41,11 @@ fn members(trends: &Trends, change: &TrendChange) -> Vec<HostRows> {
     change.parts.iter().map(|part| (part.host, part.of(&trends.hosts).1.movement.rows().collect())).collect()
 }
 
+fn rows_in_view(trends: &Trends, host: &HostTrend) -> impl Iterator<Item = usize> {
+    let cases = host.timeline.cases.iter().filter(|case| trends.filter.matches(&case.name));
+    cases.flat_map(|case| case.rows.iter().copied())
+}
+
 impl<'a> TrendTable<'a> {
     fn new(trends: &'a Trends, plotter: &'a TrendPlotter<'a>) -> Self {
         let parts = trends
@@ -79,21 +58,9 @@ impl<'a> TrendTable<'a> {
             let is_red = |row| shift.standing.red_rows.binary_search(&row).is_ok();
             shift.movement.rows().map(move |row| ((part.host, row), (number, is_red(row))))
         });
-        let points = trends.hosts.iter().map(|host| &host.timeline).map(|own| {
-            own.nights.len()
-                * own
-                    .cases
-                    .iter()
-                    .filter(|case| trends.filter.matches(&case.name))
-                    .map(|case| case.rows.len())
-                    .sum::<usize>()
-        });
-        Self {
-            trends,
-            plotter,
-            changes: changes.into_group_map(),
-            has_single_transfers: points.sum::<usize>() <= MOST_POINTS,
-        }
+        let points = trends.hosts.iter().map(|host| host.timeline.nights.len() * rows_in_view(trends, host).count());
+        let has_single_transfers = points.sum::<usize>() <= MOST_POINTS;
+        Self { trends, plotter, changes: changes.into_group_map(), has_single_transfers }
     }
 
     fn changes_of(&self, members: &[HostRows]) -> impl Iterator<Item = &(usize, bool)> {
@@ -110,11 +77,8 @@ impl<'a> TrendTable<'a> {
         let changes: BTreeSet<usize> = self.changes_of(members).map(|(number, _)| *number).collect();
         let (points, red) = (plots[0].values.iter().flatten().count(), plots[0].red);
         let moved = plots[0].level.last().map_or(0.0, |(_, steps)| f64::from(*steps) / 1e4);
-        let moved_text = if changes.is_empty() {
-            String::new()
-        } else {
-            format!("{}{}", if moved > 0.0 { "+" } else { "" }, percent(moved))
-        };
+        let sign = if moved > 0.0 { "+" } else { "" };
+        let moved_text = if changes.is_empty() { String::new() } else { format!("{sign}{}", percent(moved)) };
         Row {
             id: printable(id),
             verdict: match () {
@@ -146,8 +110,7 @@ impl<'a> TrendTable<'a> {
 
     fn host_row(&self, place: usize) -> Option<Row> {
         let timeline = &self.trends.hosts[place].timeline;
-        let cases = timeline.cases.iter().filter(|case| self.trends.filter.matches(&case.name));
-        let members = [(place, cases.flat_map(|case| case.rows.iter().copied()).collect_vec())];
+        let members = [(place, rows_in_view(self.trends, &self.trends.hosts[place]).collect_vec())];
         let name = format!("The mean of its {}", counted(members[0].1.len(), "transfer"));
         let (first, last) = (timeline.nights.first()?.date(), timeline.nights.last()?.date());
         let flags = history_flags(&self.trends.path, Some(&timeline.host));
@@ -187,11 +150,10 @@ impl<'a> TrendTable<'a> {
         let mut cases: IndexMap<&str, Vec<HostRows>> = IndexMap::new();
         for (place, host) in self.trends.hosts.iter().enumerate() {
             for case in host.timeline.cases.iter().filter(|case| self.trends.filter.matches(&case.name)) {
-                match cases.entry(&case.name).or_default() {
-                    members if members.last().is_none_or(|(last, _)| *last != place) => {
-                        members.push((place, case.rows.clone()))
-                    }
-                    members => members.last_mut().into_iter().for_each(|(_, rows)| rows.extend(&case.rows)),
+                let members = cases.entry(&case.name).or_default();
+                match members.last_mut() {
+                    Some((last, rows)) if *last == place => rows.extend(&case.rows),
+                    _ => members.push((place, case.rows.clone())),
                 }
             }
         }
@@ -205,26 +167,17 @@ impl<'a> TrendTable<'a> {
 
 pub fn render(trends: &Trends) -> Result<Vec<u8>> {
     let (plotter, shown) = (TrendPlotter::new(trends), trends.changes.iter().take(MOST_CHANGES));
-    let section = |change: &TrendChange| {
-        let text = explain(trends, change);
-        let (id, state) = (change.id.clone(), state(change));
-        ChangeSection { id, state, title: text.title, evidence: text.evidence, facts: text.facts, accept: text.accept }
-    };
     let plots = shown
         .clone()
         .map(|change| plotter.plot("The mean speed of its transfers", &members(trends, change), change.is_red));
-    let page = TrendPage {
-        outcome: word(trends),
-        is_green: trends.gate() == Gate::Green,
-        simulated: trends.simulated,
-        counts: counts(trends),
-        stopped: trends.stopped.as_ref().map(|why| why.lines().map(str::to_owned).collect()),
-        contents: contents(trends),
-        notes: notes(trends),
-        plots: html::script_data(&ChangePlots { axes: plotter.axes(), changes: plots.collect() })?,
-        changes: shown.map(section).collect(),
-        left_out: trends.changes.len().saturating_sub(MOST_CHANGES),
-        columns: vec!["Nights", "Change"],
+    let page = context! {
+        contents => contents(trends),
+        notes => notes(trends),
+        plots => html::script_data(&ChangePlots { axes: plotter.axes(), changes: plots.collect() })?,
+        changes => Value::from_iter(shown.map(|change| Serde(explain(trends, change)))),
+        left_out => trends.changes.len().saturating_sub(MOST_CHANGES),
+        columns => vec!["Nights", "Change"],
+        ..Serde(headline(trends))
     };
     html::render("history.html", &page, &TrendTable::new(trends, &plotter).rows())
 }

@@ -11,6 +11,7 @@ use crate::judge::trend::Trends;
 use crate::model::counted;
 use crate::report::explain::phrases::went;
 use crate::report::html::TrendPlot;
+use crate::report::wording::at_most;
 
 /// Plots count in hundredths of a percent, which keeps a page small.
 const STEPS_PER_WHOLE: f64 = 1e4;
@@ -50,9 +51,8 @@ fn in_steps(score: f64) -> i32 {
     (score.exp_m1() * STEPS_PER_WHOLE).round() as i32
 }
 
-fn shortened(mut lines: Vec<String>) -> Vec<String> {
-    let rest = lines.drain(MOST_LINES_OF_A_MARK.min(lines.len())..).count();
-    lines.iter().map(|line| printable(line)).chain((rest > 0).then(|| format!("and {rest} more"))).collect()
+fn shortened(lines: Vec<String>) -> Vec<String> {
+    at_most(lines.iter().map(|line| printable(line)), MOST_LINES_OF_A_MARK, |rest| format!("and {rest} more"))
 }
 
 fn updates(timeline: &Timeline) -> impl Iterator<Item = (usize, Vec<String>)> {
