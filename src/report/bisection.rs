@@ -14,6 +14,7 @@ use crate::model::side::Variation;
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined_briefly};
+use crate::record::Header;
 use crate::stats;
 
 pub const BISECT_FORMAT: u32 = 1;
@@ -58,7 +59,7 @@ fn change_result(change: &BuildChange, builds: &[Variation], flags: &[String]) -
         Variation::Rocm(_) | Variation::Simulate(_) => (String::new(), Some(format!("--{bad}"))),
     };
     let sides = [format!("--against={good}"), format!("--max-regression={}%", (change.threshold * 1e4).round() / 1e2)];
-    let command = RerunCommand::with_flags(flags.iter().chain(&own).chain(&sides));
+    let command = RerunCommand::new(&Header::default(), &[flags, own.as_slice(), &sides].concat());
     ChangeResult {
         last_good: good.to_string(),
         first_bad: bad.to_string(),

@@ -26,7 +26,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let header = &record.header;
     let facts: Vec<_> = telemetry::facts(header).into_iter().chain(facts::of_machine(&header.machine)).collect();
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
-    let command = RerunCommand::new(header, policy);
+    let command = RerunCommand::new(header, &policy.flags);
     let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, record)).collect();
     for case in &verdicts.cases {
         let explainer = Explainer { record, policy, families: &verdicts.families, case, names_transfers: true };
@@ -71,15 +71,8 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     }
     let explainer = CauseExplainer { record, policy, verdicts, cases: results.cases().collect(), facts: &facts };
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
-    let of_baseline = verdicts.reference.iter().zip(&policy.baseline);
-    let fallback = of_baseline.clone().flat_map(|(reference, (_, path))| match policy.is_history {
-        true => baseline::empty_history_warning(reference, path, header),
-        false => baseline::fallback_warning(reference, path, header),
-    });
-    let of_baseline = of_baseline.flat_map(|(reference, (_, path))| match policy.is_history {
-        true => baseline::history_notes(reference, path, header),
-        false => baseline::notes(reference, path, header, &policy.today),
-    });
+    let fallback = verdicts.reference.iter().flat_map(|reference| baseline::warning(reference, policy, &header.host));
+    let of_baseline = verdicts.reference.iter().flat_map(|reference| baseline::notes(reference, policy, header));
     let unverified = (!header.is_verified()).then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 
-use super::explain::phrases::{against_baseline, against_reference, sensitivity};
+use super::explain::phrases::{compared_with, sensitivity};
 use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::results::{Case, CauseText, Detail, Results};
 use super::wording::{check_figures, explanation, heading, marks, seconds, together};
@@ -19,10 +19,10 @@ fn figures(case: &Case<'_>) -> Vec<String> {
         Detail::Run(result) => {
             let transfers = result.run.transfers.iter().take(MOST_TRANSFERS_SHOWN).filter_map(|measured| {
                 let (name, unit) = (measured.transfer.name(), measured.transfer.unit());
-                Some(match (&measured.against, &measured.baseline) {
-                    (Some(own), _) => format!("{name}: {}; {}", against_reference(own, unit), sensitivity(own, unit)),
-                    (_, Some(own)) => format!("{name}: {}; {}", against_baseline(own, unit), sensitivity(own, unit)),
-                    _ => format!("{name}: {}", unit.show(measured.figure()?)),
+                let other = if measured.against.is_some() { "reference" } else { "baseline" };
+                Some(match &measured.comparison() {
+                    Some(own) => format!("{name}: {}; {}", compared_with(other, own, unit), sensitivity(own, unit)),
+                    None => format!("{name}: {}", unit.show(measured.figure()?)),
                 })
             });
             together(result).into_iter().chain(transfers).collect()

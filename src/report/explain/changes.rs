@@ -6,10 +6,11 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::amounts::percents_apart;
-use super::paired::{changed, family_name};
-use super::phrases::{went, with_links};
+use super::paired::family_name;
+use super::phrases::{changed, went, with_confidence, with_links};
 use super::rerun::flag_words;
 use crate::history::{Night, Timeline};
+use crate::judge::regression::share;
 use crate::judge::trend::{FEWEST_NIGHTS, GroupScope, Shift, TrendChange, Trends};
 use crate::model::identity::Difference;
 use crate::model::units::{Unit, percent};
@@ -94,20 +95,16 @@ impl ChangeExplainer<'_> {
             [only] => only.clone(),
             several => counted(several.len(), "host"),
         };
-        match is_step {
-            true => format!("{}: {how} from {from} ({whose})", self.subject()),
-            false => {
-                format!("{}: drifted {how} from {from} to {} ({whose})", self.subject(), parts[0].end(hosts).date())
-            }
-        }
+        let until = parts[0].end(hosts).date();
+        let how = if *is_step { format!("{how} from {from}") } else { format!("drifted {how} from {from} to {until}") };
+        format!("{}: {how} ({whose})", self.subject())
     }
 
     fn extent(&self) -> String {
         let TrendChange { parts, cases, interval, .. } = self.change;
         let moved = parts[0].of(&self.trends.hosts).1.movement.members.len();
-        let [low, high] = interval.map(|drop| changed(self.unit(), drop));
         let (moved, cases) = (counted(moved, "transfer"), counted(cases.len(), "case"));
-        format!("{moved} in {cases}; with 90% confidence, between {low} and {high}")
+        format!("{moved} in {cases}; {}", with_confidence(self.unit(), *interval))
     }
 
     fn dates(&self) -> String {
@@ -147,7 +144,7 @@ impl ChangeExplainer<'_> {
         let owed = parts
             .iter()
             .flat_map(|part| part.of(hosts).1.standing.red_rows.iter().map(|row| hosts[part.host].owed[*row]));
-        let most_lost = -(-owed.fold(0.0, f64::max)).exp_m1();
+        let most_lost = share(owed.fold(0.0, f64::max));
         let [lost, allowed] = percents_apart([most_lost, self.trends.allowed]);
         match reason {
             Some(reason) => format!("it was accepted: {reason}"),
@@ -218,18 +215,18 @@ pub fn contents(trends: &Trends) -> String {
 
 /// What limits the verdict.
 pub fn notes(trends: &Trends) -> Vec<String> {
-    let timelines = || trends.hosts.iter().map(|host| &host.timeline);
-    let names = |names: Vec<&String>| (!names.is_empty()).then(|| joined_briefly(names.iter(), ", "));
-    let young = timelines().filter(|own| !own.is_replaced && own.nights.len() < FEWEST_NIGHTS).map(|own| &own.host);
-    let young = names(young.dedup().collect())
+    let timelines = trends.hosts.iter().map(|host| &host.timeline);
+    let names = |is_so: &dyn Fn(&Timeline) -> bool| {
+        let hosts = timelines.clone().filter(|own| is_so(own)).map(|own| &own.host).dedup().collect_vec();
+        (!hosts.is_empty()).then(|| joined_briefly(hosts.iter(), ", "))
+    };
+    let young = names(&|own| !own.is_replaced && own.nights.len() < FEWEST_NIGHTS)
         .map(|hosts| format!("a change can show after {FEWEST_NIGHTS} results, and there are fewer of {hosts}"));
-    let replaced = timelines().filter(|own| own.is_replaced).map(|own| &own.host);
-    let replaced = names(replaced.dedup().collect())
+    let replaced = names(&|own| own.is_replaced)
         .map(|hosts| format!("the hardware of {hosts} has changed, and figures are compared only within one kind"));
     let last_day = |own: &Timeline| own.nights.last().map(Night::day);
-    let newest = timelines().filter_map(last_day).max();
-    let silent = timelines().filter(|own| !own.is_replaced && last_day(own).map(|day| day + SILENT_DAYS) < newest);
-    let silent = names(silent.map(|own| &own.host).dedup().collect())
+    let newest = timelines.clone().filter_map(last_day).max();
+    let silent = names(&|own| !own.is_replaced && last_day(own).map(|day| day + SILENT_DAYS) < newest)
         .map(|hosts| format!("the last results of {hosts} are more than {SILENT_DAYS} days older than the newest"));
     let hidden = (trends.hidden > 0)
         .then(|| format!("`--filter` or `--since` leaves out {}", counted(trends.hidden, "red change")));

@@ -13,7 +13,7 @@ use crate::model::{counted, joined_briefly};
 use crate::record::RecordedRun;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum FactSubject {
+pub enum FactSubject {
     Link(Link),
     /// Whatever crosses a GPU's PCIe link.
     Pcie(Device),
@@ -40,12 +40,10 @@ impl fmt::Display for Fact {
 }
 
 impl Fact {
-    pub fn of_device(device: Device, is_of_pcie: bool, text: String) -> Self {
-        Self {
-            subjects: [if is_of_pcie { FactSubject::Pcie(device) } else { FactSubject::Device(device) }].into(),
-            text,
-        }
+    pub fn new(subject: FactSubject, text: String) -> Self {
+        Self { subjects: [subject].into(), text }
     }
+
     pub fn bears_on(&self, transfer: &Transfer, machine: &Machine) -> bool {
         let touched = machine.links(transfer).into_iter().flat_map(|link| {
             let is_pcie = match link.class() {
@@ -91,29 +89,23 @@ pub fn of_machine(machine: &Machine) -> Vec<Fact> {
 }
 
 fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(FactSubject, String)) {
-    let state = &gpu.state;
+    let (state, pcie, work) = (&gpu.state, FactSubject::Pcie(device), FactSubject::Work(device));
     if let Some(path) = state.pcie.as_ref().filter(|path| path.trained.peak() < path.capable.peak()) {
         let bridge = if gpu.pci.as_ref() == Some(&path.at) { String::new() } else { format!(" at {}", path.at) };
         // Lanes do not come back under load, but speed can.
         let doubt = if path.trained.lanes < path.capable.lanes { "" } else { "; some GPUs slow it only while idle" };
-        add(
-            FactSubject::Pcie(device),
-            format!("its PCIe link{bridge} trained to {}, and can do {}{doubt}", path.trained, path.capable),
-        );
+        add(pcie, format!("its PCIe link{bridge} trained to {}, and can do {}{doubt}", path.trained, path.capable));
     }
     if let Some((lanes, path)) = state.card_lanes.zip(state.pcie.as_ref()) {
-        add(
-            FactSubject::Pcie(device),
-            format!("it is a x{lanes} card in a slot that is wired for x{}", path.capable.lanes),
-        );
+        add(pcie, format!("it is a x{lanes} card in a slot that is wired for x{}", path.capable.lanes));
     }
     if let Some(node) = state.unusable_numa_node {
         let text = format!(
             "this process may not use its NUMA node {node}, so it is measured with far host memory; widen the cpuset"
         );
-        add(FactSubject::Pcie(device), text);
+        add(pcie, text);
     } else if gpu.numa.is_none() && host.numa_nodes.len() > 1 && gpu.pci.is_some() {
-        add(FactSubject::Pcie(device), "its NUMA node is unknown, so host memory may be far from it".to_owned());
+        add(pcie, "its NUMA node is unknown, so host memory may be far from it".to_owned());
     }
     for (kind, mode, whole) in
         [("compute", &state.compute_partition, "SPX"), ("memory", &state.memory_partition, "NPS1")]
@@ -125,7 +117,7 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(FactSubje
     if let Some(level) =
         state.performance_level.as_ref().filter(|level| !["auto", "high", "profile_peak"].contains(&level.as_str()))
     {
-        add(FactSubject::Work(device), format!("its performance level is `{level}`, which can cap its clocks"));
+        add(work, format!("its performance level is `{level}`, which can cap its clocks"));
     }
     type ReadClock = fn(&Gpu) -> Option<u32>;
     for (name, clock) in [("core", (|gpu| gpu.state.core_mhz) as ReadClock), ("memory", |gpu| gpu.state.memory_mhz)] {
@@ -137,14 +129,11 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(FactSubje
             .max();
         // The list of levels holds the present clock too, which can be a little over the top one.
         if let Some((own, highest)) = clock(gpu).zip(highest).filter(|(own, highest)| *own < highest - highest / 20) {
-            add(
-                FactSubject::Work(device),
-                format!("its {name} clock is capped at {own} MHz, where others reach {highest}"),
-            );
+            add(work, format!("its {name} clock is capped at {own} MHz, where others reach {highest}"));
         }
     }
     if let Some(cap) = state.power_cap_watts {
-        add(FactSubject::Work(device), format!("its power is capped at {} of {} W", cap.set, cap.default));
+        add(work, format!("its power is capped at {} of {} W", cap.set, cap.default));
     }
 }
 

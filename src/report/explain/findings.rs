@@ -6,9 +6,9 @@ use clap::ValueEnum;
 
 use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, percents_apart};
 use super::changes::history_flags;
-use super::phrases::{against_baseline, against_reference, hardware, likely_range, with_links};
+use super::phrases::{compared_with, hardware, likely_range, with_links};
 use super::rerun::flag_words;
-use super::{along_time, paired};
+use super::{along_time, baseline, paired};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
@@ -20,7 +20,7 @@ use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
 use crate::model::limits::{Limit, Waiver};
 use crate::model::units::Unit;
-use crate::model::verdict::Verdict;
+use crate::model::verdict::{Comparison, Verdict};
 use crate::model::{counted, joined};
 use crate::record::{Record, TransferIndex};
 
@@ -61,7 +61,10 @@ impl Explainer<'_> {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        let name = |position| self.record.transfer(self.index(position)).name();
+        let gain = |other, comparisons: &[Comparison], position| {
+            let transfer = self.record.transfer(self.index(position));
+            format!("{}: {}", transfer.name(), compared_with(other, &comparisons[position], transfer.unit()))
+        };
         self.case.notes.iter().map(move |note| match *note {
             CaseNote::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
             CaseNote::TooFewSiblings => {
@@ -69,18 +72,13 @@ impl Explainer<'_> {
                     "`siblings` was not checked, because fewer than {FEWEST_SIBLINGS} transfers of the test are alike"
                 )
             }
-            CaseNote::FasterThanReference(position) => {
-                let unit = self.record.transfer(self.index(position)).unit();
-                format!("{}: {}", name(position), against_reference(&self.case.against[position], unit))
-            }
+            CaseNote::FasterThanReference(position) => gain("reference", &self.case.against, position),
             CaseNote::Gained(position) => {
-                let unit = self.record.transfer(self.index(position)).unit();
-                let gain = against_baseline(&self.case.comparisons[position], unit);
                 let advice = match self.policy.is_history {
                     true => "if it lasts, it becomes the new level",
                     false => "record the gain with `baseline update`, or a later loss can hide in it",
                 };
-                format!("{}: {gain}; {advice}", name(position))
+                format!("{}; {advice}", gain("baseline", &self.case.comparisons, position))
             }
         })
     }
@@ -98,8 +96,9 @@ impl Explainer<'_> {
         if self.names_transfers { format!("{}: ", self.transfer(index)) } else { String::new() }
     }
 
-    fn baseline_path(&self) -> &str {
-        self.policy.baseline.as_ref().map_or("", |(_, path)| path)
+    /// What is said of the transfer at this position, with its lead and its waiver.
+    fn about(&self, position: usize, how: &str, waiver: WaiverStatus<'_>) -> String {
+        format!("{}{how}{}", self.lead(self.index(position)), waiver_clause(waiver))
     }
 
     /// How to say that a case is meant to be as it is now. `with_baseline` is how in a baseline's file.
@@ -107,12 +106,13 @@ impl Explainer<'_> {
         if !self.policy.is_history {
             return with_baseline.to_owned();
         }
-        let flags = history_flags(self.baseline_path(), Some(&self.record.header.host));
+        let flags = history_flags(baseline::path(self.policy), Some(&self.record.header.host));
         format!("run `tb-suite history accept {} {flags} --reason WHY`", flag_words(&format!("--cases={id}")))
     }
 
     pub fn finding(&self, finding: &Finding<'_>) -> String {
-        let path = self.baseline_path();
+        let (header, path) = (&self.record.header, baseline::path(self.policy));
+        let recorded = || &self.record.runs()[self.index(0).0];
         match finding {
             Finding::NoFigures(flaw) => self.flaw(flaw),
             Finding::Missed { miss, missed, rounds, verdict } => {
@@ -138,36 +138,26 @@ impl Explainer<'_> {
                 if has == 1 { "is" } else { "are" },
             ),
             Finding::NotComparable(differences) => {
-                let consent =
-                    self.consent("record it with `baseline update`", &self.record.runs()[self.index(0).0].run.id);
+                let consent = self.consent("record it with `baseline update`", &recorded().run.id);
                 format!("not comparable with {path}: {}; if that is meant, {consent}", joined(differences, "; "))
             }
             Finding::Regressed(regression) => self.regression(regression),
             Finding::NoReference(flaw) => format!("the reference could not be measured: {}", self.flaw(flaw)),
             Finding::SlowerThanReference(own) => {
-                let index = self.index(own.position);
-                let (transfer, comparison) = (self.record.transfer(index), &self.case.against[own.position]);
-                let how = paired::regression(own, comparison, transfer.unit(), self.families);
+                let transfer = self.record.transfer(self.index(own.position));
+                let how = paired::regression(own, &self.case.against[own.position], transfer.unit(), self.families);
                 let origin = transfer.expect.max_regression.as_ref().map(|limit| format!(" ({})", limit.at));
-                format!("{}{how}{}{}", self.lead(index), origin.unwrap_or_default(), waiver_clause(own.waiver))
+                self.about(own.position, &(how + &origin.unwrap_or_default()), own.waiver)
             }
             &Finding::OftenSlower { position, count, pairs } => {
-                let lead = self.lead(self.index(position));
-                format!(
-                    "{lead}it was much slower than the reference in {count} of {pairs} pairs, but not in the others"
-                )
+                let how =
+                    format!("it was much slower than the reference in {count} of {pairs} pairs, but not in the others");
+                self.about(position, &how, WaiverStatus::None)
             }
-            Finding::Faded(position, fade, waiver) => {
-                let (lead, how) = (self.lead(self.index(*position)), along_time::fade(fade, &self.record.header));
-                format!("{lead}{how}{}", waiver_clause(*waiver))
-            }
-            Finding::Dipped(position, dips, waiver) => {
-                let (lead, how) = (self.lead(self.index(*position)), along_time::dips(dips, &self.record.header));
-                format!("{lead}{how}{}", waiver_clause(*waiver))
-            }
+            Finding::Faded(position, fade, waiver) => self.about(*position, &along_time::fade(fade, header), *waiver),
+            Finding::Dipped(position, dips, waiver) => self.about(*position, &along_time::dips(dips, header), *waiver),
             &Finding::Disturbed { position, count } => {
-                let (name, all) =
-                    (self.transfer(self.index(position)), self.record.runs()[self.index(0).0].attempts.len());
+                let (name, all) = (self.transfer(self.index(position)), recorded().attempts.len());
                 format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")
             }
             Finding::Missing(_) if self.case.has_lost_gpus() => {
@@ -182,7 +172,7 @@ impl Explainer<'_> {
     }
 
     fn no_entry(&self) -> String {
-        let (header, path) = (&self.record.header, self.baseline_path());
+        let (header, path) = (&self.record.header, baseline::path(self.policy));
         let (own, keys) =
             (HostKey::of(header), || self.policy.baseline.iter().flat_map(|(baseline, _)| baseline.keys()));
         let had_gpus = |key: &&HostKey| key.host == own.host && key.simulated == own.simulated && key.model.has_gpus();
@@ -229,19 +219,15 @@ impl Explainer<'_> {
                         )
                     }
                 };
-                let index = self.index(*transfer);
-                format!(
-                    "{}{} is an impossible figure: {why}",
-                    self.lead(index),
-                    self.record.transfer(index).unit().show(*figure)
-                )
+                let figure = self.record.transfer(self.index(*transfer)).unit().show(*figure);
+                self.about(*transfer, &format!("{figure} is an impossible figure: {why}"), WaiverStatus::None)
             }
             Flaw::ImpossibleWallSpan(ms) => format!("a wall-clock span of {ms} ms is an impossible figure"),
         }
     }
 
     fn regression(&self, &Regression { position, decision, allowed, ref date, waiver }: &Regression<'_>) -> String {
-        let (index, path) = (self.index(position), self.baseline_path());
+        let (index, path) = (self.index(position), baseline::path(self.policy));
         let transfer = self.record.transfer(index);
         let (comparison, unit) = (&self.case.comparisons[position], transfer.unit());
         let [is, was] = figures_apart(unit, [comparison.is, comparison.was]);
@@ -255,11 +241,11 @@ impl Explainer<'_> {
             }
             _ => format!(
                 "too noisy to tell after {attempts}: {figures}, but it may be anywhere {}",
-                likely_range(comparison, unit)
+                likely_range(unit, comparison.interval)
             ),
         };
         let limit = transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!("{}; ", limit.at));
-        format!("{}{what}; {allowance} ({limit}{path} of {date}){}", self.lead(index), waiver_clause(waiver))
+        self.about(position, &format!("{what}; {allowance} ({limit}{path} of {date})"), waiver)
     }
 
     fn miss(&self, miss: &Miss<'_>) -> String {

@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::phrases::slower_or_faster;
 use super::rerun::RerunCommand;
-use crate::judge::Policy;
 use crate::judge::fleet::{CatalogueEntry, Exclusion, FEWEST_HOSTS, Fleet, Gap, HostGroup, HostVerdict, Slowness};
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
@@ -58,7 +57,7 @@ pub fn rerun(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
     digest.red.as_ref().and_then(|red| red.rerun.clone()).or_else(|| {
         let signature = host.lacking.first().or(host.slowest.as_ref().map(|gap| &gap.signature))?;
         let CatalogueEntry { id, test, .. } = &fleet.catalogue[signature];
-        Some(RerunCommand::new(&digest.header, &Policy::default()).for_case(test, id))
+        Some(RerunCommand::new(&digest.header, &[]).for_case(test, id))
     })
 }
 

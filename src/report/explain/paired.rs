@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::amounts::{change, change_and_allowance, percent_above_zero};
-use super::phrases::{executor_name, with_links};
+use super::amounts::{change_and_allowance, percent_above_zero};
+use super::phrases::{changed, executor_name, with_confidence, with_links};
 use crate::judge::Verdicts;
 use crate::judge::findings::{CaseNote, Finding, PairedRegression, Subject};
 use crate::judge::paired::FamilyVerdict;
@@ -54,14 +54,6 @@ pub fn family_name(family: Family) -> String {
     format!("{place} {work}{executor}{size}")
 }
 
-pub fn changed(unit: Unit, drop: f64) -> String {
-    change(unit, drop).unwrap_or_else(|| "unchanged".to_owned())
-}
-
-fn interval(unit: Unit, [low, high]: [f64; 2]) -> String {
-    format!("with 90% confidence, between {} and {}", changed(unit, low), changed(unit, high))
-}
-
 /// `Peer pushes by DMA: 3.1% slower than the reference, in all 56 transfers`
 pub fn family_title(verdict: &FamilyVerdict) -> String {
     let count = match verdict.moved.len() {
@@ -75,7 +67,7 @@ pub fn family_title(verdict: &FamilyVerdict) -> String {
 pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
     let unit = unit_of(verdict.family);
     let ([_, allowance], rounds) = (change_and_allowance(unit, verdict.drop, allowed), verdict.rounds);
-    format!("they moved together in {rounds} rounds ({}); {allowance}", interval(unit, verdict.interval))
+    format!("they moved together in {rounds} rounds ({}); {allowance}", with_confidence(unit, verdict.interval))
 }
 
 pub fn family_devices(verdict: &FamilyVerdict, record: &Record) -> String {
@@ -99,12 +91,12 @@ pub fn regression(own: &PairedRegression<'_>, comparison: &Comparison, unit: Uni
         _ => "too noisy to tell",
     };
     let [how, allowance] = change_and_allowance(unit, comparison.drop, own.allowed);
-    let (interval, pairs) = (interval(unit, comparison.interval), counted(own.pairs, "pair"));
+    let (interval, pairs) = (with_confidence(unit, comparison.interval), counted(own.pairs, "pair"));
     format!("{what}: {is} is {how} than the reference's {was} in {pairs} ({interval}); {allowance}")
 }
 
 /// Paths are long, so they come last.
-pub fn differences(header: &Header, reference: &ReferenceSide) -> Vec<String> {
+fn differences(header: &Header, reference: &ReferenceSide) -> Vec<String> {
     let all = reference.settings.iter().cloned().chain(software_differences(&reference.software, &header.software));
     let all = all.unique_by(|own| own.field.clone()).sorted_by_key(|own| own.field.ends_with(" library"));
     all.map(|Difference { field, was, is }| format!("{field} is {is} in the candidate, and {was} in the reference"))
@@ -173,7 +165,7 @@ pub fn results(record: &Record, reference: &ReferenceSide, verdicts: &Verdicts<'
         verdicts.families.iter().enumerate().filter(|(number, own)| !own.moved.is_empty() && !red.contains(number));
     let green = green.sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop)).map(|(_, own)| {
         let allowed = if own.drop > 0.0 { "; that is allowed" } else { "" };
-        format!("{} ({}){allowed}", family_title(own), interval(unit_of(own.family), own.interval))
+        format!("{} ({}){allowed}", family_title(own), with_confidence(unit_of(own.family), own.interval))
     });
     PairedResults {
         differences: differences(&record.header, reference),

@@ -50,28 +50,27 @@ pub fn hardware<'a>(keys: impl IntoIterator<Item = &'a HostKey>) -> String {
 }
 
 /// `48.40 GB/s is 0.9% faster than the baseline's 47.97 GB/s`
-pub fn against_baseline(comparison: &Comparison, unit: Unit) -> String {
-    compared_with("baseline", comparison, unit)
-}
-
-pub fn against_reference(comparison: &Comparison, unit: Unit) -> String {
-    compared_with("reference", comparison, unit)
-}
-
-fn compared_with(other: &str, comparison: &Comparison, unit: Unit) -> String {
+pub fn compared_with(other: &str, comparison: &Comparison, unit: Unit) -> String {
     let how = change(unit, comparison.drop).map_or("the same as".to_owned(), |change| format!("{change} than"));
     format!("{} is {how} the {other}'s {}", unit.show(comparison.is), unit.show(comparison.was))
 }
 
-/// `between 2% faster and 9% slower`, with 90% confidence.
-pub fn likely_range(comparison: &Comparison, unit: Unit) -> String {
-    let [best, worst] = comparison.interval.map(|drop| change(unit, drop).unwrap_or("unchanged".to_owned()));
-    format!("between {best} and {worst}")
+pub fn changed(unit: Unit, drop: f64) -> String {
+    change(unit, drop).unwrap_or("unchanged".to_owned())
+}
+
+/// `between 2% faster and 9% slower`
+pub fn likely_range(unit: Unit, [least, most]: [f64; 2]) -> String {
+    format!("between {} and {}", changed(unit, least), changed(unit, most))
+}
+
+pub fn with_confidence(unit: Unit, interval: [f64; 2]) -> String {
+    format!("with 90% confidence, {}", likely_range(unit, interval))
 }
 
 /// How sure the comparison is, and the smallest change that these attempts would have failed.
 pub fn sensitivity(comparison: &Comparison, unit: Unit) -> String {
     let change = if unit == Unit::GbPerS { "drop" } else { "rise" };
-    let (range, smallest) = (likely_range(comparison, unit), percent(worsening(unit, comparison.detectable)));
+    let (range, smallest) = (likely_range(unit, comparison.interval), percent(worsening(unit, comparison.detectable)));
     format!("with 90% confidence it is {range}, and a {change} of {smallest} or more would be caught")
 }

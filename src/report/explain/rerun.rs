@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use crate::diagnostic::is_unprintable;
-use crate::judge::Policy;
 use crate::judge::paired::FamilyVerdict;
 use crate::model::case::{Origin, Run};
 use crate::model::joined;
@@ -45,26 +44,24 @@ pub fn flag_words(flag: &str) -> String {
 }
 
 impl RerunCommand {
-    pub fn new(header: &Header, policy: &Policy) -> Self {
-        let mut flags: String =
-            header.flags.iter().chain(&policy.flags).map(|flag| format!(" {}", flag_words(flag))).collect();
+    /// `flags` follow those of the header.
+    pub fn new(header: &Header, flags: &[String]) -> Self {
+        let mut flags: String = header.flags.iter().chain(flags).map(|flag| format!(" {}", flag_words(flag))).collect();
         let ranks = header.machine.hosts.len();
         flags.extend((ranks > 1 && !header.simulated).then(|| format!("  # on {ranks} ranks")));
-        Self { flags, folders: header.coverage.folders.iter().map(|folder| path_word(&folder.path)).collect() }
+        Self { flags, folders: header.coverage.folders.iter().map(|folder| folder.path.clone()).collect() }
     }
 
-    /// For a command that no record stands behind.
-    pub fn with_flags<'a>(flags: impl Iterator<Item = &'a String>) -> Self {
-        Self { flags: flags.map(|flag| format!(" {}", flag_words(flag))).collect(), folders: Vec::new() }
+    fn line<'a>(&self, paths: impl IntoIterator<Item = &'a String>, globs: &[String]) -> String {
+        let filters = globs.iter().map(|glob| flag_words(&format!("--filter={}", glob.replace(is_unprintable, "?"))));
+        format!("tb-suite run {}{}", paths.into_iter().map(|path| path_word(path)).chain(filters).join(" "), self.flags)
     }
 
     pub fn for_cases<'a>(&self, cases: impl Iterator<Item = (&'a Origin, &'a str)> + Clone) -> String {
         let ids = cases.clone().map(|(_, id)| id.to_owned()).unique().collect_vec();
         let tests = cases.clone().map(|(test, _)| format!("{}*", test.id())).unique().collect_vec();
         let globs = [ids, tests].into_iter().find(|globs| globs.len() <= MOST_FILTERS).unwrap_or_default();
-        let filters = globs.iter().map(|glob| flag_words(&format!("--filter={}", glob.replace(is_unprintable, "?"))));
-        let paths = cases.map(|(test, _)| &test.path).unique().map(|path| path_word(path));
-        format!("tb-suite run {}{}", paths.chain(filters).join(" "), self.flags)
+        self.line(cases.map(|(test, _)| &test.path).unique(), &globs)
     }
 
     pub fn for_family(&self, family: &FamilyVerdict, record: &Record) -> String {
@@ -72,21 +69,16 @@ impl RerunCommand {
         self.for_cases(runs.map(|run| (&*run.test, run.id.as_str())))
     }
 
-    fn with(&self, paths: &str, glob: &str) -> String {
-        let glob = glob.replace(is_unprintable, "?");
-        format!("tb-suite run {paths} {}{}", flag_words(&format!("--filter={glob}")), self.flags)
-    }
-
     pub fn for_case(&self, test: &Origin, id: &str) -> String {
-        self.with(&path_word(&test.path), id)
+        self.line([&test.path], &[id.to_owned()])
     }
 
     pub fn for_run(&self, run: &Run, marks: &[Mark]) -> String {
         if marks.contains(&Mark::Missing) && !self.folders.is_empty() {
-            return self.with(&joined(&self.folders, " "), &format!("{}/*", run.test.file));
+            return self.line(&self.folders, &[format!("{}/*", run.test.file)]);
         }
         if run.is_of_platform() {
-            return format!("tb-suite run {}{}", path_word(&run.test.path), self.flags);
+            return self.line([&run.test.path], &[]);
         }
         self.for_case(&run.test, &run.id)
     }

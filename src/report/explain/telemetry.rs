@@ -1,6 +1,6 @@
 //! What sensors and counters showed that could explain a slow transfer.
 
-use super::facts::Fact;
+use super::facts::{Fact, FactSubject};
 use super::times::moment;
 use crate::model::counted;
 use crate::model::location::{Device, DeviceKind};
@@ -37,6 +37,7 @@ fn lost_lanes(timeline: &DeviceTimeline, header: &Header) -> Option<String> {
 }
 
 fn of_device(device: Device, timeline: &DeviceTimeline, header: &Header) -> Vec<Fact> {
+    let (whole, pcie) = (FactSubject::Device(device), FactSubject::Pcie(device));
     let errors = timeline.counters.iter().filter_map(|(counter, own)| {
         let (first, count) = (moment(own.first?, header), own.count as usize);
         let what = match (counter, device.kind) {
@@ -45,11 +46,11 @@ fn of_device(device: Device, timeline: &DeviceTimeline, header: &Header) -> Vec<
             _ => format!("it had {}", counted(count, counter.noun())),
         };
         let is_of_pcie = matches!(counter, Counter::PcieReplays | Counter::PcieCorrected | Counter::PcieUncorrected);
-        Some(Fact::of_device(device, is_of_pcie, format!("{what}, first at {first}")))
+        Some(Fact::new(if is_of_pcie { pcie } else { whole }, format!("{what}, first at {first}")))
     });
     let others =
-        [(false, heat(timeline, header)), (true, lost_lanes(timeline, header)), (false, power(timeline, header))];
-    let others = others.into_iter().filter_map(|(is_of_pcie, text)| Some(Fact::of_device(device, is_of_pcie, text?)));
+        [(whole, heat(timeline, header)), (pcie, lost_lanes(timeline, header)), (whole, power(timeline, header))];
+    let others = others.into_iter().filter_map(|(subject, text)| Some(Fact::new(subject, text?)));
     errors.chain(others).collect()
 }
 
