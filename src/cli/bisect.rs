@@ -17,7 +17,7 @@ use crate::model::counted;
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::units::parse_share;
-use crate::pipeline::{self, BuildMeasurer, RunRequest};
+use crate::pipeline::{BuildMeasurer, RunRequest};
 use crate::report::bisection::{BISECT_FORMAT, BISECT_FORMATS, BisectReport, STORED_NAME};
 use crate::report::folder::ReportFolder;
 use crate::report::progress;
@@ -86,10 +86,7 @@ impl BisectArgs {
         let selection = self.choosing.over(Selection { cpu_only: self.hardware.cpu_only, ..Selection::default() })?;
         let simulated =
             if let Variation::Simulate(path) = &self.builds[0] { Some(path) } else { self.simulate.as_ref() };
-        let source = match simulated.map(|path| pipeline::load_machine(path, selection.cpu_only)).transpose()? {
-            Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
-            None => MachineSource::Hardware { access: self.hardware.access()?, verifies: true },
-        };
+        let source = self.hardware.source(simulated.map(PathBuf::as_path), true)?;
         let simulate = flags("simulate", self.simulate.iter().map(|path| path.display()));
         let request = RunRequest {
             history: None,

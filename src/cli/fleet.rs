@@ -9,12 +9,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use self::files::{FleetFiles, read_all, read_names};
+use self::files::{read_fleet, read_names};
 use super::args::{DEFAULT_OUT, parse_duration};
-use super::exit::{Exit, explain};
+use super::exit::Exit;
 use super::output::print_lines;
-use crate::diagnostic::Diagnostic;
-use crate::judge::fleet::{self, Expectation, Fleet, HostVerdict};
+use crate::diagnostic::{self, Diagnostic};
+use crate::judge::fleet::{Expectation, Fleet, HostVerdict};
 use crate::model::units::parse_share;
 use crate::report::folder::ReportFolder;
 use crate::report::{self, progress};
@@ -54,12 +54,9 @@ pub fn begin(out: &Path, why: &str) -> Result<ReportFolder<Fleet>> {
 pub fn fleet(args: &FleetArgs) -> Result<Exit> {
     let mut folder = begin(&args.out, "the fleet was not judged to the end")?;
     let mut fleet = Fleet::default();
-    if let Err(error) = judge(args, &mut fleet) {
-        fleet.stopped = Some(explain(&error).0);
-        folder.publish(&fleet)?;
-        return Err(error);
-    }
-    folder.publish(&fleet)?;
+    let outcome = judge(args, &mut fleet);
+    fleet.stopped = outcome.as_ref().err().map(diagnostic::explain);
+    folder.publish(&fleet).and(outcome)?;
     progress::tell(&format!("reports are in {}", args.out.display()));
     print_lines(report::fleet_log::log(&fleet, args.verbose))?;
     Ok(fleet.gate().into())
@@ -67,9 +64,8 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
 
 fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
     let list = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
-    let FleetFiles { digests, unreadable, catalogue } = read_all(&args.results, &list, &args.out)?;
     let expectation = Expectation { count: args.hosts, list, max_age: args.max_age, tolerance: args.tolerance };
-    *fleet = fleet::judge(digests, unreadable, catalogue, expectation);
+    *fleet = read_fleet(&args.results, expectation, &args.out)?;
     if fleet.hosts().all(HostVerdict::is_skipped) {
         let why =
             if fleet.groups.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };

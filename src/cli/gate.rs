@@ -56,11 +56,10 @@ impl GateSession {
             (last_words, exit) = (Some(text), how);
         }
         let mut results = conclude(&record, &policy);
-        let mut written = folder.publish(&results);
-        let kept = keep(&record).unwrap_or_else(|error| {
-            written = std::mem::replace(&mut written, Ok(())).and(Err(error));
-            None
-        });
+        let (mut written, kept) = match (folder.publish(&results), keep(&record)) {
+            (written, Ok(kept)) => (written, kept),
+            (written, Err(error)) => (written.and(Err(error)), None),
+        };
         // The log must not say PASSED where the exit code says otherwise.
         written.as_ref().err().into_iter().for_each(|error| results.header.stop(why(error)));
         if !results.runs.is_empty() {
@@ -82,11 +81,6 @@ impl GateSession {
 pub fn refuse_arguments(why: &str) {
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
     let is_of_history = words.starts_with(&["history".into(), "report".into()]);
-    if !is_of_history
-        && !words.first().is_some_and(|command| command == "run" || command == "judge" || command == "fleet")
-    {
-        return;
-    }
     let values = words.iter().map(|word| {
         word.to_str()
             .and_then(|word| word.strip_prefix("--")?.split_once('='))
@@ -99,14 +93,15 @@ pub fn refuse_arguments(why: &str) {
     });
     let out = out.unwrap_or(if is_of_history { super::history::DEFAULT_OUT } else { DEFAULT_OUT }.into());
     let inputs: Vec<&Path> = values.iter().map(PathBuf::as_path).collect();
-    if is_of_history {
-        out.is_dir().then(|| super::history::begin(&out, &inputs, why).ok());
-    } else if words[0] == "fleet" {
-        out.is_dir().then(|| super::fleet::begin(&out, why).ok());
-    } else if let Some(mut gate) =
-        out.is_dir().then(|| GateSession::open(&out, &inputs, empty_record(None, None, false)).ok()).flatten()
-    {
-        gate.record.header.stop(why.to_owned());
-        gate.folder.publish(&conclude(&gate.record, &gate.policy)).ok();
+    match words.first().and_then(|command| command.to_str()) {
+        _ if !out.is_dir() => {}
+        _ if is_of_history => drop(super::history::begin(&out, &inputs, why)),
+        Some("fleet") => drop(super::fleet::begin(&out, why)),
+        Some("run" | "judge") => {
+            let mut record = empty_record(None, None, false);
+            record.header.stop(why.to_owned());
+            GateSession::open(&out, &inputs, record).ok();
+        }
+        _ => {}
     }
 }

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::args::{Choosing, HardwareArgs};
 use super::exit::Exit;
 use super::output::{print, print_lines};
-use crate::model::joined;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::pipeline::load_machine;
@@ -47,20 +46,13 @@ pub struct MachineArgs {
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-enum SchemaKind {
+pub enum SchemaKind {
     Scenario,
     Results,
 }
 
-#[derive(Args, Debug)]
-pub struct SchemaArgs {
-    /// The kind of file
-    #[arg(value_enum, default_value = "scenario")]
-    of: SchemaKind,
-}
-
-pub fn schema(args: &SchemaArgs) -> Result<Exit> {
-    print(|out| match args.of {
+pub fn schema(of: SchemaKind) -> Result<Exit> {
+    print(|out| match of {
         SchemaKind::Scenario => writeln!(out, "{:#}", scenario::schema()),
         SchemaKind::Results => out.write_all(include_bytes!("../../reports/results.schema.json")),
     })?;
@@ -70,13 +62,7 @@ pub fn schema(args: &SchemaArgs) -> Result<Exit> {
 /// `None` on every rank but the first, which alone prints.
 fn this_machine(hardware: &HardwareArgs) -> Result<Option<Machine>> {
     let Some(found) = discover_for_first(&hardware.access()?, hardware.timeout)? else { return Ok(None) };
-    for found in found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
-        progress::tell(&format!(
-            "warning: the GPUs at {} cannot be used: {}",
-            joined(&found.unusable_gpus, ", "),
-            found.cause
-        ));
-    }
+    listing::unusable_gpus(&found).for_each(|warning| progress::tell(&format!("warning: {warning}")));
     Ok(Some(Machine { hosts: found.into_iter().map(|found| found.host).collect() }))
 }
 

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::{Args, Command};
+use clap::Command;
 use clap_complete::Shell;
 use include_dir::Dir;
 
@@ -20,13 +20,6 @@ pub const VERSION: &str = match cfg!(feature = "link-hip") {
     true => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)"),
     false => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: none (HIP, CUDA, verbs and MPI are opened at run time)"),
 };
-
-#[derive(Args, Debug)]
-pub struct InitArgs {
-    /// The folder to write to
-    #[arg(default_value = "scenarios")]
-    dir: PathBuf,
-}
 
 /// Each file's path and text. A scenario starts with the line that leads editors to the schema.
 fn files(folder: &Dir<'_>) -> Vec<(PathBuf, String)> {
@@ -48,7 +41,7 @@ fn write_new(path: &Path, text: &str) -> std::io::Result<bool> {
     }
 }
 
-pub fn init(InitArgs { dir }: &InitArgs) -> Result<Exit> {
+pub fn init(dir: &Path) -> Result<Exit> {
     let schema = (SCHEMA_FILE.into(), format!("{:#}\n", scenario::schema()));
     let (mut written, mut kept) = (0, 0);
     for (path, text) in files(&SHIPPED).into_iter().chain([schema]) {

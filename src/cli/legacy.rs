@@ -3,13 +3,11 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use clap::Args;
 
 use super::args::HardwareArgs;
-use crate::legacy::{self, Backend, Invocation};
+use crate::legacy::{self, Invocation};
 use crate::model::selection::Dialect;
-use crate::pipeline::load_machine;
 
 const NAMES: [&str; 2] = ["TransferBench", "TransferBenchCuda"];
 pub const EXIT_CODES: &str = "\
@@ -49,18 +47,10 @@ pub fn arguments() -> Vec<OsString> {
     words
 }
 
-fn backend(args: &LegacyArgs) -> Result<Backend> {
-    Ok(match &args.simulate {
-        Some(path) => load_machine(path, args.hardware.cpu_only)
-            .map(|(machine, simulation)| Backend::Simulated(machine, simulation))?,
-        None => Backend::Hardware(args.hardware.access()?),
-    })
-}
-
 pub fn legacy(args: &LegacyArgs) -> u8 {
     legacy::main(Invocation {
         words: &args.words,
-        backend: backend(args),
+        source: args.hardware.source(args.simulate.as_deref(), true),
         dialect: args.dialect,
         timeout: args.hardware.timeout,
     })

@@ -46,7 +46,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write the shipped suite to a folder, overwriting nothing
-    Init(install::InitArgs),
+    Init {
+        /// The folder to write to
+        #[arg(default_value = "scenarios")]
+        dir: PathBuf,
+    },
     /// Try each thing that the suite assumes of this host, and say what fails
     #[command(after_help = selftest::EXIT_CODES)]
     Selftest(selftest::SelftestArgs),
@@ -81,7 +85,11 @@ enum Command {
     /// List the options that scenarios and `--option` take
     Options,
     /// Print the JSON Schema of scenario files, for completion in editors, or that of results
-    Schema(inspect::SchemaArgs),
+    Schema {
+        /// The kind of file
+        #[arg(value_enum, default_value = "scenario")]
+        of: inspect::SchemaKind,
+    },
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages to a folder
@@ -102,7 +110,7 @@ pub fn main() -> ExitCode {
         }
     };
     let outcome = match command {
-        Command::Init(args) => install::init(&args),
+        Command::Init { dir } => install::init(&dir),
         Command::Run(args) => ranks::run(&args),
         Command::Bisect(args) => bisect::bisect(&args),
         Command::Selftest(args) => selftest::selftest(&args),
@@ -116,7 +124,7 @@ pub fn main() -> ExitCode {
         Command::Fleet(args) => fleet::fleet(&args),
         Command::Legacy(args) => return legacy::legacy(&args).into(),
         Command::Options => print(listing::options).map(|()| Exit::Passed),
-        Command::Schema(args) => inspect::schema(&args),
+        Command::Schema { of } => inspect::schema(of),
         Command::Completions { shell } => install::completions(Cli::command(), shell),
         Command::Man { dir } => install::man(Cli::command(), &dir),
         Command::Worker { runner } => serve::serve(runner).map(|()| Exit::Passed),

@@ -52,7 +52,7 @@ fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
 fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
     gate.record.header.complete = outcome.is_ok() && !gate.record.header.failed_fast;
     // Until there is a plan, the results that `--failed` read must survive, or a typing error would lose them.
-    if let Some(earlier) = args.choosing.input().filter(|_| !gate.record.runs().is_empty()) {
+    if let Some(earlier) = args.choosing.failed.as_ref().filter(|_| !gate.record.runs().is_empty()) {
         gate.folder.release(earlier);
     }
     // The signal that a launcher sends when a rank dies must not hide which it was.

@@ -15,7 +15,7 @@ use crate::pipeline::{self, Observer, RunRequest};
 use crate::record::Record;
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
-use crate::runner::{MachineSource, Runner};
+use crate::runner::Runner;
 use crate::schedule::Schedule;
 
 #[derive(Args, Debug)]
@@ -70,16 +70,16 @@ pub struct RunArgs {
 
 impl RunArgs {
     pub fn open_gate(&self) -> Result<GateSession> {
-        let files = self.judging.input().into_iter().chain(self.choosing.input()).chain(self.simulate.as_deref());
-        let files = files.chain(self.against.iter().filter_map(Variation::path).map(PathBuf::as_path));
-        let inputs: Vec<&Path> = files.chain(self.paths.iter().map(PathBuf::as_path)).collect();
+        let files = self.paths.iter().chain(&self.choosing.failed).chain(&self.simulate);
+        let files = files.chain(self.against.iter().filter_map(Variation::path));
+        let inputs: Vec<&Path> = files.map(PathBuf::as_path).chain(self.judging.input()).collect();
         GateSession::open(&self.judging.out, &inputs, self.begin_record())
     }
 
     pub fn begin_record(&self) -> Record {
         let mut record = empty_record(self.judging.host.as_deref(), self.label.clone(), self.simulate.is_some());
         // The metrics of a run that never gets a plan must take the place of those of the same suite.
-        record.header.selection.tags = self.choosing.tags().to_vec();
+        record.header.selection.tags = self.choosing.tag.clone();
         record
     }
 
@@ -112,11 +112,7 @@ pub fn measure(
         *policy = args.judging.policy(reference.as_ref(), args.duration.is_some())?;
     }
     policy.flags.splice(0..0, selection_flags(&selection));
-    let source =
-        match args.simulate.as_deref().map(|path| pipeline::load_machine(path, selection.cpu_only)).transpose()? {
-            Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
-            None => MachineSource::Hardware { access: args.hardware.access()?, verifies: !args.no_verify },
-        };
+    let source = args.hardware.source(args.simulate.as_deref(), !args.no_verify)?;
     let schedule = Schedule {
         rounds: args.repeat.into(),
         retries: args.retries.into(),

@@ -33,14 +33,11 @@ impl Environment {
         self.get("TB_NIC_FILTER")
     }
 
-    /// `access` as TransferBench has it, with what came from old spellings.
-    pub fn complete(&self, access: Access) -> Access {
-        Access {
-            keeps_queues: true,
-            nic_filter: self.nic_filter().map(str::to_owned),
-            force_single_pod: self.get("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
-            ..access
-        }
+    /// Makes `access` as TransferBench has it, with what came from old spellings.
+    pub fn complete(&self, access: &mut Access) {
+        access.keeps_queues = true;
+        access.nic_filter = self.nic_filter().map(str::to_owned);
+        access.force_single_pod = self.get("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0");
     }
 
     pub fn number(&self, name: &str) -> Option<i64> {

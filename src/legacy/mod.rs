@@ -29,30 +29,23 @@ use self::preset::Preset;
 use self::session::Session;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
-use crate::model::machine::Machine;
+use crate::model::counted;
 use crate::model::selection::{Dialect, Selection};
-use crate::model::simulation::Simulation;
 use crate::model::units::Size;
-use crate::model::{counted, joined};
+use crate::report::listing::unusable_gpus;
 use crate::report::progress;
-use crate::runner::{self, Runner, Signals};
-use crate::sys::discover::{Access, Discovery};
+use crate::runner::{self, MachineSource, Runner, Signals};
+use crate::sys::discover::Discovery;
 use crate::sys::nic;
 use crate::sys::ranks::{Launch, Ranks};
 
 const RANK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Where the transfers are made.
-pub enum Backend {
-    Hardware(Access),
-    Simulated(Machine, Simulation),
-}
-
 pub struct Invocation<'a> {
     /// TransferBench's own arguments.
     pub words: &'a [String],
     /// An error in it is reported as TransferBench reports its own.
-    pub backend: Result<Backend>,
+    pub source: Result<MachineSource>,
     pub dialect: Dialect,
     pub timeout: Duration,
 }
@@ -115,27 +108,25 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     let selection =
         Selection { size, dialect: invocation.dialect, options: settings.options.clone(), ..Selection::default() };
 
-    let backend = invocation.backend.or_exit(BAD_INPUT)?;
-    let is_simulated = matches!(backend, Backend::Simulated(..));
+    let mut source = invocation.source.or_exit(BAD_INPUT)?;
+    let is_simulated = matches!(source, MachineSource::Simulated { .. });
     if let Some(page) = command.and_then(help::page) {
         page(console);
         return Ok(());
     }
     let runner = Runner { is_interactive: settings.is_interactive, ..runner };
-    let survey = runner.survey(match backend {
-        Backend::Simulated(mut machine, simulation) => {
-            nic::filter_described(&mut machine, environment.nic_filter()).or_exit(BAD_INPUT)?;
-            runner::MachineSource::Simulated { machine, simulation }
+    match &mut source {
+        MachineSource::Simulated { machine, .. } => {
+            nic::filter_described(machine, environment.nic_filter()).or_exit(BAD_INPUT)?
         }
-        Backend::Hardware(access) => {
-            runner::MachineSource::Hardware { access: environment.complete(access), verifies: settings.verifies }
+        MachineSource::Hardware { access, verifies } => {
+            environment.complete(access);
+            *verifies = settings.verifies;
         }
-    });
-    let survey = survey.or_exit(NO_HARDWARE)?;
-    help::banner(console, survey.machine.hosts.len(), is_simulated);
-    for found in survey.found.iter().filter(|found| !found.unusable_gpus.is_empty()) {
-        console.warn(&format!("the GPUs at {} cannot be used: {}", joined(&found.unusable_gpus, ", "), found.cause));
     }
+    let survey = runner.survey(source).or_exit(NO_HARDWARE)?;
+    help::banner(console, survey.machine.hosts.len(), is_simulated);
+    unusable_gpus(&survey.found).for_each(|warning| console.warn(&warning));
 
     let typed = || Source::new("the command line", rest.join(" "));
     let session = || Session::new(&runner, &survey, console, &settings).or_exit(BAD_INPUT);

@@ -27,7 +27,6 @@ struct Landmarks {
 }
 
 pub struct Condenser {
-    keeps_one_in: usize,
     landmarks: Vec<Landmarks>,
 }
 
@@ -58,7 +57,7 @@ fn count_rates(timeline: &mut RunTimeline, recorded: &RecordedRun, figures: &Att
 
 impl Condenser {
     pub fn new(record: &Record) -> Self {
-        Self { keeps_one_in: 1, landmarks: vec![Landmarks::default(); record.runs().len()] }
+        Self { landmarks: vec![Landmarks::default(); record.runs().len()] }
     }
 
     /// Counts the attempt that the run at this place has just had.
@@ -86,19 +85,19 @@ impl Condenser {
     }
 
     fn drop_unwanted(&self, place: usize, record: &mut Record) {
-        let is_wanted = |round: usize| round.is_multiple_of(self.keeps_one_in) || self.landmarks[place].has(round);
+        let keeps_one_in = record.header.burn_in.map_or(1, |burn_in| burn_in.keeps_one_in);
+        let is_wanted = |round: usize| round.is_multiple_of(keeps_one_in) || self.landmarks[place].has(round);
         record.run_to_condense(place).1.attempts.retain(|attempt| attempt.round.is_none_or(is_wanted));
     }
 
     /// Between rounds. All runs keep the same rounds, because a check compares its members round by round.
-    pub fn thin(&mut self, record: &mut Record) {
-        let rounds = record.header.burn_in.map_or(0, |burn_in| burn_in.rounds.div_ceil(self.keeps_one_in));
+    pub fn thin(&self, record: &mut Record) {
+        let rounds = record.header.burn_in.map_or(0, |burn_in| burn_in.rounds.div_ceil(burn_in.keeps_one_in));
         let attempts = record.runs().iter().flat_map(|recorded| &recorded.attempts);
         let samples = || attempts.flat_map(|attempt| &attempt.samples_ms).map(Vec::len).sum::<usize>();
         if rounds > MOST_KEPT_ROUNDS || (rounds >= FEWEST_TO_THIN && samples() > MOST_KEPT_SAMPLES) {
-            self.keeps_one_in *= 2;
+            record.header.burn_in.iter_mut().for_each(|burn_in| burn_in.keeps_one_in *= 2);
             (0..self.landmarks.len()).for_each(|place| self.drop_unwanted(place, record));
         }
-        record.header.burn_in.iter_mut().for_each(|burn_in| burn_in.keeps_one_in = self.keeps_one_in);
     }
 }

@@ -17,6 +17,7 @@ use crate::model::transfer::as_line;
 use crate::model::units::Size;
 use crate::model::{counted, joined};
 use crate::plan::Plan;
+use crate::sys::discover::Discovery;
 
 /// The bytes that a run's buffers take on each device.
 fn memory(run: &Run, machine: &Machine) -> BTreeMap<Device, u64> {
@@ -162,6 +163,12 @@ pub fn host_lines(host: &Host) -> Vec<String> {
 pub fn machine(machine: &Machine) -> Vec<String> {
     let facts = facts::of_machine(machine).into_iter().map(|fact| format!("note: {fact}"));
     machine.hosts.iter().flat_map(host_lines).chain(facts).collect()
+}
+
+/// A warning for each host that has some.
+pub fn unusable_gpus(found: &[Discovery]) -> impl Iterator<Item = String> {
+    let hosts = found.iter().filter(|found| !found.unusable_gpus.is_empty());
+    hosts.map(|found| format!("the GPUs at {} cannot be used: {}", joined(&found.unusable_gpus, ", "), found.cause))
 }
 
 /// The two tables of `docs/options.md`.

@@ -46,10 +46,10 @@ pub struct Choosing {
     exclude: Vec<String>,
     /// Take only the cases that are red in this `results.json`, and the runs that are needed to judge them
     #[arg(long, value_name = "RESULTS")]
-    failed: Option<PathBuf>,
+    pub failed: Option<PathBuf>,
     /// Take only the tests that have this tag. Repeat it to take more
     #[arg(long, value_name = "TAG", value_delimiter = ',')]
-    tag: Vec<String>,
+    pub tag: Vec<String>,
     /// Change a variable that a `[vars]` table declares
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
     set: Vec<(String, String)>,
@@ -71,14 +71,6 @@ pub struct Choosing {
 }
 
 impl Choosing {
-    pub fn input(&self) -> Option<&Path> {
-        self.failed.as_deref()
-    }
-
-    pub fn tags(&self) -> &[String] {
-        &self.tag
-    }
-
     /// `base`, with what these flags say in place of its own.
     pub fn over(&self, mut base: Selection) -> Result<Selection, Diagnostic> {
         for spec in options::ALL.iter().filter(|_| self.env_options) {
@@ -95,7 +87,7 @@ impl Choosing {
         let own_or = |own: &Vec<String>, base: Vec<String>| if own.is_empty() { base } else { own.clone() };
         Ok(Selection {
             filters: own_or(&self.filter, base.filters),
-            failed: self.input().map(red_cases).transpose()?.or(base.failed),
+            failed: self.failed.as_deref().map(red_cases).transpose()?.or(base.failed),
             tags: own_or(&self.tag, base.tags),
             platform: self.platform.clone().or(base.platform),
             size: self.size.map(|size| size.0).or(base.size),

@@ -1,6 +1,6 @@
 //! The flags that say which hardware may be used, and how.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -8,6 +8,8 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::{flags, parse_duration, switch};
 use crate::diagnostic::Diagnostic;
+use crate::pipeline::load_machine;
+use crate::runner::MachineSource;
 use crate::sys::discover::Access;
 use crate::sys::storage::StorageAccess;
 use crate::sys::{environment, nic};
@@ -71,6 +73,14 @@ impl HardwareArgs {
             nic_filter,
             force_single_pod: environment::text("TB_FORCE_SINGLE_POD").is_some_and(|value| value != "0"),
             ..Access::default()
+        })
+    }
+
+    /// The machine to `simulate`, or else this host.
+    pub fn source(&self, simulate: Option<&Path>, verifies: bool) -> anyhow::Result<MachineSource> {
+        Ok(match simulate.map(|path| load_machine(path, self.cpu_only)).transpose()? {
+            Some((machine, simulation)) => MachineSource::Simulated { machine, simulation },
+            None => MachineSource::Hardware { access: self.access()?, verifies },
         })
     }
 

@@ -10,7 +10,7 @@ use super::owners::OwnerFinder;
 use crate::cli::finding::{FoundFile, find_results};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::input;
-use crate::judge::fleet::{Catalogue, Digest, HostList, UnreadableFile};
+use crate::judge::fleet::{self, Catalogue, Digest, Expectation, Fleet, HostList, UnreadableFile};
 use crate::model::in_natural_order;
 use crate::record::Header;
 use crate::stored::StoredResults;
@@ -65,15 +65,8 @@ fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogu
     (outcomes.into_iter().flatten().collect(), catalogues.into_iter().flatten().collect())
 }
 
-pub struct FleetFiles {
-    /// In the order of the hosts' names, with `n2` before `n10`.
-    pub digests: Vec<Digest>,
-    pub unreadable: Vec<UnreadableFile>,
-    pub catalogue: Catalogue,
-}
-
 /// `out` is the folder of the fleet's reports.
-pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetFiles> {
+pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Result<Fleet> {
     let files = find_results(paths)?;
     let (outcomes, catalogue) = digest_all(&files);
     let (readable, unreadable): (Vec<_>, Vec<_>) =
@@ -92,7 +85,7 @@ pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetF
             errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
         }
     }
-    let owners = OwnerFinder::new(list, &readable);
+    let owners = OwnerFinder::new(&expectation.list, &readable);
     let unreadable = unreadable.into_iter().map(|(path, error)| UnreadableFile {
         host: owners.owner(path),
         path: path.display().to_string(),
@@ -100,5 +93,6 @@ pub fn read_all(paths: &[PathBuf], list: &HostList, out: &Path) -> Result<FleetF
     });
     let digests = readable.into_iter().map(|(path, digest)| Digest { page: page_beside(path, out), ..digest });
     let digests = digests.sorted_by_cached_key(|digest| in_natural_order(&digest.header.host));
-    Ok(errors.or(FleetFiles { digests: digests.collect(), unreadable: unreadable.collect(), catalogue })?)
+    let (digests, unreadable) = errors.or((digests.collect(), unreadable.collect()))?;
+    Ok(fleet::judge(digests, unreadable, catalogue, expectation))
 }

@@ -27,14 +27,6 @@ pub struct AddArgs {
     database: DatabaseArgs,
 }
 
-#[derive(Default)]
-struct AddTally {
-    added: usize,
-    known: usize,
-    /// How each file that was left out bears on the exit code.
-    left_out: Vec<Exit>,
-}
-
 /// Says why these results cannot be added, if they cannot.
 fn usable(path: &Path, trouble: Option<Diagnostic>) -> Result<StoredResults, Exit> {
     let stored = trouble.map_or_else(|| StoredResults::load(path), Err).map_err(|error| report(&error.into()))?;
@@ -58,26 +50,28 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
             "give the folder of a run, or the file itself"
         ));
     }
-    let (mut file, mut tally) = (None, AddTally::default());
+    let (mut file, mut added, mut known) = (None, 0, 0);
+    // How each file that was left out bears on the exit code.
+    let mut left_out = Vec::new();
     let outcome = found.into_iter().try_for_each(|(path, trouble)| {
-        let Ok(stored) = usable(&path, trouble).map_err(|exit| tally.left_out.push(exit)) else { return Ok(()) };
+        let Ok(stored) = usable(&path, trouble).map_err(|exit| left_out.push(exit)) else { return Ok(()) };
         let file = match &mut file {
             Some(file) => file,
             None => file.insert(HistoryFile::open_or_create(&database.db, database.patience())?),
         };
         let addition = file.add(&stored.record, &stored.figures, false);
         match addition.inspect_err(|_| tell(&format!("stopped at {}", path.display())))? {
-            Addition::Added => tally.added += 1,
-            Addition::AlreadyThere => tally.known += 1,
+            Addition::Added => added += 1,
+            Addition::AlreadyThere => known += 1,
         }
         anyhow::Ok(())
     });
-    let others = [(tally.known, "already there"), (tally.left_out.len(), "left out")].into_iter();
+    let others = [(known, "already there"), (left_out.len(), "left out")].into_iter();
     let others: String =
         others.filter(|(count, _)| *count > 0).map(|(count, what)| format!("; {count} {what}")).collect();
-    let done = format!("{}: added {}{others}", database.db.display(), counted(tally.added, "result"));
+    let done = format!("{}: added {}{others}", database.db.display(), counted(added, "result"));
     print_lines([done])?;
-    outcome.map(|()| tally.left_out.into_iter().max().unwrap_or(Exit::Passed))
+    outcome.map(|()| left_out.into_iter().max().unwrap_or(Exit::Passed))
 }
 
 /// Returns what became of the figures, for the log.
