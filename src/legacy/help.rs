@@ -9,7 +9,7 @@ use crate::model::location::{ExecutorKind, MemoryKind};
 /// The release whose behaviour this follows.
 const RELEASE: &str = "1.72.00";
 
-const USAGE: &str = "\
+pub const USAGE: &str = "\
 Usage: TransferBench FILE [SIZE]             Run each line of a config file
        TransferBench PRESET [SIZE]           Run a preset
        TransferBench cmdline SIZE LINE       Run one config line
@@ -51,10 +51,6 @@ pub fn banner(console: &Console, ranks: usize, is_simulated: bool) {
     let mode = if ranks > 1 { format!("Multi-node mode, {ranks} ranks") } else { "Single-node mode".to_owned() };
     let simulated = if is_simulated { " (SIMULATED)" } else { "" };
     console.title(&format!("TransferBench v{RELEASE} (tb-suite:{}) ({mode}){simulated}", env!("CARGO_PKG_VERSION")));
-}
-
-pub fn usage(console: &Console) {
-    console.lines(USAGE);
 }
 
 pub fn page(command: &str) -> Option<fn(&Console)> {

@@ -24,7 +24,7 @@ pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selectio
     let starts: HashMap<String, usize> = tests.map(|test| (test.name.clone(), test.span.range.start)).collect();
     let runs = session.plan(loaded, selection)?.runs;
     let console = session.console;
-    listing::list_settings(console, session.settings, &selection.options);
+    listing::list_settings(session, &selection.options);
     if console.style.is_csv {
         console.line(CSV_HEADING);
     }
@@ -36,7 +36,7 @@ pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selectio
     let outcome = runs.iter().try_for_each(|run| {
         echo_until(starts[&run.test.name]);
         let measurement = session.measure(run)?;
-        view::standard(session, &measurement, &run.options);
+        view::standard(session, &measurement);
         anyhow::Ok(())
     });
     if runs.is_empty() {

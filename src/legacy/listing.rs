@@ -1,11 +1,12 @@
 //! The listing of settings that is printed before anything is measured.
 
-use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::console::Console;
-use super::environment::{Settings, common_options};
+use super::environment::common_options;
+use super::planned::Planned;
 use super::remarks;
+use super::session::Session;
 use super::variables::EnvVar;
 use crate::memory::Pattern;
 use crate::model::joined;
@@ -29,7 +30,7 @@ fn list_setting(console: &Console, variable: EnvVar, items: Vec<String>) {
     setting(console, variable.name, &items.len().to_string(), &remark);
 }
 
-pub fn list_settings(console: &Console, settings: &Settings, options: &Options) {
+pub fn list_settings(&Session { console, settings, .. }: &Session<'_>, options: &Options) {
     if settings.lists_itself {
         console.line(if console.style.is_csv { "EnvVar,Value,Description,(Common)" } else { "[Common]" });
         for spec in common_options() {
@@ -52,20 +53,15 @@ pub fn list_settings(console: &Console, settings: &Settings, options: &Options) 
     }
 }
 
-pub fn list_variables(
-    console: &Console,
-    settings: &Settings,
-    block: &str,
-    variables: Vec<EnvVar>,
-    value_of: impl Fn(&str) -> Value,
-) {
-    if !settings.lists_itself {
+pub fn list_variables(session: &Session<'_>, planned: &Planned, block: &str, variables: Vec<EnvVar>) {
+    let console = session.console;
+    if !session.settings.lists_itself {
         return;
     }
     console.prose(&format!("[{block} Related]"));
     for variable in variables {
-        let value = value_of(&variable.name.to_ascii_lowercase());
-        let is_on = |other: &str| value_of(other).is_true();
+        let value = planned.var(&variable.name.to_ascii_lowercase());
+        let is_on = |other: &str| planned.is_on(other);
         let remark = value.as_usize().and_then(|value| remarks::for_value(variable.name, value, is_on));
         match value.try_iter() {
             Ok(items) if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) => {

@@ -1,16 +1,21 @@
 //! An attempt as TransferBench reports it: bytes over the mean duration, for transfers, executors and the whole.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::model::attempt::Attempt;
 use crate::model::location::{Executor, ExecutorKind};
 use crate::model::machine::Machine;
+use crate::model::options::Options;
 use crate::model::transfer::Transfer;
 use crate::model::units::gb_per_s;
 use crate::stats;
 
 pub struct Measurement {
+    /// Of its test, counted from 1.
+    pub number: usize,
     pub transfers: Vec<Transfer>,
+    pub options: Arc<Options>,
     pub attempt: Attempt,
 }
 

@@ -132,7 +132,7 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     let session = || Session::new(&runner, &survey, console, &settings).or_exit(BAD_INPUT);
     match (command, preset) {
         (None, _) => {
-            help::usage(console);
+            console.lines(help::USAGE);
             view::topology(console, &survey.machine);
             Ok(())
         }

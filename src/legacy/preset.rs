@@ -40,7 +40,7 @@ presets! {
     a2asweep: "AllToAll", curve::all_to_all, "Repeats a2a for each block size, unroll factor and number of CUs";
     bmasweep: "BMA Sweep", curve::engines, "Compares DMA, batched DMA and kernels for copies from one GPU to all the others";
     empty: "EmptyKernel", probes::launches, "Measures the time to launch an empty kernel";
-    gfxsweep: "GFX Sweep", curve::kernel_tuning, "Finds the fastest kernel settings for a transfer";
+    gfxsweep: "GFX Sweep", curve::tuning, "Finds the fastest kernel settings for a transfer";
     hbm: "HBM", probes::hbm, "Measures how fast each GPU reads its own memory";
     healthcheck: "Healthcheck", checklist::limits, "Checks HBM, PCIe and xGMI bandwidth of eight gfx942 GPUs against fixed limits";
     nica2a: "NIC A2A", groups::of_nics, "Splits the NICs into groups, and copies between all NICs of each group";
@@ -60,7 +60,7 @@ presets! {
     schmoo: "Schmoo", curve::schmoo, "Reads, writes and copies local and remote GPU memory, with a growing number of CUs";
     smoketest: "smoketest-preset", checklist::data, "Runs sixteen short tests, and checks that the data arrives unchanged";
     sweep: "Sweep", subsets::in_order, "Runs every combination of transfers, starting with single transfers";
-    tdmsweep: "TDM Sweep", curve::tensor_tuning, "Finds the fastest settings for a copy by the Tensor Data Mover (TDM)";
+    tdmsweep: "TDM Sweep", curve::tuning, "Finds the fastest settings for a copy by the Tensor Data Mover (TDM)";
     wallclock: "WallClock", probes::clocks, "Measures how far the clocks of a GPU's compute dies (XCCs) differ";
 }
 
@@ -122,9 +122,8 @@ impl Preset {
         let planned = Planned::new(self.name, session, selection)?;
         let options = planned.runs.first().map_or(Arc::default(), |run| run.options.clone());
         if self.takes_options() {
-            listing::list_settings(session.console, session.settings, &options);
-            let value_of = |name: &str| planned.var(name);
-            listing::list_variables(session.console, session.settings, self.block, self.variables(), value_of);
+            listing::list_settings(session, &options);
+            listing::list_variables(session, &planned, self.block, self.variables());
         }
         let has_gpu = session.machine.hosts.iter().any(|host| !host.gpus.is_empty());
         match planned.unmet.iter().find(|unmet| matches!(unmet, Unmet::Require(_)) || planned.runs.is_empty()) {

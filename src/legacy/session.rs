@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::console::Console;
 use super::environment::Settings;
 use super::measurement::Measurement;
-use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
+use crate::model::attempt::{Fault, FaultKind};
 use crate::model::case::Run;
 use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
@@ -19,39 +19,26 @@ use crate::model::transfer::{Transfer, Work, as_line};
 use crate::model::units::Size;
 use crate::model::{counted, joined};
 use crate::plan::{self, Plan};
+use crate::record::RecordedRun;
 use crate::report::progress;
-use crate::runner::{Event, Runner, Signals, Survey};
+use crate::runner::{Event, Round, Runner, Signals, Survey};
 use crate::scenario::Loaded;
 
 const DEFAULT_HARDWARE_QUEUES: usize = 4;
-
-/// A file that gets each run as a config line, before the run is made.
-pub struct ConfigLog(File);
-
-impl ConfigLog {
-    pub fn create(path: &str) -> Result<Self> {
-        File::create(path).map(Self).with_context(|| format!("cannot write {path}"))
-    }
-
-    fn add(&mut self, number: usize, run: &Run) -> std::io::Result<()> {
-        as_line(&run.transfers).map_or(Ok(()), |line| writeln!(self.0, "# Test {number}\n{line}"))
-    }
-}
-
-type RunAttempt<'a> = Box<dyn FnMut(&Job) -> Result<Attempt> + 'a>;
 
 pub struct Session<'a> {
     pub machine: &'a Machine,
     pub console: &'a Console,
     pub settings: &'a Settings,
     signals: &'a Signals,
-    pub logs: Vec<ConfigLog>,
+    /// Each gets every run as a config line, before the run is made.
+    logs: Vec<File>,
     /// Runs so far.
     pub count: usize,
-    attempt: RunAttempt<'a>,
+    round: Round<'a>,
     warnings: BTreeSet<String>,
     faults: Vec<String>,
-    fault_count: usize,
+    pub fault_count: usize,
 }
 
 impl<'a> Session<'a> {
@@ -61,16 +48,9 @@ impl<'a> Session<'a> {
         console: &'a Console,
         settings: &'a Settings,
     ) -> Result<Self> {
-        let mut round = runner.round(&survey.role);
-        let mut observe = |event: Event<'_>| {
-            if let Event::Remark(text) = event {
-                progress::tell(text);
-            }
-        };
-        let dump = settings.dump_file.as_deref().filter(|_| runner.is_first());
-        Ok(Self {
-            logs: dump.map(ConfigLog::create).into_iter().collect::<Result<_>>()?,
-            attempt: Box::new(move |job| round.attempt(job, &mut observe)),
+        let mut session = Self {
+            logs: Vec::new(),
+            round: runner.round(&survey.role),
             warnings: settings.warnings.iter().cloned().collect(),
             machine: &survey.machine,
             signals: &runner.signals,
@@ -79,7 +59,14 @@ impl<'a> Session<'a> {
             fault_count: 0,
             console,
             settings,
-        })
+        };
+        settings.dump_file.iter().filter(|_| runner.is_first()).try_for_each(|path| session.log_to(path))?;
+        Ok(session)
+    }
+
+    pub fn log_to(&mut self, path: &str) -> Result<()> {
+        self.logs.push(File::create(path).with_context(|| format!("cannot write {path}"))?);
+        Ok(())
     }
 
     pub fn plan(&self, loaded: Loaded, selection: &Selection) -> Result<Plan> {
@@ -122,20 +109,17 @@ impl<'a> Session<'a> {
     fn attempt(&mut self, run: &Run) -> Result<Result<Measurement, String>> {
         self.console.check()?;
         self.count += 1;
-        self.logs.iter_mut().try_for_each(|log| log.add(self.count, run)).context("cannot log the run")?;
+        for log in &mut self.logs {
+            let line = as_line(&run.transfers);
+            line.map_or(Ok(()), |line| writeln!(log, "# Test {}\n{line}", self.count)).context("cannot log the run")?;
+        }
         self.warnings.extend(plan::warnings(run.transfers.iter(), &run.options, self.machine));
         self.warnings.extend(shape_warnings(run, self.machine));
-        let mut job = Job {
-            id: run.id.clone(),
-            attempt: 1,
-            transfers: run.transfers.clone(),
-            options: run.options.clone(),
-            moment: None,
-        };
-        let mut attempt = (self.attempt)(&job)?;
+        let mut job = RecordedRun::planned(run.clone(), false).next_job();
+        let mut attempt = self.round.attempt(&job, &mut show_remark)?;
         while self.settings.is_endless && attempt.fault.is_none() {
             job.attempt += 1;
-            attempt = (self.attempt)(&job)?;
+            attempt = self.round.attempt(&job, &mut show_remark)?;
         }
         if let Some(fault) = &attempt.fault {
             return Ok(Err(self.describe(fault, run)));
@@ -150,7 +134,7 @@ impl<'a> Session<'a> {
         for transfer in job.transfers.iter_mut().filter(|transfer| transfer.subexecs == 0) {
             transfer.subexecs = attempt.best_subexecs.unwrap_or(0);
         }
-        Ok(Ok(Measurement { transfers: job.transfers, attempt }))
+        Ok(Ok(Measurement { number: self.count, transfers: job.transfers, options: job.options, attempt }))
     }
 
     fn describe(&self, fault: &Fault, run: &Run) -> String {
@@ -158,6 +142,12 @@ impl<'a> Session<'a> {
         let culprit = fault.transfer.or((run.transfers.len() == 1).then_some(0));
         let culprit = culprit.map(|position| format!(", Transfer {position} ({})", run.transfers[position].name()));
         format!("Test {}{}: {what}{}", self.count, culprit.unwrap_or_default(), fault.message)
+    }
+}
+
+fn show_remark(event: Event<'_>) {
+    if let Event::Remark(text) = event {
+        progress::tell(text);
     }
 }
 

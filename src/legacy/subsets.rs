@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::planned::Planned;
-use super::session::{ConfigLog, Session};
+use super::session::Session;
 use super::view;
 use crate::model::case::Run;
 use crate::model::transfer::MOST_TRANSFERS;
@@ -50,11 +50,8 @@ fn sweep(
     mut rng: fastrand::Rng,
 ) -> Result<()> {
     let path = planned.var("sweep_file").to_string();
-    match ConfigLog::create(&path) {
-        Ok(log) => {
-            session.console.line(&format!("Sweep configuration saved to: {path}"));
-            session.logs.push(log);
-        }
+    match session.log_to(&path) {
+        Ok(()) => session.console.line(&format!("Sweep configuration saved to: {path}")),
         Err(error) => session.console.warn(&format!("{error}, so the tests are not logged")),
     }
     let (began, time_limit) = (Instant::now(), Duration::from_secs(planned.count("sweep_time_limit") as u64));
@@ -67,7 +64,7 @@ fn sweep(
         let measurement =
             if planned.is_on("continue_on_error") { session.try_measure(&run)? } else { Some(session.measure(&run)?) };
         match measurement {
-            Some(measurement) => view::standard(session, &measurement, &run.options),
+            Some(measurement) => view::standard(session, &measurement),
             None => session.print_problems(),
         }
         if session.count == planned.count("sweep_test_limit") {

@@ -110,7 +110,6 @@ pub fn data(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     rule();
     let by_cell: HashMap<[&str; 3], Vec<&Run>> =
         planned.runs.iter().into_group_map_by(|run| ["pattern", "column", "size"].map(|name| axis(run, name)));
-    let mut all_passed = true;
     for (number, pattern) in (1..).zip(planned.list("patterns")) {
         let name = pattern.get_attr("name")?.to_string();
         // All to all is one run, however the others are made.
@@ -125,15 +124,11 @@ pub fn data(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
                         .into_iter()
                         .flatten()
                         .filter(|run| is_one_row || axis(run, "g") == gpu);
-                    let passed: Vec<bool> =
-                        runs.map(|run| Ok(session.try_measure(run)?.is_some())).collect::<Result<_>>()?;
-                    all_passed &= !passed.contains(&false);
-                    cell.push(if passed.is_empty() {
-                        '.'
-                    } else if passed.contains(&false) {
-                        'F'
-                    } else {
-                        '*'
+                    let outcomes: Vec<_> = runs.map(|run| session.try_measure(run)).try_collect()?;
+                    cell.push(match () {
+                        () if outcomes.is_empty() => '.',
+                        () if outcomes.iter().any(Option::is_none) => 'F',
+                        () => '*',
                     });
                 }
                 cells.push(cell);
@@ -142,7 +137,7 @@ pub fn data(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         }
         rule();
     }
-    if all_passed {
+    if session.fault_count == 0 {
         console.line("All tests passed");
     }
     Ok(())

@@ -3,8 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::standard::numbered;
-use super::{axis, shown};
+use super::{axis, shown, standard};
 use crate::legacy::measurement::Measurement;
 use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
@@ -140,10 +139,10 @@ pub fn all_to_all(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         Ok((Some(rates[0]), rates.map(|rate| format!(" {rate:8.2}"))[..extremes].join(comma)))
     })?;
     console.line(&"=".repeat(SWEEP_RULE));
-    for (number, (run, measurement)) in (1..).zip(runs.iter().zip(&details)) {
+    for (run, measurement) in runs.iter().zip(&details) {
         let [block, cus, unroll] = ["block", "cus", "unroll"].map(|name| axis(run, name));
         console.line(&format!("BlockSize: {block} SubExecs: {cus} Unroll: {unroll}"));
-        numbered(session, number, measurement, &run.options);
+        standard(session, measurement);
     }
     let Some((winner, rate)) = best(figures.into_iter()) else { bail!("no combination ran") };
     let timer = if uses_events { "GPU-event-timed (min)" } else { "CPU-timed" };
@@ -183,30 +182,21 @@ pub fn engines(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
 /// For each axis but the last, which is an option's key: its column's heading, and its name in the summary.
 type AxisHeadings = &'static [(&'static str, &'static str)];
 
-pub fn kernel_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let parameters = &[
-        ("WvO", "WaveOrder"),
-        ("WSz", "WordSize"),
-        ("TpM", "Temporal Mode"),
-        ("BlkS", "BlockSize"),
-        ("UnR", "Unroll"),
-        ("KrN", "Kernel"),
-    ];
-    tuning(session, planned, parameters, ExecutorKind::Kernel, "gfx_transfer")
-}
+const KERNEL_AXES: AxisHeadings = &[
+    ("WvO", "WaveOrder"),
+    ("WSz", "WordSize"),
+    ("TpM", "Temporal Mode"),
+    ("BlkS", "BlockSize"),
+    ("UnR", "Unroll"),
+    ("KrN", "Kernel"),
+];
+const TENSOR_AXES: AxisHeadings = &[("BlkO", "BlockOrder"), ("BlkS", "BlockSize"), ("LDSBytes", "LDS Bytes")];
 
-pub fn tensor_tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let parameters = &[("BlkO", "BlockOrder"), ("BlkS", "BlockSize"), ("LDSBytes", "LDS Bytes")];
-    tuning(session, planned, parameters, ExecutorKind::Tensor, "tdm_transfer")
-}
-
-fn tuning(
-    session: &mut Session<'_>,
-    planned: &Planned,
-    parameters: AxisHeadings,
-    kind: ExecutorKind,
-    line: &str,
-) -> Result<()> {
+pub fn tuning(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
+    let (parameters, kind, line) = match planned.name {
+        "tdmsweep" => (TENSOR_AXES, ExecutorKind::Tensor, "tdm_transfer"),
+        _ => (KERNEL_AXES, ExecutorKind::Kernel, "gfx_transfer"),
+    };
     let (console, runs, transfers) = (session.console, &planned.runs, &planned.runs[0].transfers);
     let fits = transfers.iter().all(|transfer| transfer.route.exe.kind == kind && transfer.pong.is_none());
     ensure!(fits, "{} may hold only copies by executor {kind}", line.to_uppercase());

@@ -42,13 +42,13 @@ pub fn of_gpus(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     for (number, (gpus, grid)) in groups.iter().enumerate() {
         console.lines(&format!("\n--- Pod AllToAll Group {number} ---"));
         let mut matrix = RankedMatrix::new(gpus, &[corner(planned), ""], 1, &TOTALS);
-        matrix.rule();
+        matrix.table.rule();
         matrix.heading(&["", "Mem Device"], local_label, &[]);
         for (gpu, row) in gpus.iter().zip(grid) {
             matrix.row(*gpu, [local_label(*gpu)].into_iter().chain(rates(row)));
         }
         matrix.last_row(&["", "RTotal"], rates(&grid[gpus.len()]));
-        matrix.print(console);
+        matrix.table.print(console);
     }
     print_aggregate(session, &measurement);
     Ok(())
@@ -67,13 +67,13 @@ pub fn of_nics(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
         console.lines(&format!("\n--- NIC AllToAll Plane {plane:02} Group {group:02} ({size} NICs) ---"));
         let mut matrix = RankedMatrix::new(nics, &["Mem Device", "", ""], 2, &[]);
         matrix.heading(&[""; 3], |nic| memories.destinations[&nic].clone(), &[]);
-        matrix.rule();
+        matrix.table.rule();
         matrix.heading(&["", "", corner(planned)], |nic| nic_name(machine, nic), &TOTALS);
         for (nic, row) in nics.iter().zip(grid) {
             matrix.row(*nic, [memories.sources[nic].clone(), nic_name(machine, *nic)].into_iter().chain(rates(row)));
         }
         matrix.last_row(&["", "", "RTotal"], rates(&grid[nics.len()]));
-        matrix.print(console);
+        matrix.table.print(console);
     }
     console.line("");
     print_aggregate(session, &measurement);

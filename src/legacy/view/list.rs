@@ -33,17 +33,9 @@ pub fn subsets(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let (console, own, peers) = (session.console, planned.count("exe_index").to_string(), planned.list("others"));
     let column = |text: String| format!("{text:<12}{}", if console.style.is_csv { "" } else { " " });
     for runs in by_first_axes(&planned.runs, 3) {
-        let end = |letter: &str, is_own: bool| {
-            format!(
-                "{letter}{}",
-                if letter == "N" {
-                    ""
-                } else if is_own {
-                    &own
-                } else {
-                    "*"
-                }
-            )
+        let end = |letter: &str, is_own: bool| match letter {
+            "N" => letter.to_owned(),
+            _ => format!("{letter}{}", if is_own { &own } else { "*" }),
         };
         let [from, by, to] = ["from", "by", "to"].map(|name| axis(&runs[0], name));
         let is_inward = planned.is_on("sweep_dir");

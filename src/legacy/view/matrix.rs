@@ -67,13 +67,13 @@ fn print_matrix(
 
 fn print_pod_matrix(console: &Console, corner: &str, gpus: &[Device], layers: &[Layer]) {
     let mut matrix = RankedMatrix::new(gpus, &[corner, ""], 1, &[]);
-    matrix.rule();
+    matrix.table.rule();
     matrix.heading(&["", "Mem Device"], local_label, &[]);
     for (from, layer) in gpus.iter().copied().cartesian_product(layers) {
         let name = if layers.len() > 1 { format!("{} {}", local_label(from), layer.mark) } else { local_label(from) };
         matrix.row(from, [name].into_iter().chain(gpus.iter().map(|to| layer.shown(Link { from, to: *to }))));
     }
-    matrix.print(console);
+    matrix.table.print(console);
 }
 
 fn print_pod_list(console: &Console, gpus: &[Device], layers: &[Layer]) {
@@ -109,14 +109,14 @@ fn print_nic_pairs(session: &Session<'_>, planned: &Planned, layer: &Layer) {
         return table.print(console);
     }
     let mut matrix = RankedMatrix::new(&nics, &[one_way_corner(planned), "", ""], 1, &[]);
-    matrix.rule();
+    matrix.table.rule();
     matrix.heading(&["", "NIC Device", ""], |nic| nic_name(machine, nic), &[]);
     matrix.heading(&["", "", "Mem Device"], |nic| memories.destinations[&nic].clone(), &[]);
     for from in nics.iter().copied() {
         let rates = nics.iter().map(|to| layer.shown(Link { from, to: *to }));
         matrix.row(from, [nic_name(machine, from), memories.sources[&from].clone()].into_iter().chain(rates));
     }
-    matrix.print(console);
+    matrix.table.print(console);
 }
 
 fn one_way_corner(planned: &Planned) -> &'static str {

@@ -105,12 +105,11 @@ fn engine_shape(planned: &Planned) -> String {
 
 /// Measures a preset's only run, under a title and some lines about it.
 fn measure_only_run(session: &mut Session<'_>, planned: &Planned, title: &str, about: &str) -> Result<Measurement> {
-    let run = &planned.runs[0];
     session.console.title(title);
     session.console.lines(about);
-    let measurement = session.measure(run)?;
+    let measurement = session.measure(&planned.runs[0])?;
     if planned.is_on("show_details") {
-        standard(session, &measurement, &run.options);
+        standard(session, &measurement);
     }
     Ok(measurement)
 }

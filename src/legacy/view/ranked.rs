@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{destination_executes, label, pair};
-use crate::legacy::console::Console;
 use crate::legacy::planned::Planned;
 use crate::legacy::table::TextTable;
 use crate::model::location::{Device, Rank};
@@ -51,7 +50,7 @@ impl NicMemories {
 /// Some columns of labels, a column for each device, and perhaps the totals.
 pub struct RankedMatrix<'a> {
     devices: &'a [Device],
-    table: TextTable,
+    pub table: TextTable,
     last_rank: Option<Rank>,
 }
 
@@ -66,10 +65,6 @@ impl<'a> RankedMatrix<'a> {
         Self { devices, table, last_rank: None }
     }
 
-    pub fn rule(&mut self) {
-        self.table.rule();
-    }
-
     pub fn heading(&mut self, labels: &[&str], name: impl Fn(Device) -> String, totals: &[&str]) {
         self.table.row(texts(labels).chain(self.devices.iter().copied().map(name)).chain(texts(totals)));
     }
@@ -78,18 +73,14 @@ impl<'a> RankedMatrix<'a> {
     pub fn row(&mut self, from: Device, cells: impl IntoIterator<Item = String>) {
         let starts_rank = self.last_rank.replace(from.rank) != Some(from.rank);
         if starts_rank {
-            self.rule();
+            self.table.rule();
         }
         self.table.row([if starts_rank { rank_label(from) } else { String::new() }].into_iter().chain(cells));
     }
 
     pub fn last_row(&mut self, labels: &[&str], cells: impl IntoIterator<Item = String>) {
-        self.rule();
+        self.table.rule();
         self.table.row(texts(labels).chain(cells));
-    }
-
-    pub fn print(self, console: &Console) {
-        self.table.print(console);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::legacy::session::Session;
 use crate::legacy::table::TextTable;
 use crate::model::attempt::Cu;
 use crate::model::location::{Executor, ExecutorKind};
-use crate::model::options::{NUM_ITERATIONS, Options, SHOW_ITERATIONS, SHOW_PERCENTILES};
+use crate::model::options::{NUM_ITERATIONS, SHOW_ITERATIONS, SHOW_PERCENTILES};
 use crate::model::transfer::{Route, Transfer, side};
 use crate::stats;
 
@@ -47,12 +47,7 @@ fn whole_row(label: String, (figure, unit): (f64, &str), throughput: Throughput,
 }
 
 /// Prints it, and then the warnings that its run gave.
-pub fn standard(session: &mut Session<'_>, measurement: &Measurement, options: &Options) {
-    numbered(session, session.count, measurement, options);
-}
-
-/// The same for an earlier test.
-pub fn numbered(session: &mut Session<'_>, number: usize, measurement: &Measurement, options: &Options) {
+pub fn standard(session: &mut Session<'_>, measurement @ Measurement { number, options, .. }: &Measurement) {
     let (mut table, mut longest_ms) = (TextTable::open(1..5, &[4]), 0f64);
     for (exe, group) in measurement.executors(session.machine) {
         let sum: f64 = group.positions.iter().map(|position| measurement.throughput(*position).rate()).sum();
@@ -69,7 +64,7 @@ pub fn numbered(session: &mut Session<'_>, number: usize, measurement: &Measurem
             format!(" {sum:7.3} GB/s (sum){host}"),
         ));
         table.rule();
-        group.positions.iter().for_each(|position| add_transfer(&mut table, measurement, *position, options));
+        group.positions.iter().for_each(|position| add_transfer(&mut table, measurement, *position));
         longest_ms = longest_ms.max(group.throughput.ms);
     }
     let all = measurement.aggregate();
@@ -88,7 +83,7 @@ pub fn numbered(session: &mut Session<'_>, number: usize, measurement: &Measurem
     session.print_problems();
 }
 
-fn add_transfer(table: &mut TextTable, measurement: &Measurement, position: usize, options: &Options) {
+fn add_transfer(table: &mut TextTable, measurement @ Measurement { options, .. }: &Measurement, position: usize) {
     let (transfer, samples, throughput) =
         (&measurement.transfers[position], measurement.samples(position), measurement.throughput(position));
     let (figure, unit) = (measurement.figure(position), transfer.unit().symbol());

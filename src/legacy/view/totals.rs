@@ -145,7 +145,7 @@ pub fn through_nics(session: &mut Session<'_>, planned: &Planned) -> Result<()> 
         run.transfers.len()
     );
     let measurement = measure_only_run(session, planned, "GPU-RDMA All-To-All benchmark:", &about)?;
-    standard(session, &measurement, &run.options);
+    standard(session, &measurement);
     let gpus = devices(session.machine, DeviceKind::Gpu, planned.count("num_gpu_devices"));
     let mut grid = grid(&cells(session, planned, &measurement)?.into_iter().collect(), &gpus, &gpus);
     // The last row ends with the lowest and the highest `Actual`, in place of their sum.
