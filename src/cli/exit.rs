@@ -1,12 +1,14 @@
 //! The one place that turns an outcome of the gate into an exit code.
 
+use strum::{EnumIter, IntoEnumIterator};
+
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::model::verdict::Gate;
 use crate::report::progress;
 use crate::runner::Interrupted;
 
 /// Of several, the last wins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
 pub enum Exit {
     Passed,
     Error,
@@ -26,8 +28,6 @@ impl From<Gate> for Exit {
 }
 
 impl Exit {
-    const ALL: [Self; 5] = [Self::Passed, Self::Error, Self::Failed, Self::BadInput, Self::Interrupted];
-
     pub fn code(self) -> u8 {
         match self {
             Self::Passed => 0,
@@ -40,7 +40,7 @@ impl Exit {
 
     /// From the code of another rank.
     pub fn of_code(code: u8) -> Self {
-        Self::ALL.into_iter().find(|exit| exit.code() == code).unwrap_or(Self::Error)
+        Self::iter().find(|exit| exit.code() == code).unwrap_or(Self::Error)
     }
 }
 

@@ -36,13 +36,8 @@ pub struct JudgeArgs {
 }
 
 pub fn judge(args: &JudgeArgs) -> Result<Exit> {
-    let inputs: Vec<&Path> = args
-        .judging
-        .input()
-        .into_iter()
-        .chain(args.choosing.failed.as_deref())
-        .chain([args.results.as_path()])
-        .collect();
+    let files = args.choosing.failed.iter().chain([&args.results]);
+    let inputs: Vec<&Path> = files.map(PathBuf::as_path).chain(args.judging.input()).collect();
     let mut gate =
         GateSession::open(&args.judging.out, &inputs, empty_record(args.judging.host.as_deref(), None, false))?;
     let outcome = load(args, &mut gate);

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::explain::rerun::{RerunCommand, quoted};
 use super::folder::ReportFormat;
+use super::json;
 use super::markdown::{Document, code, text};
-use super::wording::{Headline, json_line};
+use super::wording::Headline;
 use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
 use crate::diagnostic::printable;
 use crate::model::side::Variation;
@@ -19,7 +20,7 @@ use crate::stats;
 
 pub const BISECT_FORMAT: u32 = 1;
 pub const STORED_NAME: &str = "bisect.json";
-pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json_line), ("summary.md", summary)];
+pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json), ("summary.md", summary)];
 const COLUMNS: [&str; 5] = ["Build", "Against", "Cases", "Attempts", "Outcome"];
 
 #[derive(Serialize, Deserialize)]

@@ -33,13 +33,16 @@ mod timeline;
 pub mod trend;
 pub mod wording;
 
+use anyhow::Result;
+use serde::Serialize;
+
 use self::folder::ReportFormat;
 use self::results::Results;
 use crate::judge::fleet::Fleet;
 
 /// The files that `run` and `judge` write.
 pub const FORMATS: &[ReportFormat<Results>] = &[
-    ("results.json", wording::json_line),
+    ("results.json", json),
     ("junit.xml", junit::render),
     ("report.html", page::render),
     ("summary.md", summary::render),
@@ -53,3 +56,9 @@ pub const FLEET_FORMATS: &[ReportFormat<Fleet>] = &[
     ("summary.md", fleet::summary),
     ("drain.txt", fleet::drain),
 ];
+
+fn json(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(value)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}

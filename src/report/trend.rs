@@ -2,15 +2,13 @@
 
 mod page;
 mod plots;
-mod words;
 
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
 
-use self::words::headline;
 pub use super::explain::changes::title;
-use super::explain::changes::{ChangeText, circumstances, contents, explain, notes, state};
+use super::explain::changes::{ChangeText, circumstances, contents, explain, headline, notes, state};
 use super::folder::ReportFormat;
 use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::markdown::{Document, text};

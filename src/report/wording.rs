@@ -155,10 +155,6 @@ pub fn counts_of<'a>(cases: impl Iterator<Item = Case<'a>>) -> String {
     }
 }
 
-pub fn json_line(value: &impl Serialize) -> anyhow::Result<Vec<u8>> {
-    Ok((serde_json::to_string(value)? + "\n").into_bytes())
-}
-
 /// Leaves out what there is none of.
 pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
     joined(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")), ", ")

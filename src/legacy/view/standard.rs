@@ -46,6 +46,12 @@ fn whole_row(label: String, (figure, unit): (f64, &str), throughput: Throughput,
     [timed(label, figure, unit, throughput.ms), vec![format!("{:12} bytes ", throughput.bytes), last]].concat()
 }
 
+/// An executor's row or that of the whole, under a rule.
+fn add_total(table: &mut TextTable, label: String, throughput: Throughput, last: String) {
+    table.rule();
+    table.row(whole_row(label, (throughput.rate(), "GB/s"), throughput, last));
+}
+
 /// Prints it, and then the warnings that its run gave.
 pub fn standard(session: &mut Session<'_>, measurement @ Measurement { number, options, .. }: &Measurement) {
     let (mut table, mut longest_ms) = (TextTable::open(1..5, &[4]), 0f64);
@@ -56,25 +62,13 @@ pub fn standard(session: &mut Session<'_>, measurement @ Measurement { number, o
             None => Default::default(),
         };
         let label = format!(" Executor: {rank}{} {:02} ", executor_name(exe.kind), exe.index);
-        table.rule();
-        table.row(whole_row(
-            label,
-            (group.throughput.rate(), "GB/s"),
-            group.throughput,
-            format!(" {sum:7.3} GB/s (sum){host}"),
-        ));
+        add_total(&mut table, label, group.throughput, format!(" {sum:7.3} GB/s (sum){host}"));
         table.rule();
         group.positions.iter().for_each(|position| add_transfer(&mut table, measurement, *position));
         longest_ms = longest_ms.max(group.throughput.ms);
     }
     let all = measurement.aggregate();
-    table.rule();
-    table.row(whole_row(
-        "Aggregate (CPU) ".to_owned(),
-        (all.rate(), "GB/s"),
-        all,
-        format!(" Overhead {:.3} ms", all.ms - longest_ms),
-    ));
+    add_total(&mut table, "Aggregate (CPU) ".to_owned(), all, format!(" Overhead {:.3} ms", all.ms - longest_ms));
     if options.get(NUM_ITERATIONS).is_some_and(i64::is_negative) {
         table.row(["# Iters Run: ".to_owned(), format!("{} ", measurement.attempt.wall_ms.len())]);
     }

@@ -15,6 +15,7 @@ use crate::judge::trend::{FEWEST_NIGHTS, GroupScope, Shift, TrendChange, Trends}
 use crate::model::identity::Difference;
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
+use crate::report::wording::{Headline, tally};
 
 /// A host that stops reporting shows no more changes, so it is named after this long.
 const SILENT_DAYS: u64 = 7;
@@ -36,6 +37,10 @@ struct ChangeExplainer<'a> {
     change: &'a TrendChange,
 }
 
+/// Each with what its count is followed by.
+const STATES: [(&str, &str); 5] =
+    [("fail", "red"), ("allowed", "allowed"), ("accepted", "accepted"), ("over", "over"), ("gain", "faster")];
+
 pub fn state(change: &TrendChange) -> &'static str {
     match change {
         _ if change.is_red => "fail",
@@ -44,6 +49,17 @@ pub fn state(change: &TrendChange) -> &'static str {
         _ if change.reason.is_some() => "accepted",
         _ => "over",
     }
+}
+
+/// `FAILED: 3 changes (1 red, 2 faster)`
+pub fn headline(trends: &Trends) -> Headline {
+    let count = |name| trends.changes.iter().filter(|change| state(change) == name).count();
+    let counts = match trends.changes.len() {
+        0 if trends.stopped.is_some() => String::new(),
+        0 => "no change".to_owned(),
+        all => format!("{} ({})", counted(all, "change"), tally(STATES.map(|(name, word)| (count(name), word)))),
+    };
+    Headline::new(trends.gate(), trends.stopped.as_deref(), trends.simulated, counts)
 }
 
 fn when(night: &Night) -> String {

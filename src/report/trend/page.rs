@@ -10,12 +10,11 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use super::plots::{HostRows, TimeAxis, TrendPlotter};
-use super::words::headline;
 use crate::diagnostic::printable;
 use crate::judge::trend::{FEWEST_NIGHTS, HostTrend, TrendChange, Trends};
 use crate::model::counted;
 use crate::model::units::percent;
-use crate::report::explain::changes::{contents, explain, history_flags, notes};
+use crate::report::explain::changes::{contents, explain, headline, history_flags, notes};
 use crate::report::html::{self, Row, TableCell, TrendPlot};
 
 const MOST_CHANGES: usize = 200;
