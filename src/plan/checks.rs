@@ -1,10 +1,12 @@
 //! Sorts a test's transfers into the groups of a check.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use minijinja::Value;
 
 use super::bounds::PlanSize;
@@ -17,7 +19,7 @@ use crate::model::limits::Limit;
 use crate::model::machine::Machine;
 use crate::model::transfer::Route;
 use crate::model::units::Unit;
-use crate::scenario::{CheckRule, CheckSpec, Condition, Field, Scope, cache_key};
+use crate::scenario::{CheckRule, CheckSpec, Condition, Field, Scope, is_cache_key, is_scalar};
 
 /// The `src`, `dst` and `exe` of a transfer, in the order of `CheckSpec::TRANSFER_NAMES`.
 fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
@@ -70,28 +72,40 @@ impl Candidate<'_> {
         labels.fold(self.run_scope.clone(), |scope, (name, label)| scope.with(&name.into(), label.into()))
     }
 
-    /// Equal for candidates that a template cannot tell apart if it uses only these names.
-    fn key(&self, names: &[Arc<str>]) -> Option<Vec<Value>> {
-        names.iter().map(|name| self.axis(name).map_or_else(|| Some(self.label(name).into()), cache_key)).collect()
+    /// The values that a template sees under these names, if each `is_key`.
+    fn key(&self, names: &[Arc<str>], is_key: fn(&Value) -> bool) -> Option<Vec<Value>> {
+        let values = names.iter().map(|name| self.axis(name).cloned().unwrap_or_else(|| self.label(name).into()));
+        values.map(|value| is_key(&value).then_some(value)).collect()
     }
 }
+
+/// The names that a `where` uses, and those of them that it pins to one value.
+#[derive(PartialEq, Eq, Hash)]
+struct FilterNames<'a> {
+    used: &'a [Arc<str>],
+    pinned: Vec<Arc<str>>,
+}
+
+/// By the values of the pinned names: the places of the candidates, in classes that agree on all used names.
+type ClassIndex = HashMap<Vec<Value>, Vec<Vec<usize>>>;
 
 /// Holds what all checks of a test have in common, so that each costs little more than its own members.
 pub struct Grouper<'a> {
     origin: &'a Arc<Origin>,
     should_stop: ShouldStop<'a>,
     candidates: Vec<Candidate<'a>>,
-    /// For the names that a `where` uses, the places of the candidates, in classes that agree on those names.
-    classes: HashMap<&'a [Arc<str>], Vec<Vec<usize>>>,
+    indexes: HashMap<FilterNames<'a>, ClassIndex>,
 }
 
-fn classes(candidates: &[Candidate<'_>], names: &[Arc<str>]) -> Vec<Vec<usize>> {
+fn index(candidates: &[Candidate<'_>], names: &FilterNames<'_>) -> ClassIndex {
     let mut classes: IndexMap<_, Vec<usize>> = IndexMap::new();
     for (at, candidate) in candidates.iter().enumerate() {
         // A candidate without a key is a class of its own.
-        classes.entry(candidate.key(names).ok_or(at)).or_default().push(at);
+        classes.entry(candidate.key(names.used, is_cache_key).ok_or(at)).or_default().push(at);
     }
-    classes.into_values().collect()
+    // A list or a table equals no pinned value.
+    let filed = |class: Vec<usize>| Some((candidates[class[0]].key(&names.pinned, is_scalar)?, class));
+    classes.into_values().filter_map(filed).into_group_map()
 }
 
 impl<'a> Grouper<'a> {
@@ -111,25 +125,33 @@ impl<'a> Grouper<'a> {
                 candidates.push(Candidate { run, run_scope, position, labels });
             }
         }
-        Self { origin, should_stop, candidates, classes: HashMap::new() }
+        Self { origin, should_stop, candidates, indexes: HashMap::new() }
     }
 
     /// Counts what a check will cost, so that too many are refused before any is made. Comes before its `groups`.
     pub fn prepare(&mut self, spec: &'a CheckSpec, size: &mut PlanSize) -> Result<(), Diagnostic> {
         let Some(filter) = &spec.filter else { return size.add_members(self.candidates.len()) };
-        if !self.classes.contains_key(&*filter.uses) {
+        let names = FilterNames { used: &filter.uses, pinned: filter.pinned_axes().0 };
+        if let Entry::Vacant(entry) = self.indexes.entry(names) {
             size.add_comparisons(self.candidates.len())?;
-            self.classes.insert(&filter.uses, classes(&self.candidates, &filter.uses));
+            let index = index(&self.candidates, entry.key());
+            entry.insert(index);
         }
-        size.add_comparisons(self.classes[&*filter.uses].len())
+        size.add_comparisons(self.classes(filter).len())
+    }
+
+    /// The classes that `filter` may keep, and so has to be tried on.
+    fn classes(&self, filter: &'a Condition) -> &[Vec<usize>] {
+        let (pinned, values) = filter.pinned_axes();
+        self.indexes[&FilterNames { used: &filter.uses, pinned }].get(&values).map_or(&[], Vec::as_slice)
     }
 
     /// The places of the candidates that `filter` keeps, in order.
-    fn kept(&self, filter: Option<&Condition>, size: &mut PlanSize) -> Result<Vec<usize>, Diagnostic> {
+    fn kept(&self, filter: Option<&'a Condition>, size: &mut PlanSize) -> Result<Vec<usize>, Diagnostic> {
         let Some(filter) = filter else { return Ok((0..self.candidates.len()).collect()) };
         let is_used = |name: &str| filter.uses.iter().any(|used| **used == *name);
         let mut kept = Vec::new();
-        for class in self.classes[&*filter.uses].iter().take_while(|_| !(self.should_stop)()) {
+        for class in self.classes(filter).iter().take_while(|_| !(self.should_stop)()) {
             if filter.holds(&self.candidates[class[0]].scope(is_used))? {
                 size.add_members(class.len())?;
                 kept.extend(class);
@@ -139,7 +161,7 @@ impl<'a> Grouper<'a> {
         Ok(kept)
     }
 
-    pub fn groups(&self, spec: &CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
+    pub fn groups(&self, spec: &'a CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
         let kept = self.kept(spec.filter.as_ref(), size)?;
         let mut checks: Vec<Check> = Vec::new();
         let mut group_of: HashMap<Vec<&str>, usize> = HashMap::new();

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::template::{Scope, Template, text_of};
+use super::template::{Scope, Template, required_values, text_of};
 use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::grammar::SyntaxError;
@@ -82,14 +82,15 @@ struct Templated<T> {
     known: RefCell<HashMap<Vec<Value>, T>>,
 }
 
-/// The value, if every equal one renders as it does. 1 and 1.0 are equal, and do not.
-pub fn cache_key(value: &Value) -> Option<Value> {
-    (value.is_integer() || value.as_str().is_some()).then(|| value.clone())
+/// Whether every equal value renders as this one does. 1 and 1.0 are equal, and do not.
+pub fn is_cache_key(value: &Value) -> bool {
+    value.is_integer() || value.as_str().is_some()
 }
 
 impl<T: Clone> Templated<T> {
     fn get(&self, scope: &Scope, span: &Span) -> Result<T, Diagnostic> {
-        let key: Option<Vec<Value>> = self.axes.iter().map(|axis| cache_key(scope.get(axis)?)).collect();
+        let key: Option<Vec<Value>> =
+            self.axes.iter().map(|axis| scope.get(axis).cloned().filter(is_cache_key)).collect();
         let mut known = self.known.borrow_mut();
         if let Some(parsed) = key.as_ref().and_then(|key| known.get(key)) {
             return Ok(parsed.clone());
@@ -152,6 +153,12 @@ impl Condition {
                 Err(Diagnostic::new(message, "write a comparison, such as `gpus >= 2`").at(&self.span))
             }
         }
+    }
+
+    /// The axes that must each have one value for it to hold, as `n` must in `n == 17 and a < b`, and those values.
+    pub fn pinned_axes(&self) -> (Vec<Arc<str>>, Vec<Value>) {
+        let required = required_values(&self.text);
+        self.uses.iter().filter_map(|axis| Some((axis.clone(), required.get(&**axis)?.clone()))).unzip()
     }
 
     /// The author's reason. Without one, it names the condition and the values that it saw.

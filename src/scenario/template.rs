@@ -1,6 +1,7 @@
 //! minijinja, with limits on what a template may cost.
 
 mod budget;
+mod equalities;
 mod errors;
 mod lists;
 mod sums;
@@ -13,6 +14,7 @@ use minijinja::value::Object;
 use minijinja::{Environment, ErrorKind, Expression, UndefinedBehavior, Value};
 
 pub use self::budget::Budget;
+pub use self::equalities::is_scalar;
 use self::errors::{explain, invalid};
 pub use self::text::text_of;
 use self::text::{Bounded, LARGEST_RENDERED, too_large};
@@ -119,10 +121,7 @@ impl Template {
 
     pub fn new(text: &str) -> Result<Self, Diagnostic> {
         check_length(text)?;
-        let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-        if let Some(Ok(expression)) =
-            inner.filter(|inner| !inner.contains("{{") && !inner.starts_with('-')).map(Self::expression)
-        {
+        if let Some(Ok(expression)) = sole_expression(text).map(Self::expression) {
             return Ok(expression);
         }
         let text = sums::in_template(&with_plain_blanks(text)).map_err(explain)?;
@@ -163,6 +162,17 @@ impl Template {
             value => Ok(value),
         }
     }
+}
+
+/// What stands between the braces, if the text is exactly one `{{ }}`.
+fn sole_expression(text: &str) -> Option<&str> {
+    let inner = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    (!inner.contains("{{") && !inner.starts_with('-')).then_some(inner)
+}
+
+/// The values that some names must have for a condition to hold. It may stand in braces.
+pub fn required_values(condition: &str) -> HashMap<String, Value> {
+    equalities::in_expression(&with_plain_blanks(sole_expression(condition).unwrap_or(condition)))
 }
 
 fn with_plain_blanks(text: &str) -> String {

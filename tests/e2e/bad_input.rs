@@ -1,5 +1,7 @@
 //! Bad input exits 2 before any transfer, with its place and a remedy.
 
+use serde_json::Value;
+
 use crate::sandbox::{Sandbox, list, pairs};
 
 const HEAD: &str = "[[test]]\nname = 't'\ntransfers = '1 1 (G0->G0->G1)'\n";
@@ -304,8 +306,48 @@ fn a_check_costs_as_much_as_the_values_that_its_where_tells_apart() {
         let checks: String = (0..4000).map(check).collect();
         Sandbox::with_scenario(&format!("{HEAD}{sweep}{checks}")).run("plan s.toml --machine m.toml --json")
     };
-    assert_eq!(list(&plan("later == 0").exits(0).json()["checks"]).len(), 4000);
-    plan("a == 0").exits(2).says("limit of 20000000 uses of a check's `where`");
+    assert_eq!(list(&plan("later < 1").exits(0).json()["checks"]).len(), 4000);
+    plan("a < 1").exits(2).says("limit of 20000000 uses of a check's `where`");
+}
+
+/// For each of these values of `where`, the labels of the runs that a check with it takes.
+fn members(sweep: &str, keeps: &[String]) -> Vec<Vec<String>> {
+    let check = |(at, keep)| format!("[[test.check]]\nname = 'c{at}'\nstat = 'sum'\nmin = 1\nwhere = \"{keep}\"\n");
+    let checks: String = keeps.iter().enumerate().map(check).collect();
+    let sandbox = Sandbox::with_scenario(&format!("{HEAD}sweep = {sweep}\n{checks}"));
+    let plan = sandbox.run("plan s.toml --machine m.toml --json").exits(0).json();
+    let labels = |member: &Value| member["run"].as_str().unwrap().split(['[', ']']).nth(1).unwrap().to_owned();
+    list(&plan["checks"]).iter().map(|check| list(&check["members"]).iter().map(labels).collect()).collect()
+}
+
+#[test]
+fn a_where_that_names_its_runs_is_tried_on_no_others() {
+    // 4,000 checks times 6,000 runs are over the limit.
+    let keeps: Vec<_> = (0..4000).map(|n| format!("src == 'G0' and n > -1 and n == {n}")).collect();
+    let expected: Vec<_> = (0..4000).map(|n| [format!("n={n}")]).collect();
+    assert_eq!(members("{ n = '{{ range(6000) }}' }", &keeps), expected);
+}
+
+#[test]
+fn looking_runs_up_finds_what_trying_each_does() {
+    let sweep = "{ n = [-1, 0, 1, 1.0, true, 2.5, 'one', [1, 2]], m = [0, 1] }";
+    let keeps = [
+        "n == 1",
+        "1.0 == n and m == 0",
+        "n == true",
+        "n == -1",
+        "n == 2.5 and dst == 'G1'",
+        "n == 'one'",
+        "n == [1, 2]",
+        "n == m",
+        "n == 0 or m == 1",
+        "m == 1 and not n == 0",
+        "m == 1 and gpus == gpus and (n == 0 or n == -1)",
+    ];
+    let tried_on_each = members(sweep, &keeps.map(|keep| format!("not not ({keep})")));
+    assert_eq!(tried_on_each[1], ["n=1,m=0", "n=1.0,m=0", "n=true,m=0"]);
+    assert_eq!(members(sweep, &keeps.map(str::to_owned)), tried_on_each);
+    assert_eq!(members(sweep, &keeps.map(|keep| format!("{{{{ {keep} }}}}"))), tried_on_each);
 }
 
 #[test]
