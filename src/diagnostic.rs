@@ -174,6 +174,11 @@ impl Diagnostics {
         }
     }
 
+    /// Records a mistake at this place.
+    pub fn refuse(&mut self, span: &Span, message: impl Into<String>, remedy: impl Into<String>) {
+        self.push(Diagnostic::new(message, remedy).at(span));
+    }
+
     /// The value, or `None` with its error recorded, so that reading can go on.
     pub fn keep<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         result.map_err(|diagnostic| self.push(diagnostic)).ok()

@@ -19,11 +19,10 @@ pub struct Rating {
 impl Machine {
     /// The device that holds a location's memory.
     pub fn device_of(&self, location: Location) -> Device {
-        let Location { rank, kind, index } = location;
-        let named = Device { rank, kind: kind.indexed_by(), index };
-        match self.gpu(named).and_then(|gpu| gpu.numa) {
-            Some(node) if kind == MemoryKind::PinnedNearGpu => Device { rank, kind: DeviceKind::NumaNode, index: node },
-            _ => named,
+        let named = location.named_device();
+        match self.gpu(named).and_then(|gpu| gpu.numa).filter(|_| location.kind == MemoryKind::PinnedNearGpu) {
+            Some(index) => Device { kind: DeviceKind::NumaNode, index, ..named },
+            None => named,
         }
     }
 

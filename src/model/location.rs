@@ -4,6 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use derive_more::Display;
+use nom::Parser;
+use nom::character::complete::{anychar, char, one_of, satisfy, u32};
+use nom::combinator::opt;
+use nom::sequence::preceded;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// Declares an enum whose variants are written as one letter each. It displays as `G (GPU kernel)`.
@@ -156,7 +160,19 @@ pub struct Executor {
     pub sub_slot: u8,
 }
 
+impl Location {
+    /// What its index counts. That is not where `P` memory lies, which `Machine::device_of` tells.
+    pub fn named_device(self) -> Device {
+        Device { rank: self.rank, kind: self.kind.indexed_by(), index: self.index }
+    }
+}
+
 impl Executor {
+    /// In the first slot, and without a subindex.
+    pub fn on(Device { rank, index, .. }: Device, kind: ExecutorKind) -> Self {
+        Self { rank, kind, index, slot: 0, sub: None, sub_slot: 0 }
+    }
+
     pub fn device(self) -> Device {
         Device { rank: self.rank, kind: self.kind.indexed_by(), index: self.index }
     }
@@ -178,37 +194,19 @@ impl fmt::Display for Executor {
     }
 }
 
-fn leading_number(text: &str) -> Option<(u32, &str)> {
-    let rest = text.trim_start_matches(|digit: char| digit.is_ascii_digit());
-    Some((text[..text.len() - rest.len()].parse().ok()?, rest))
-}
-
-/// Splits a printed name, such as `R1G2.3`, into rank, letter, index and the rest.
-fn name_parts(text: &str) -> Option<(Rank, char, u32, &str)> {
-    let (rank, rest) = match text.strip_prefix(['R', 'r']) {
-        Some(rest) => leading_number(rest).map(|(number, rest)| (Rank(Some(number)), rest))?,
-        None => (Rank(None), text),
-    };
-    let letter = rest.chars().next()?;
-    let (index, rest) = leading_number(&rest[letter.len_utf8()..])?;
-    Some((rank, letter, index, rest))
-}
-
-fn leading_slot(text: &str) -> (u8, &str) {
-    match text.as_bytes().first() {
-        Some(letter @ b'A'..=b'Z') => (letter - b'A', &text[1..]),
-        _ => (0, text),
-    }
+/// A printed name such as `R1G2`, as its rank, the kind that its letter stands for, and its index.
+fn name<'a, K>(kind: impl Fn(char) -> Option<K>) -> impl Parser<&'a str, Output = (Rank, K, u32), Error = ()> {
+    (opt(preceded(one_of("Rr"), u32)).map(Rank), anychar.map_opt(kind), u32)
 }
 
 impl FromStr for Location {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = name_parts(text)
-            .filter(|parts| parts.3.is_empty())
-            .and_then(|(rank, letter, index, _)| Some(Self { rank, kind: MemoryKind::from_letter(letter)?, index }));
-        parsed.ok_or_else(|| format!("`{text}` is not a memory location"))
+        match name(MemoryKind::from_letter).parse(text) {
+            Ok(("", (rank, kind, index))) => Ok(Self { rank, kind, index }),
+            _ => Err(format!("`{text}` is not a memory location")),
+        }
     }
 }
 
@@ -216,17 +214,11 @@ impl FromStr for Executor {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = name_parts(text).and_then(|(rank, letter, index, rest)| {
-            let (slot, rest) = leading_slot(rest);
-            let (sub, rest) = match rest.strip_prefix('.') {
-                Some(rest) => leading_number(rest).map(|(sub, rest)| (Some(sub), rest))?,
-                None => (None, rest),
-            };
-            let (sub_slot, rest) = leading_slot(rest);
-            let kind = ExecutorKind::from_letter(letter)?;
-            rest.is_empty().then_some(Self { rank, kind, index, slot, sub, sub_slot })
-        });
-        parsed.ok_or_else(|| format!("`{text}` is not an executor"))
+        let slot = || opt(satisfy(|own| own.is_ascii_uppercase())).map(|own| own.map_or(0, |own| own as u8 - b'A'));
+        match (name(ExecutorKind::from_letter), slot(), opt(preceded(char('.'), u32)), slot()).parse(text) {
+            Ok(("", ((rank, kind, index), slot, sub, sub_slot))) => Ok(Self { rank, kind, index, slot, sub, sub_slot }),
+            _ => Err(format!("`{text}` is not an executor")),
+        }
     }
 }
 
@@ -235,15 +227,10 @@ impl FromStr for Device {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Some((rank, letter, index, "")) = name_parts(text)
-            && let Some(kind) = DeviceKind::from_letter(letter)
-        {
-            return Ok(Self { rank, kind, index });
-        }
-        match text.parse() {
-            Ok(Location { rank, kind, index }) if kind != MemoryKind::PinnedNearGpu => {
-                Ok(Self { rank, kind: kind.indexed_by(), index })
-            }
+        let of_memory = |letter| MemoryKind::from_letter(letter).filter(|kind| *kind != MemoryKind::PinnedNearGpu);
+        let kind = |letter| DeviceKind::from_letter(letter).or_else(|| Some(of_memory(letter)?.indexed_by()));
+        match name(kind).parse(text) {
+            Ok(("", (rank, kind, index))) => Ok(Self { rank, kind, index }),
             _ => Err(format!("`{text}` is not a GPU (G2), a NUMA node (C0), a NIC (I1) or a storage path (S0)")),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use derive_more::Display;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use smart_default::SmartDefault;
 
 use super::is_default;
@@ -17,21 +17,23 @@ const AMPLE_MEMORY: u64 = 1 << 50;
 /// Versions and settings by name, such as `rocm` or `GPU_MAX_HW_QUEUES`.
 pub type Software = BTreeMap<String, String>;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "serde_json::Value", into = "StoredMachine")]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
 pub struct Machine {
     pub hosts: Vec<Host>,
 }
 
 /// A single host is stored as itself.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum StoredMachine {
-    Several { hosts: Vec<Host> },
-    One(Host),
+impl Serialize for Machine {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.hosts[..] {
+            [only] => only.serialize(serializer),
+            hosts => serializer.collect_map([("hosts", hosts)]),
+        }
+    }
 }
 
-/// Not through `StoredMachine`, since an untagged enum would not say what is wrong with a host.
+/// Not through an untagged enum, which would not say what is wrong with a host.
 impl TryFrom<serde_json::Value> for Machine {
     type Error = serde_json::Error;
 
@@ -39,12 +41,6 @@ impl TryFrom<serde_json::Value> for Machine {
         let hosts =
             stored.get("hosts").map_or_else(|| Host::deserialize(&stored).map(|host| vec![host]), Vec::deserialize);
         Ok(Self { hosts: hosts? })
-    }
-}
-
-impl From<Machine> for StoredMachine {
-    fn from(Machine { mut hosts }: Machine) -> Self {
-        if hosts.len() == 1 { Self::One(hosts.remove(0)) } else { Self::Several { hosts } }
     }
 }
 
@@ -215,6 +211,10 @@ impl Machine {
 
     pub fn count(&self, rank: Rank, kind: DeviceKind) -> usize {
         self.host(rank).map_or(0, |host| host.count(kind))
+    }
+
+    pub fn has(&self, device: Device) -> bool {
+        (device.index as usize) < self.count(device.rank, device.kind)
     }
 
     pub fn gpu(&self, device: Device) -> Option<&Gpu> {

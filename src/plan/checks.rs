@@ -11,7 +11,7 @@ use minijinja::Value;
 
 use super::bounds::PlanSize;
 use super::points::ShouldStop;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::Diagnostic;
 use crate::model::case::{Axes, Origin, Run, id_with_axes};
 use crate::model::check::{Check, Member, Rule};
 use crate::model::joined;
@@ -28,18 +28,15 @@ fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
 }
 
 fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
-    let limit = |value: f64, span: &Span| Limit { value, at: span.place().into() };
-    let bound = |field: &Option<Box<Field<Option<f64>>>>| match field {
-        Some(field) => Ok::<_, Diagnostic>(field.get(scope)?.map(|value| limit(value, &field.span))),
-        None => Ok(None),
+    let bound = |field: &Option<Box<Field<Option<f64>>>>| {
+        let value = Field::optional(field.as_deref(), scope)?.flatten();
+        Ok::<_, Diagnostic>(value.zip(field.as_ref()).map(|(value, own)| Limit { value, at: own.span.place().into() }))
     };
     Ok(match &spec.rule {
         CheckRule::Bound { stat, min, target, max } => {
             Rule::Bound { stat: *stat, min: bound(min)?, target: bound(target)?, max: bound(max)? }
         }
-        CheckRule::Dip { along, max_dip } => {
-            Rule::Dip { along: along.clone(), max_dip: limit(max_dip.get(scope)?, &max_dip.span) }
-        }
+        CheckRule::Dip { along, max_dip } => Rule::Dip { along: along.clone(), max_dip: max_dip.limit(scope)? },
     })
 }
 
@@ -174,15 +171,9 @@ impl<'a> Grouper<'a> {
                 let id = id_with_axes(format!("{}/{}", self.origin.id(), spec.name), &key);
                 size.add_id(&id)?;
                 let scope = candidate.scope(|_| true);
-                let source = spec.source.as_ref().map(|source| source.get(&scope)).transpose()?;
-                let source = source.filter(|source| !source.is_empty());
-                checks.push(Check {
-                    id,
-                    test: self.origin.clone(),
-                    rule: rule(spec, &scope)?,
-                    source,
-                    members: Vec::new(),
-                });
+                let source = Field::optional(spec.source.as_ref(), &scope)?.filter(|source| !source.is_empty());
+                let (test, rule) = (self.origin.clone(), rule(spec, &scope)?);
+                checks.push(Check { id, test, rule, source, members: Vec::new() });
             }
             let curve = match &spec.rule {
                 CheckRule::Bound { .. } => 0,

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::diagnostic::Diagnostic;
 use crate::grammar::{ExecutorPattern, MemoryPattern, Set, Triple};
-use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location, MemoryKind, Rank};
-use crate::model::machine::Machine;
+use crate::model::location::{Device, DeviceKind, Executor, ExecutorKind, Location};
+use crate::model::machine::{Gpu, Machine};
 use crate::model::transfer::{MOST_TRANSFERS, Route, too_many};
 
 /// The items, or an error as soon as there are more than a run may hold.
@@ -52,16 +52,9 @@ struct Expansion<'a> {
 }
 
 impl Expansion<'_> {
-    fn ranks<'s>(&'s self, stated: &'s Option<Set>) -> impl Iterator<Item = Rank> + 's {
-        stated
-            .as_ref()
-            .unwrap_or(&self.implicit_rank)
-            .members(self.machine.hosts.len())
-            .map(|rank| self.machine.rank(rank))
-    }
-
     fn devices(&self, rank: &Option<Set>, kind: DeviceKind, index: &Set) -> Result<Vec<Device>, Diagnostic> {
-        let ranks = bounded(self.ranks(rank))?;
+        let numbers = rank.as_ref().unwrap_or(&self.implicit_rank).members(self.machine.hosts.len());
+        let ranks = bounded(numbers.map(|number| self.machine.rank(number)))?;
         bounded(ranks.into_iter().flat_map(|rank| {
             index.members(self.machine.count(rank, kind)).map(move |index| Device { rank, kind, index })
         }))
@@ -87,35 +80,21 @@ impl Expansion<'_> {
     fn executors(&self, srcs: &[Location], dsts: &[Location]) -> Result<Vec<Executor>, Diagnostic> {
         let ExecutorPattern::Named { rank, kind, index, slot, sub, sub_slot } = &self.triple.exe else {
             let (near, far) = (self.nearest_gpu(srcs)?, self.nearest_gpu(dsts)?);
-            let kind = ExecutorKind::NearestNic;
-            return Ok(vec![Executor {
-                rank: near.rank,
-                kind,
-                index: near.index,
-                slot: 0,
-                sub: Some(far.index),
-                sub_slot: 0,
-            }]);
+            return Ok(vec![Executor { sub: Some(far.index), ..Executor::on(near, ExecutorKind::NearestNic) }]);
         };
         let own_gpu = srcs.iter().chain(dsts).find(|location| location.kind.is_gpu());
         let followed =
             own_gpu.filter(|_| *kind == ExecutorKind::File && *index == Set::All).map(|gpu| Set::One(gpu.index));
         let mut executors = Vec::with_capacity(1);
         for device in self.devices(rank, kind.indexed_by(), followed.as_ref().unwrap_or(index))? {
-            let subs = self.subindices(device, *kind, sub.as_ref(), dsts)?;
+            let plain = Executor::on(device, *kind);
+            let subs = self.subindices(plain, sub.as_ref(), dsts)?;
             // A GPU has one nearest NIC, so `*` is the first slot alone.
             for slot in slot.members(1) {
-                executors.extend(subs.iter().flat_map(|&sub| {
-                    let (rank, kind, index, slot) = (device.rank, *kind, device.index, slot as u8);
-                    sub_slot.members(1).map(move |sub_slot| Executor {
-                        rank,
-                        kind,
-                        index,
-                        slot,
-                        sub,
-                        sub_slot: sub_slot as u8,
-                    })
-                }));
+                for &sub in &subs {
+                    let each = |sub_slot| Executor { slot: slot as u8, sub, sub_slot: sub_slot as u8, ..plain };
+                    executors.extend(sub_slot.members(1).map(each));
+                }
                 if executors.len() > MOST_TRANSFERS {
                     return Err(too_many());
                 }
@@ -124,15 +103,9 @@ impl Expansion<'_> {
         Ok(executors)
     }
 
-    fn subindices(
-        &self,
-        device: Device,
-        kind: ExecutorKind,
-        sub: Option<&Set>,
-        dsts: &[Location],
-    ) -> Result<Vec<Option<u32>>, Diagnostic> {
-        let far_rank = dsts.first().map_or(device.rank, |location| location.rank);
-        let gpu = self.machine.gpu(device);
+    fn subindices(&self, exe: Executor, sub: Option<&Set>, dsts: &[Location]) -> Result<Vec<Option<u32>>, Diagnostic> {
+        let far_rank = dsts.first().map_or(exe.rank, |location| location.rank);
+        let (kind, gpu) = (exe.kind, self.machine.gpu(exe.device()));
         let all = match (kind, sub) {
             (ExecutorKind::NearestNic, None) => return Ok(vec![Some(self.nearest_gpu(dsts)?.index)]),
             (_, None) | (ExecutorKind::Cpu | ExecutorKind::Tensor | ExecutorKind::File, Some(Set::All)) => {
@@ -148,16 +121,14 @@ impl Expansion<'_> {
 
     /// The GPU whose NIC serves the first of these locations.
     fn nearest_gpu(&self, side: &[Location]) -> Result<Device, Diagnostic> {
-        let nearest = side.first().and_then(|&Location { rank, kind, index }| {
-            let index = match kind.indexed_by() {
-                DeviceKind::Gpu => index,
-                _ if kind == MemoryKind::Storage => return None,
-                _ => {
-                    self.machine.host(rank)?.gpus.iter().position(|gpu| gpu.numa == Some(index) && gpu.nic.is_some())?
-                        as u32
-                }
-            };
-            Some(Device { rank, kind: DeviceKind::Gpu, index })
+        let nearest = side.first().map(|location| location.named_device()).and_then(|own| match own.kind {
+            DeviceKind::Gpu => Some(own),
+            DeviceKind::NumaNode => {
+                let is_near = |gpu: &Gpu| gpu.numa == Some(own.index) && gpu.nic.is_some();
+                let index = self.machine.host(own.rank)?.gpus.iter().position(is_near)? as u32;
+                Some(Device { kind: DeviceKind::Gpu, index, ..own })
+            }
+            _ => None,
         });
         nearest
             .ok_or_else(|| Diagnostic::new("no NIC is known to be nearest this memory", "name both NICs, as in `I0.1`"))

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use minijinja::value::{Serde, ValueKind};
-use minijinja::{ErrorKind, State, Value};
+use minijinja::{State, Value};
 
 use crate::model::joined;
 use crate::model::link::Link;
 use crate::model::location::Device;
-use crate::model::machine::{Gpu, Host, Machine, Peer};
+use crate::model::machine::{Gpu, Host, Machine, NumaNode, Peer};
 use crate::model::units::parse_rate;
-use crate::scenario::{Scope, text_of};
+use crate::scenario::{Scope, invalid, text_of, unless_none};
 
 /// Each costs about as much as this many steps of a template.
 const FUEL_PER_SHARE: u64 = 10;
@@ -43,11 +43,8 @@ pub fn facts(machine: &Machine) -> Scope {
         gpu.peers.iter().filter(|peer| !peer.access).map(move |peer| format!("G{own}->G{}", peer.gpu))
     });
     scope.define("no_access", joined(cut_off, ", ").into());
-    let nodes = host
-        .numa_nodes
-        .iter()
-        .map(|node| known([("cores", Some(node.cores.into())), ("memory", Some(node.memory.into()))]));
-    scope.define("node", nodes.collect::<Vec<_>>().into());
+    let node_facts = |node: &NumaNode| Value::from_pairs([("cores", u64::from(node.cores)), ("memory", node.memory)]);
+    scope.define("node", host.numa_nodes.iter().map(node_facts).collect::<Vec<_>>().into());
     scope.define("nic", (0..host.nics.len()).map(|index| nic_facts(host, index)).collect::<Vec<_>>().into());
     let disks = host.storage.iter().map(|disk| known([("protected", Some(disk.protected.is_some().into()))]));
     scope.define("disk", disks.collect::<Vec<_>>().into());
@@ -72,8 +69,7 @@ fn share_of(state: &State, rate: Value, percent: f64, otherwise: Option<Value>) 
         _ => {}
     }
     let text = if rate.is_undefined() { "none".to_owned() } else { rate.to_string() };
-    let whole = if text.trim().eq_ignore_ascii_case("none") { Ok(0.0) } else { parse_rate(&text) };
-    let whole = whole.map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
+    let whole = unless_none(&text, parse_rate).map_err(invalid)?.unwrap_or(0.0);
     // Rounding keeps 97% of 45 from being shown as 43.650000000000006.
     let share = (whole * percent * 1e4).round() / 1e6;
     Ok(if share > 0.0 { share.into() } else { otherwise.unwrap_or("none".into()) })
@@ -135,12 +131,11 @@ fn nic_facts(host: &Host, index: usize) -> Value {
 
 /// Each end is a device such as `"G0"` or `"C1"`, or the number of a GPU.
 fn link_facts(machine: &Machine, from: &Value, to: &Value) -> Result<Value, minijinja::Error> {
-    let invalid = |message: String| minijinja::Error::new(ErrorKind::InvalidOperation, message);
     let device = |end: &Value| {
-        let name = text_of(end, None).map_err(|error| invalid(error.to_string()))?;
+        let name = text_of(end, None).map_err(invalid)?;
         let name = if end.is_integer() { format!("G{name}") } else { name };
         let device: Device = name.parse().map_err(invalid)?;
-        if device.index as usize >= machine.count(device.rank, device.kind) {
+        if !machine.has(device) {
             return Err(invalid(format!("this machine has no {device}")));
         }
         Ok(Device { rank: machine.rank(device.rank.number() as u32), ..device })

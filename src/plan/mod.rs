@@ -206,9 +206,8 @@ impl<'a> Planner<'a> {
         self.plan.coverage.lacks_platform |= platform.is_none() && !suite.platforms.is_empty();
         if let Some(platform) = platform {
             self.plan.platforms.insert(platform.name.clone());
-            let unmet = platform::unmet(platform, &files[0], &shared.scope);
-            let unmet =
-                self.errors.keep(unmet.map_err(|error| shared.deferred_error.clone().unwrap_or(error))).flatten();
+            let unmet = platform::unmet(platform, &files[0], &shared.scope).map_err(|error| shared.root_cause(error));
+            let unmet = self.errors.keep(unmet).flatten();
             self.plan.runs.extend(unmet.filter(|run| self.ids.insert(run.id.clone())));
         }
         let admitted = files.iter().filter_map(|scenario| {
@@ -295,7 +294,7 @@ impl<'a> Planner<'a> {
         if !is_new {
             let remedy =
                 "give tests, files and the values of an axis different names; a `suite.toml` puts folders into ids";
-            self.errors.push(Diagnostic::new(format!("two cases have the id `{id}`"), remedy).at(span));
+            self.errors.refuse(span, format!("two cases have the id `{id}`"), remedy);
         }
         is_new
     }
@@ -388,8 +387,7 @@ impl<'a> Planner<'a> {
         // Without GPUs, a sweep over them is empty.
         if points == 0 && !self.selection.cpu_only {
             let remedy = "its sweep is empty, or `where` keeps nothing; add a `when`, such as `when = \"gpus >= 2\"`";
-            self.errors
-                .push(Diagnostic::new("this test applies to the machine, but yields no run", remedy).at(&test.span));
+            self.errors.refuse(&test.span, "this test applies to the machine, but yields no run", remedy);
         }
         Some((runs, is_whole && points > 0))
     }

@@ -52,7 +52,7 @@ pub fn choose<'a>(
     if let [_, second, ..] = matching[..] {
         let names = joined(matching.iter().map(|platform| &platform.name), ", ");
         let remedy = "choose one with `--platform`, or narrow their `when`";
-        errors.push(Diagnostic::new(format!("several platforms match this machine: {names}"), remedy).at(&second.span));
+        errors.refuse(&second.span, format!("several platforms match this machine: {names}"), remedy);
     }
     matching.first().copied()
 }
@@ -91,10 +91,10 @@ pub fn check_name(suites: &[&Suite], selection: &Selection) -> Result<(), Diagno
 pub fn unmet(platform: &Platform, scenario: &Scenario, scope: &Scope) -> Result<Option<Run>, Diagnostic> {
     let mut reasons = Vec::new();
     for requirement in &platform.requirements {
-        if !requirement.holds.holds(scope)? {
-            reasons.push(match &requirement.otherwise {
-                Some(text) => format!("{} ({})", text.get(scope)?, requirement.holds.span.place()),
-                None => requirement.holds.why_false(scope),
+        if !requirement.holds(scope)? {
+            reasons.push(match &requirement.stated_reason {
+                Some(text) => format!("{} ({})", text.get(scope)?, requirement.span.place()),
+                None => requirement.why_false(scope),
             });
         }
     }

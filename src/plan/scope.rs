@@ -47,23 +47,20 @@ fn is_known(scope: &Scope, mention: &Mention) -> bool {
 }
 
 pub fn knows_all(scope: &Scope, mentions: &[Mention], errors: &mut Diagnostics) -> bool {
-    let mut all_known = true;
-    for Mention { name, span } in mentions.iter().filter(|mention| !is_known(scope, mention)) {
-        all_known = false;
+    let unknown = || mentions.iter().filter(|mention| !is_known(scope, mention));
+    for Mention { name, span } in unknown() {
         if !errors.is_full() {
-            let mut known: Vec<&str> = scope.names().collect();
-            known.sort_unstable();
-            errors.push(Diagnostic::unknown("variable", name, known).at(span));
+            errors.push(Diagnostic::unknown("variable", name, itertools::sorted(scope.names())).at(span));
         }
     }
-    all_known
+    unknown().next().is_none()
 }
 
 #[derive(Clone)]
 pub struct FileScope {
     pub scope: Scope,
     /// Why a variable has no value. That is an error only if a test applies, since `gpu[0].cus` needs a GPU.
-    pub deferred_error: Option<Diagnostic>,
+    deferred_error: Option<Diagnostic>,
     /// Whether every name that the variables use is known.
     is_sound: bool,
 }
@@ -110,7 +107,7 @@ impl VariableResolver<'_> {
     fn define(&self, variable: &Variable, file: &mut FileScope, budget: &mut Budget, errors: &mut Diagnostics) {
         if self.facts.get(&variable.name).is_some() && !may_be_shadowed(&variable.name) {
             let message = format!("`{}` is a fact of the machine, and cannot be a variable", variable.name);
-            errors.push(Diagnostic::new(message, "choose another name").at(&variable.span));
+            errors.refuse(&variable.span, message, "choose another name");
         }
         file.is_sound &= knows_all(&file.scope, &variable.mentions, errors);
         let value = match self.selection.set.iter().rfind(|(name, _)| **name == *variable.name) {
@@ -132,16 +129,19 @@ impl VariableResolver<'_> {
 impl FileScope {
     /// Why the test has no runs on this machine, if it has none.
     pub fn unmet(&self, scenario: &Scenario, test: &Test) -> Result<Option<Unmet>, Diagnostic> {
-        let blame_variable = |error| self.deferred_error.clone().unwrap_or(error);
-        if let Some(reason) =
-            self.first_false([scenario.when.as_ref(), test.when.as_deref()]).map_err(blame_variable)?
-        {
+        let first_false = |conditions| self.first_false(conditions).map_err(|error| self.root_cause(error));
+        if let Some(reason) = first_false([scenario.when.as_ref(), test.when.as_deref()])? {
             return Ok(Some(Unmet::When(reason)));
         }
-        match self.first_false([scenario.require.as_ref(), test.require.as_deref()]).map_err(blame_variable)? {
+        match first_false([scenario.require.as_ref(), test.require.as_deref()])? {
             Some(reason) => Ok(Some(Unmet::Require(reason))),
             None => self.deferred_error.clone().map_or(Ok(None), Err),
         }
+    }
+
+    /// A template that fails has most likely met a variable without a value, if there is one.
+    pub fn root_cause(&self, error: Diagnostic) -> Diagnostic {
+        self.deferred_error.clone().unwrap_or(error)
     }
 
     fn first_false(&self, conditions: [Option<&Condition>; 2]) -> Result<Option<String>, Diagnostic> {

@@ -32,6 +32,9 @@ pub struct RunBuilder<'a> {
 /// A run's transfers so far, each with the place that asked for it.
 #[derive(Default)]
 struct Draft {
+    options: Arc<Options>,
+    /// Of the transfers that name none.
+    size: Option<u64>,
     transfers: Vec<Transfer>,
     spans: Vec<Span>,
     needs_gpu: bool,
@@ -66,9 +69,9 @@ impl<'a> RunBuilder<'a> {
     /// Under `--size 0`, each size of the sweep, if some transfer names none. Otherwise a single `None`.
     pub fn swept_sizes(&mut self, scope: &Scope) -> Result<Vec<Option<Size>>, Diagnostic> {
         if self.selection.size == Some(0) {
-            let (options, draft) = self.draft(scope, Some(0))?;
+            let draft = self.draft(scope, Some(0))?;
             if draft.transfers.iter().any(|transfer| transfer.bytes == 0 && transfer.unit() == Unit::GbPerS) {
-                return Ok(sizes::sweep(&options).into_iter().map(|bytes| Some(Size(bytes))).collect());
+                return Ok(sizes::sweep(&draft.options).into_iter().map(|bytes| Some(Size(bytes))).collect());
             }
         }
         Ok(vec![None])
@@ -76,36 +79,35 @@ impl<'a> RunBuilder<'a> {
 
     /// `None` for a run that `--cpu-only` leaves out.
     pub fn build(&mut self, scope: &Scope, swept: Option<Size>) -> Result<Option<Built>, Vec<Diagnostic>> {
-        let (options, mut draft) =
+        let mut draft =
             self.draft(scope, swept.map(|size| size.0).or(self.selection.size)).map_err(|error| vec![error])?;
         if self.selection.cpu_only && (draft.needs_gpu || draft.transfers.is_empty()) {
             return Ok(None);
         }
-        let flaws = validate::run(&draft.transfers, &options, self.machine);
+        let flaws = validate::run(&draft.transfers, &draft.options, self.machine);
         if !flaws.is_empty() {
             return Err(flaws.into_iter().map(|(at, flaw)| flaw.at(&draft.spans[at])).collect());
         }
         check_kinds(&self.test.expect, &self.limits, &draft.transfers).map_err(|error| vec![error])?;
-        shape::settle(&mut draft.transfers, &options, self.machine);
+        shape::settle(&mut draft.transfers, &draft.options, self.machine);
         draft.transfers.shrink_to_fit();
-        Ok(Some((draft.transfers, options)))
+        Ok(Some((draft.transfers, draft.options)))
     }
 
-    fn draft(&mut self, scope: &Scope, default_size: Option<u64>) -> Result<(Arc<Options>, Draft), Diagnostic> {
+    fn draft(&mut self, scope: &Scope, default_size: Option<u64>) -> Result<Draft, Diagnostic> {
         let options = self.options(scope)?;
         let limits = self.test.expect.over(&Limits::default(), scope)?;
         if limits != *self.limits {
             self.limits = Arc::new(limits);
         }
-        let size = self.test.size.as_ref().map(|size| size.get(scope)).transpose()?.map(|size| size.0).or(default_size);
-        let mut draft = Draft::default();
+        let size = Field::optional(self.test.size.as_deref(), scope)?.map(|size| size.0).or(default_size);
+        let mut draft = Draft { options, size, ..Draft::default() };
         match &self.test.transfers {
-            Transfers::Compact(line) => self.add_line(line, scope, size.unwrap_or(DEFAULT_SIZE), &mut draft)?,
+            Transfers::Compact(line) => self.add_line(line, scope, &mut draft)?,
             Transfers::Structured(tables) => {
                 for table in tables {
                     points::count(&table.each, scope, self.should_stop)?;
-                    let mut add =
-                        |point: &Scope| self.add_structured(table, point, size, &options, &mut draft).map(|()| true);
+                    let mut add = |point: &Scope| self.add_structured(table, point, &mut draft).map(|()| true);
                     points::for_each(&table.each, scope, self.should_stop, &mut add)?;
                 }
             }
@@ -116,7 +118,7 @@ impl<'a> RunBuilder<'a> {
                 Diagnostic::new("this test applies to the machine, but has no transfer", remedy).at(&self.test.span)
             );
         }
-        Ok((options, draft))
+        Ok(draft)
     }
 
     fn options(&mut self, scope: &Scope) -> Result<Arc<Options>, Diagnostic> {
@@ -151,22 +153,16 @@ impl<'a> RunBuilder<'a> {
         Ok(routes)
     }
 
-    fn add_line(
-        &self,
-        field: &Field<Rc<ConfigLine>>,
-        scope: &Scope,
-        size: u64,
-        draft: &mut Draft,
-    ) -> Result<(), Diagnostic> {
+    fn add_line(&self, field: &Field<Rc<ConfigLine>>, scope: &Scope, draft: &mut Draft) -> Result<(), Diagnostic> {
         for entry in &field.get(scope)?.entries {
             let span = field.part(entry.range.clone());
             let routes = self.routes(&entry.triple, &span, draft)?;
             match entry.tail {
                 Tail::Copy { subexecs, bytes } => {
-                    let bytes = if bytes == 0 { size } else { bytes };
-                    routes
-                        .into_iter()
-                        .try_for_each(|route| draft.push(copy(route, subexecs, bytes, &self.limits), &span))?;
+                    let bytes = if bytes == 0 { draft.size.unwrap_or(DEFAULT_SIZE) } else { bytes };
+                    for route in routes {
+                        draft.push(copy(route, subexecs, bytes, &self.limits), &span)?;
+                    }
                 }
                 Tail::Pong { laps, ref triple } => {
                     let pongs = self.routes(triple, &span, draft)?;
@@ -180,22 +176,13 @@ impl<'a> RunBuilder<'a> {
         Ok(())
     }
 
-    fn add_structured(
-        &self,
-        table: &Structured,
-        scope: &Scope,
-        size: Option<u64>,
-        options: &Options,
-        draft: &mut Draft,
-    ) -> Result<(), Diagnostic> {
-        fn optional<T: Clone>(field: &Option<Field<T>>, scope: &Scope) -> Result<Option<T>, Diagnostic> {
-            field.as_ref().map(|field| field.get(scope)).transpose()
-        }
-        let (srcs, dsts) =
-            (optional(&table.src, scope)?.unwrap_or_default(), optional(&table.dst, scope)?.unwrap_or_default());
+    fn add_structured(&self, table: &Structured, scope: &Scope, draft: &mut Draft) -> Result<(), Diagnostic> {
+        let side = |field| Field::optional(field, scope).map(Option::unwrap_or_default);
+        let (srcs, dsts) = (side(table.src.as_ref())?, side(table.dst.as_ref())?);
         let triple = Triple { srcs, exe: table.exe.get(scope)?, dsts };
-        let (subexecs, probe) = (optional(&table.subexecs, scope)?, optional(&table.probe, scope)?);
-        let size = optional(&table.size, scope)?.map(|size| size.0).or(size);
+        let subexecs = Field::optional(table.subexecs.as_ref(), scope)?;
+        let probe = Field::optional(table.probe.as_ref(), scope)?;
+        let size = Field::optional(table.size.as_ref(), scope)?.map(|size| size.0).or(draft.size);
         let bytes = match probe {
             None => size.unwrap_or(DEFAULT_SIZE),
             Some(Probe::Hbm) => size.unwrap_or(DEFAULT_HBM_SIZE),
@@ -211,7 +198,7 @@ impl<'a> RunBuilder<'a> {
         for mut route in self.routes(&triple, &table.span, draft)? {
             if probe == Some(Probe::Hbm) && route.srcs.len() <= 1 {
                 let own = Location { rank: route.exe.rank, kind: MemoryKind::Device, index: route.exe.index };
-                route.srcs = vec![route.srcs.first().copied().unwrap_or(own); options.count(NUM_BUFFERS)];
+                route.srcs = vec![route.srcs.first().copied().unwrap_or(own); draft.options.count(NUM_BUFFERS)];
             }
             let transfer = Transfer {
                 default_shape: subexecs.is_none(),

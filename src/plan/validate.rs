@@ -51,14 +51,8 @@ fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {
         Work::Pingpong { .. } => transfer.routes().try_for_each(executor::pingpong)?,
         Work::Probe(probe) => executor::probe(probe, transfer, machine)?,
     }
-    let most = if matches!(
-        transfer.route.exe.kind,
-        ExecutorKind::Cpu | ExecutorKind::File | ExecutorKind::Nic | ExecutorKind::NearestNic
-    ) {
-        MOST_THREADS
-    } else {
-        MOST_GPU_SUBEXECS
-    };
+    let kind = transfer.route.exe.kind;
+    let most = if kind.runs_on_gpu() && kind != ExecutorKind::File { MOST_GPU_SUBEXECS } else { MOST_THREADS };
     rule(transfer.subexecs <= most, || format!("more sub-executors than the limit of {most}"), "use fewer")?;
     options::check(transfer, options, machine)
 }

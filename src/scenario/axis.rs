@@ -59,11 +59,10 @@ fn has_unit(text: &str) -> bool {
 impl Sweep {
     /// Reads the axes under `key` and the `where` beside them. The axes stay in the reader's scope.
     pub fn read(reader: &mut Reader<'_>, table: Table<'_>, key: &str) -> Self {
-        let pairs =
-            table.get(key).and_then(|node| reader.errors.keep(node.pairs(&format!("`{key}`")))).unwrap_or_default();
+        let pairs = table.pairs(key, reader.errors);
         if let Some(surplus) = pairs.get(MOST_AXES) {
             let message = format!("more axes than the limit of {MOST_AXES}");
-            reader.errors.push(Diagnostic::new(message, "use a list of tables as one axis").at(&surplus.key_span));
+            reader.errors.refuse(&surplus.key_span, message, "use a list of tables as one axis");
         }
         let mut axes = Vec::new();
         for pair in pairs.iter().take(MOST_AXES) {
@@ -98,7 +97,7 @@ impl Values {
         table.require(node, "this range", &[("from", "1"), ("to", "8")], reader.errors);
         let [from, to, step, times] = RANGE_KEYS.map(|key| reader.field(table.get(key), parse_range_number));
         if step.is_some() && times.is_some() {
-            reader.errors.push(Diagnostic::new("this range has both `step` and `times`", "keep one").at(&node.span));
+            reader.errors.refuse(&node.span, "this range has both `step` and `times`", "keep one");
         }
         let multiplies = times.is_some();
         let stride = times.or(step).unwrap_or(Field::verbatim(RangeNumber(1, false), node.span.clone()));

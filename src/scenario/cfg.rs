@@ -7,21 +7,14 @@ use std::sync::Arc;
 use nom::Offset;
 
 use super::MOST_RUNS;
-use super::file::Scenario;
-use super::reader::Field;
-use super::suite::Suite;
+use super::reader::{Field, Reader};
 use super::test::Test;
-use crate::diagnostic::{Diagnostic, Diagnostics, Source};
+use super::tree::Node;
+use crate::diagnostic::{Diagnostics, Source};
 use crate::grammar;
 use crate::model::selection::Dialect;
 
-pub fn read(
-    source: &Arc<Source>,
-    id: String,
-    suite: Rc<Suite>,
-    dialect: Dialect,
-    errors: &mut Diagnostics,
-) -> Scenario {
+pub fn tests(source: &Arc<Source>, defaults: Option<&Node>, dialect: Dialect, errors: &mut Diagnostics) -> Vec<Test> {
     let mut tests = Vec::new();
     let lines = || source.text.split(['\n', '\r']);
     let span_of = |line: &str| source.span(source.text.offset(line)..source.text.offset(line) + line.len());
@@ -29,8 +22,8 @@ pub fn read(
         lines().filter(|line| !line.trim_start().is_empty() && !line.trim_start().starts_with('#')).nth(MOST_RUNS)
     {
         let message = format!("with this line the file is over the limit of {MOST_RUNS} runs");
-        errors.push(Diagnostic::new(message, "split it up").at(&span_of(surplus)));
-        return Scenario::with_tests(source, id, suite, tests);
+        errors.refuse(&span_of(surplus), message, "split it up");
+        return tests;
     }
     let mut label = None;
     let mut times_named: HashMap<String, usize> = HashMap::new();
@@ -52,11 +45,12 @@ pub fn read(
         if *times > 1 {
             name = format!("{name} #{times}");
         }
-        let mut test = Test::of_line(name, Field::verbatim(Rc::new(line), span));
-        if let Some(defaults) = &suite.defaults {
-            test.take_defaults(defaults, dialect, errors);
-        }
-        tests.push(test);
+        tests.push(Test::of_line(
+            name,
+            Field::verbatim(Rc::new(line), span),
+            defaults,
+            &mut Reader::new(errors, dialect),
+        ));
     }
-    Scenario::with_tests(source, id, suite, tests)
+    tests
 }

@@ -91,7 +91,7 @@ impl CheckRule {
             }
             _ => {
                 let remedy = "give either `stat` with `min`, `target` or `max`, or `along` with `max_dip`";
-                reader.errors.push(Diagnostic::new("this check has no single rule", remedy).at(&node.span));
+                reader.errors.refuse(&node.span, "this check has no single rule", remedy);
                 None
             }
         }

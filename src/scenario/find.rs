@@ -25,14 +25,15 @@ pub struct Loaded {
     pub folders: Vec<Folder>,
     pub waivers: Vec<Waiver>,
     pub errors: Diagnostics,
+    dialect: Dialect,
     suites: HashMap<PathBuf, Option<Rc<Suite>>>,
     files: HashSet<PathBuf>,
 }
 
 pub fn load(paths: &[PathBuf], dialect: Dialect) -> Loaded {
-    let mut loaded = Loaded::default();
+    let mut loaded = Loaded { dialect, ..Loaded::default() };
     for path in paths {
-        let outcome = if path.is_dir() { loaded.add_folder(path, dialect) } else { loaded.add_file(path, dialect) };
+        let outcome = if path.is_dir() { loaded.add_folder(path) } else { loaded.add_file(path) };
         loaded.errors.keep(outcome);
     }
     loaded
@@ -102,12 +103,12 @@ fn shown(real: &Path) -> &Path {
 impl Loaded {
     /// One scenario that belongs to no suite. `id` is the FILE part of its cases' ids.
     pub fn from_source(source: &Arc<Source>, id: &str, syntax: Syntax, dialect: Dialect) -> Self {
-        let mut loaded = Self::default();
-        loaded.add_source(source, id.to_owned(), Rc::default(), syntax, dialect);
+        let mut loaded = Self { dialect, ..Self::default() };
+        loaded.add_source(source, id.to_owned(), Rc::default(), syntax);
         loaded
     }
 
-    fn add_folder(&mut self, folder: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+    fn add_folder(&mut self, folder: &Path) -> Result<(), Diagnostic> {
         let real = real_folder(folder)?;
         let has_loose_platforms = suite_root(&real).is_none() && !platform_files(&real).is_empty();
         let below_root = suite_root(&real).and_then(|root| real.strip_prefix(root).ok()).unwrap_or(Path::new(""));
@@ -116,13 +117,12 @@ impl Loaded {
         for entry in WalkDir::new(&real).follow_links(true).sort_by_file_name().into_iter().filter_entry(may_hold_tests)
         {
             let outcome = match entry {
-                Ok(entry) if entry.file_type().is_dir() => Ok(()),
-                Ok(entry) if Syntax::of(entry.path()).is_none() => Ok(()),
+                Ok(entry) if entry.file_type().is_dir() || Syntax::of(entry.path()).is_none() => Ok(()),
                 Ok(entry) if has_loose_platforms && entry.depth() > 1 && suite_root(entry.path()).is_none() => {
                     let message = format!("the platforms of {} do not reach its subfolders", folder.display());
                     return Err(Diagnostic::new(message, "put a `suite.toml`, which may be empty, beside `platforms`"));
                 }
-                Ok(entry) => self.add_real_file(entry.path(), dialect),
+                Ok(entry) => self.add_real_file(entry.path()),
                 Err(error) => Err(Diagnostic::new(error.to_string(), "mend or remove that entry of the folder")),
             };
             self.errors.keep(outcome);
@@ -130,17 +130,17 @@ impl Loaded {
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+    fn add_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let folder = real_folder(path.parent().unwrap_or(path))?;
         let real = folder.join(path.file_name().unwrap_or_default());
-        self.add_real_file(&real, dialect)?;
+        self.add_real_file(&real)?;
         // To name a file is to request it, even if its folder was named before it.
         let named = self.scenarios.iter_mut().filter(|own| own.is_on_request && Path::new(&own.path) == shown(&real));
         named.for_each(|scenario| scenario.is_on_request = false);
         Ok(())
     }
 
-    fn add_real_file(&mut self, path: &Path, dialect: Dialect) -> Result<(), Diagnostic> {
+    fn add_real_file(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let folder = path.parent().unwrap_or(path);
         if path.ends_with(suite::FILE_NAME) && has_suite_file(folder) && !path.is_file() {
             // This reports it, and only once.
@@ -162,14 +162,18 @@ impl Loaded {
             let message = format!("{} is neither a `.toml` scenario nor a `.cfg` file", source.path);
             Diagnostic::new(message, "give it the extension of what it holds")
         })?;
-        self.add_source(&source, id, suite, syntax, dialect);
+        self.add_source(&source, id, suite, syntax);
         Ok(())
     }
 
-    fn add_source(&mut self, source: &Arc<Source>, id: String, suite: Rc<Suite>, syntax: Syntax, dialect: Dialect) {
+    fn add_source(&mut self, source: &Arc<Source>, id: String, suite: Rc<Suite>, syntax: Syntax) {
+        let empty = Scenario { path: source.path.clone(), id, suite, ..Scenario::default() };
+        let Self { dialect, errors, .. } = self;
         self.scenarios.extend(match syntax {
-            Syntax::Toml => Scenario::read(source, id, suite, dialect, &mut self.errors),
-            Syntax::Lines => Some(cfg::read(source, id, suite, dialect, &mut self.errors)),
+            Syntax::Toml => empty.read(source, *dialect, errors),
+            Syntax::Lines => {
+                Some(Scenario { tests: cfg::tests(source, empty.suite.defaults.as_ref(), *dialect, errors), ..empty })
+            }
         });
     }
 

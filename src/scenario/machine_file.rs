@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::hardware::MachineFile;
-use self::merge::{MachineError, merged};
+use self::merge::{MachineError, merged, refuse};
 use super::SHIPPED;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
@@ -72,32 +72,32 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
         let beyond = |index: Option<u32>, count: usize| index.is_some_and(|index| index as usize >= count);
         for gpu in &host.gpus {
             if beyond(gpu.numa, host.numa_nodes.len()) || beyond(gpu.nic, host.nics.len()) {
-                return Err(("gpu".into(), "a GPU names a NUMA node or a NIC that the machine does not have".into()));
+                return refuse("gpu", "a GPU names a NUMA node or a NIC that the machine does not have");
             }
             if !(1..=65_535).contains(&gpu.cus) || gpu.xccs > 255 || !matches!(gpu.warp_size, 32 | 64) {
-                return Err((
-                    "gpus".into(),
-                    "a GPU needs 1 to 65535 `cus`, at most 255 `xccs`, and a `warp_size` of 32 or 64".into(),
-                ));
+                return refuse(
+                    "gpus",
+                    "a GPU needs 1 to 65535 `cus`, at most 255 `xccs`, and a `warp_size` of 32 or 64",
+                );
             }
         }
     }
     if let Some(letter) =
         simulation.rate.iter().filter_map(|rate| rate.memory).find(|own| MemoryKind::from_letter(*own).is_none())
     {
-        return Err(("memory".into(), format!("`{letter}` is not the letter of a memory type")));
+        return refuse("memory", format!("`{letter}` is not the letter of a memory type"));
     }
     simulation.fault.iter().try_for_each(|fault| check_fault(fault, machine))
 }
 
 fn check_fault(fault: &InjectedFault, machine: &Machine) -> Result<(), MachineError> {
-    let refuse =
-        |why: &str| Err((Some(fault.place()).filter(|own| !own.is_empty()).unwrap_or("fault".into()), why.into()));
+    let place = Some(fault.place()).filter(|own| !own.is_empty()).unwrap_or("fault".into());
+    let refuse = |why: &str| refuse(&place, why);
     if fault.link.is_some() == fault.device.is_some() {
         return refuse("a fault needs either a `link` or a `device`");
     }
     let mut devices = fault.link.iter().flat_map(|link| [link.from, link.to]).chain(fault.device);
-    if let Some(absent) = devices.find(|own| own.index as usize >= machine.count(own.rank, own.kind)) {
+    if let Some(absent) = devices.find(|own| !machine.has(*own)) {
         return refuse(&format!("a fault names {absent}, which the machine does not have"));
     }
     let effects = [fault.factor.is_some(), fault.fade > 0.0, fault.kind.is_some()].into_iter().filter(|own| *own);

@@ -19,14 +19,14 @@ mod variables;
 
 pub use axis::{Axis, Sweep};
 pub use check::{CheckRule, CheckSpec};
-pub use expect::Expect;
+pub use expect::{Expect, unless_none};
 pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
 pub use platform::{CaseFloor, Platform};
 pub use reader::{Condition, Field, Mention, is_cache_key};
 pub use schema::schema;
 pub use suite::Suite;
-pub use template::{Budget, Scope, is_builtin, is_scalar, text_of};
+pub use template::{Budget, Scope, invalid, is_builtin, is_scalar, text_of};
 pub use test::{Structured, Test, Transfers};
 pub use variables::{Variable, Variables};
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::reader::{Condition, Field, Mention, Reader};
-use super::template::Scope;
+use super::reader::{Condition, Mention, Reader};
 use super::tree::{Node, NodeKind, Table};
 use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
@@ -24,7 +23,7 @@ pub struct Platform {
     /// Sees only the facts of the machine.
     pub when: Option<Condition>,
     pub when_mentions: Vec<Mention>,
-    pub requirements: Vec<Requirement>,
+    pub requirements: Vec<Condition>,
     pub mentions: Vec<Mention>,
     pub vars: Variables,
 }
@@ -35,12 +34,6 @@ pub struct CaseFloor {
     pub cases: String,
     pub bytes: u64,
     pub min: Limit,
-}
-
-pub struct Requirement {
-    pub holds: Condition,
-    /// What to say where it does not hold.
-    pub otherwise: Option<Field<String>>,
 }
 
 /// Every platform among these files, in the order of their names.
@@ -89,12 +82,8 @@ fn read_floor(node: &Node, errors: &mut Diagnostics) -> Option<CaseFloor> {
     let cases = table.text("cases", errors);
     let mut reader = Reader::new(errors, Dialect::default());
     let (size, min) = (reader.field(table.get("size"), str::parse::<Size>), reader.field(table.get("min"), parse_rate));
-    if let Some(mention) = reader.mentions.pop() {
-        errors.push(Diagnostic::new("a floor cannot use variables", "write the value out").at(&mention.span));
-        return None;
-    }
-    let (min, nothing) = (min?, &Scope::default());
-    let min = Limit { value: errors.keep(min.get(nothing))?, at: min.span.place().into() };
+    let nothing = &reader.without_variables("a floor")?;
+    let min = errors.keep(min?.limit(nothing))?;
     Some(CaseFloor { cases: cases?, bytes: errors.keep(size?.get(nothing))?.0, min })
 }
 
@@ -104,8 +93,7 @@ impl Platform {
         table.text("description", errors);
         if root.pairs("a platform").is_ok_and(<[_]>::is_empty) {
             let remedy = "give it a `when` and `[vars]`, or remove the file";
-            errors
-                .push(Diagnostic::new("this platform is empty, and would match every machine", remedy).at(&root.span));
+            errors.refuse(&root.span, "this platform is empty, and would match every machine", remedy);
         }
         let vars = Variables::read(table, errors);
         let floors = table.items("floors").iter().filter_map(|floor| read_floor(floor, errors)).collect();
@@ -114,20 +102,20 @@ impl Platform {
         let when_mentions = std::mem::take(&mut reader.mentions);
         let requirements = match table.get("require").map(|node| &node.kind) {
             Some(NodeKind::List(_) | NodeKind::Table(_)) => {
-                table.items("require").iter().filter_map(|node| Requirement::read(reader, node)).collect()
+                table.items("require").iter().filter_map(|node| read_requirement(reader, node)).collect()
             }
-            _ => Vec::from_iter(reader.condition(table, "require").map(|holds| Requirement { holds, otherwise: None })),
+            _ => Vec::from_iter(reader.condition(table, "require")),
         };
         let (span, mentions) = (table.get("when").unwrap_or(root).span.clone(), std::mem::take(&mut reader.mentions));
         Self { name: name.to_owned(), span, bases, floors, when, when_mentions, requirements, mentions, vars }
     }
 }
 
-impl Requirement {
-    fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
-        let table = reader.table(node, "a requirement", &["holds", "otherwise"]);
-        table.require(node, "this requirement", &[("holds", "\"gpus == 8\"")], reader.errors);
-        let otherwise = reader.field(table.get("otherwise"), |text| Ok::<_, Diagnostic>(text.to_owned()));
-        Some(Self { holds: reader.condition(table, "holds")?, otherwise })
-    }
+fn read_requirement(reader: &mut Reader<'_>, node: &Node) -> Option<Condition> {
+    let table = reader.table(node, "a requirement", &["holds", "otherwise"]);
+    table.require(node, "this requirement", &[("holds", "\"gpus == 8\"")], reader.errors);
+    let otherwise = reader.field(table.get("otherwise"), |text| Ok::<_, Diagnostic>(text.to_owned()));
+    let mut condition = reader.condition(table, "holds")?;
+    condition.stated_reason = otherwise;
+    Some(condition)
 }

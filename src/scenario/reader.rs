@@ -15,6 +15,7 @@ use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::grammar::SyntaxError;
 use crate::model::joined;
+use crate::model::limits::Limit;
 use crate::model::selection::Dialect;
 
 /// A template's use of a name.
@@ -125,9 +126,20 @@ impl<T: Clone> Field<T> {
         }
     }
 
+    /// The value of a key that may be left out.
+    pub fn optional(field: Option<&Self>, scope: &Scope) -> Result<Option<T>, Diagnostic> {
+        field.map(|field| field.get(scope)).transpose()
+    }
+
     /// Where a part of the parsed text stands, as nearly as can be told.
     pub fn part(&self, range: Range<usize>) -> Span {
         if self.verbatim { self.span.part(range) } else { self.span.clone() }
+    }
+}
+
+impl Field<f64> {
+    pub fn limit(&self, scope: &Scope) -> Result<Limit, Diagnostic> {
+        Ok(Limit { value: self.get(scope)?, at: self.span.place().into() })
     }
 }
 
@@ -135,10 +147,9 @@ impl<T: Clone> Field<T> {
 pub struct Condition {
     key: &'static str,
     text: String,
-    names: Vec<String>,
     value: Dynamic,
     /// The author's words for why it is false.
-    reason: Option<Field<String>>,
+    pub stated_reason: Option<Field<String>>,
     /// The axes that it depends on.
     pub uses: Vec<Arc<str>>,
     pub span: Span,
@@ -163,14 +174,15 @@ impl Condition {
 
     /// The author's reason. Without one, it names the condition and the values that it saw.
     pub fn reason(&self, scope: &Scope) -> Result<String, Diagnostic> {
-        let stated = self.reason.as_ref().map(|reason| reason.get(scope)).transpose()?;
+        let stated = Field::optional(self.stated_reason.as_ref(), scope)?;
         Ok(stated.filter(|text| !text.is_empty()).unwrap_or_else(|| self.why_false(scope)))
     }
 
     /// Names the condition, the values that it saw, and its place.
     pub fn why_false(&self, scope: &Scope) -> String {
+        let names = if let Dynamic::Template(template, _) = &self.value { template.names() } else { Vec::new() };
         let value = |name: &String| Some(format!("{name} = {}", text_of(scope.get(name)?, None).ok()?));
-        let values = joined(self.names.iter().filter_map(value), ", ");
+        let values = joined(names.iter().filter_map(value), ", ");
         let values = if values.is_empty() { values } else { format!(": {values}") };
         format!("`{} = \"{}\"` is false{values} ({})", self.key, self.text, self.span.place())
     }
@@ -196,29 +208,20 @@ impl<'a> Reader<'a> {
         Table::new(node, what, keys, self.errors)
     }
 
-    fn template(
-        &mut self,
-        text: &str,
-        compiled: Result<Template, Diagnostic>,
-        span: &Span,
-    ) -> Option<(Dynamic, Vec<String>)> {
+    fn template(&mut self, text: &str, compiled: Result<Template, Diagnostic>, span: &Span) -> Option<Dynamic> {
         // minijinja overlooks some names, such as the `a` of `a[1:]`, and a value is reused until a used axis changes.
         let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
         let visible = self.axes.iter().rev().unique();
         self.used_axes.extend(visible.filter(|axis| words.clone().any(|word| word == &***axis)).cloned());
         let template = self.errors.keep(compiled.map_err(|error| error.at(span)))?;
-        let mut names: Vec<String> = template.names().into_iter().collect();
-        names.sort_unstable();
-        let others = names.iter().filter(|name| self.axes.iter().all(|axis| **axis != ***name));
-        self.mentions.extend(others.map(|name| Mention { name: name.clone(), span: span.clone() }));
-        Some((Dynamic::Template(template, span.clone()), names))
+        let others = template.names().into_iter().filter(|name| self.axes.iter().all(|axis| **axis != **name));
+        self.mentions.extend(others.map(|name| Mention { name, span: span.clone() }));
+        Some(Dynamic::Template(template, span.clone()))
     }
 
     pub fn dynamic(&mut self, node: &Node) -> Option<Dynamic> {
         match &node.kind {
-            NodeKind::Text(text) if Template::is_one(text) => {
-                Some(self.template(text, Template::new(text), &node.span)?.0)
-            }
+            NodeKind::Text(text) if Template::is_one(text) => self.template(text, Template::new(text), &node.span),
             NodeKind::Text(text) => Some(Dynamic::Fixed(Value::from(&**text))),
             NodeKind::Plain(value) => Some(Dynamic::Fixed(value.clone())),
             NodeKind::List(items) => Some(Dynamic::List(items.iter().filter_map(|item| self.dynamic(item)).collect())),
@@ -275,15 +278,22 @@ impl<'a> Reader<'a> {
 
     pub fn condition(&mut self, table: Table<'_>, key: &'static str) -> Option<Condition> {
         let (node, first_use) = (table.get(key)?, self.used_axes.len());
-        let (text, (value, names)) = match &node.kind {
+        let (text, value) = match &node.kind {
             NodeKind::Text(text) => {
                 let compiled = if Template::is_one(text) { Template::new(text) } else { Template::expression(text) };
                 (text.to_string(), self.template(text, compiled, &node.span)?)
             }
-            _ => (node.span.text().to_owned(), (self.dynamic(node)?, Vec::new())),
+            _ => (node.span.text().to_owned(), self.dynamic(node)?),
         };
         let uses = self.used_axes[first_use..].to_vec();
-        Some(Condition { key, text, names, value, reason: None, uses, span: node.span.clone() })
+        Some(Condition { key, text, value, stated_reason: None, uses, span: node.span.clone() })
+    }
+
+    /// The empty scope for the fields that were read, unless one of them names a variable, which `what` cannot.
+    pub fn without_variables(self, what: &str) -> Option<Scope> {
+        let Some(mention) = self.mentions.last() else { return Some(Scope::default()) };
+        self.errors.refuse(&mention.span, format!("{what} cannot use variables"), "write the value out");
+        None
     }
 
     /// A `when`, with its `skip_reason`.
@@ -291,9 +301,9 @@ impl<'a> Reader<'a> {
         let reason = self.field(table.get("skip_reason"), |text| Ok::<_, Diagnostic>(text.trim().to_owned()));
         if let (Some(reason), None) = (&reason, table.get("when")) {
             let remedy = "put it beside the `when` that it explains, or remove it";
-            self.errors.push(Diagnostic::new("`skip_reason` stands without a `when`", remedy).at(&reason.span));
+            self.errors.refuse(&reason.span, "`skip_reason` stands without a `when`", remedy);
         }
-        Some(Condition { reason, ..self.condition(table, "when")? })
+        Some(Condition { stated_reason: reason, ..self.condition(table, "when")? })
     }
 }
 

@@ -6,11 +6,10 @@ use toml::value::Datetime;
 
 use super::platform::Platform;
 use super::reader::Reader;
-use super::template::Scope;
 use super::tree::{Node, Table};
 use super::variables::Variables;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
-use crate::model::limits::{Limit, Waiver};
+use crate::model::limits::Waiver;
 use crate::model::link::Link;
 use crate::model::selection::Dialect;
 use crate::model::units::parse_rate;
@@ -31,10 +30,7 @@ impl Suite {
         let table = Table::new(&root, FILE_NAME, &["vars", "defaults", "waiver"], errors);
         Some(Self {
             vars: Variables::read(table, errors),
-            defaults: table
-                .get("defaults")
-                .filter(|defaults| errors.keep(defaults.pairs("`defaults`")).is_some())
-                .cloned(),
+            defaults: table.inner("defaults", errors).cloned(),
             waivers: table.items("waiver").iter().filter_map(|waiver| read_waiver(waiver, errors)).collect(),
             platforms: Vec::new(),
         })
@@ -62,12 +58,8 @@ fn read_waiver(node: &Node, errors: &mut Diagnostics) -> Option<Waiver> {
     let link = reader.field(table.get("link"), parse_link);
     let min = reader.field(table.get("min"), parse_rate);
     let until = reader.field(table.get("until"), parse_date);
-    if let Some(mention) = reader.mentions.pop() {
-        errors.push(Diagnostic::new("a waiver cannot use variables", "write the value out").at(&mention.span));
-        return None;
-    }
-    let (min, nothing) = (min?, &Scope::default());
-    let min = Limit { value: errors.keep(min.get(nothing))?, at: min.span.place().into() };
+    let nothing = &reader.without_variables("a waiver")?;
+    let min = errors.keep(min?.limit(nothing))?;
     let (link, until) = (errors.keep(link?.get(nothing))?, errors.keep(until?.get(nothing))?);
     Some(Waiver { cases, host, link, min, until, reason: reason? })
 }

@@ -7,7 +7,7 @@ mod lists;
 mod sums;
 mod text;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use minijinja::value::Object;
@@ -15,7 +15,8 @@ use minijinja::{Environment, ErrorKind, Expression, UndefinedBehavior, Value};
 
 pub use self::budget::Budget;
 pub use self::equalities::is_scalar;
-use self::errors::{explain, invalid};
+use self::errors::explain;
+pub use self::errors::invalid;
 pub use self::text::text_of;
 use self::text::{Bounded, LARGEST_RENDERED, too_large};
 use super::MOST_COMBINATIONS;
@@ -137,11 +138,13 @@ impl Template {
         compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
     }
 
-    pub fn names(&self) -> HashSet<String> {
-        match self {
+    /// In alphabetical order.
+    pub fn names(&self) -> Vec<String> {
+        let names = match self {
             Self::Expression(expression) => expression.undeclared_variables(false),
             Self::Text(template) => template.undeclared_variables(false),
-        }
+        };
+        itertools::sorted(names).collect()
     }
 
     pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {

@@ -7,7 +7,7 @@ use super::axis::Sweep;
 use super::check::CheckSpec;
 use super::expect::Expect;
 use super::reader::{Condition, Field, Mention, Reader};
-use super::tree::{Node, NodeKind};
+use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::grammar::{self, ConfigLine, ExecutorPattern, MemoryPattern, SyntaxError};
 use crate::model::options::Spec;
@@ -69,36 +69,29 @@ pub struct Structured {
 }
 
 impl Test {
-    /// A line of a `.cfg` file.
-    pub fn of_line(name: String, line: Field<Rc<ConfigLine>>) -> Self {
+    /// A line of a `.cfg` file, with those of a suite's defaults that make sense for it.
+    pub fn of_line(
+        name: String,
+        line: Field<Rc<ConfigLine>>,
+        defaults: Option<&Node>,
+        reader: &mut Reader<'_>,
+    ) -> Self {
+        let table = defaults.map(|defaults| reader.table(defaults, "`defaults`", &KEYS)).unwrap_or_default();
         Self {
             name,
             span: line.span.clone(),
             was: None,
-            tags: Vec::new(),
-            when: None,
-            require: None,
+            tags: table.texts("tags", reader.errors),
+            when: reader.when(table).map(Box::new),
+            require: reader.condition(table, "require").map(Box::new),
             sweep: Sweep::default(),
             transfers: Transfers::Compact(line),
-            size: None,
-            options: Vec::new(),
-            expect: Expect::default(),
+            size: reader.field(table.get("size"), str::parse::<Size>).map(Box::new),
+            options: read_options(reader, table),
+            expect: Expect::read(reader, table.get("expect")),
             checks: Vec::new(),
-            mentions: Vec::new(),
+            mentions: std::mem::take(&mut reader.mentions),
         }
-    }
-
-    /// Reads the keys that make sense for a line of a `.cfg` file from a suite's defaults.
-    pub fn take_defaults(&mut self, defaults: &Node, dialect: Dialect, errors: &mut Diagnostics) {
-        let reader = &mut Reader::new(errors, dialect);
-        let table = reader.table(defaults, "`defaults`", &KEYS);
-        self.tags = table.texts("tags", reader.errors);
-        self.when = reader.when(table).map(Box::new);
-        self.require = reader.condition(table, "require").map(Box::new);
-        self.size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
-        self.options = read_options(reader, table.get("options"));
-        self.expect = Expect::read(reader, table.get("expect"));
-        self.mentions = std::mem::take(&mut reader.mentions);
     }
 
     pub fn read(node: &Node, dialect: Dialect, errors: &mut Diagnostics) -> Option<Self> {
@@ -118,7 +111,7 @@ impl Test {
         };
         let first_use = reader.used_axes.len();
         let size = reader.field(table.get("size"), str::parse::<Size>).map(Box::new);
-        let options = read_options(reader, table.get("options"));
+        let options = read_options(reader, table);
         measured_uses.extend_from_slice(&reader.used_axes[first_use..]);
         let expect = Expect::read(reader, table.get("expect"));
         let checks = table.items("check").iter().filter_map(|check| CheckSpec::read(reader, check)).collect();
@@ -150,13 +143,12 @@ fn refuse_misleading_axes(
         };
         let message = format!("the axis `{name}` is named like a key, but changes nothing that is measured");
         let remedy = format!("{fix} {owner}, or give the axis another name if it only repeats");
-        errors.push(Diagnostic::new(message, remedy).at(&axis.span));
+        errors.refuse(&axis.span, message, remedy);
     }
 }
 
-fn read_options(reader: &mut Reader<'_>, node: Option<&Node>) -> Vec<(&'static Spec, Field<Setting>)> {
-    let pairs = node.and_then(|node| reader.errors.keep(node.pairs("`options`"))).unwrap_or_default();
-    let options = pairs.iter().filter_map(|pair| {
+fn read_options(reader: &mut Reader<'_>, table: Table<'_>) -> Vec<(&'static Spec, Field<Setting>)> {
+    let options = table.pairs("options", reader.errors).iter().filter_map(|pair| {
         if reader.errors.is_full() {
             return None;
         }
@@ -174,9 +166,7 @@ impl Transfers {
         }
         if matches!(node.kind, NodeKind::List(_)) {
             let remedy = "write one line, such as \"2 4 (G0->G0->G1) (G1->G1->G0)\", or `[[test.transfers]]` tables";
-            reader
-                .errors
-                .push(Diagnostic::new("`transfers` is neither a line nor a list of tables", remedy).at(&node.span));
+            reader.errors.refuse(&node.span, "`transfers` is neither a line nor a list of tables", remedy);
             return None;
         }
         let dialect = reader.dialect;
@@ -227,7 +217,7 @@ impl Structured {
         refuse_misleading_axes(&each, &measured_uses, &reader.used_axes[first_use..], "this transfer", reader.errors);
         if let Some(span) = expect.span_of("wall_min") {
             let message = "`wall_min` binds a whole run, not one transfer";
-            reader.errors.push(Diagnostic::new(message, "move it to the test's own `expect`").at(span));
+            reader.errors.refuse(span, message, "move it to the test's own `expect`");
         }
         reader.axes.truncate(outer_axes);
         Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, subexecs, size, expect, uses })

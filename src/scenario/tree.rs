@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use minijinja::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -65,14 +66,12 @@ impl Node {
         let (NodeKind::Table(own), NodeKind::Table(defaults)) = (&self.kind, &default.kind) else {
             return self.clone();
         };
-        let own_by_key: std::collections::HashMap<&str, &Pair> = own.iter().map(|pair| (&*pair.key, pair)).collect();
-        let default_keys: std::collections::HashSet<&str> = defaults.iter().map(|pair| &*pair.key).collect();
-        let merged = defaults.iter().map(|default| match own_by_key.get(&*default.key) {
-            Some(&own) => Pair { value: own.value.over(&default.value), ..own.clone() },
-            None => default.clone(),
-        });
-        let added = own.iter().filter(|pair| !default_keys.contains(&*pair.key)).cloned();
-        Self { span: self.span.clone(), kind: NodeKind::Table(merged.chain(added).collect()) }
+        let mut merged: IndexMap<&str, Pair> = defaults.iter().map(|pair| (&*pair.key, pair.clone())).collect();
+        for pair in own.iter() {
+            let value = merged.get(&*pair.key).map_or(pair.value.clone(), |default| pair.value.over(&default.value));
+            merged.insert(&pair.key, Pair { value, ..pair.clone() });
+        }
+        Self { span: self.span.clone(), kind: NodeKind::Table(merged.into_values().collect()) }
     }
 
     /// The items of a list. Anything else is a list of one, so `[test]` reads as `[[test]]`.
@@ -125,6 +124,16 @@ impl<'a> Table<'a> {
         self.get(key).map_or(&[], Node::items)
     }
 
+    /// The value of `key`, which must be a table.
+    pub fn inner(self, key: &str, errors: &mut Diagnostics) -> Option<&'a Node> {
+        self.get(key).filter(|node| errors.keep(node.pairs(&format!("`{key}`"))).is_some())
+    }
+
+    /// Those of the table under `key`, whose keys the user chooses.
+    pub fn pairs(self, key: &str, errors: &mut Diagnostics) -> &'a [Pair] {
+        self.inner(key, errors).and_then(|node| node.pairs(key).ok()).unwrap_or_default()
+    }
+
     pub fn text(self, key: &str, errors: &mut Diagnostics) -> Option<String> {
         errors.keep(self.get(key)?.text()).map(str::to_owned)
     }
@@ -146,9 +155,7 @@ impl<'a> Table<'a> {
     pub fn require(self, owner: &Node, what: &str, keys: &[(&str, &str)], errors: &mut Diagnostics) {
         let is_table = matches!(owner.kind, NodeKind::Table(_));
         for (key, example) in keys.iter().filter(|(key, _)| is_table && self.get(key).is_none()) {
-            errors.push(
-                Diagnostic::new(format!("{what} has no `{key}`"), format!("add `{key} = {example}`")).at(&owner.span),
-            );
+            errors.refuse(&owner.span, format!("{what} has no `{key}`"), format!("add `{key} = {example}`"));
         }
     }
 }

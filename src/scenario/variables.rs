@@ -22,8 +22,7 @@ pub struct Variable {
 
 impl Variables {
     pub fn read(table: Table<'_>, errors: &mut Diagnostics) -> Self {
-        let pairs = table.get("vars").and_then(|vars| errors.keep(vars.pairs("`vars`"))).unwrap_or_default();
-        let variables = pairs.iter().map(|pair| {
+        let variables = table.pairs("vars", errors).iter().map(|pair| {
             let mut reader = Reader::new(errors, Dialect::default());
             // A variable with a broken template still exists, or each use of it would be a second error.
             let value = reader.dynamic(&pair.value).unwrap_or(Dynamic::Fixed(Value::UNDEFINED));

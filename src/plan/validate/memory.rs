@@ -11,7 +11,7 @@ pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
         || format!("executor {} cannot reach storage", exe.kind),
         "use executor `F`, as in `S0->F0->G0`",
     )?;
-    let named = Device { rank: location.rank, kind: location.kind.indexed_by(), index: location.index };
+    let named = location.named_device();
     exists(named, machine)?;
     let what = format_args!("memory {}", location.kind);
     // Host memory comes from the runtime of the host's GPUs, which all agree on what it offers.

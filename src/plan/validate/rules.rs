@@ -26,7 +26,7 @@ pub fn exists(device: Device, machine: &Machine) -> Checked {
         }
     };
     rule(
-        (device.index as usize) < count,
+        machine.has(device),
         || {
             let owner = if ranks > 1 { format!("rank {}", device.rank.number()) } else { "the machine".to_owned() };
             format!("there is no {noun} {}: {owner} has {}", device.index, counted(count, noun))

@@ -46,16 +46,15 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Devices<T> {
     }
 }
 
-/// What a file gives in place of `base`. A count drops the last of `base`, or adds those that `make` gives for an
+/// Puts what a file gives in place of `base`. A count drops the last of `base`, or adds those that `make` gives for an
 /// index and the count.
-pub fn over<T>(given: Option<Devices<T>>, mut base: Vec<T>, make: impl Fn(u32, u32) -> T) -> Vec<T> {
+pub fn replace<T>(base: &mut Vec<T>, given: Option<Devices<T>>, make: impl Fn(u32, u32) -> T) {
     match given {
-        None => base,
-        Some(Devices::Listed(devices)) => devices,
+        None => {}
+        Some(Devices::Listed(devices)) => *base = devices,
         Some(Devices::Count(count)) => {
             base.truncate(count as usize);
             base.extend((base.len() as u32..count).map(|index| make(index, count)));
-            base
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::devices::{Devices, over};
-use super::merge::{MachineError, merged};
+use super::devices::{Devices, replace};
+use super::merge::{MachineError, merged, refuse};
 use crate::model::machine::{Gpu, Host, Machine, Nic, NumaNode, Peer, Software, Storage};
 use crate::model::simulation::Simulation;
 
@@ -71,7 +71,7 @@ impl MachineFile {
             || self.nics.is_some();
         if self.hosts.as_ref().map_or(!has_counts, |hosts| hosts.is_empty() || has_counts) {
             let message = "a machine needs either counts such as `gpus = 8` or a `like`, or else a list of `hosts`";
-            return Err(("hosts".into(), message.into()));
+            return refuse("hosts", message);
         }
         if let Some(hosts) = self.hosts {
             return Ok(Machine { hosts });
@@ -92,7 +92,7 @@ impl MachineFile {
             || ranks * links > MOST_LINKS_IN_ALL
         {
             let all = format!("{MOST_DEVICES_IN_ALL} devices and {MOST_LINKS_IN_ALL} links in all");
-            return Err(("ranks".into(), format!("the limit is 1 to {MOST_RANKS} ranks, and {all}")));
+            return refuse("ranks", format!("the limit is 1 to {MOST_RANKS} ranks, and {all}"));
         }
         (host.name, host.cpu) = (self.name.unwrap_or(host.name), self.cpu.unwrap_or(host.cpu));
         host.pod = self.pod;
@@ -101,17 +101,12 @@ impl MachineFile {
     }
 
     fn count_devices(&mut self, host: &mut Host) {
-        use std::mem::take;
         let node = host.numa_nodes.first().cloned().unwrap_or_default();
-        host.numa_nodes = over(self.numa_nodes.take(), take(&mut host.numa_nodes), |id, _| NumaNode { id, ..node });
-        host.nics = over(self.nics.take(), take(&mut host.nics), |index, _| Nic {
-            name: format!("nic{index}"),
-            ..Nic::default()
-        });
-        host.storage = over(self.storage.take(), take(&mut host.storage), |index, _| Storage {
-            path: format!("storage{index}"),
-            protected: None,
-        });
+        let nic = |index, _| Nic { name: format!("nic{index}"), ..Nic::default() };
+        let storage = |index, _| Storage { path: format!("storage{index}"), protected: None };
+        replace(&mut host.numa_nodes, self.numa_nodes.take(), |id, _| NumaNode { id, ..node });
+        replace(&mut host.nics, self.nics.take(), nic);
+        replace(&mut host.storage, self.storage.take(), storage);
         let (nodes, nics) = (host.numa_nodes.len() as u32, host.nics.len() as u32);
         let spread_over = |others: u32, index: u32, count: u32| (others > 0).then(|| index * others / count);
         let inherited = host.gpus.len() as u32;
@@ -121,7 +116,7 @@ impl MachineFile {
         }
         let is_counted = !matches!(self.gpus, Some(Devices::Listed(_)));
         let model = host.gpus.first().cloned().unwrap_or(Gpu { generic: true, ..Gpu::default() });
-        host.gpus = over(self.gpus.take(), take(&mut host.gpus), |index, count| Gpu {
+        replace(&mut host.gpus, self.gpus.take(), |index, count| Gpu {
             numa: spread_over(nodes, index, count),
             nic: spread_over(nics, index, count),
             pci: None,
@@ -139,13 +134,10 @@ impl MachineFile {
             ("gpu_pci", "address", self.gpu_pci.as_ref().map(Vec::len)),
         ];
         if let Some((key, noun, _)) = lists.iter().find(|(.., length)| length.is_some_and(|own| own != gpus.len())) {
-            return Err((key.to_string(), format!("`{key}` must name one {noun} for each GPU")));
+            return refuse(key, format!("`{key}` must name one {noun} for each GPU"));
         }
         if every_gpu.get("peers").is_some() {
-            return Err((
-                "peers".into(),
-                "GPUs have different peers, so `every_gpu` takes none; use `[[link]]`".into(),
-            ));
+            return refuse("peers", "GPUs have different peers, so `every_gpu` takes none; use `[[link]]`");
         }
         for (index, gpu) in gpus.iter_mut().enumerate() {
             gpu.generic &= self.cus.is_none() && every_gpu.get("cus").is_none();
@@ -164,7 +156,7 @@ impl MachineFile {
 /// Each partition is wired as its GPU was, and directly to the other partitions of that GPU.
 fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, MachineError> {
     if counts.len() != gpus.len() || gpus.len() > 128 || counts.iter().any(|count| !(1..=8).contains(count)) {
-        return Err(("partitions".into(), "`partitions` must give 1 to 8 for each of at most 128 GPUs".into()));
+        return refuse("partitions", "`partitions` must give 1 to 8 for each of at most 128 GPUs");
     }
     let parts: Vec<(u32, u32)> =
         (0..).zip(counts).flat_map(|(package, count)| (0..*count).map(move |part| (package, part))).collect();
@@ -190,7 +182,7 @@ fn wire(gpus: &mut [Gpu], links: &[LinkTable]) -> Result<(), MachineError> {
             continue;
         };
         if let Some([a, b]) = pairs.iter().find(|[a, b]| a == b || *a.max(b) >= count) {
-            return Err(("pairs".into(), format!("[{a}, {b}] is no pair of this machine's GPUs")));
+            return refuse("pairs", format!("[{a}, {b}] is no pair of this machine's GPUs"));
         }
         of_pair.extend(pairs.iter().flat_map(|&[a, b]| [((a, b), link), ((b, a), link)]));
     }

@@ -7,6 +7,10 @@ use serde_json::Value;
 /// The text to point at, and what is wrong with it.
 pub type MachineError = (String, String);
 
+pub fn refuse<T>(text: &str, why: impl Into<String>) -> Result<T, MachineError> {
+    Err((text.to_owned(), why.into()))
+}
+
 /// `base`, with what is written in the table `key` in place of its own. Tables merge key by key.
 pub fn merged<T: Serialize + DeserializeOwned>(base: &T, written: &Value, key: &str) -> Result<T, MachineError> {
     fn merge(base: &mut Value, written: &Value) {
@@ -22,5 +26,5 @@ pub fn merged<T: Serialize + DeserializeOwned>(base: &T, written: &Value, key: &
         merge(&mut value, written);
         serde_json::from_value(value)
     });
-    merged.map_err(|error| (key.to_owned(), error.to_string()))
+    merged.or_else(|error| refuse(key, error.to_string()))
 }
