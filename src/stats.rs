@@ -1,5 +1,8 @@
 //! Statistics over samples. An empty slice gives NaN.
 
+/// Normal deviations of a one-sided 95% bound, and so of each end of a 90% interval.
+pub const BOUND: f64 = 1.645;
+
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::findings::{CaseNote, CaseVerdict, Finding, Regression};
-use super::lost_gpus::GpuLoss;
+use super::lost_gpus::{GpuLoss, absent_gpus};
 use super::policy::Policy;
-use super::regression::{Decision, decide, estimates, scatter_of};
+use super::regression::{Decision, decide, estimates, scatter_of, scatter_of_like};
 use super::waivers::Waivers;
-use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION, Reference, TransferFigures};
+use crate::baseline::{BaselineCase, Reference, TransferFigures};
 use crate::figures::RunFigures;
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
@@ -33,19 +33,13 @@ pub struct BaselineJudge<'j, 'a> {
 
 impl<'j, 'a> BaselineJudge<'j, 'a> {
     pub fn new(reference: &'j Reference, header: &'j Header, policy: &'j Policy, waivers: &'j Waivers<'a>) -> Self {
-        let mut like: HashMap<String, [Scatter; 2]> = HashMap::new();
-        for case in reference.cases.values() {
-            for stored in &case.transfers {
-                let pooled = like.entry(likeness(&stored.transfer, &case.options, &header.machine)).or_default();
-                pooled.iter_mut().zip(scatter_of(stored)).for_each(|(pooled, own)| *pooled = *pooled + own);
-            }
-        }
+        let like = scatter_of_like(reference.cases.values(), &header.machine);
         Self { header, policy, waivers, reference, gpu_loss: GpuLoss::since(reference, &header.machine), like }
     }
 
     /// The finding for a stored case that needs a GPU which is gone.
     pub fn lost_gpus(&self, stored: &BaselineCase) -> Option<Finding<'a>> {
-        self.gpu_loss?.behind(stored, &self.header.machine).map(Finding::LostGpus)
+        absent_gpus(stored, &self.header.machine).next().and(self.gpu_loss).map(Finding::LostGpus)
     }
 
     /// `can_measure` says whether a doubtful run can still be measured again.
@@ -61,27 +55,20 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
         };
         for (position, (stored, transfer)) in earlier.into_iter().zip(&run.transfers).enumerate() {
             let measured = TransferFigures::of(transfer, figures.of_transfer(position));
-            let (like, own) = (
-                self.like[&likeness(&stored.transfer, &stored_case.options, &self.header.machine)],
-                scatter_of(stored),
-            );
+            let like = self.like[&likeness(&stored.transfer, &stored_case.options, &self.header.machine)];
+            let own = scatter_of(stored);
             let within = figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max);
             let estimates = estimates(stored, &measured, [like[0] - own[0], like[1] - own[1]], within);
-            let allowed = measured.max_regression.or(self.policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
+            let allowed = self.policy.allowed_drop(transfer);
             let (decision, estimate) = decide(estimates, allowed, can_measure);
             let comparison = estimate.comparison(transfer.unit(), allowed);
             if decision != Decision::Pass {
                 let waiver = self.waivers.status((place, position), None, stats::median(&measured.median));
-                case.wants = case
-                    .wants
-                    .or((decision == Decision::MeasureAgain && !waiver.is_waived()).then_some(Purpose::Confirm));
-                case.findings.push(Finding::Regressed(Regression {
-                    position,
-                    decision,
-                    allowed,
-                    date: stored_case.date.clone(),
-                    waiver,
-                }));
+                if decision == Decision::MeasureAgain && !waiver.is_waived() {
+                    case.wants.get_or_insert(Purpose::Confirm);
+                }
+                let date = stored_case.date.clone();
+                case.findings.push(Finding::Regressed(Regression { position, decision, allowed, date, waiver }));
             } else if estimate.outliers > 0 {
                 case.findings.push(Finding::Disturbed { position, count: estimate.outliers });
             } else if comparison.interval[1] < -LARGE_GAIN {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::regression::{FEWEST_GROSS, GROSS_MISS, ROUNDS_PER_GROSS};
+use super::regression::{GROSS_MISS, is_recurring, share};
 use crate::model::timeline::TransferTimeline;
 use crate::stats;
 
@@ -43,7 +43,7 @@ pub struct Dips {
 impl Dips {
     /// As for gross misses of a fixed limit.
     pub fn are_recurring(&self) -> bool {
-        self.count >= FEWEST_GROSS && self.count * ROUNDS_PER_GROSS >= self.attempts
+        is_recurring(self.count, self.attempts)
     }
 }
 
@@ -70,7 +70,7 @@ pub fn fade(timeline: &TransferTimeline, allowed: f64) -> Option<Fade> {
     // A host can warm within the first slot, which only the opening attempts show.
     let starts = [(timeline.opening_rate().ln(), error_of(timeline.opening.len())), (windows[0], window_error)];
     let drops = starts.into_iter().map(|(start, error)| (start, start - windows[slowest], error.hypot(window_error)));
-    let beyond_allowed = drops.filter(|(_, drop, error)| 1.0 - (-drop).exp() > allowed && *drop > SUSPECTED * error);
+    let beyond_allowed = drops.filter(|(_, drop, error)| share(*drop) > allowed && *drop > SUSPECTED * error);
     let (start, drop, error) = beyond_allowed.max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)))?;
 
     let still_level = start - (ONSET_SHARE * drop).max(SUSPECTED * wander).min(drop / 2.0);

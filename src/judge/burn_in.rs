@@ -4,7 +4,6 @@ use super::along_time;
 use super::findings::{CaseVerdict, Finding};
 use super::policy::Policy;
 use super::waivers::Waivers;
-use crate::baseline::DEFAULT_MAX_REGRESSION;
 use crate::figures::Flaw;
 use crate::record::Record;
 
@@ -17,8 +16,7 @@ pub fn judge<'a>(place: usize, record: &Record, policy: &Policy, waivers: &Waive
 
     let transfers = timeline.transfers.iter().zip(&recorded.run.transfers).enumerate();
     for (position, (own, transfer)) in transfers.filter(|(_, (_, transfer))| !transfer.expect.unlimited) {
-        let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
-        let fade = along_time::fade(own, stated.or(policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION));
+        let fade = along_time::fade(own, policy.allowed_drop(transfer));
         let waiver = |rate| waivers.status((place, position), None, rate);
         case.findings.extend(fade.map(|fade| Finding::Faded(position, fade, waiver(fade.is))));
         let dips = along_time::dips(own, fade.as_ref());

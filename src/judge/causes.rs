@@ -6,7 +6,7 @@ mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use self::factors::Factor;
 pub use self::factors::Place;
@@ -86,16 +86,9 @@ pub fn find<'a>(record: &'a Record, figures: &Figures, cases: &[CaseVerdict<'a>]
     let (of_families, suspects) = by_family(suspects, cases);
     let by_symptom =
         suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);
-    let grouped = by_symptom.flat_map(|(_, suspects)| finder.group(suspects));
-    let (after, before): (Vec<_>, Vec<_>) = grouped
-        .partition(|cause| matches!(&cause.kind, CauseKind::Transfers(blame) if blame.worst.symptom == Symptom::Noisy));
-    by_finding(unmet, cases)
-        .into_iter()
-        .chain(before)
-        .chain(of_families)
-        .chain(after)
-        .chain(by_finding(others, cases))
-        .collect()
+    let (noisy, graver): (Vec<_>, Vec<_>) = by_symptom.partition(|(symptom, _)| *symptom == Symptom::Noisy);
+    let [noisy, graver] = [noisy, graver].map(|own| own.into_iter().flat_map(|(_, suspects)| finder.group(suspects)));
+    chain!(by_finding(unmet, cases), graver, of_families, noisy, by_finding(others, cases)).collect()
 }
 
 /// A cause for each family that regressed against the reference, and the suspects that those leave unexplained.
@@ -116,17 +109,15 @@ fn by_family<'a>(mut suspects: Vec<Suspect>, cases: &[CaseVerdict<'_>]) -> (Vec<
 }
 
 fn by_finding<'a>(red: Vec<usize>, cases: &[CaseVerdict<'_>]) -> Vec<Cause<'a>> {
-    let are_alike = |a: &CaseVerdict<'_>, b: &CaseVerdict<'_>| match (
-        a.device_fault().or(a.findings.first()),
-        b.device_fault().or(b.findings.first()),
-    ) {
+    let telling = |case: usize| cases[case].device_fault().or(cases[case].findings.first());
+    let are_alike = |a: usize, b: usize| match (telling(a), telling(b)) {
         (Some(Finding::Missing(_)), Some(Finding::Missing(_)))
         | (Some(Finding::NeedsFigure(_)), Some(Finding::NeedsFigure(_))) => true,
-        (first, second) => a.denied == b.denied && (a.denied.is_some() || first == second),
+        (first, second) => cases[a].denied == cases[b].denied && (cases[a].denied.is_some() || first == second),
     };
     let mut causes: Vec<Cause<'a>> = Vec::new();
     for case in red {
-        let known = causes.iter().take(MOST_GROUPS).position(|cause| are_alike(&cases[cause.cases[0]], &cases[case]));
+        let known = causes.iter().take(MOST_GROUPS).position(|cause| are_alike(cause.cases[0], case));
         let at = known.unwrap_or(causes.len().min(MOST_GROUPS));
         let kind = if at < MOST_GROUPS { CauseKind::SameFinding } else { CauseKind::Miscellaneous };
         causes.extend((at == causes.len()).then_some(Cause { cases: Vec::new(), kind }));
@@ -146,12 +137,17 @@ impl<'a> CauseFinder<'_, 'a> {
 
     /// The share of its baseline's speed, or of its `min`, that a transfer lacks.
     fn slowness(&self, index @ (place, position): TransferIndex, basis: Basis) -> Option<f64> {
-        let transfer = self.record.transfer(index);
         if basis == Basis::Baseline {
             return Some(self.comparisons.get(&place)?.get(position)?.drop);
         }
-        let min = transfer.expect.min.as_ref().filter(|_| transfer.unit() == Unit::GbPerS)?;
-        Some(1.0 - self.figures[place].as_ref().ok()?.typical(position) / min.value)
+        let min = self.record.transfer(index).expect.min.as_ref()?;
+        Some(1.0 - self.rate(index)? / min.value)
+    }
+
+    /// A latency has none.
+    fn rate(&self, index @ (place, position): TransferIndex) -> Option<f64> {
+        let figures = self.figures[place].as_ref().ok()?;
+        (self.record.transfer(index).unit() == Unit::GbPerS).then(|| figures.typical(position))
     }
 
     /// Whether it would have failed, had it been much slower.
@@ -173,11 +169,7 @@ impl<'a> CauseFinder<'_, 'a> {
     /// nothing.
     fn as_slow_as(&self, suspects: &[Suspect]) -> HashSet<TransferIndex> {
         let links = |index: TransferIndex| self.record.header.machine.links(self.record.transfer(index));
-        let rate = |index @ (place, position): TransferIndex| {
-            let figures =
-                self.figures[place].as_ref().ok().filter(|_| self.record.transfer(index).unit() == Unit::GbPerS);
-            figures.map_or(f64::NAN, |figures| figures.typical(position))
-        };
+        let rate = |index| self.rate(index).unwrap_or(f64::NAN);
         let slow = suspects.iter().filter(|own| own.symptom == Symptom::Slow).flat_map(|own| &own.indices);
         let red =
             slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, own| most.max(own));

@@ -58,9 +58,8 @@ impl Bound {
 }
 
 /// The waiver on a slow transfer's link.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::EnumIs)]
 pub enum WaiverStatus<'a> {
-    #[default]
     None,
     Waived(&'a Waiver),
     /// It is slower than even the waiver accepts.
@@ -151,13 +150,7 @@ pub enum Finding<'a> {
     Dipped(usize, Dips, WaiverStatus<'a>),
 }
 
-impl WaiverStatus<'_> {
-    pub fn is_waived(self) -> bool {
-        matches!(self, Self::Waived(_))
-    }
-}
-
-impl Finding<'_> {
+impl<'a> Finding<'a> {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::NoFigures(Flaw::Unmet(Unmet::When(_)) | Flaw::NotReached) | Self::NeedsLeftOut(_) => Verdict::Skipped,
@@ -182,6 +175,11 @@ impl Finding<'_> {
 
     pub fn flaw(&self) -> Option<&Flaw> {
         if let Self::NoFigures(flaw) = self { Some(flaw) } else { None }
+    }
+
+    /// The typical miss, if this says that a fixed limit fails the case.
+    pub fn failed_limit(&self) -> Option<&Miss<'a>> {
+        if let Self::Missed { miss, verdict: Verdict::Fail, .. } = self { Some(miss) } else { None }
     }
 
     /// The family that a transfer fails with, if this says that one does.

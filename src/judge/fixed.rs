@@ -1,5 +1,7 @@
 //! A run against the limits that need no baseline.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
@@ -50,18 +52,15 @@ impl<'a> FixedLimits<'_, 'a> {
         let unkept = demands.iter().filter_map(|demand| self.miss_in_any_round(*demand, &case)).collect_vec();
         case.findings.extend(unkept);
 
-        let failed = case.findings.iter().filter_map(|finding| match finding {
-            Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(miss.index),
-            _ => None,
-        });
-        let failed = failed.counts();
+        let failed: HashSet<_> =
+            case.findings.iter().filter_map(Finding::failed_limit).map(|miss| miss.index).collect();
         let median_of = |figure: &dyn Fn(&AttemptFigures) -> f64| {
             stats::median(&counted.iter().map(|vote| figure(&figures.attempts[vote.attempt])).collect_vec())
         };
         let typical = |demand: &Demand<'_>| median_of(&|attempt| attempt.transfers[demand.index.1].value);
         let below_target = targets
             .iter()
-            .filter(|target| !failed.contains_key(&target.index))
+            .filter(|target| !failed.contains(&target.index))
             .filter_map(|target| self.miss(*target, typical(target)).filter(|miss| !miss.waiver.is_waived()));
         case.findings.extend(below_target.map(Finding::BelowTarget));
 

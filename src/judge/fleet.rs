@@ -171,13 +171,8 @@ fn absent<'a>(present: impl Iterator<Item = &'a HostVerdict> + Clone, expectatio
 fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectation) -> Vec<HostVerdict> {
     let norm = (hosts.len() >= FEWEST_HOSTS)
         .then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
-    let versions = hosts.iter().flat_map(|host| &host.header.software).counts();
-    let usual = versions
-        .into_iter()
-        .filter(|(_, count)| 2 * count > hosts.len())
-        .map(|(version, _)| version)
-        .sorted()
-        .collect_vec();
+    let mut usual = hosts.iter().flat_map(|host| &host.header.software).counts();
+    usual.retain(|_, count| 2 * *count > hosts.len());
     let verdicts = hosts.iter().map(|&digest| {
         let gaps = norm.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
         let slowness = norm.as_ref().and_then(|own| own.slowness(&gaps, expectation.tolerance));
@@ -191,7 +186,7 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
         };
         let own_version = |name| digest.header.software.get(name).map_or("absent", String::as_str);
         let software =
-            usual.iter().filter_map(|&(name, usual)| Difference::of(name, usual, own_version(name))).collect();
+            usual.keys().sorted().filter_map(|&(name, usual)| Difference::of(name, usual, own_version(name))).collect();
         let name = Some(expectation.list.spelling(&digest.header.host).to_owned());
         let (speeds, slowest) = (gaps.iter().map(|gap| gap.size.exp()).collect(), gaps.first().copied());
         HostVerdict {

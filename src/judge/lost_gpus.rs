@@ -13,7 +13,7 @@ pub struct GpuLoss {
     pub has: usize,
 }
 
-fn absent_gpus<'a>(case: &'a BaselineCase, machine: &'a Machine) -> impl Iterator<Item = Device> + 'a {
+pub fn absent_gpus<'a>(case: &'a BaselineCase, machine: &'a Machine) -> impl Iterator<Item = Device> + 'a {
     let routes = case.transfers.iter().flat_map(|figures| figures.transfer.routes());
     let devices =
         routes.flat_map(|route| route.locations().map(|own| machine.device_of(own)).chain([route.exe.device()]));
@@ -27,10 +27,5 @@ impl GpuLoss {
         let lost: usize = highest.iter().map(|(rank, index)| index + 1 - machine.count(*rank, DeviceKind::Gpu)).sum();
         let has = machine.hosts.iter().map(|host| host.gpus.len()).sum();
         (lost > 0).then_some(Self { had: has + lost, has })
-    }
-
-    /// Itself, if the case needs a GPU that is gone.
-    pub fn behind(self, case: &BaselineCase, machine: &Machine) -> Option<Self> {
-        absent_gpus(case, machine).next().map(|_| self)
     }
 }

@@ -118,12 +118,12 @@ impl Verdicts<'_> {
     pub fn in_doubt(&self, record: &Record) -> Vec<(usize, Purpose)> {
         let (mut wanted, mut of_checks) = (Vec::new(), HashSet::new());
         for case in &self.cases {
-            if let Subject::Run(place) = case.subject {
-                wanted.extend(case.wants_pair.then_some((place, Purpose::Confirm)));
-            }
-            match (case.subject, case.wants) {
-                (Subject::Run(place), Some(purpose)) => wanted.push((place, purpose)),
-                (Subject::Check(number), Some(_)) => {
+            match case.subject {
+                Subject::Run(place) => {
+                    wanted.extend(case.wants_pair.then_some((place, Purpose::Confirm)));
+                    wanted.extend(case.wants.map(|purpose| (place, purpose)));
+                }
+                Subject::Check(number) if case.wants.is_some() => {
                     of_checks.extend(record.checks()[number].members.iter().map(|own| &own.run))
                 }
                 _ => {}

@@ -1,6 +1,7 @@
 //! What the user asked of the judge, beyond the limits in the scenarios.
 
-use crate::baseline::Baseline;
+use crate::baseline::{Baseline, DEFAULT_MAX_REGRESSION};
+use crate::model::transfer::Transfer;
 
 /// States and marks that pass unless they are denied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -29,4 +30,12 @@ pub struct Policy {
     pub today: String,
     /// The flags that say all this, for rerun commands.
     pub flags: Vec<String>,
+}
+
+impl Policy {
+    /// The share of its speed that a transfer may lose.
+    pub fn allowed_drop(&self, transfer: &Transfer) -> f64 {
+        let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
+        stated.or(self.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION)
+    }
 }

@@ -1,12 +1,16 @@
 //! The sequential rule: is a transfer slower than its baseline, given how much attempts differ? `docs/verdicts.md`
 //! gives its measured error rates. All scores are logarithms of speed.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
-use crate::baseline::{ENOUGH_ATTEMPTS, TransferFigures};
+use crate::baseline::{BaselineCase, ENOUGH_ATTEMPTS, TransferFigures};
+use crate::model::identity::likeness;
+use crate::model::machine::Machine;
 use crate::model::units::Unit;
 use crate::model::verdict::Comparison;
-use crate::stats::{self, Scatter};
+use crate::stats::{self, BOUND, Scatter};
 
 const MOST_ATTEMPTS: usize = 10;
 /// One or two attempts can be a disturbance that passes.
@@ -15,8 +19,6 @@ const FEWEST_TO_FAIL: usize = 3;
 const PROOF: f64 = 4.0;
 /// Standard errors that make the median worth another look, and by which a drop must be too large to fail early.
 const SUSPICION: f64 = 2.0;
-/// Standard errors of a one-sided 95% bound.
-const BOUND: f64 = 1.645;
 /// How many attempts' worth of say the like transfers have in a transfer's spread.
 const WEIGHT_OF_LIKE: f64 = 10.0;
 /// The samples within an attempt understate the spread between attempts about this much.
@@ -29,8 +31,12 @@ const ATTEMPTS_PER_OUTLIER: usize = 4;
 /// An attempt that is slower by this share is no noise, and so many of them are no passing disturbance.
 pub const GROSS_MISS: f64 = 0.25;
 pub const FEWEST_GROSS: usize = 2;
-/// Gross misses fail a case only if at least one round in so many has one.
-pub const ROUNDS_PER_GROSS: usize = 100;
+const ROUNDS_PER_GROSS: usize = 100;
+
+/// Whether so many gross misses in so many rounds fail a case.
+pub fn is_recurring(gross_misses: usize, rounds: usize) -> bool {
+    gross_misses >= FEWEST_GROSS && gross_misses * ROUNDS_PER_GROSS >= rounds
+}
 
 /// The scores without the few that a passing disturbance spoiled.
 fn steady(scores: &[f64]) -> Vec<f64> {
@@ -46,6 +52,16 @@ fn steady(scores: &[f64]) -> Vec<f64> {
 /// Of the fast figures, and of the medians.
 pub fn scatter_of(figures: &TransferFigures) -> [Scatter; 2] {
     figures.scores().map(|scores| Scatter::of(&steady(&scores)))
+}
+
+/// As `scatter_of`, over all transfers of these cases that have the same `likeness`.
+pub fn scatter_of_like<'a>(
+    cases: impl Iterator<Item = &'a BaselineCase>,
+    machine: &Machine,
+) -> HashMap<String, [Scatter; 2]> {
+    let all = cases.flat_map(|case| case.transfers.iter().map(move |own| (case, own)));
+    let keyed = all.map(|(case, own)| (likeness(&own.transfer, &case.options, machine), scatter_of(own)));
+    keyed.into_grouping_map().reduce(|sum, _, own| [sum[0] + own[0], sum[1] + own[1]])
 }
 
 /// Of the fast figures, and of the medians. `others` is the scatter of like transfers. `within` is the error within

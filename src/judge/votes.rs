@@ -1,12 +1,12 @@
 //! Each round has one vote on each fixed limit, however many samples it holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use itertools::Itertools;
 
 use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss};
-use super::regression::{FEWEST_GROSS, GROSS_MISS, ROUNDS_PER_GROSS};
+use super::regression::{GROSS_MISS, is_recurring};
 use crate::model::attempt::Purpose;
 use crate::model::verdict::Verdict;
 use crate::record::TransferIndex;
@@ -36,7 +36,7 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
         let (waived, counted): (Vec<Miss<'a>>, Vec<Miss<'a>>) =
             by_limit[&limit].iter().partition(|own| own.waiver.is_waived());
         let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
-        let fails = 2 * counted.len() >= rounds || (gross >= FEWEST_GROSS && gross * ROUNDS_PER_GROSS >= rounds);
+        let fails = 2 * counted.len() >= rounds || is_recurring(gross, rounds);
         let (mut misses, verdict) = match counted.is_empty() {
             true => (waived, Verdict::Waived),
             false => (counted, if fails { Verdict::Fail } else { Verdict::Flaky }),
@@ -49,13 +49,9 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
 
 /// The round that did worst on a limit which fails, if one does.
 fn worst_round(votes: &[Vote<'_>]) -> Option<usize> {
-    let failing = count(votes).into_iter().filter_map(|finding| match finding {
-        Finding::Missed { miss, verdict: Verdict::Fail, .. } => Some(limit_of(&miss)),
-        _ => None,
-    });
-    let failing = failing.counts();
+    let failing: HashSet<_> = count(votes).iter().filter_map(Finding::failed_limit).map(limit_of).collect();
     let misses = votes.iter().enumerate().flat_map(|(round, vote)| vote.misses.iter().map(move |own| (round, own)));
-    let telling = misses.filter(|(_, miss)| !miss.waiver.is_waived() && failing.contains_key(&limit_of(miss)));
+    let telling = misses.filter(|(_, miss)| !miss.waiver.is_waived() && failing.contains(&limit_of(miss)));
     telling.max_by(|(_, a), (_, b)| a.by.total_cmp(&b.by)).map(|(round, _)| round)
 }
 

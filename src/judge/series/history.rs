@@ -56,9 +56,7 @@ impl<'a> CaseHistory<'a> {
                 Some(Verdict::Fail) if place > 0 && !is_regressed && (case.is_none() || was_failing != Some(true)) => {
                     standing = Some(Standing::of(ChangeKind::Failing, step.reason(id)));
                 }
-                Some(_) if standing.is_none() && best.is_none() => {
-                    standing = Some(Standing::default());
-                }
+                Some(_) if standing.is_none() && best.is_none() => standing = Some(Standing::default()),
                 _ => {}
             }
             was_failing = was_failing.or(standing.as_ref().map(|_| place == 0 && verdict == Some(Verdict::Fail)));

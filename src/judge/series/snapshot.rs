@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::change::ChangeDetail;
 use crate::baseline::{self, Baseline, BaselineCase, Cases, HostKey};
-use crate::judge::regression::scatter_of;
+use crate::judge::regression::scatter_of_like;
 use crate::model::identity::likeness;
 use crate::model::machine::{Machine, Software};
-use crate::model::options::Options;
 use crate::model::renames::LatestIds;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::Mark;
@@ -54,11 +53,8 @@ pub struct HostSnapshot<'a> {
 pub struct Steps<'a> {
     pub all: Vec<HostSnapshot<'a>>,
     /// For transfers that are alike: the scatter between attempts, and the typical error within one.
-    noise: HashMap<String, ([Scatter; 2], f64)>,
-}
-
-fn family(options: &Options, transfer: &Transfer) -> String {
-    likeness(transfer, options, &Machine::default())
+    scatters: HashMap<String, [Scatter; 2]>,
+    errors: HashMap<String, f64>,
 }
 
 impl<'a> Steps<'a> {
@@ -84,31 +80,26 @@ impl<'a> Steps<'a> {
             step.cases.values().for_each(|case| drop(earlier.insert(case.clone())));
             all.push(step);
         }
-        Ok(Self { noise: noise(series, &all), all })
+        let scatters = scatter_of_like(all.iter().flat_map(|step| step.cases.values()), &Machine::default());
+        Ok(Self { all, scatters, errors: typical_errors(series) })
     }
 
     pub fn noise(&self, case: &BaselineCase, transfer: &Transfer) -> ([Scatter; 2], f64) {
-        self.noise.get(&family(&case.options, transfer)).copied().unwrap_or_default()
+        let key = likeness(transfer, &case.options, &Machine::default());
+        (self.scatters[&key], self.errors.get(&key).copied().unwrap_or(0.0))
     }
 }
 
-fn noise(series: &[Snapshot], steps: &[HostSnapshot<'_>]) -> HashMap<String, ([Scatter; 2], f64)> {
-    let mut families: HashMap<String, ([Scatter; 2], Vec<f64>)> = HashMap::new();
-    for case in steps.iter().flat_map(|step| step.cases.values()) {
-        for figures in &case.transfers {
-            let (pooled, _) = families.entry(family(&case.options, &figures.transfer)).or_default();
-            pooled.iter_mut().zip(scatter_of(figures)).for_each(|(pooled, own)| *pooled = *pooled + own);
-        }
-    }
+fn typical_errors(series: &[Snapshot]) -> HashMap<String, f64> {
+    let mut errors: HashMap<String, Vec<f64>> = HashMap::new();
     let results = series.iter().flat_map(|snapshot| &snapshot.results);
     for (_, run, figures) in results.flat_map(|own| baseline::distinct(std::slice::from_ref(own))) {
         for (position, transfer) in run.transfers.iter().enumerate() {
-            let (_, errors) = families.entry(family(&run.options, transfer)).or_default();
-            errors.push(figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max));
+            let widest = figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max);
+            errors.entry(likeness(transfer, &run.options, &Machine::default())).or_default().push(widest);
         }
     }
-    let typical = |errors: &[f64]| if errors.is_empty() { 0.0 } else { stats::median(errors) };
-    families.into_iter().map(|(family, (scatter, errors))| (family, (scatter, typical(&errors)))).collect()
+    errors.into_iter().map(|(key, errors)| (key, stats::median(&errors))).collect()
 }
 
 impl<'a> HostSnapshot<'a> {

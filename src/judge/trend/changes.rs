@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::host::{HostTrend, Shift};
 use super::search::is_like_size;
 use crate::history::{DropAccepted, Night, Timeline};
+use crate::judge::regression::share;
 use crate::model::identity::Difference;
-use crate::stats::{self, Scatter};
+use crate::stats::{self, BOUND, Scatter};
 
-/// Standard errors of a 90% interval.
-const BOUND: f64 = 1.645;
 /// A few hosts whose step looks like a drift, or the other way round, go with this many times as many that agree.
 const MAJORITY: usize = 4;
 /// A shift joins a change if it is like one of so many of its clearest shifts.
@@ -83,7 +83,7 @@ impl TrendChange {
                 transfer_id: timeline.transfer_id(row),
                 earliest,
                 latest,
-                share: -(-loss).exp_m1(),
+                share: share(loss),
             })
         });
         of_parts.collect()
@@ -91,8 +91,11 @@ impl TrendChange {
 }
 
 impl Shift {
+    /// The last night before it that has any of its rows, or else the one just before it.
     fn night_before(&self, timeline: &Timeline) -> usize {
-        timeline.night_before(self.movement.course.first, self.movement.rows())
+        let first = self.movement.course.first;
+        let has_any = |night: &usize| self.movement.rows().any(|row| timeline.rows[row].scores[*night].is_finite());
+        (0..first).rev().find(has_any).unwrap_or(first.saturating_sub(1))
     }
 
     /// What changed in the host meanwhile. If nothing did, what changed on the nights to which it may belong as well.
@@ -132,20 +135,16 @@ impl ShiftTraits {
 
 /// Sets of shifts, at most one of each host, that are one change. The clearest of each set comes first.
 pub(super) fn clusters<'a>(hosts: impl Iterator<Item = (&'a Timeline, &'a [Shift])>) -> Vec<Vec<Part>> {
-    let (mut numbers, mut all) = (HashMap::new(), Vec::new());
+    let (mut numbers, mut all) = (IndexSet::new(), Vec::new());
     for (host, (timeline, shifts)) in hosts.enumerate() {
         for (place, shift @ Shift { movement, .. }) in shifts.iter().enumerate() {
-            let mut number = |row| {
-                let next = numbers.len();
-                *numbers.entry(timeline.row_key(row)).or_insert(next)
-            };
             let (first, last) = shift.likely_nights(timeline.nights.len(), 0).into_inner();
             let likeness = ShiftTraits {
                 part: Part { host, shift: place },
                 size: movement.size(),
                 is_step: movement.course.is_step(),
                 days: (timeline.nights[first].day(), timeline.nights[last].day() + 1),
-                transfers: movement.rows().map(&mut number).collect(),
+                transfers: movement.rows().map(|row| numbers.insert_full(timeline.row_key(row)).0).collect(),
                 circumstances: shift.circumstances(timeline),
             };
             all.push((movement.size().abs() / movement.error, likeness));
@@ -213,8 +212,8 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
         hosts: names,
         cases: cases.unique().cloned().collect(),
         is_step,
-        drop: -size.exp_m1(),
-        interval: [BOUND, -BOUND].map(|errors| -(size + errors * error).exp_m1()),
+        drop: share(-size),
+        interval: [BOUND, -BOUND].map(|errors| share(-(size + errors * error))),
         lasts: standings().any(|own| own.lasts),
         reason: standings().map(|own| own.reason.clone()).reduce(|a, b| a.and(b)).flatten(),
         is_red: standings().any(|own| !own.red_rows.is_empty()),

@@ -33,7 +33,8 @@ impl Course {
 pub struct CourseFit {
     /// The new level less the old one.
     pub size: f64,
-    /// The variance of one night over that of `size`. It is 0 if the nights say nothing of the change.
+    /// The inverse of the variance of `size`. Until it is weighted, that of one night counts as 1. It is 0 if the nights
+    /// say nothing of the change.
     pub information: f64,
 }
 
@@ -59,7 +60,7 @@ impl CourseFit {
         Self::from_sums(count, progress, squares, scores, products)
     }
 
-    /// By how much it lowers the sum of squared residuals.
+    /// By how much it lowers the sum of squared residuals. That is the square of the size, in standard errors.
     pub fn gain(self) -> f64 {
         self.size * self.size * self.information
     }

@@ -11,7 +11,7 @@ use super::ledger::{self, ShiftStanding};
 use super::rows::ScoreRows;
 use super::search::{self, Movement};
 use super::signal::NightlySignal;
-use crate::history::{Night, Timeline};
+use crate::history::Timeline;
 use crate::model::identity::{Difference, software_differences};
 use crate::model::setup::gpu_differences;
 use crate::stats;
@@ -48,24 +48,15 @@ pub struct HostTrend {
     pub owed: Vec<f64>,
 }
 
-fn differences(was: &Night, is: &Night) -> Vec<Difference> {
-    let software =
-        (!Arc::ptr_eq(&was.software, &is.software)).then(|| software_differences(&was.software, &is.software));
-    let gpus = (!Arc::ptr_eq(&was.machine, &is.machine)).then(|| gpu_differences(&was.machine, &is.machine));
-    // The paths of libraries are long, so they come last.
-    software.into_iter().chain(gpus).flatten().sorted_by_key(|own| own.field.ends_with(" library")).collect()
-}
-
 impl Timeline {
     /// What differs in the software and the GPUs between two nights.
     pub fn differences(&self, earlier: usize, later: usize) -> Vec<Difference> {
-        differences(&self.nights[earlier], &self.nights[later])
-    }
-
-    /// The last night before `night` that has any of these rows, or else the one just before it.
-    pub(super) fn night_before(&self, night: usize, rows: impl Iterator<Item = usize> + Clone) -> usize {
-        let has_any = |night: &usize| rows.clone().any(|row| self.rows[row].scores[*night].is_finite());
-        (0..night).rev().find(has_any).unwrap_or(night.saturating_sub(1))
+        let (was, is) = (&self.nights[earlier], &self.nights[later]);
+        let software =
+            (!Arc::ptr_eq(&was.software, &is.software)).then(|| software_differences(&was.software, &is.software));
+        let gpus = (!Arc::ptr_eq(&was.machine, &is.machine)).then(|| gpu_differences(&was.machine, &is.machine));
+        // The paths of libraries are long, so they come last.
+        software.into_iter().chain(gpus).flatten().sorted_by_key(|own| own.field.ends_with(" library")).collect()
     }
 }
 

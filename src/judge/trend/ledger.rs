@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::search::{CONFIRMATION, Movement, SMALLEST_CHANGE};
 use crate::history::Timeline;
+use crate::judge::regression::logarithm;
 use crate::stats;
 
 /// A change's estimated members vary a little from night to night. If this share of them was accepted, so is the rest.
@@ -35,17 +36,13 @@ fn tolerance(error: f64, amount: f64) -> f64 {
     SMALLEST_CHANGE.max(CONFIRMATION * error).min(amount / 2.0)
 }
 
-fn loss_of(share: f64) -> f64 {
-    -(-share).ln_1p()
-}
-
 /// For each member of a drop, how much of it was accepted, and why. `spent` is of each row's allowances.
 fn forgiven(timeline: &Timeline, drop: &Movement, spent: &mut [Vec<f64>]) -> Vec<(f64, Option<Arc<str>>)> {
     let [first, last] = [drop.course.first, drop.course.last].map(|night| &timeline.nights[night].started);
     let of_member = |&(row, size): &(usize, f64)| {
         let (mut amount, mut reason) = (0.0, None);
         for (allowance, spent) in timeline.rows[row].allowances.iter().zip(&mut spent[row]) {
-            let taken = (loss_of(allowance.share) - *spent).min(-size - amount);
+            let taken = (logarithm(allowance.share) - *spent).min(-size - amount);
             if taken > 0.0 && allowance.earliest <= *last && *first <= allowance.latest {
                 (amount, *spent, reason) = (amount + taken, *spent + taken, Some(allowance.reason.clone()));
             }
@@ -104,7 +101,7 @@ pub fn settle(timeline: &Timeline, movements: &[&Movement], allowed: f64) -> (Ve
     for (row, debt) in accounts.iter().enumerate().flat_map(|(row, debts)| debts.iter().map(move |debt| (row, debt))) {
         let standing = &mut standings[debt.movement];
         standing.lasts |= debt.left > 0.0;
-        standing.red_rows.extend((debt.unaccepted > 0.0 && owed[row] > loss_of(allowed) + 1e-6).then_some(row));
+        standing.red_rows.extend((debt.unaccepted > 0.0 && owed[row] > logarithm(allowed) + 1e-6).then_some(row));
     }
     if timeline.is_replaced {
         standings.iter_mut().for_each(|standing| (standing.lasts, standing.red_rows) = (false, Vec::new()));

@@ -1,11 +1,10 @@
 //! Searches the hosts of one hardware model together, day by day. That finds a change which is too small to show on
 //! any one of them, and the rest of the hosts that share a change which only some of them show.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::attribution::{Attribution, SharedSize};
+use super::attribution::Attribution;
 use super::changes::clusters;
 use super::course::{Course, CourseFit};
 use super::groups::TransferGroups;
@@ -31,16 +30,15 @@ impl<'a> HostPool<'a> {
     fn new(hosts: Vec<&'a mut HostSearch>) -> Self {
         let days =
             hosts.iter().flat_map(|host| &host.timeline.nights).map(|night| night.day()).sorted().dedup().collect();
-        let (mut numbers, mut rows, mut pooled) = (HashMap::new(), Vec::new(), vec![Vec::new(); hosts.len()]);
+        let (mut rows, mut pooled) = (IndexMap::<_, Vec<_>>::new(), vec![Vec::new(); hosts.len()]);
         for (host, HostSearch { timeline, .. }) in hosts.iter().map(|host| &**host).enumerate() {
             for row in 0..timeline.rows.len() {
-                let number = *numbers.entry(timeline.row_key(row)).or_insert(rows.len());
-                rows.resize_with(rows.len().max(number + 1), Vec::new);
-                rows[number].push((host, row));
-                pooled[host].push(number);
+                let entry = rows.entry(timeline.row_key(row));
+                pooled[host].push(entry.index());
+                entry.or_default().push((host, row));
             }
         }
-        Self { hosts, days, rows, pooled }
+        Self { rows: rows.into_values().collect(), hosts, days, pooled }
     }
 
     fn day_of(&self, host: usize, night: usize) -> usize {
@@ -61,22 +59,19 @@ impl<'a> HostPool<'a> {
         let fits = candidates.filter_map(|host| {
             let (course, rows) = (self.on_host(host, movement.course)?, own_rows.remove(&host)?);
             let mean = self.hosts[host].residuals.contrast(&rows);
-            let signal = NightlySignal::of(mean.iter().copied());
-            let fit = CourseFit::of(course, &mean, 0..mean.len());
-            Some((
-                (host, course, rows),
-                SharedSize { size: fit.size, precision: fit.information / signal.noise().powi(2) },
-            ))
+            let mut fit = CourseFit::of(course, &mean, 0..mean.len());
+            fit.information /= NightlySignal::of(mean).noise().powi(2);
+            Some(((host, course, rows), fit))
         });
         let (hosts, sizes): (Vec<_>, Vec<_>) = fits.unzip();
         let attribution = Attribution::of_independent(sizes);
         let followers = attribution.among(&Vec::from_iter(0..hosts.len()));
         let shared = attribution.of(&followers);
-        let is_borne_out = shared.worth() >= FOLLOWING.powi(2) && shared.size / movement.size() >= 1.0 / LIKE_SIZE;
+        let is_borne_out = shared.gain() >= FOLLOWING.powi(2) && shared.size / movement.size() >= 1.0 / LIKE_SIZE;
         if !is_borne_out || shared.size.abs() < SMALLEST_CHANGE {
             return;
         }
-        let error = (followers.len() as f64 / shared.precision).sqrt();
+        let error = (followers.len() as f64 / shared.information).sqrt();
         for (host, course, rows) in followers.into_iter().map(|follower| &hosts[follower]) {
             let host = &mut self.hosts[*host];
             rows.iter().for_each(|row| host.residuals.undo(*row, *course, shared.size));
@@ -113,7 +108,7 @@ impl<'a> HostPool<'a> {
             let mut mean = NightlyMean::new(self.days.len());
             for (host, row) in members {
                 let (scores, weight) = self.hosts[*host].residuals.row(*row);
-                mean.add_at(days[*host].iter().copied(), scores, weight);
+                mean.add(days[*host].iter().copied(), scores, weight);
             }
             mean.row()
         };

@@ -21,12 +21,8 @@ impl NightlyMean {
         Self { sums: vec![0.0; nights], weights: vec![0.0; nights] }
     }
 
-    fn add(&mut self, row: &[f64], weight: f64) {
-        self.add_at(0.., row, weight);
-    }
-
     /// `nights` says where each score of the row belongs.
-    pub fn add_at(&mut self, nights: impl Iterator<Item = usize>, row: &[f64], weight: f64) {
+    pub fn add(&mut self, nights: impl Iterator<Item = usize>, row: &[f64], weight: f64) {
         for (night, score) in nights.zip(row).filter(|(_, score)| score.is_finite()) {
             self.sums[night] += weight * score;
             self.weights[night] += weight;
@@ -92,7 +88,7 @@ impl ScoreRows {
 
     fn mean_of(&self, members: &[usize]) -> NightlyMean {
         let mut mean = NightlyMean::new(self.nights());
-        members.iter().for_each(|row| mean.add(&self.rows[*row], self.weights[*row]));
+        members.iter().for_each(|row| mean.add(0.., &self.rows[*row], self.weights[*row]));
         mean
     }
 
@@ -107,7 +103,7 @@ impl ScoreRows {
 
     /// Each row with its weight.
     pub fn iter(&self) -> impl Iterator<Item = (&[f64], f64)> {
-        self.rows.iter().map(Vec::as_slice).zip(self.weights.iter().copied())
+        (0..self.rows.len()).map(|row| self.row(row))
     }
 
     /// The mean of these rows, less the noise that the other rows show to be that of the whole host.
@@ -128,9 +124,9 @@ impl ScoreRows {
     /// Takes a change out of a row.
     pub fn undo(&mut self, row: usize, course: Course, size: f64) {
         let (scores, weight) = (&mut self.rows[row], self.weights[row]);
-        self.all.add(scores, -weight);
+        self.all.add(0.., scores, -weight);
         scores.iter_mut().enumerate().for_each(|(night, score)| *score -= size * course.progress(night));
         centre(scores);
-        self.all.add(scores, weight);
+        self.all.add(0.., scores, weight);
     }
 }

@@ -73,7 +73,7 @@ impl ChangeSearch<'_> {
     /// A change shows in every group that overlaps the changed transfers. This is the one that fits them best.
     fn best_group(&self, group: usize, sighting: Sighting) -> (usize, Sighting) {
         let attribution = Attribution::new(self.scores, &sighting);
-        let worths: Vec<f64> = self.groups.iter().map(|members| attribution.of(members).worth()).collect();
+        let worths: Vec<f64> = self.groups.iter().map(|members| attribution.of(members).gain()).collect();
         let mut rivals: Vec<usize> = (0..worths.len()).filter(|rival| worths[*rival] > worths[group]).collect();
         rivals.sort_by(|a, b| worths[*b].total_cmp(&worths[*a]));
         let mut rivals = rivals.into_iter().take(MOST_RIVALS);
@@ -85,7 +85,7 @@ impl ChangeSearch<'_> {
         let (attribution, course) = (Attribution::new(self.scores, &sighting), sighting.course);
         let members = attribution.among(&self.groups[group]);
         let shared = attribution.of(&members);
-        if shared.worth() < CONFIRMATION.powi(2) || shared.size / sighting.size < 1.0 / LIKE_SIZE {
+        if shared.gain() < CONFIRMATION.powi(2) || shared.size / sighting.size < 1.0 / LIKE_SIZE {
             self.dismissed[group].push(sighting);
             return false;
         }
@@ -96,7 +96,7 @@ impl ChangeSearch<'_> {
             self.scores.undo(row, course, shared.size);
             let effect = self.effects.entry(course).or_default().entry(row).or_default();
             effect.size += shared.size;
-            effect.variance += sighting.error.powi(2).max(1.0 / shared.precision);
+            effect.variance += sighting.error.powi(2).max(1.0 / shared.information);
         }
         true
     }
