@@ -18,10 +18,13 @@ pub const LARGEST_WRITTEN: Size = Size(16 << 20);
 /// For results and baselines.
 pub const LARGEST_STORED: Size = Size(2 << 30);
 
+pub fn unreadable(path: &Path, error: std::io::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot read {}: {error}", path.display()), "check the path and its permissions")
+}
+
 pub fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
     let name = path.display().to_string();
-    let unreadable =
-        |error| Diagnostic::new(format!("cannot read {name}: {error}"), "check the path and its permissions");
+    let unreadable = |error| unreadable(path, error);
     let too_large =
         || Diagnostic::new(format!("{name} is over the limit of {} for such a file", limit.rounded()), "split it up");
     let file = File::open(path).map_err(unreadable)?;

@@ -20,15 +20,16 @@ use crate::model::timeline::{BurnIn, RunTimeline};
 use crate::model::transfer::Transfer;
 
 /// What is true of all the runs together.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Header {
     pub host: String,
+    #[serialize_always]
     pub label: Option<String>,
     /// RFC 3339, in UTC.
     pub started: String,
     pub complete: bool,
     /// Why the record is not complete.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub stopped: Option<String>,
     /// Whether it was `--fail-fast` that stopped it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -38,7 +39,6 @@ pub struct Header {
     pub machine: Machine,
     pub software: Software,
     /// The platform whose limits were used; the names of several, if suites differ.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub platform: Option<String>,
     /// The flags that bore on planning and measuring, for rerun commands.
     #[serde(default)]
@@ -50,15 +50,11 @@ pub struct Header {
     #[serde(default)]
     pub waivers: Vec<Waiver>,
     /// The other side of a paired run.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub against: Option<ReferenceSide>,
     /// When the first attempt began, in RFC 3339. All other times are seconds since then.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub measured_from: Option<String>,
     /// When the last attempt ended.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub measured_seconds: Option<f64>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub burn_in: Option<BurnIn>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub telemetry: Telemetry,

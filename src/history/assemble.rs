@@ -56,8 +56,8 @@ impl TimelineFiller<'_> {
         for (night, stored) in nights.iter().enumerate().rev() {
             let transfers = stored.figures.iter().map(|(transfer, ..)| *transfer).dedup().collect_vec();
             if transfers != known {
-                let cases = transfers.iter().map(|transfer| self.catalogue.transfers[transfer].0).unique();
-                let entries = cases.map(|case| &self.catalogue.cases[&case]).collect_vec();
+                let entries = transfers.iter().map(|transfer| &self.catalogue.of_transfer[transfer]);
+                let entries = entries.unique_by(|entry| entry.id).collect_vec();
                 let renames = entries.iter().filter_map(|own| Some((own.name.as_str(), own.definition.was.clone()?)));
                 let names = latest_ids.of_input(&entries.iter().map(|own| own.name.as_str()).collect(), renames);
                 for entry in entries {
@@ -115,22 +115,19 @@ pub(super) fn timelines(
     let mut parts: Vec<(Timeline, Vec<StoredNight>)> = Vec::new();
     for stored in nights {
         let place = place_among(parts.iter().map(|(own, _)| &own.model), &stored.model).unwrap_or(parts.len());
-        let (model, machine) = (|| (*stored.model).clone(), stored.night.machine.clone());
-        match parts.get_mut(place) {
-            Some((own, _)) if own.model.has_gpus() && !stored.model.has_gpus() => {}
-            Some((own, _)) => (own.model, own.machine) = (model(), machine),
-            None => {
-                parts.iter_mut().for_each(|(earlier, _)| earlier.is_replaced = true);
-                let (host, (nights, cases, rows)) = (host.to_owned(), Default::default());
-                let timeline = Timeline { host, model: model(), machine, is_replaced: false, nights, cases, rows };
-                parts.push((timeline, Vec::new()));
-            }
+        if place == parts.len() {
+            parts.iter_mut().for_each(|(earlier, _)| earlier.is_replaced = true);
+            parts.push((Timeline { host: host.to_owned(), ..Timeline::default() }, Vec::new()));
         }
-        parts[place].0.is_replaced = false;
-        parts[place].1.push(stored);
+        let (own, nights) = &mut parts[place];
+        if stored.model.has_gpus() || !own.model.has_gpus() {
+            (own.model, own.machine) = ((*stored.model).clone(), stored.night.machine.clone());
+        }
+        own.is_replaced = false;
+        own.nights.push(stored.night.clone());
+        nights.push(stored);
     }
-    let filled = parts.into_iter().map(|(mut timeline, nights)| {
-        timeline.nights = nights.iter().map(|stored| stored.night.clone()).collect();
+    let filled = parts.into_iter().map(|(timeline, nights)| {
         let mut filler = TimelineFiller { timeline, catalogue, places: HashMap::new(), rows: HashMap::new() };
         filler.fill(&nights, allowances, keeps_attempts);
         filler.restart(&nights);

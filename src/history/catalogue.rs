@@ -62,8 +62,8 @@ pub struct CatalogueCase {
 #[derive(Default)]
 pub(super) struct CaseCatalogue {
     pub cases: HashMap<i64, Arc<CatalogueCase>>,
-    /// The case of each transfer, and its position there.
-    pub transfers: HashMap<i64, (i64, usize)>,
+    /// By the id of each of their transfers.
+    pub of_transfer: HashMap<i64, Arc<CatalogueCase>>,
     /// By the names and sizes of their transfers, which cases of one shape share.
     shapes: HashMap<Vec<(String, u64)>, Vec<Arc<CatalogueCase>>>,
     last_id: i64,
@@ -81,13 +81,13 @@ impl CaseCatalogue {
             if transfer_ids.is_empty() || transfer_ids.len() != definition.transfers.len() {
                 return Err(Damage(format!("the case `{name}` lacks some of its transfers")).into());
             }
-            self.transfers.extend(transfer_ids.iter().enumerate().map(|(position, own)| (*own, (id, position))));
             let names = definition.transfers.iter().map(|own| (own.name(), own.bytes)).sorted().collect();
             let alike = self.shapes.entry(names).or_default();
             let same = alike.iter().find_map(|other| Some((other.id, definition.positions_in(&other.definition)?)));
             let (shape, positions) = same.unwrap_or_else(|| (id, (0..transfer_ids.len()).collect()));
             let entry = Arc::new(CatalogueCase { id, name, path, definition, shape, positions, transfer_ids });
             alike.extend((shape == id).then(|| entry.clone()));
+            self.of_transfer.extend(entry.transfer_ids.iter().map(|own| (*own, entry.clone())));
             self.cases.insert(id, entry);
             self.last_id = id;
         }

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::diagnostic::Diagnostic;
+use crate::input;
 
 const FORMAT: u32 = 1;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TBsu");
@@ -73,12 +74,7 @@ impl HistoryFile {
             Ok(0) => return Ok(false),
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            Err(error) => {
-                return Err(Diagnostic::new(
-                    format!("cannot read {name}: {error}"),
-                    "check the path and its permissions",
-                ));
-            }
+            Err(error) => return Err(input::unreadable(path, error)),
         }
         let number = |at: usize| header.get(at..)?.first_chunk().copied().map(u32::from_be_bytes);
         match (header.starts_with(b"SQLite format 3\0"), number(APPLICATION_ID_AT), number(FORMAT_AT)) {
@@ -90,9 +86,9 @@ impl HistoryFile {
 
     fn connect(path: &Path, flags: OpenFlags, patience: Patience) -> Result<Self> {
         // SQLite gives a meaning to some relative names, such as `:memory:`.
-        let connect = || Ok(Connection::open_with_flags(std::path::absolute(path)?, flags)?);
-        let connection: Result<Connection> = connect();
-        let connection = connection.with_context(|| format!("cannot open {}", path.display()))?;
+        let failed = || format!("cannot open {}", path.display());
+        let absolute = std::path::absolute(path).with_context(failed)?;
+        let connection = Connection::open_with_flags(absolute, flags).with_context(failed)?;
         connection.busy_timeout(ONE_WAIT)?;
         Ok(Self { connection, path: path.to_owned(), patience })
     }

@@ -59,10 +59,8 @@ fn allowances(transaction: &Transaction<'_>, host: &str) -> Result<HashMap<i64, 
          JOIN acceptances ON id = acceptance_id WHERE host = ? ORDER BY id",
     )?;
     let rows = query.query_map([host], |row| {
-        Ok((
-            row.get(0)?,
-            Allowance { earliest: row.get(1)?, latest: row.get(2)?, share: row.get(3)?, reason: row.get(4)? },
-        ))
+        let (transfer, earliest, latest, share, reason) = row.try_into()?;
+        Ok((transfer, Allowance { earliest, latest, share, reason }))
     })?;
     Ok(rows.process_results(|rows| rows.into_group_map())?)
 }
@@ -89,7 +87,8 @@ impl SharedRows {
             })?;
             let software = cached(&mut self.software, (transaction, "software", software), Arc::new)?;
             let figures: Vec<(i64, f64, f64)> = figures.query_map([id], |row| row.try_into())?.try_collect()?;
-            if let Some((transfer, ..)) = figures.iter().find(|(own, ..)| !self.catalogue.transfers.contains_key(own)) {
+            if let Some((transfer, ..)) = figures.iter().find(|(own, ..)| !self.catalogue.of_transfer.contains_key(own))
+            {
                 return Err(Damage(format!("it has figures of the transfer {transfer}, but no such transfer")).into());
             }
             let restarts = restarts.query_map([id], |row| row.try_into())?.try_collect()?;

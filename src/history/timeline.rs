@@ -80,7 +80,7 @@ pub struct TransferRow {
     pub allowances: Vec<Allowance>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Timeline {
     pub host: String,
     pub model: HardwareModel,

@@ -120,6 +120,10 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    pub fn is_nvidia(&self) -> bool {
+        self.arch.starts_with("sm_")
+    }
+
     /// ROCm has a pool of uncached memory even where it has none of fine-grained memory, except on gfx1200 and its kin.
     pub fn has_uncached_memory(&self) -> bool {
         let has_own_pool = self.arch.starts_with("gfx") && !self.arch.starts_with("gfx120");

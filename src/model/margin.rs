@@ -5,8 +5,9 @@ use serde::Serialize;
 use super::units::Unit;
 
 /// A kind of limit, named by the key that sets it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum LimitKey {
     Min,
     Max,
@@ -21,17 +22,7 @@ pub enum LimitKey {
 
 impl LimitKey {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Min => "min",
-            Self::Max => "max",
-            Self::Target => "target",
-            Self::LatencyMax => "latency_max",
-            Self::WallMin => "wall_min",
-            Self::Siblings => "siblings",
-            Self::Counterparts => "counterparts",
-            Self::MaxRegression => "max_regression",
-            Self::MaxDip => "max_dip",
-        }
+        self.into()
     }
 }
 

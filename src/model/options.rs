@@ -232,10 +232,7 @@ impl Options {
 
     /// The stated number, else the default, if the option has one.
     pub fn get(&self, spec: &Spec) -> Option<i64> {
-        match self.stated(spec) {
-            Some(Setting::Number(number)) => Some(*number),
-            _ => spec.default,
-        }
+        self.stated(spec).and_then(Setting::try_as_number_ref).copied().or(spec.default)
     }
 
     /// For options that have a default and cannot be negative.
@@ -248,17 +245,11 @@ impl Options {
     }
 
     pub fn list(&self, spec: &Spec) -> &[f64] {
-        match self.stated(spec) {
-            Some(Setting::List(items)) => items,
-            _ => &[],
-        }
+        self.stated(spec).and_then(Setting::try_as_list_ref).map_or(&[], Vec::as_slice)
     }
 
     pub fn text(&self, spec: &Spec) -> Option<&str> {
-        match self.stated(spec) {
-            Some(Setting::Text(text)) => Some(text),
-            _ => None,
-        }
+        self.stated(spec)?.try_as_text_ref().map(String::as_str)
     }
 
     /// `key=value` for each.

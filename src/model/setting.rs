@@ -13,7 +13,7 @@ const LONGEST_LIST: usize = 4096;
 /// The GPU kernels hold a fill pattern in 64 words.
 const LONGEST_PATTERN_WORDS: usize = 64;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Display, strum::EnumTryAs)]
 #[serde(untagged)]
 pub enum Setting {
     Number(i64),

@@ -1,6 +1,7 @@
 //! Values along time in bounded memory. When the slots run out, each two become one of twice the length.
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// More points than a chart can show apart.
 const MOST_SLOTS: usize = 120;
@@ -10,17 +11,12 @@ pub trait Summary {
     fn absorb(&mut self, later: Self);
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 pub struct Slots<T> {
     /// The length of a slot. It is a power of two, so the slots of different series line up.
+    #[default(1)]
     seconds: u64,
     slots: Vec<Option<T>>,
-}
-
-impl<T> Default for Slots<T> {
-    fn default() -> Self {
-        Self { seconds: 1, slots: Vec::new() }
-    }
 }
 
 fn together<T: Summary>(earlier: Option<T>, later: Option<T>) -> Option<T> {

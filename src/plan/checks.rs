@@ -29,8 +29,8 @@ fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
 
 fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
     let bound = |field: &Option<Box<Field<Option<f64>>>>| {
-        let value = Field::optional(field.as_deref(), scope)?.flatten();
-        Ok::<_, Diagnostic>(value.zip(field.as_ref()).map(|(value, own)| Limit { value, at: own.span.place().into() }))
+        let Some(field) = field else { return Ok::<_, Diagnostic>(None) };
+        Ok(field.get(scope)?.map(|value| Limit { value, at: field.span.place().into() }))
     };
     Ok(match &spec.rule {
         CheckRule::Bound { stat, min, target, max } => {

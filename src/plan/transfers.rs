@@ -15,7 +15,7 @@ use crate::model::options::{NUM_BUFFERS, Options};
 use crate::model::selection::{Dialect, Selection};
 use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer, too_many};
 use crate::model::units::{Size, Unit};
-use crate::scenario::{Expect, Field, Scope, Structured, Test, Transfers};
+use crate::scenario::{Field, Scope, Structured, Test, Transfers};
 
 type Built = (Vec<Transfer>, Arc<Options>);
 
@@ -88,7 +88,7 @@ impl<'a> RunBuilder<'a> {
         if !flaws.is_empty() {
             return Err(flaws.into_iter().map(|(at, flaw)| flaw.at(&draft.spans[at])).collect());
         }
-        check_kinds(&self.test.expect, &self.limits, &draft.transfers).map_err(|error| vec![error])?;
+        self.test.expect.check_kinds(scope, &draft.transfers).map_err(|error| vec![error])?;
         shape::settle(&mut draft.transfers, &draft.options, self.machine);
         draft.transfers.shrink_to_fit();
         Ok(Some((draft.transfers, draft.options)))
@@ -205,31 +205,9 @@ impl<'a> RunBuilder<'a> {
                 probe,
                 ..copy(route, subexecs.unwrap_or(1), bytes, &limits)
             };
-            check_kinds(&table.expect, &limits, std::slice::from_ref(&transfer))?;
+            table.expect.check_kinds(scope, std::slice::from_ref(&transfer))?;
             draft.push(transfer, &table.span)?;
         }
         Ok(())
     }
-}
-
-/// A limit on rates needs something with a rate to bind, and one on latency something with a latency.
-fn check_kinds(expect: &Expect, limits: &Limits, transfers: &[Transfer]) -> Result<(), Diagnostic> {
-    let stated = [
-        ("min", &limits.min, Unit::GbPerS),
-        ("target", &limits.target, Unit::GbPerS),
-        ("max", &limits.max, Unit::GbPerS),
-        ("wall_min", &limits.wall_min, Unit::GbPerS),
-        ("latency_max", &limits.latency_max, Unit::Microseconds),
-    ];
-    for (key, limit, unit) in stated {
-        if let (Some(_), Some(span)) = (limit, expect.span_of(key))
-            && !transfers.iter().any(|transfer| transfer.unit() == unit)
-        {
-            let message = format!("`{key}` is the wrong kind of limit: nothing here is measured in {}", unit.symbol());
-            let remedy =
-                format!("use `min` for copies and `latency_max` for pingpongs; `{key} = \"none\"` lifts a default");
-            return Err(Diagnostic::new(message, remedy).at(span));
-        }
-    }
-    Ok(())
 }

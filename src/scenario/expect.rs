@@ -7,20 +7,22 @@ use super::template::Scope;
 use super::tree::{Node, Table};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::limits::{Limit, Limits, Statistic};
-use crate::model::units::{parse_latency, parse_rate, parse_share};
+use crate::model::transfer::Transfer;
+use crate::model::units::{Unit, parse_latency, parse_rate, parse_share};
 
 type Parse = fn(&str) -> Result<f64, Diagnostic>;
 type Slot = fn(&mut Limits) -> &mut Option<Limit>;
 
-const BOUNDS: [(&str, Parse, Slot); 8] = [
-    ("min", parse_rate, |limits| &mut limits.min),
-    ("target", parse_rate, |limits| &mut limits.target),
-    ("max", parse_rate, |limits| &mut limits.max),
-    ("wall_min", parse_rate, |limits| &mut limits.wall_min),
-    ("latency_max", parse_latency, |limits| &mut limits.latency_max),
-    ("max_regression", parse_share, |limits| &mut limits.max_regression),
-    ("siblings", parse_share, |limits| &mut limits.siblings),
-    ("counterparts", parse_share, |limits| &mut limits.counterparts),
+/// Each with the unit of the figures that it binds. A share binds any.
+const BOUNDS: [(&str, Parse, Option<Unit>, Slot); 8] = [
+    ("min", parse_rate, Some(Unit::GbPerS), |limits| &mut limits.min),
+    ("target", parse_rate, Some(Unit::GbPerS), |limits| &mut limits.target),
+    ("max", parse_rate, Some(Unit::GbPerS), |limits| &mut limits.max),
+    ("wall_min", parse_rate, Some(Unit::GbPerS), |limits| &mut limits.wall_min),
+    ("latency_max", parse_latency, Some(Unit::Microseconds), |limits| &mut limits.latency_max),
+    ("max_regression", parse_share, None, |limits| &mut limits.max_regression),
+    ("siblings", parse_share, None, |limits| &mut limits.siblings),
+    ("counterparts", parse_share, None, |limits| &mut limits.counterparts),
 ];
 
 pub fn keys() -> Vec<&'static str> {
@@ -29,6 +31,7 @@ pub fn keys() -> Vec<&'static str> {
 
 struct StatedLimit {
     key: &'static str,
+    unit: Option<Unit>,
     slot: Slot,
     at: Arc<str>,
     /// `None` for "none", which lifts a limit that a default set.
@@ -54,12 +57,12 @@ impl Expect {
     pub fn read(reader: &mut Reader<'_>, node: Option<&Node>) -> Self {
         let Some(node) = node else { return Self::default() };
         let table = reader.table(node, "`expect`", &keys());
-        let bounds = BOUNDS.into_iter().filter_map(|(key, parse, slot)| {
+        let bounds = BOUNDS.into_iter().filter_map(|(key, parse, unit, slot)| {
             let can_be_lifted = key != "max_regression";
             let value = reader.field(table.get(key), move |text| {
                 if can_be_lifted { unless_none(text, parse) } else { parse(text).map(Some) }
             })?;
-            Some(StatedLimit { key, slot, at: value.span.place().into(), value })
+            Some(StatedLimit { key, unit, slot, at: value.span.place().into(), value })
         });
         Self {
             bounds: bounds.collect(),
@@ -76,10 +79,26 @@ impl Expect {
         self.bounds.iter().find(|bound| bound.key == key).map(|bound| &bound.value.span)
     }
 
+    /// A limit on rates needs something with a rate to bind, and one on latency something with a latency.
+    pub fn check_kinds(&self, scope: &Scope, transfers: &[Transfer]) -> Result<(), Diagnostic> {
+        for StatedLimit { key, unit, value, .. } in &self.bounds {
+            if let Some(unit) = unit.filter(|unit| transfers.iter().all(|transfer| transfer.unit() != *unit))
+                && value.get(scope)?.is_some()
+            {
+                let message =
+                    format!("`{key}` is the wrong kind of limit: nothing here is measured in {}", unit.symbol());
+                let remedy =
+                    format!("use `min` for copies and `latency_max` for pingpongs; `{key} = \"none\"` lifts a default");
+                return Err(Diagnostic::new(message, remedy).at(&value.span));
+            }
+        }
+        Ok(())
+    }
+
     /// `base` with these limits in place of its own.
     pub fn over(&self, base: &Limits, scope: &Scope) -> Result<Limits, Diagnostic> {
         let mut limits = base.clone();
-        for StatedLimit { key, slot, at, value } in &self.bounds {
+        for StatedLimit { key, slot, at, value, .. } in &self.bounds {
             let value = value.get(scope)?;
             *slot(&mut limits) = value.map(|value| Limit { value, at: at.clone() });
             if *key == "min" {

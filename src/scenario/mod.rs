@@ -19,7 +19,7 @@ mod variables;
 
 pub use axis::{Axis, Sweep};
 pub use check::{CheckRule, CheckSpec};
-pub use expect::{Expect, unless_none};
+pub use expect::unless_none;
 pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
 pub use platform::{CaseFloor, Platform};

@@ -82,23 +82,20 @@ fn cpu_name() -> String {
 }
 
 fn software() -> Software {
-    let mut software = Software::from([
-        ("tb-suite".to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
-        ("kernel".to_owned(), rustix::system::uname().release().to_string_lossy().into_owned()),
-        ("cpu vectors".to_owned(), Isa::widest().name()),
-        ("cpu loops".to_owned(), LOOPS_REVISION.to_string()),
-    ]);
     let huge_pages = sysfs::text(sysfs::path("kernel/mm/transparent_hugepage/enabled"));
-    let huge_pages = huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned()));
-    software.extend(huge_pages.map(|mode| ("huge pages".to_owned(), mode)));
-    software.extend(firmware::bios().map(|version| (BIOS.to_owned(), version)));
-    software.extend(settings::kernel_command_line().map(|line| (KERNEL_COMMAND_LINE.to_owned(), line)));
-    for driver in ["amdgpu", "nvidia"] {
-        software.extend(
-            sysfs::text(sysfs::path(&format!("module/{driver}/version"))).map(|version| (driver.to_owned(), version)),
-        );
-    }
-    software
+    let of_driver = |name| sysfs::text(sysfs::path(&format!("module/{name}/version")));
+    let versions = [
+        ("tb-suite", Some(env!("CARGO_PKG_VERSION").to_owned())),
+        ("kernel", Some(rustix::system::uname().release().to_string_lossy().into_owned())),
+        ("cpu vectors", Some(Isa::widest().name())),
+        ("cpu loops", Some(LOOPS_REVISION.to_string())),
+        ("huge pages", huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned()))),
+        (BIOS, firmware::bios()),
+        (KERNEL_COMMAND_LINE, settings::kernel_command_line()),
+        ("amdgpu", of_driver("amdgpu")),
+        ("nvidia", of_driver("nvidia")),
+    ];
+    versions.into_iter().filter_map(|(name, version)| Some((name.to_owned(), version?))).collect()
 }
 
 fn add_gpus(host: &mut Host, runtime: &dyn Runtime, topology: &Topology) -> Result<()> {

@@ -8,6 +8,7 @@ use regex_lite::Regex;
 use super::topology::Topology;
 use super::{pci, sysfs, verbs};
 use crate::diagnostic::Diagnostic;
+use crate::model::in_natural_order;
 use crate::model::machine::{Host, Machine, Nic};
 
 /// A pattern that a NIC's whole name must match, or a list of them with commas between.
@@ -32,7 +33,7 @@ fn folder(name: &str) -> PathBuf {
 pub fn list(pattern: Option<&str>, topology: &Topology) -> Result<Vec<Nic>> {
     let filter = pattern.map(filter).transpose()?;
     let mut names: Vec<String> = sysfs::entries(folder("")).into_iter().map(|(name, _)| name).collect();
-    names.sort_by_cached_key(|name| (name.trim_end_matches(|last: char| last.is_ascii_digit()).to_owned(), name.len()));
+    names.sort_by_cached_key(|name| in_natural_order(name));
     let mut offered = if names.is_empty() { Vec::new() } else { verbs::device_names().unwrap_or_default() };
     offered.retain(|name| names.contains(name));
     let mut names = if offered.is_empty() { names } else { offered };

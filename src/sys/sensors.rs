@@ -23,10 +23,6 @@ pub struct Sensors {
     readings: BTreeMap<Device, Reading>,
 }
 
-fn is_nvidia(gpu: &Gpu) -> bool {
-    gpu.arch.starts_with("sm_")
-}
-
 /// The kernel does not say which NUMA node a memory controller serves, so the first node stands for all host memory.
 fn watched(device: Device) -> Option<Device> {
     match device.kind {
@@ -72,7 +68,7 @@ impl Sensors {
     /// How many processes use a GPU, this one included if it does.
     pub fn processes(&self, gpu: &Gpu) -> Option<usize> {
         let address = gpu.pci.as_deref()?;
-        if is_nvidia(gpu) { self.nvidia.processes(address) } else { KfdNode::at(address)?.processes() }
+        if gpu.is_nvidia() { self.nvidia.processes(address) } else { KfdNode::at(address)?.processes() }
     }
 
     fn gauges(&self, device: Device, machine: &Machine) -> Gauges {
@@ -82,7 +78,7 @@ impl Sensors {
         let Some(address) = machine.pci_address(device) else { return Gauges::default() };
         let folder = pci::folder(address);
         let gauges = match machine.gpu(device) {
-            Some(gpu) if is_nvidia(gpu) => self.nvidia.gauges(address),
+            Some(gpu) if gpu.is_nvidia() => self.nvidia.gauges(address),
             Some(_) => amdgpu::gauges(&folder, self.met.get(&device).copied().flatten()),
             None => Gauges::default(),
         };
@@ -92,7 +88,7 @@ impl Sensors {
     fn counters(&self, device: Device, machine: &Machine) -> Counts {
         let address = machine.pci_address(device);
         let mut counts = match (machine.gpu(device).zip(address), machine.nic(device)) {
-            (Some((gpu, address)), _) if is_nvidia(gpu) => self.nvidia.counters(address),
+            (Some((gpu, address)), _) if gpu.is_nvidia() => self.nvidia.counters(address),
             (Some((_, address)), _) => amdgpu::counters(&pci::folder(address)),
             (_, Some(nic)) => counters::of_ports(&sysfs::path("class/infiniband").join(&nic.name)),
             _ if device.kind == DeviceKind::NumaNode => counters::of_host_memory(),

@@ -1,7 +1,9 @@
 //! The versions of firmware, and the serial numbers of GPUs, as far as the kernel shows them to any user.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use itertools::Itertools;
 
 use crate::model::firmware::{FIRMWARE, VBIOS};
 use crate::model::joined;
@@ -49,9 +51,6 @@ fn of_card(address: &str) -> impl Iterator<Item = (String, String)> {
 /// Where GPUs differ, it has each of their versions.
 pub fn of_gpus(gpus: &[Gpu]) -> Software {
     let cards: BTreeSet<String> = gpus.iter().filter_map(|gpu| gpu.pci.as_deref().map(pci::card)).collect();
-    let mut versions: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for (name, version) in cards.iter().flat_map(|card| of_card(card)) {
-        versions.entry(name).or_default().insert(version);
-    }
+    let versions = cards.iter().flat_map(|card| of_card(card)).into_grouping_map().collect::<BTreeSet<_>>();
     versions.into_iter().map(|(name, versions)| (name, joined(versions, " and "))).collect()
 }
