@@ -116,6 +116,16 @@ pub fn prefetch(_address: *const u32) {
     }
 }
 
+/// As `prefetch`, but only as far as the second-level cache, which can wait for more lines at once.
+#[inline(always)]
+pub fn prefetch_to_l2(_address: *const u32) {
+    // SAFETY: as in `prefetch`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 /// Implements `CacheLine` from one expression for each method.
 macro_rules! line {
     ($type:ty; $($name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {

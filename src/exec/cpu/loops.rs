@@ -151,8 +151,10 @@ unsafe fn move_line<L: CacheLine, const STREAMS: bool>(
     unsafe {
         let mut line = fill;
         for (number, source) in from.iter().enumerate() {
-            if prefetch_words > 0 {
-                simd::prefetch(source.wrapping_add(at + prefetch_words));
+            match prefetch_words {
+                0 => {}
+                ahead if from.len() > to.len() => simd::prefetch_to_l2(source.wrapping_add(at + ahead)),
+                ahead => simd::prefetch(source.wrapping_add(at + ahead)),
             }
             let term = L::load(source.add(at));
             line = if number == 0 { term } else { line.add_floats(term) };

@@ -22,7 +22,8 @@ pub fn choose(work: &CpuWork, family: CpuFamily, cache_bytes: usize) -> CpuLoop 
     // One thread's prefetchers follow several distant lanes faster than a single one, up to about eight in all.
     // On Zen 4 that many cost up to a quarter of the rate, and asking ahead gains more.
     let (lanes, prefetch_bytes) = match (family, shape) {
-        (CpuFamily::Zen4OrLater, (1, 0 | 1)) => (2, 1024),
+        (CpuFamily::Zen4OrLater, (1, 0)) => (2, 2048),
+        (CpuFamily::Zen4OrLater, (1, 1)) => (2, 1024),
         (CpuFamily::Zen4OrLater, _) => (1, 2048),
         (_, (1, 0)) => (8, 0),
         (_, (1, 1)) => (4, 0),
