@@ -26,13 +26,17 @@ pub struct PairOrder {
     is_closing: bool,
 }
 
+fn toss(occasion: &str) -> Side {
+    let is_heads = fastrand::Rng::with_seed(crc32fast::hash(occasion.as_bytes()).into()).bool();
+    if is_heads { Side::Candidate } else { Side::Reference }
+}
+
 /// A coin decides for each two pairs of a run, which then go opposite ways. So an advantage of going first cannot pass
 /// for a difference between the sides.
 fn opening_side(recorded: &RecordedRun, seed: u64) -> Side {
     let pairs = recorded.reference_attempts.len();
-    let toss = crc32fast::hash(format!("{seed} {} {}", recorded.run.id, pairs / 2).as_bytes());
-    let is_heads = fastrand::Rng::with_seed(toss.into()).bool();
-    if is_heads == pairs.is_multiple_of(2) { Side::Candidate } else { Side::Reference }
+    let side = toss(&format!("{seed} {} {}", recorded.run.id, pairs / 2));
+    if pairs.is_multiple_of(2) { side } else { side.other() }
 }
 
 impl SideTurn {
@@ -53,7 +57,9 @@ impl PairOrder {
             let side = if is_paired { opening_side(&record.runs()[place], seed) } else { Side::Candidate };
             waiting[side as usize].push_back((place, purpose));
         }
-        Self { waiting, open: VecDeque::new(), side: Side::Candidate, is_closing: false }
+        // The side that begins a batch has more of its attempts made by a new worker, so a coin decides that too.
+        let pairs: usize = record.runs().iter().map(|recorded| recorded.reference_attempts.len()).sum();
+        Self { waiting, open: VecDeque::new(), side: toss(&format!("{seed} {pairs}")), is_closing: false }
     }
 
     /// `is_stretch_long` says that the open pairs should wait no longer.
@@ -113,6 +119,20 @@ mod tests {
         let turns = turns(&record(), |_| true);
         assert!(turns.chunks(2).all(|pair| pair[0].place == pair[1].place));
         assert!(turns.iter().map(|turn| turn.side).dedup().count() < RUNS * 5 / 4);
+    }
+
+    #[test]
+    fn neither_side_has_more_of_the_new_workers() {
+        let (mut record, mut workers) = (record(), [0, 0]);
+        for _ in 0..1000 {
+            let mut order = PairOrder::new(&[0, 1, 2].map(|place| (place, Purpose::Confirm)), &record, 7);
+            std::iter::from_fn(|| order.next(false))
+                .map(|turn| turn.side)
+                .dedup()
+                .for_each(|side| workers[side as usize] += 1);
+            (0..3).for_each(|place| record.append(place, Side::Reference, Attempt::default()));
+        }
+        assert!(usize::abs_diff(workers[0], workers[1]) < 100, "{workers:?}");
     }
 
     #[test]
