@@ -10,21 +10,19 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use self::estimate::{PairedEstimate, trimmed};
-use self::rule::{BOUND, Ruling, Rulings};
+use self::rule::{Ruling, Rulings};
 use self::transfers::TransferPairs;
 use super::findings::{CaseNote, CaseVerdict, Finding, PairedRegression};
 use super::policy::Policy;
 use super::regression::{Decision, FEWEST_GROSS, GROSS_MISS, logarithm, share};
 use super::waivers::Waivers;
-use crate::baseline::DEFAULT_MAX_REGRESSION;
 use crate::figures::{self, Figure, Figures, Flaw, RunFigures};
-
 use crate::model::family::Family;
 use crate::model::identity::likeness;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Comparison;
 use crate::record::{Record, TransferIndex};
-use crate::stats;
+use crate::stats::{self, BOUND};
 
 /// The samples within the attempts of a pair understate its spread about this much.
 const PAIR_OVER_SAMPLES: f64 = 3.0;
@@ -67,7 +65,6 @@ fn pairs_of(record: &Record, index: TransferIndex, sides: [&RunFigures; 2], poli
         halves.iter().map(|(candidate, reference)| score(reference) - score(candidate)).collect()
     };
     let errors = halves.iter().map(|(candidate, reference)| candidate.error.hypot(reference.error)).collect_vec();
-    let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
     let recorded = &record.runs()[index.0];
     TransferPairs {
         index,
@@ -75,7 +72,7 @@ fn pairs_of(record: &Record, index: TransferIndex, sides: [&RunFigures; 2], poli
         likeness: likeness(transfer, &recorded.run.options, machine),
         drops: [drops(|figure| figure.fast), drops(|figure| figure.median)],
         guess: PAIR_OVER_SAMPLES * stats::median(&errors).max(0.0),
-        allowed: logarithm(stated.or(policy.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION)),
+        allowed: logarithm(policy.allowed_drop(transfer)),
         seconds: recorded.attempts.iter().chain(&recorded.reference_attempts).map(|own| own.seconds).sum(),
     }
 }

@@ -4,17 +4,15 @@ use super::estimate::PairedEstimate;
 use super::families::{self, CLEAR_OF_LIMIT, FamilyEstimate, MOST_ROUNDS};
 use super::transfers::{self, TransferPairs};
 use crate::judge::regression::Decision;
-use crate::stats;
+use crate::stats::{self, BOUND};
 
 /// An undecided transfer gets the first number of pairs, and up to the second while they have taken less than this time.
-const MOST_PAIRS: [usize; 2] = [60, 240];
+const MOST_PAIRS: [usize; 2] = [60, 1000];
 const MOST_SECONDS: f64 = 30.0;
 /// Each transfer is tested after every pair. Those tests overlap, and count as about so many separate ones.
 const TESTS_PER_TRANSFER: usize = 10;
 /// Normal deviations by which a drop must be under twice the allowed one to pass early.
 const CLEARANCE: f64 = 3.4;
-/// Normal deviations of a one-sided 95% bound.
-pub const BOUND: f64 = 1.645;
 /// A drop that equals its limit meets it, although the way through milliseconds may have cost it some digits.
 const ROUNDING: f64 = 1e-5;
 
