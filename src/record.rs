@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::attempt::{Attempt, Fault, FaultKind, Job, METHOD};
+use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, METHOD};
 use crate::model::case::Run;
 use crate::model::check::Check;
 use crate::model::is_default;
@@ -138,7 +138,7 @@ impl RecordedRun {
     pub fn next_job(&self) -> Job {
         let Run { id, transfers, options, .. } = self.run.clone();
         let made = self.timeline.as_ref().map_or(self.attempts.len(), |timeline| timeline.attempts);
-        Job { id, attempt: made + 1, transfers, options, moment: None }
+        Job { id, attempt: made + 1, transfers, options, moment: None, effort: Effort::Full }
     }
 }
 

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use fastrand::Rng;
+use itertools::{Itertools, izip};
 
 use super::buffers;
 use crate::exec::PlacedTransfer;
 use crate::memory::{self, Buffer, BufferPool, Pattern, WordComparison};
 use crate::model::attempt::Job;
-use crate::model::location::MemoryKind;
+use crate::model::location::{ExecutorKind, MemoryKind};
 use crate::model::options::{ALWAYS_VALIDATE, Options, VALIDATE_DIRECT, VALIDATE_ON_DEVICE, VALIDATE_SOURCE};
-use crate::model::transfer::{Probe, Work};
+use crate::model::transfer::{Probe, Transfer, Work};
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
@@ -41,6 +42,14 @@ fn is_protected(buffer: &Buffer) -> bool {
     buffer.file().is_some_and(|file| !file.is_writable)
 }
 
+/// Whether our own loops move contents that are new to the destinations, within host memory. A word that they leave
+/// out is then wrong without poison. Other executors keep the poison, which tells a reader what a device never wrote.
+fn needs_no_poison(Transfer { route, .. }: &Transfer, options: &Options) -> bool {
+    route.exe.kind == ExecutorKind::Cpu
+        && route.locations().all(|location| location.kind.is_host())
+        && Pattern::is_unique_with(options)
+}
+
 fn blame(placed: &PlacedTransfer<'_>, what: impl FnOnce() -> String, flaw: Option<String>) -> Result<()> {
     flaw.map_or(Ok(()), |flaw| {
         Err(Corruption { transfer: placed.position, message: format!("{}: {flaw}", what()) }.into())
@@ -63,11 +72,15 @@ impl<'a> RunData<'a> {
         let seed = team.share(fastrand::u64(..))?.into_iter().fold(0, u64::wrapping_add);
         for (position, mut sources) in buffers::acquire(job, pool, hardware, team)? {
             let (transfer, rng) = (&job.transfers[position], &mut Rng::with_seed(seed.wrapping_add(position as u64)));
+            let takes_prefilled = needs_no_poison(transfer, &job.options);
+            let prefilled =
+                sources.iter().map(|buffer| buffer.take_prefilled().filter(|_| takes_prefilled)).collect_vec();
             let destinations = sources.split_off(transfer.routes().map(|route| route.srcs.len()).sum());
             let mut pattern = || {
                 if transfer.pong.is_some() { Pattern::unique(rng) } else { Pattern::for_source(&job.options, rng) }
             };
-            let patterns: Vec<Pattern> = sources.iter().map(|_| pattern()).collect();
+            let patterns =
+                prefilled[..sources.len()].iter().map(|held| held.unwrap_or_else(&mut pattern)).collect_vec();
             let sum = Pattern::sum(&patterns, rng);
             let placed = PlacedTransfer {
                 position,
@@ -77,8 +90,12 @@ impl<'a> RunData<'a> {
                 destinations,
                 fill: sum.word(0),
             };
-            for (source, pattern) in placed.sources.iter().zip(&patterns).filter(|(source, _)| !is_protected(source)) {
-                source.fill(*pattern, hardware)?;
+            for (source, pattern, held) in
+                izip!(&placed.sources, &patterns, prefilled).filter(|own| !is_protected(own.0))
+            {
+                if held.is_none() {
+                    source.fill(*pattern, hardware)?;
+                }
                 if job.options.is_on(VALIDATE_SOURCE) {
                     blame(
                         &placed,
@@ -159,11 +176,15 @@ impl<'a> RunData<'a> {
         Ok(())
     }
 
-    /// After this, nothing that an earlier sample or run wrote can pass for the work of the next.
+    /// After this, nothing that an earlier sample or run wrote can pass for the work of the next. Where a transfer
+    /// needs no poison, only the words that are checked between samples get it.
     pub fn poison(&self) -> Result<()> {
-        self.each_destination(|_, buffer, sum| {
+        self.each_destination(|placed, buffer, sum| {
             let poison = Pattern::constant(sum.poison());
-            buffer.fill(poison, self.hardware)?;
+            match needs_no_poison(placed.transfer, self.options) && !self.options.is_on(ALWAYS_VALIDATE) {
+                true => buffer.spots().try_for_each(|spot| buffer.word(spot)?.fill(poison, self.hardware))?,
+                false => buffer.fill(poison, self.hardware)?,
+            }
             if buffer.file().is_none() {
                 buffer.guard()?.fill(poison, self.hardware)?;
             }
@@ -173,7 +194,7 @@ impl<'a> RunData<'a> {
 
     pub fn check_between_samples(&self) -> Result<()> {
         if self.options.is_on(ALWAYS_VALIDATE) {
-            self.verify()?;
+            self.verify(false)?;
             return self.poison();
         }
         self.each_destination(|placed, buffer, sum| match placed.sources.iter().any(is_protected) {
@@ -182,11 +203,16 @@ impl<'a> RunData<'a> {
         })
     }
 
-    pub fn verify(&self) -> Result<()> {
+    /// The last time may change the sources.
+    pub fn verify(&self, is_last: bool) -> Result<()> {
         self.each_destination(|placed, buffer, sum| {
-            let flaw = match placed.sources.iter().find(|source| is_protected(source)) {
-                Some(source) => buffer.verify_against(source, self.hardware)?,
-                None => buffer.verify(sum, self.comparison(), self.hardware)?,
+            let prefills = is_last
+                && needs_no_poison(placed.transfer, self.options)
+                && buffer.address() == placed.destinations[0].address();
+            let flaw = match (placed.sources.iter().find(|source| is_protected(source)), placed.sources.first()) {
+                (Some(source), _) => buffer.verify_against(source, self.hardware)?,
+                (_, Some(source)) if prefills => buffer.verify_and_prefill(sum, source, self.hardware)?,
+                _ => buffer.verify(sum, self.comparison(), self.hardware)?,
             };
             if flaw.is_some() || buffer.file().is_some() {
                 return Ok(flaw);

@@ -10,14 +10,12 @@ use super::collect::SampleCollector;
 use super::data::{Corruption, RunData};
 use super::idle;
 use super::sample::Sampler;
-use super::stopping::StoppingRule;
+use super::stopping::{StoppingRule, is_warm};
 use crate::exec::{self, RunContext, StartFlag};
 use crate::memory::BufferPool;
 use crate::model::attempt::{Attempt, FaultKind, Job};
 use crate::model::location::{Device, DeviceKind, ExecutorKind};
-use crate::model::options::{
-    MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NEEDS_IDLE_GPUS, NUM_SUBITERATIONS, NUM_WARMUPS, PREWARM_MSEC,
-};
+use crate::model::options::{MAX_VAR_SUBEXEC, MIN_VAR_SUBEXEC, NEEDS_IDLE_GPUS, NUM_SUBITERATIONS};
 use crate::model::transfer::Transfer;
 use crate::stats;
 use crate::sys::conditions::ConditionsMonitor;
@@ -99,14 +97,13 @@ impl Measurer {
         let best_subexecs = self.search(job, &mut data)?;
         let context = RunContext::new(&self.hardware, data.team, &job.options, passes(job));
         let mut sampler = Sampler::new(exec::prepare(&context, &data.placed)?, &data, self.flag.clone());
-        for _ in 0..job.options.count(NUM_WARMUPS) {
+        let mut warm_ups = 0;
+        while !is_warm(job, warm_ups, sampler.all_seconds) {
             sampler.warm_up()?;
-        }
-        while sampler.all_seconds * 1e3 < job.options.count(PREWARM_MSEC) as f64 {
-            sampler.warm_up()?;
+            warm_ups += 1;
         }
         data.poison()?;
-        let stopping = StoppingRule::new(&job.options);
+        let stopping = StoppingRule::new(job);
         let mut samples = SampleCollector::new(job, context.passes, stopping.capacity(job.transfers.len()));
         let began = Instant::now();
         loop {
@@ -122,7 +119,7 @@ impl Measurer {
             data.check_between_samples()?;
         }
         self.sensors.after_last_sample(&self.hardware.machine);
-        data.verify()?;
+        data.verify(true)?;
         let mut attempt = samples.finish(context.details.take());
         attempt.notes.extend(context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()));
         Ok(Attempt { transfer_seconds: sampler.all_seconds, best_subexecs, ..attempt })

@@ -1,6 +1,7 @@
-//! When to stop sampling.
+//! When to stop warming up, and when to stop sampling.
 
-use crate::model::options::{NUM_ITERATIONS, Options};
+use crate::model::attempt::{Effort, Job};
+use crate::model::options::{NUM_ITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
 use crate::stats;
 
 /// TransferBench's default.
@@ -10,20 +11,34 @@ pub const MOST_SAMPLES: usize = 100;
 const MOST_STORED_SAMPLES: usize = 1 << 20;
 /// Beyond this, more samples teach nothing: what is left of the noise lies between attempts.
 const ENOUGH_SECONDS: f64 = 0.25;
+/// The noise between the halves of a pair hardly falls as they grow, so time is better spent on more pairs.
+const ENOUGH_SECONDS_IN_PAIR: f64 = 0.015;
+const FEWEST_BRIEF_SAMPLES: usize = 3;
+const BRIEF_WARM_UP_SECONDS: f64 = 0.003;
 const STEADY_ERROR: f64 = 0.005;
 
 pub enum StoppingRule {
     After(usize),
     AfterSeconds(f64),
-    WhenSteady,
+    WhenSteady { fewest: usize, enough_seconds: f64 },
+}
+
+/// Whether so many warm-ups, which took `seconds` together, will do.
+pub fn is_warm(Job { options, effort, .. }: &Job, warm_ups: usize, seconds: f64) -> bool {
+    let may_end_early = *effort == Effort::Brief && options.stated(NUM_WARMUPS).is_none();
+    (warm_ups >= options.count(NUM_WARMUPS) || (may_end_early && seconds >= BRIEF_WARM_UP_SECONDS))
+        && seconds * 1e3 >= options.count(PREWARM_MSEC) as f64
 }
 
 impl StoppingRule {
-    pub fn new(options: &Options) -> Self {
-        match options.get(NUM_ITERATIONS) {
+    pub fn new(job: &Job) -> Self {
+        match job.options.get(NUM_ITERATIONS) {
             Some(count @ 1..) => Self::After(count as usize),
             Some(seconds) => Self::AfterSeconds(-seconds as f64),
-            None => Self::WhenSteady,
+            None => Self::WhenSteady {
+                fewest: if job.effort == Effort::Brief { FEWEST_BRIEF_SAMPLES } else { FEWEST_SAMPLES },
+                enough_seconds: if job.effort == Effort::Full { ENOUGH_SECONDS } else { ENOUGH_SECONDS_IN_PAIR },
+            },
         }
     }
 
@@ -31,7 +46,7 @@ impl StoppingRule {
     pub fn capacity(&self, transfers: usize) -> usize {
         match self {
             Self::AfterSeconds(_) => (MOST_STORED_SAMPLES - 1) / transfers.max(1),
-            Self::After(_) | Self::WhenSteady => usize::MAX,
+            Self::After(_) | Self::WhenSteady { .. } => usize::MAX,
         }
     }
 
@@ -42,9 +57,12 @@ impl StoppingRule {
         match *self {
             Self::After(count) => taken >= count,
             Self::AfterSeconds(enough) => seconds > enough || taken * samples.len() >= MOST_STORED_SAMPLES,
-            Self::WhenSteady => {
-                let is_steady = || own().all(|samples| stats::relative_error_of_median(samples) < STEADY_ERROR);
-                taken >= FEWEST_SAMPLES && (taken >= MOST_SAMPLES || seconds >= ENOUGH_SECONDS || is_steady())
+            Self::WhenSteady { fewest, enough_seconds } => {
+                let is_steady = || {
+                    taken >= FEWEST_SAMPLES
+                        && own().all(|samples| stats::relative_error_of_median(samples) < STEADY_ERROR)
+                };
+                taken >= fewest && (taken >= MOST_SAMPLES || seconds >= enough_seconds || is_steady())
             }
         }
     }
@@ -56,11 +74,12 @@ mod tests {
 
     #[test]
     fn sampling_goes_on_until_every_transfer_is_steady_or_time_is_up() {
+        let rule = StoppingRule::WhenSteady { fewest: FEWEST_SAMPLES, enough_seconds: ENOUGH_SECONDS };
         let (steady, noisy) = (vec![1.0; 10], (0..10).map(|step| 1.0 + f64::from(step) / 10.0).collect::<Vec<_>>());
-        assert!(!StoppingRule::WhenSteady.is_done(&[steady[..9].to_vec()], 9.0));
-        assert!(StoppingRule::WhenSteady.is_done(std::slice::from_ref(&steady), 0.01));
+        assert!(!rule.is_done(&[steady[..9].to_vec()], 9.0));
+        assert!(rule.is_done(std::slice::from_ref(&steady), 0.01));
         let both = [steady, noisy];
-        assert!(!StoppingRule::WhenSteady.is_done(&both, 0.01));
-        assert!(StoppingRule::WhenSteady.is_done(&both, 0.3));
+        assert!(!rule.is_done(&both, 0.01));
+        assert!(rule.is_done(&both, 0.3));
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
 
+use super::pattern::Pattern;
 use crate::sys::gpu::Allocation;
 use crate::sys::gpu::fabric::Mapped;
 use crate::sys::mapping::Mapping;
@@ -43,11 +44,13 @@ pub(super) struct Block {
     pub backing: Backing,
     /// The end of each claimed range of words, by its start. No two of them overlap.
     claims: Mutex<BTreeMap<usize, usize>>,
+    /// Words that were filled for a later attempt, and what they hold.
+    prefilled: Mutex<Option<(Range<usize>, Pattern)>>,
 }
 
 impl Block {
     pub fn new(backing: Backing) -> Arc<Self> {
-        Arc::new(Self { backing, claims: Mutex::default() })
+        Arc::new(Self { backing, claims: Mutex::default(), prefilled: Mutex::default() })
     }
 
     /// 0 for a file, and for memory that is not mapped in this process.
@@ -76,6 +79,10 @@ impl Block {
             Backing::Pinned { allocation, .. } | Backing::Device { allocation, .. } => allocation.is_cpu_addressable(),
             Backing::OnFabric { .. } | Backing::File { .. } | Backing::Remote { .. } => false,
         }
+    }
+
+    pub fn prefilled(&self) -> MutexGuard<'_, Option<(Range<usize>, Pattern)>> {
+        self.prefilled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn claims(&self) -> MutexGuard<'_, BTreeMap<usize, usize>> {

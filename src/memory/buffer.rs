@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::block::{Backing, Block, ClaimedWords};
+use super::pattern::Pattern;
 use crate::sys::gpu::fabric::Mapped;
 use crate::sys::storage::StorageFile;
 
@@ -86,6 +87,17 @@ impl Buffer {
     pub fn claim(&self, range: Range<usize>) -> Result<ClaimedWords> {
         ensure!(range.start < range.end && range.end <= self.words, "the words {range:?} lie outside their buffer");
         self.block.claim(self.first_word + range.start..self.first_word + range.end)
+    }
+
+    pub(super) fn mark_prefilled(&self, pattern: Pattern) {
+        *self.block.prefilled() = Some((self.first_word..self.first_word + self.words, pattern));
+    }
+
+    /// What an earlier attempt has filled it with. Every attempt asks this of all its buffers, and the block then
+    /// forgets it, so no contents serve twice.
+    pub fn take_prefilled(&self) -> Option<Pattern> {
+        let (range, pattern) = self.block.prefilled().take()?;
+        (range.start == self.first_word && range.len() >= self.words).then_some(pattern)
     }
 
     /// Keeps the CPU's threads away from the whole buffer, for as long as a device works on it.

@@ -68,40 +68,66 @@ impl Buffer {
         }
     }
 
-    fn compare_in_place(&self, pattern: Pattern, node: u32, hardware: &Hardware) -> Result<Findings> {
+    fn compare_in_place(
+        &self,
+        pattern: Pattern,
+        beside: Option<(Pattern, Self)>,
+        hardware: &Hardware,
+    ) -> Result<Findings> {
         let buffer = self.clone();
-        let compare = move |range: Range<usize>| {
-            buffer.claim(range.clone()).map(|words| host::compare(&pattern, range.start, &words))
+        let compare = move |range: Range<usize>| -> Result<Findings> {
+            let mut other = beside.as_ref().map(|(_, other)| other.claim(range.clone())).transpose()?;
+            let beside = beside.as_ref().map(|(pattern, _)| pattern).zip(other.as_deref_mut());
+            Ok(host::compare(&pattern, range.start, &buffer.claim(range)?, beside))
         };
+        let node =
+            if let Backing::Pageable { node, .. } | Backing::Pinned { node, .. } = self.backing() { *node } else { 0 };
         let parts = host::in_parallel(hardware, node, self.words(), compare)?;
         parts.into_iter().try_fold(NOTHING_WRONG, |findings, part| Ok(host::merged(findings, part?)))
+    }
+
+    /// As `verify`, for host memory. In the same pass it gives `source` new contents, for the next attempt to take.
+    pub fn verify_and_prefill(&self, pattern: Pattern, source: &Self, hardware: &Hardware) -> Result<Option<String>> {
+        let next = Pattern::unique(&mut fastrand::Rng::new());
+        let findings = self.compare_in_place(pattern, Some((next, source.clone())), hardware)?;
+        source.mark_prefilled(next);
+        self.explain(findings, self.words(), pattern, hardware)
     }
 
     /// What is wrong, if any word differs from the pattern.
     pub fn verify(&self, pattern: Pattern, comparison: WordComparison, hardware: &Hardware) -> Result<Option<String>> {
         let findings = match (self.backing(), comparison) {
-            (Backing::Pageable { node, .. } | Backing::Pinned { node, .. }, _) => {
-                self.compare_in_place(pattern, *node, hardware)?
-            }
+            (Backing::Pageable { .. } | Backing::Pinned { .. }, _) => self.compare_in_place(pattern, None, hardware)?,
             (Backing::Remote { .. }, _) => NOTHING_WRONG,
-            (_, WordComparison::InPlace) if self.is_cpu_addressable() => self.compare_in_place(pattern, 0, hardware)?,
+            (_, WordComparison::InPlace) if self.is_cpu_addressable() => {
+                self.compare_in_place(pattern, None, hardware)?
+            }
             (_, WordComparison::Kernel) if self.gpu().is_some() => device::compare(self, &pattern, 1, None, hardware)?,
             _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
                 self.read(first, &mut words, hardware)
-                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words)))
+                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words, None)))
             })?,
         };
         self.explain(findings, self.words(), pattern, hardware)
     }
 
+    fn spot_stride(&self) -> usize {
+        ((self.words() - 1) / (SPOTS - 1)).max(1)
+    }
+
+    /// The positions of the words that `spot_check` looks at.
+    pub fn spots(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.words()).step_by(self.spot_stride())
+    }
+
     /// Verifies a few words and poisons them again, which shows a sample that moved nothing at almost no cost.
     pub fn spot_check(&self, pattern: Pattern, hardware: &Hardware) -> Result<Option<String>> {
-        let (stride, poison) = (((self.words() - 1) / (SPOTS - 1)).max(1), pattern.poison());
+        let (stride, poison) = (self.spot_stride(), pattern.poison());
         let mut findings = NOTHING_WRONG;
         if self.gpu().is_some() {
             findings = device::compare(self, &pattern, stride, Some(poison), hardware)?;
         } else {
-            for position in (0..self.words()).step_by(stride) {
+            for position in self.spots() {
                 let mut found = [0];
                 self.read(position, &mut found, hardware)?;
                 match self.file() {

@@ -1,18 +1,23 @@
 //! Filling and comparing words with the CPU, on as many threads as the size is worth.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::pattern::Pattern;
 use crate::sys::gpu::kernels::Findings;
 use crate::sys::hardware::Hardware;
 use crate::sys::simd::{self, CacheLine, Isa, LINE_WORDS, Loop};
-use crate::sys::threads::ThreadSlot;
+use crate::sys::threads::{Pending, ThreadSlot};
 
-/// Stays in the first-level cache, and divides 2^32.
-const CHUNK_WORDS: usize = 1024;
-const WORDS_PER_THREAD: usize = 1 << 20;
+/// So short that the CPU computes one chunk's pattern while it waits for the memory of another. It divides 2^32.
+const CHUNK_WORDS: usize = 128;
+const PREFETCH_WORDS: usize = 512;
+/// The least that is worth a thread, and streamed stores.
+const PART_WORDS: usize = 1 << 20;
 
 pub const NOTHING_WRONG: Findings = Findings { first_wrong: u64::MAX, wrong_words: 0 };
 
@@ -28,26 +33,52 @@ pub fn in_parallel<T: Send + 'static>(
     work: impl Fn(Range<usize>) -> T + Clone + Send + 'static,
 ) -> Result<Vec<T>> {
     let cores = hardware.topology.nodes.get(node as usize).map_or(1, |node| node.facts.cores as usize);
-    let threads = (words / WORDS_PER_THREAD).min(cores);
+    let threads = (words / PART_WORDS).min(cores);
     if threads <= 1 {
         return Ok(vec![work(0..words)]);
     }
-    let share = words.div_ceil(threads).next_multiple_of(CHUNK_WORDS);
-    let parts = (0..words).step_by(share).enumerate().map(|(number, first)| {
-        let work = work.clone();
-        hardware.threads.start(ThreadSlot { node: Some(node), number }, move || work(first..words.min(first + share)))
+    // Each thread takes the next part when it is free, so one that starts late or shares its core holds nobody up.
+    let taken = Arc::new(AtomicUsize::new(0));
+    let started = (0..threads).map(|number| {
+        let (work, taken) = (work.clone(), taken.clone());
+        let firsts = std::iter::repeat_with(move || taken.fetch_add(PART_WORDS, Ordering::Relaxed));
+        let parts =
+            firsts.take_while(move |first| *first < words).map(move |first| first..words.min(first + PART_WORDS));
+        hardware.threads.start(ThreadSlot { node: Some(node), number }, move || parts.map(work).collect_vec())
     });
-    parts.collect::<Result<Vec<_>>>()?.into_iter().map(|part| part.wait()).collect()
+    started.collect::<Result<Vec<_>>>()?.into_iter().map(Pending::wait).flatten_ok().collect()
 }
 
 /// Hands `visit` the pattern's words chunk by chunk, with their distance from the start of `range`.
 #[inline(always)]
 fn for_each_chunk(pattern: &Pattern, range: Range<usize>, mut visit: impl FnMut(usize, &[u32])) {
     let mut chunk = [0; CHUNK_WORDS];
-    for first in range.clone().step_by(CHUNK_WORDS) {
-        let words = &mut chunk[..CHUNK_WORDS.min(range.end - first)];
-        pattern.generate(first, words);
-        visit(first - range.start, words);
+    let (first, whole) = (range.start, range.len() / CHUNK_WORDS * CHUNK_WORDS);
+    // Whole chunks are apart from the rest so that the compiler knows their length.
+    for at in (0..whole).step_by(CHUNK_WORDS) {
+        pattern.generate(first + at, &mut chunk);
+        visit(at, &chunk);
+    }
+    let rest = &mut chunk[..range.len() - whole];
+    pattern.generate(first + whole, rest);
+    visit(whole, rest);
+}
+
+/// Whether stores to these words should bypass the caches, and can.
+fn streams_to(words: &[u32]) -> bool {
+    words.len() >= PART_WORDS && words.as_ptr().addr().is_multiple_of(LINE_WORDS * 4)
+}
+
+/// # Safety
+/// `Isa::run` chose `L`. If `streams`, `to` starts on a line.
+#[inline(always)]
+unsafe fn store_chunk<L: CacheLine>(chunk: &[u32], to: &mut [u32], streams: bool) {
+    if !streams || chunk.len() < CHUNK_WORDS {
+        return to.copy_from_slice(chunk);
+    }
+    for (to, from) in to.chunks_exact_mut(LINE_WORDS).zip(chunk.chunks_exact(LINE_WORDS)) {
+        // SAFETY: both are whole lines, and the caller vouches for the rest.
+        unsafe { L::load(from.as_ptr()).stream(to.as_mut_ptr()) };
     }
 }
 
@@ -61,21 +92,13 @@ pub fn fill(pattern: &Pattern, first: usize, words: &mut [u32]) {
         #[inline(always)]
         fn run<L: CacheLine>(self) {
             let Self(pattern, first, words) = self;
-            let streams = words.len() >= WORDS_PER_THREAD && words.as_ptr().addr().is_multiple_of(LINE_WORDS * 4);
+            let streams = streams_to(words);
             for_each_chunk(
                 pattern,
                 first..first + words.len(),
                 #[inline(always)]
-                |at, chunk| {
-                    let to = &mut words[at..at + chunk.len()];
-                    if !streams || chunk.len() < CHUNK_WORDS {
-                        return to.copy_from_slice(chunk);
-                    }
-                    for (to, from) in to.chunks_exact_mut(LINE_WORDS).zip(chunk.chunks_exact(LINE_WORDS)) {
-                        // SAFETY: both are whole lines, `to` is aligned to one, and `Isa::run` chose `L`.
-                        unsafe { L::load(from.as_ptr()).stream(to.as_mut_ptr()) };
-                    }
-                },
+                // SAFETY: `Isa::run` chose `L`, and chunks are whole lines apart.
+                |at, chunk| unsafe { store_chunk::<L>(chunk, &mut words[at..at + chunk.len()], streams) },
             );
             simd::drain_stores();
         }
@@ -84,27 +107,35 @@ pub fn fill(pattern: &Pattern, first: usize, words: &mut [u32]) {
     Isa::widest().run(Fill(pattern, first, words));
 }
 
-/// As for `fill`.
-pub fn compare(pattern: &Pattern, first: usize, words: &[u32]) -> Findings {
-    struct Compare<'a>(&'a Pattern, usize, &'a [u32]);
+/// As for `fill`. Memory reads and writes at the same time, so `beside`, which is as long as `words`, is filled in
+/// little more time.
+pub fn compare(pattern: &Pattern, first: usize, words: &[u32], beside: Option<(&Pattern, &mut [u32])>) -> Findings {
+    struct Compare<'a>(&'a Pattern, usize, &'a [u32], Option<(&'a Pattern, &'a mut [u32])>);
 
     impl Loop for Compare<'_> {
         type Output = Findings;
 
         #[inline(always)]
         fn run<L: CacheLine>(self) -> Findings {
-            let (Self(pattern, first, words), mut findings) = (self, NOTHING_WRONG);
+            let (Self(pattern, first, words, mut beside), mut findings) = (self, NOTHING_WRONG);
+            let (streams, mut other_chunk) = (beside.as_ref().is_some_and(|(_, to)| streams_to(to)), [0; CHUNK_WORDS]);
             for_each_chunk(
                 pattern,
                 first..first + words.len(),
                 #[inline(always)]
                 |at, chunk| {
                     let found = &words[at..at + chunk.len()];
-                    // Fetches the next chunk while its pattern is computed.
-                    (0..CHUNK_WORDS)
-                        .step_by(LINE_WORDS)
-                        .for_each(|line| simd::prefetch(found.as_ptr().wrapping_add(CHUNK_WORDS + line)));
-                    if found != chunk {
+                    if let Some((other, to)) = &mut beside {
+                        for line in found.chunks(LINE_WORDS) {
+                            simd::prefetch(line.as_ptr().wrapping_add(PREFETCH_WORDS));
+                        }
+                        let other_chunk = &mut other_chunk[..chunk.len()];
+                        other.generate(first + at, other_chunk);
+                        // SAFETY: `Isa::run` chose `L`, and chunks are whole lines apart.
+                        unsafe { store_chunk::<L>(other_chunk, &mut to[at..at + chunk.len()], streams) };
+                    }
+                    // Unlike `!=`, this needs no call and no branch for each line.
+                    if found.iter().zip(chunk).fold(0, |bits, (found, expected)| bits | (found ^ expected)) != 0 {
                         let wrong = (0..chunk.len()).filter(|word| found[*word] != chunk[*word]);
                         findings = wrong
                             .map(|word| Findings { first_wrong: (first + at + word) as u64, wrong_words: 1 })
@@ -112,11 +143,12 @@ pub fn compare(pattern: &Pattern, first: usize, words: &[u32]) -> Findings {
                     }
                 },
             );
+            simd::drain_stores();
             findings
         }
     }
 
-    Isa::widest().run(Compare(pattern, first, words))
+    Isa::widest().run(Compare(pattern, first, words, beside))
 }
 
 /// The wrapping sum of the pattern's first `words` words, which is what a transfer without a destination reports.

@@ -56,6 +56,11 @@ impl Pattern {
         pattern
     }
 
+    /// Whether `for_source` gives a unique pattern. Those that a user chooses repeat, or share their zeroes.
+    pub fn is_unique_with(options: &Options) -> bool {
+        options.text(FILL_PATTERN).and_then(pattern_words).is_none() && options.list(FILL_COMPRESS).is_empty()
+    }
+
     /// The sum of patterns from `for_source`, all with the same options. With none, a constant of its own.
     pub fn sum(sources: &[Self], rng: &mut Rng) -> Self {
         let Some(mut sum) = sources.first().copied() else { return Self::constant(Self::unique(rng).word(0)) };

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::block::{Backing, Block};
 use super::buffer::{Buffer, GUARD_WORDS};
+use super::host;
 use crate::model::location::{Location, MemoryKind};
 use crate::model::units::Size;
 use crate::sys::gpu::fabric::Mapped;
@@ -142,38 +143,51 @@ impl BufferPool {
 fn fill_gaps(blocks: &mut [Option<CachedBlock>], requests: &[&BufferRequest], hardware: &Hardware) -> Result<()> {
     for (slot, request) in blocks.iter_mut().zip(requests).filter(|(slot, _)| slot.is_none()) {
         let (location, capacity) = (request.location, request.capacity());
-        let backing = allocate(request, hardware)
+        let block = allocate(request, hardware)
             .with_context(|| format!("cannot allocate {} of {location}", Size(capacity as u64).rounded()))?;
-        *slot =
-            Some(CachedBlock { location, is_on_fabric: request.is_on_fabric, capacity, block: Block::new(backing) });
+        *slot = Some(CachedBlock { location, is_on_fabric: request.is_on_fabric, capacity, block });
     }
     Ok(())
 }
 
-fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Backing> {
+fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> {
     let (location @ Location { kind, index, .. }, capacity) = (request.location, request.capacity());
     if kind.is_gpu() {
         let device = hardware.gpu(index)?;
-        return Ok(match request.is_on_fabric {
+        return Ok(Block::new(match request.is_on_fabric {
             true => Backing::OnFabric { mapped: device.allocate_for_fabric(kind, capacity)?, gpu: index },
             false => Backing::Device { allocation: device.allocate(kind, capacity)?, gpu: index },
-        });
+        }));
     }
     let node = hardware.machine.device_of(location).index;
     let id = hardware.topology.nodes.get(node as usize).context("its NUMA node has vanished since planning")?.facts.id;
-    let (address, backing) = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
-        let mapping = numa::bound_to(id, || Mapping::new(capacity))?;
-        numa::keep_on(id, mapping.address(), capacity);
-        (mapping.address(), Backing::Pageable { mapping, node })
+    let block = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
+        let block = Block::new(Backing::Pageable { mapping: Mapping::new(capacity)?, node });
+        numa::keep_on(id, block.address(), capacity);
+        place_pages(&block, node, hardware)?;
+        block
     } else {
         let gpu = hardware.gpu(if kind == MemoryKind::PinnedNearGpu { index } else { 0 })?;
-        let allocation = numa::bound_to(id, || gpu.allocate(kind, capacity))?;
-        (allocation.address(), Backing::Pinned { allocation, node })
+        Block::new(Backing::Pinned { allocation: numa::bound_to(id, || gpu.allocate(kind, capacity))?, node })
     };
     if hardware.topology.is_numa {
-        numa::check_placement(address, capacity, id)?;
+        numa::check_placement(block.address(), capacity, id)?;
     }
-    Ok(backing)
+    Ok(block)
+}
+
+/// The kernel clears each page for the thread that first writes it, which takes as long as a transfer.
+fn place_pages(block: &Arc<Block>, node: u32, hardware: &Hardware) -> Result<()> {
+    let (words, block, page_words) = (block.words(), block.clone(), rustix::param::page_size() / 4);
+    let touch = move |range| {
+        let mut part = block.claim(range)?;
+        // A part need not start on a page, so its last page is written apart.
+        for at in (0..part.len()).step_by(page_words).chain([part.len() - 1]) {
+            part[at] = 0;
+        }
+        Ok(())
+    };
+    host::in_parallel(hardware, node, words, touch)?.into_iter().collect()
 }
 
 /// Each storage path of the run, with room for a region for each request, and the start of its next region.

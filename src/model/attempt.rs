@@ -24,6 +24,17 @@ pub struct Job {
     pub options: Arc<Options>,
     /// Only in a burn-in.
     pub moment: Option<Moment>,
+    pub effort: Effort,
+}
+
+/// How long an attempt samples, where the options do not say.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Effort {
+    Full,
+    /// Half of a pair, whose candidate is also held to the fixed limits.
+    Paired,
+    /// Half of a further pair, for a comparison that is in doubt.
+    Brief,
 }
 
 /// Where an attempt stands in a burn-in, in seconds. The simulator's faults go by it.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::observer::Observer;
 use super::prepare::{RunRequest, load_machine, prepare};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::attempt::Job;
+use crate::model::attempt::{Effort, Job};
 use crate::model::case::{Run, Unmet};
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
@@ -37,14 +37,14 @@ pub struct PreparedSides {
 
 impl PreparedSides {
     /// The reference's half of a pair, or why it has none.
-    pub fn reference_job(&self, run: &Run, attempt: usize) -> Result<Job, &'static str> {
+    pub fn reference_job(&self, run: &Run, attempt: usize, effort: Effort) -> Result<Job, &'static str> {
         let own = self.reference_runs.get(&run.id).ok_or("the scenarios give it no such case")?;
         let work = |transfer: &Transfer| (transfer.name(), transfer.bytes);
         if !own.transfers.iter().map(work).eq(run.transfers.iter().map(work)) {
             return Err("the scenarios give it other transfers under this id");
         }
         let (transfers, options) = (own.transfers.clone(), own.options.clone());
-        Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options, moment: None })
+        Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options, moment: None, effort })
     }
 }
 

@@ -10,7 +10,7 @@ use super::clock::RunClock;
 use super::ledger::CounterLedger;
 use super::observer::Observer;
 use super::sides::PreparedSides;
-use crate::model::attempt::{Attempt, Fault, FaultKind, Job, Moment, Purpose};
+use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, Moment, Purpose};
 use crate::model::joined_briefly;
 use crate::model::machine::Machine;
 use crate::model::options::NEEDS_IDLE_GPUS;
@@ -110,10 +110,15 @@ impl<'a> TurnTaker<'a> {
             previous: self.last_began.insert(place, now),
             end: burn_in.seconds,
         });
+        let effort = match (&self.sides.reference, purpose) {
+            (Some(_), Purpose::Round) => Effort::Paired,
+            (Some(_), Purpose::Confirm) => Effort::Brief,
+            _ => Effort::Full,
+        };
         let job = match side {
-            Side::Candidate => Ok(Job { moment, ..recorded.next_job() }),
+            Side::Candidate => Ok(Job { moment, effort, ..recorded.next_job() }),
             Side::Reference => {
-                self.sides.reference_job(&recorded.run, recorded.attempts.len() + usize::from(!closes_pair))
+                self.sides.reference_job(&recorded.run, recorded.attempts.len() + usize::from(!closes_pair), effort)
             }
         };
         let outcome = match job {

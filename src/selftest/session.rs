@@ -9,7 +9,7 @@ use super::record::SelftestFile;
 use super::steps::{self, Step};
 use crate::diagnostic;
 use crate::measure::Trial;
-use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::attempt::{Attempt, Effort, FaultKind, Job};
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::{counted, joined};
@@ -119,7 +119,14 @@ impl Selftest<'_> {
 
 /// For a trial that makes no transfer.
 fn idle_job() -> Job {
-    Job { id: "selftest".to_owned(), attempt: 1, transfers: Vec::new(), options: Default::default(), moment: None }
+    Job {
+        id: "selftest".to_owned(),
+        attempt: 1,
+        transfers: Vec::new(),
+        options: Default::default(),
+        moment: None,
+        effort: Effort::Full,
+    }
 }
 
 fn jobs(step: &Step, machine: &Machine) -> Result<Vec<Job>> {

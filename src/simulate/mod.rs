@@ -32,10 +32,10 @@ fn is_run_by(transfer: &Transfer, letters: &str) -> bool {
 }
 
 /// Drops the samples that the timing loop would not have taken.
-fn stop_when_steady(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
+fn stop_when_steady(job: &Job, Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
     let is_done = |count: &usize| {
         let taken: Vec<Vec<f64>> = samples_ms.iter().map(|samples| samples[..*count].to_vec()).collect();
-        StoppingRule::WhenSteady.is_done(&taken, wall_ms[..*count].iter().sum::<f64>() / 1e3)
+        StoppingRule::new(job).is_done(&taken, wall_ms[..*count].iter().sum::<f64>() / 1e3)
     };
     let count = (1..MOST_SAMPLES).find(is_done).unwrap_or(MOST_SAMPLES);
     samples_ms.iter_mut().chain([wall_ms]).for_each(|samples| samples.truncate(count));
@@ -151,7 +151,7 @@ impl Simulator {
             attempt.samples_ms.push(durations);
         }
         if stops_when_steady {
-            stop_when_steady(&mut attempt);
+            stop_when_steady(job, &mut attempt);
         }
         let searches = job.transfers.iter().any(|transfer| transfer.subexecs == 0);
         attempt.best_subexecs = searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32);

@@ -14,6 +14,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// The kernel places each page when it is first written.
     pub fn new(bytes: usize) -> io::Result<Self> {
         let alignment = if bytes >= HUGE_PAGE { HUGE_PAGE } else { rustix::param::page_size() };
         let length = bytes + alignment;
@@ -25,8 +26,6 @@ impl Mapping {
             Self { start: start as usize, length, address: (start as usize).next_multiple_of(alignment), bytes };
         // SAFETY: the advice covers part of the new mapping, and changes no contents. Small pages will do if refused.
         unsafe { mm::madvise(mapping.address as *mut _, bytes, Advice::LinuxHugepage) }.ok();
-        // SAFETY: within the mapping, which nothing else knows of yet.
-        unsafe { touch_pages(mapping.address, bytes) };
         Ok(mapping)
     }
 
