@@ -85,34 +85,6 @@ pub fn median(values: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
-/// Nine rounds of both, taking turns to go first. Prints a row for each figure: both medians, and the geometric mean
-/// of the ratios with its 95% interval.
-pub fn compare(names: &[String], ours: impl Fn() -> Vec<f64>, theirs: impl Fn() -> Vec<f64>) {
-    const ROUNDS: usize = 9;
-    const STUDENT_T: f64 = 2.306;
-    let round = |round: usize| match round % 2 {
-        0 => [ours(), theirs()],
-        _ => {
-            let theirs = theirs();
-            [ours(), theirs]
-        }
-    };
-    let rounds: Vec<[Vec<f64>; 2]> = (0..ROUNDS).map(round).collect();
-    for (at, name) in names.iter().enumerate() {
-        let [ours, theirs] = [0, 1].map(|side| median(&rounds.iter().map(|round| round[side][at]).collect::<Vec<_>>()));
-        let logarithms: Vec<f64> = rounds.iter().map(|[ours, theirs]| (ours[at] / theirs[at]).ln()).collect();
-        let mean = logarithms.iter().sum::<f64>() / ROUNDS as f64;
-        let variance = logarithms.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (ROUNDS - 1) as f64;
-        let [low, ratio, high] =
-            [-1.0, 0.0, 1.0].map(|side| (mean + side * STUDENT_T * (variance / ROUNDS as f64).sqrt()).exp());
-        println!("| {name} | {ours:.1} | {theirs:.1} | {ratio:.2} | {low:.2} to {high:.2} |");
-    }
-}
-
-pub fn print_comparison_header(peer: &str) {
-    println!("\n| Shape | tb-suite | {peer} | Ratio | 95% interval |\n|---|---|---|---|---|");
-}
-
 /// Seconds, and the peak memory in MB of the command or of its largest worker.
 pub fn cost(command: &mut Command, code: i32) -> [f64; 2] {
     let began = std::time::Instant::now();
