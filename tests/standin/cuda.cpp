@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <set>
 #include <sys/mman.h>
 
 #include "gpu.h"
@@ -21,7 +22,7 @@ bool has_fault(const char *fault) { return setting("STANDIN_FAULT", "") == fault
 // Unlike HIP, CUDA has no device until the thread picks a context.
 thread_local bool has_context = false;
 int shared_bytes_allowed = 0;
-CUfunction verifying_kernel = nullptr;
+std::set<CUfunction> verifying_kernels;
 
 int driver_version() { return std::stoi(setting("STANDIN_CUDA_VERSION", "13000")); }
 
@@ -203,7 +204,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *code) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   *function = reinterpret_cast<CUfunction>(find_function(reinterpret_cast<Module *>(module), name));
   if (strcmp(name, "tb_verify") == 0)
-    verifying_kernel = *function;
+    verifying_kernels.insert(*function);
   return in_context(*function != nullptr);
 }
 
@@ -215,7 +216,7 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int valu
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra) {
-  if (function == verifying_kernel && has_fault("blind"))
+  if (verifying_kernels.count(function) != 0 && has_fault("blind"))
     return CUDA_SUCCESS;
   return in_context(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr &&
                     static_cast<int>(shared_bytes) <= shared_bytes_allowed &&

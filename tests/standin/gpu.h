@@ -2,7 +2,7 @@
 // arithmetic and the order of calls; they say nothing of a real GPU's speed or coherence.
 //
 // STANDIN_GPUS, STANDIN_ARCH and STANDIN_CLOCK_KHZ describe the machine, and STANDIN_MEMORY is the size that HIP
-// states. STANDIN_LOG names a file that lists calls.
+// states. STANDIN_LOG names a file that lists notable calls, and STANDIN_TALLY one that lists all.
 // STANDIN_FAULT is `corrupt`, `skip`, `skip-one`, `block`, `hang` or `crash`, and strikes transfers on GPU 0; or
 // `unseen`, under which GPU 0 neither sees a pingpong's flags nor shows its own.
 // A file beside the libraries that has the name of a variable overrides it, so that two installations can differ.
