@@ -70,7 +70,7 @@ struct FillArgs {
 
 extern "C" __global__ void tb_fill(FillArgs fill) {
   for (u64 at = thread_number(); at < fill.words; at += thread_count())
-    ((u32 *)fill.address)[at] = pattern_word(fill.pattern, at);
+    ((TB_GLOBAL u32 *)fill.address)[at] = pattern_word(fill.pattern, at);
   __threadfence_system();
 }
 
@@ -86,7 +86,7 @@ struct VerifyArgs {
 
 // Compares every `stride`th word, and may poison those that were right, for the next sample to write again.
 extern "C" __global__ void tb_verify(VerifyArgs verify) {
-  u32 *words = (u32 *)verify.address;
+  TB_GLOBAL u32 *words = (TB_GLOBAL u32 *)verify.address;
   Findings own = {~0ull, 0};
   for (u64 at = thread_number() * verify.stride; at < verify.words; at += thread_count() * verify.stride) {
     if (words[at] != pattern_word(verify.pattern, at)) {

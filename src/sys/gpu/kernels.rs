@@ -1,7 +1,9 @@
 //! The kernels' source, and the Rust twins of their parameters. Each struct here matches one in `kernels/`.
 
 #[cfg(test)]
-mod tests;
+pub(super) mod disassembly;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::ffi::{CStr, CString};
 use std::marker::PhantomData;

@@ -7,13 +7,11 @@ use crate::sys::gpu::hip::Hip;
 use crate::sys::gpu::hip_api::{self, BatchApi};
 use crate::sys::gpu::hiprtc::Hiprtc;
 use crate::sys::gpu::hsa::{DmabufApi, Hsa};
+use crate::sys::gpu::kernels::disassembly::{Disassembly, tool};
+use crate::sys::gpu::kernels::tests::assert_default_shape_on_amd;
 use crate::sys::gpu::kernels::{TransferVariant, Variant};
 
 const HAS_OWN_LOADER: &str = "TB_TEST_HAS_OWN_LOADER";
-
-fn root(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; see .ci/run")).into()
-}
 
 /// Returns HIP's version.
 fn assert_every_symbol_resolves(root: &Path) -> i32 {
@@ -42,49 +40,45 @@ fn assert_every_symbol_resolves(root: &Path) -> i32 {
     version
 }
 
-/// Each target comes with the number that AMD's ELF headers give its architecture.
-fn assert_kernels_compile(root: &Path, version: i32, targets: &[(&str, u8)]) {
+/// Each with the number that AMD's ELF headers give its architecture, and its default unrolling.
+const TARGETS: [(&str, u8, u32); 3] =
+    [("gfx90a:sramecc+:xnack-", 0x3f, 8), ("gfx942:sramecc+:xnack-", 0x4c, 4), ("gfx950:sramecc+:xnack-", 0x4f, 4)];
+
+fn assert_kernels_compile(root: &Path, version: i32) {
     const ELF_FLAGS_OFFSET: usize = 48;
     let hiprtc = Hiprtc::beside(&library_folder(root).unwrap()).unwrap();
-    let general = TransferVariant {
-        block_size: 256,
-        unroll: 4,
-        word_floats: 4,
-        non_temporal: 0,
-        warp_subexecs: false,
-        copy_only: false,
-    };
-    let unusual = TransferVariant { word_floats: 1, non_temporal: 3, warp_subexecs: true, copy_only: true, ..general };
-    for variant in [Variant::Support, Variant::Latency, Variant::Transfer(general), Variant::Transfer(unusual)] {
-        for (target, architecture) in targets {
+    let unusual = TransferVariant { word_floats: 1, warp_subexecs: true, ..TransferVariant::PLAIN };
+    for (target, architecture, unroll) in TARGETS {
+        let compile = |variant: Variant| {
             let code = hiprtc.compile(&variant.source(64).unwrap(), target, version).unwrap();
-            assert_eq!((&code[..4], code[ELF_FLAGS_OFFSET]), (&b"\x7fELF"[..], *architecture), "{variant:?}, {target}");
+            assert_eq!((&code[..4], code[ELF_FLAGS_OFFSET]), (&b"\x7fELF"[..], architecture), "{variant:?}, {target}");
+            code
+        };
+        for variant in [Variant::Support, Variant::Latency, Variant::Transfer(unusual)] {
+            compile(variant);
         }
+        let default = TransferVariant { unroll, non_temporal: 3, copy_only: true, ..TransferVariant::PLAIN };
+        assert_default_shape_on_amd(&Disassembly::of_amd(&compile(Variant::Transfer(default))), target, default);
     }
 }
 
-const TARGETS: [(&str, u8); 3] =
-    [("gfx90a:sramecc+:xnack-", 0x3f), ("gfx942:sramecc+:xnack-", 0x4c), ("gfx950:sramecc+:xnack-", 0x4f)];
-
+/// The kernels' own tests use its compiler.
 #[test]
 #[ignore = "needs ROCm 6.3"]
-fn rocm_6_has_every_symbol_and_compiles_the_kernels() {
-    let root = root("TB_TEST_ROCM");
-    let version = assert_every_symbol_resolves(&root);
-    assert_eq!(version / 100_000, 603);
-    assert_kernels_compile(&root, version, &TARGETS[..2]);
+fn rocm_6_has_every_symbol() {
+    assert_eq!(assert_every_symbol_resolves(&tool("TB_TEST_ROCM")) / 100_000, 603);
 }
 
 #[test]
 #[ignore = "needs ROCm 7"]
 fn rocm_7_has_every_symbol_and_compiles_the_kernels() {
-    let root = root("TB_TEST_ROCM7");
+    let root = tool("TB_TEST_ROCM7");
     if std::env::var_os(HAS_OWN_LOADER).is_none() {
         return run_with_loader_of(&root, "rocm_7_has_every_symbol_and_compiles_the_kernels");
     }
     let version = assert_every_symbol_resolves(&root);
     assert!(version >= 70_200_000, "{version}");
-    assert_kernels_compile(&root, version, &TARGETS);
+    assert_kernels_compile(&root, version);
 }
 
 /// Debian's ROCm 7 needs a newer C library than the host may have, and was unpacked with one.
