@@ -11,6 +11,7 @@ use super::worker::Worker;
 use crate::model::machine::{Host, Machine};
 use crate::model::simulation::Simulation;
 use crate::sys::discover::{Access, Discovery};
+use crate::sys::gpu::CodeStore;
 use crate::sys::ranks::Launch;
 
 /// Loading a driver for eight GPUs can take this long, however short the time-out for an attempt is.
@@ -49,6 +50,7 @@ impl Runner<'_> {
             MachineSource::Hardware { access, verifies } => {
                 let found = self.discover(&access)?;
                 let machine = Machine { hosts: found.iter().map(|found| found.host.clone()).collect() };
+                let access = Access { code: CodeStore::create(), ..access };
                 let role = Role::Measure { machine: machine.clone(), access, verifies, rank: self.ranks.own() };
                 Survey { machine, found, role }
             }

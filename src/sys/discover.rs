@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::gpu::{self, Runtime};
+use super::gpu::{self, CodeStore, Runtime};
 use super::simd::{Isa, LOOPS_REVISION};
 use super::storage::StorageAccess;
 use super::topology::Topology;
@@ -34,6 +34,8 @@ pub struct Access {
     pub keeps_queues: bool,
     /// What workers have in place of the runner's own. A variable without a value is unset.
     pub variables: BTreeMap<String, Option<String>>,
+    /// Where workers leave their compiled kernels.
+    pub code: CodeStore,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! HIP and CUDA behind one thin trait, and safe handles on top of it.
 
+mod code_store;
 mod cuda;
 mod device;
 pub mod fabric;
@@ -18,6 +19,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+pub use self::code_store::CodeStore;
 pub use self::device::{Allocation, GpuDevice, Gpus, Scratch};
 pub use self::runtime::{Copy, Description, Grid, Handle, Runtime};
 pub use self::stream::Stream;
