@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use bytemuck::Zeroable;
 
 use super::clock_rate;
 use super::context::RunContext;
@@ -70,11 +69,12 @@ pub struct GatedStream<'a> {
     stream: Stream,
     gate: Kernel<GateArgs>,
     ticks_per_ms: f64,
-    /// The gate's own, then one for each owner.
+    /// The gate's own, then one for each owner. The gate clears them all.
     stamps: Scratch<Stamp>,
     enqueue: Enqueue,
     watcher: Option<Pending<Result<Instant>>>,
     ended: Instant,
+    may_have_work: bool,
 }
 
 /// The rate of the GPU's clock. Some drivers report 0, and then it is measured against the host's.
@@ -100,10 +100,11 @@ impl<'a> GatedStream<'a> {
             stream: device.stream(&spec.cu_mask)?,
             gate: device.kernel(Variant::Support, 0)?,
             ticks_per_ms: ticks_per_ms(context, &device)?,
-            stamps: device.scratch(&vec![Stamp::zeroed(); 1 + spec.owners.len()])?,
+            stamps: device.unwritten_scratch(1 + spec.owners.len())?,
             enqueue: Box::new(enqueue),
             watcher: None,
             ended: Instant::now(),
+            may_have_work: false,
             context,
             spec,
             device,
@@ -119,6 +120,7 @@ impl<'a> GatedStream<'a> {
 
 impl PreparedWork for GatedStream<'_> {
     fn arm(&mut self, start: &Arc<StartBarrier>) -> Result<()> {
+        self.may_have_work = true;
         queue_gate(&self.stream, self.gate, &self.stamps, start, (GATE_PATIENCE_MS * self.ticks_per_ms) as u64)?;
         let enqueue = || (self.enqueue)(&self.stream, self.stamps.address_of(1), start.sample);
         match self.spec.timer {
@@ -142,6 +144,7 @@ impl PreparedWork for GatedStream<'_> {
             Some(watcher) => watcher.wait()??,
             None => self.stream.synchronize().map(|()| Instant::now())?,
         };
+        self.may_have_work = false;
         Ok(self.ended)
     }
 
@@ -200,7 +203,9 @@ impl PreparedWork for GatedStream<'_> {
 impl Drop for GatedStream<'_> {
     fn drop(&mut self) {
         // After an error, work may still be queued on the buffers.
-        self.stream.synchronize().ok();
+        if self.may_have_work {
+            self.stream.synchronize().ok();
+        }
         self.spec.buffers.clear();
     }
 }

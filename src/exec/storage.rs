@@ -54,14 +54,14 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
         context.notes.borrow_mut().insert("storage I/O goes through hipFile".to_owned());
         let (file, stream) = (ends.region.file().context("no storage is named")?.direct.try_clone()?, device.utility);
         let registers = !context.options.is_on(TB_HIPFILE_SKIP_BUF_REGISTER);
-        stream.select()?;
+        stream.select_for_library()?;
         // SAFETY: the buffer follows the channel in the pair, so it is dropped after it.
         let shared = Arc::new((unsafe { hipfile.connect(file, ends.memory.address(), bytes, registers) }?, ends));
         for piece in shares {
             let shared = shared.clone();
             threads.add(placed.position, context.helper(), move || {
                 let (channel, ends) = &*shared;
-                stream.select()?;
+                stream.select_for_library()?;
                 channel.transfer(ends.writes, piece.clone(), ends.region.address()).and_then(|()| ends.finish())
             });
         }

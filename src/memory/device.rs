@@ -1,6 +1,7 @@
 //! Filling and verifying GPU memory on the GPU.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::buffer::Buffer;
 use super::host::NOTHING_WRONG;
@@ -11,30 +12,41 @@ use crate::sys::hardware::Hardware;
 
 const THREADS: u32 = 256;
 const BLOCKS_PER_CU: u32 = 8;
+/// So many buffers of a GPU are compared for one wait.
+const BLANK_FINDINGS: [Findings; 64] = [NOTHING_WRONG; 64];
+
+/// Compares every `stride`th word of a buffer, and puts `poison` in those that were right.
+pub struct DeviceCheck<'a> {
+    pub buffer: &'a Buffer,
+    pub pattern: &'a Pattern,
+    pub stride: usize,
+    pub poison: Option<u32>,
+}
 
 fn holder<'a>(buffer: &Buffer, hardware: &'a Hardware) -> Result<&'a GpuDevice> {
     Ok(hardware.gpu(buffer.gpu().context("the buffer is on no GPU of this rank")?)?)
 }
 
-/// Runs a kernel that touches `items` words of `buffer`, and waits for it.
+/// Queues a kernel that touches `items` words.
 ///
 /// # Safety
-/// `parameters` name no memory but the buffer and scratch memory.
-unsafe fn run<P: Parameters>(device: &GpuDevice, buffer: &Buffer, items: usize, parameters: P) -> Result<()> {
+/// The memory that `parameters` name stays allocated, and out of the CPU's use, until the stream has been waited for.
+unsafe fn launch<P: Parameters>(device: &GpuDevice, items: usize, parameters: P) -> Result<()> {
     let blocks = items.div_ceil(THREADS as usize).min((device.facts.gpu.cus * BLOCKS_PER_CU) as usize) as u32;
-    let (kernel, _claim) = (device.kernel(Variant::Support, 0)?, buffer.claim_if_addressable()?);
-    // SAFETY: the buffer is borrowed until the stream has been synchronized, and scratch memory is never freed.
-    unsafe { device.utility.launch(kernel, Grid { blocks, threads: THREADS, shared_bytes: 0 }, parameters) }?;
-    device.utility.synchronize()
+    let grid = Grid { blocks, threads: THREADS, shared_bytes: 0 };
+    // SAFETY: the caller vouches for the memory.
+    unsafe { device.utility.launch(device.kernel(Variant::Support, 0)?, grid, parameters) }
 }
 
 pub fn fill(buffer: &Buffer, pattern: &Pattern, hardware: &Hardware) -> Result<()> {
+    let (device, _claim) = (holder(buffer, hardware)?, buffer.claim_if_addressable()?);
     let fill = FillArgs { address: buffer.address() as u64, words: buffer.words() as u64, pattern: pattern.0 };
-    // SAFETY: the parameters name the buffer alone.
-    unsafe { run(holder(buffer, hardware)?, buffer, buffer.words(), fill) }
+    // SAFETY: the parameters name the buffer alone, which is borrowed and claimed until the wait is over.
+    unsafe { launch(device, buffer.words(), fill) }?;
+    device.utility.synchronize()
 }
 
-/// Compares every `stride`th word, and puts `poison` in those that were right.
+/// One `DeviceCheck`.
 pub fn compare(
     buffer: &Buffer,
     pattern: &Pattern,
@@ -42,19 +54,42 @@ pub fn compare(
     poison: Option<u32>,
     hardware: &Hardware,
 ) -> Result<Findings> {
-    let device = holder(buffer, hardware)?;
-    let findings = device.findings()?;
-    findings.write(&[NOTHING_WRONG])?;
-    let verify = VerifyArgs {
-        address: buffer.address() as u64,
-        words: buffer.words() as u64,
-        stride: stride as u64,
-        findings: findings.address_of(0),
-        pattern: pattern.0,
-        poison: poison.unwrap_or(0),
-        poisons: poison.is_some().into(),
-    };
-    // SAFETY: the parameters name the buffer, and the findings in scratch memory.
-    unsafe { run(device, buffer, buffer.words().div_ceil(stride), verify) }?;
-    Ok(findings.read()?[0])
+    Ok(compare_all(&[DeviceCheck { buffer, pattern, stride, poison }], hardware)?[0])
+}
+
+/// What each check found, in order.
+pub fn compare_all(checks: &[DeviceCheck<'_>], hardware: &Hardware) -> Result<Vec<Findings>> {
+    let gpu = |at: &usize| checks[*at].buffer.gpu();
+    let (by_gpu, mut found) = ((0..checks.len()).sorted_by_key(gpu).collect_vec(), vec![NOTHING_WRONG; checks.len()]);
+    for batch in by_gpu.chunk_by(|a, b| gpu(a) == gpu(b)).flat_map(|own| own.chunks(BLANK_FINDINGS.len())) {
+        let own = batch.iter().map(|at| &checks[*at]).collect_vec();
+        let findings = compare_on(holder(own[0].buffer, hardware)?, &own)?;
+        batch.iter().zip(findings).for_each(|(at, findings)| found[*at] = findings);
+    }
+    Ok(found)
+}
+
+fn compare_on(device: &GpuDevice, checks: &[&DeviceCheck<'_>]) -> Result<Vec<Findings>> {
+    let findings = device.findings(&BLANK_FINDINGS)?;
+    let _claims: Vec<_> = checks.iter().map(|check| check.buffer.claim_if_addressable()).try_collect()?;
+    let queued = checks.iter().enumerate().try_for_each(|(slot, &&DeviceCheck { buffer, pattern, stride, poison })| {
+        let verify = VerifyArgs {
+            address: buffer.address() as u64,
+            words: buffer.words() as u64,
+            stride: stride as u64,
+            findings: findings.address_of(slot),
+            pattern: pattern.0,
+            poison: poison.unwrap_or(0),
+            poisons: poison.is_some().into(),
+        };
+        // SAFETY: the buffer is borrowed and claimed until one of the waits below, and the findings are never freed.
+        unsafe { launch(device, buffer.words().div_ceil(stride), verify) }
+    });
+    // The download follows the kernels on their stream, so its wait serves them too.
+    let found = queued.and_then(|()| findings.read()).inspect_err(|_| _ = device.utility.synchronize())?;
+    // A kernel that finds nothing wrong leaves its slot blank for the next.
+    if found.iter().any(|own| own.wrong_words != 0) {
+        findings.write(&BLANK_FINDINGS)?;
+    }
+    Ok(found)
 }

@@ -58,7 +58,7 @@ impl Hardware {
     }
 
     fn gpus(&self) -> Result<&Gpus> {
-        self.gpus.get_or_try_init(|| gpu::load(self.access.rocm.as_deref()).map(Gpus::new))
+        self.gpus.get_or_try_init(|| Ok(Gpus::new(gpu::load(self.access.rocm.as_deref())?, self.access.code.clone())))
     }
 
     pub fn gpu(&self, index: u32) -> Result<&Rc<GpuDevice>> {

@@ -1,7 +1,7 @@
 //! Safe handles on a runtime. Streams, small buffers and compiled kernels are made once and serve every run.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
@@ -13,26 +13,33 @@ use once_cell::unsync::OnceCell;
 
 use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
-use super::{Description, Handle, Runtime, Stream};
+use super::{CodeStore, Description, Handle, Runtime, Stream, current};
 use crate::model::location::MemoryKind;
 use crate::model::machine::Feature;
 use crate::sys::mapping::touch_pages;
 
-/// Compiled code, by target and variant.
-type Compiled = Rc<RefCell<HashMap<(String, Variant), &'static [u8]>>>;
+/// The code that all GPUs of a worker share.
+struct Compiled {
+    /// By target and variant.
+    at_hand: RefCell<HashMap<String, &'static [u8]>>,
+    store: CodeStore,
+}
+
+/// A kernel's handle, and the shared memory that it was last allowed.
+type LoadedFunction = (Handle, u32);
 
 pub struct Gpus {
     pub runtime: &'static dyn Runtime,
     devices: Vec<OnceCell<Rc<GpuDevice>>>,
-    compiled: Compiled,
+    compiled: Rc<Compiled>,
 }
 
 impl Gpus {
-    pub fn new(runtime: &'static dyn Runtime) -> Self {
+    pub fn new(runtime: &'static dyn Runtime, store: CodeStore) -> Self {
         Self {
             runtime,
             devices: (0..runtime.device_count()).map(|_| OnceCell::new()).collect(),
-            compiled: Compiled::default(),
+            compiled: Rc::new(Compiled { at_hand: RefCell::default(), store }),
         }
     }
 
@@ -82,17 +89,20 @@ pub struct GpuDevice {
     pub measured_clock_khz: Cell<Option<f64>>,
     runtime: &'static dyn Runtime,
     index: u32,
-    compiled: Compiled,
+    compiled: Rc<Compiled>,
     modules: RefCell<HashMap<Variant, Handle>>,
+    functions: RefCell<HashMap<(Variant, &'static CStr), LoadedFunction>>,
+    enabled_peers: RefCell<HashSet<u32>>,
     streams: RefCell<HashMap<Vec<u32>, ReuseCache<Stream>>>,
     scratch: RefCell<HashMap<usize, ReuseCache<usize>>>,
-    findings: OnceCell<usize>,
+    findings: OnceCell<Scratch<Findings>>,
 }
 
 impl GpuDevice {
-    fn new(runtime: &'static dyn Runtime, index: u32, compiled: Compiled) -> Result<Self> {
+    fn new(runtime: &'static dyn Runtime, index: u32, compiled: Rc<Compiled>) -> Result<Self> {
         let (facts, utility) = (runtime.describe(index)?, Stream::new(runtime, index, &[])?);
-        let (epoch, measured_clock_khz, modules, streams, scratch, findings) = Default::default();
+        let (epoch, measured_clock_khz, modules, functions, enabled_peers, streams, scratch, findings) =
+            Default::default();
         Ok(Self {
             facts,
             utility,
@@ -102,6 +112,8 @@ impl GpuDevice {
             index,
             compiled,
             modules,
+            functions,
+            enabled_peers,
             streams,
             scratch,
             findings,
@@ -109,13 +121,15 @@ impl GpuDevice {
     }
 
     pub fn enable_peer(&self, other: u32) -> Result<()> {
-        self.runtime.select(self.index)?;
-        self.runtime.enable_peer(other)
+        if !self.enabled_peers.borrow().contains(&other) {
+            self.utility.select()?.enable_peer(other)?;
+            self.enabled_peers.borrow_mut().insert(other);
+        }
+        Ok(())
     }
 
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<Allocation> {
-        self.runtime.select(self.index)?;
-        let address = self.runtime.allocate(kind, bytes)?;
+        let address = self.utility.select()?.allocate(kind, bytes)?;
         if kind.is_host() {
             // SAFETY: the memory is new, the CPU's own, and that long.
             unsafe { touch_pages(address, bytes) };
@@ -145,47 +159,59 @@ impl GpuDevice {
 
     /// GPU memory that holds `values`, and that nothing else in this run has.
     pub fn scratch<T: Pod>(&self, values: &[T]) -> Result<Scratch<T>> {
-        let capacity = size_of_val(values).next_power_of_two().max(4096);
-        let address = ReuseCache::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
-        // SAFETY: the scratch memory is never freed, and has room for the values.
-        unsafe { self.utility.upload(address, values) }?;
-        Ok(Scratch { address, length: values.len(), stream: self.utility, values: PhantomData })
+        let scratch = self.unwritten_scratch(values.len())?;
+        scratch.write(values).map(|()| scratch)
     }
 
-    /// Where a verifying kernel leaves what it found.
-    pub fn findings(&self) -> Result<Scratch<Findings>> {
-        let address = *self.findings.get_or_try_init(|| self.allocate_for_good(size_of::<Findings>()))?;
-        Ok(Scratch { address, length: 1, stream: self.utility, values: PhantomData })
+    /// As `scratch`, for values that a kernel writes first.
+    pub fn unwritten_scratch<T>(&self, length: usize) -> Result<Scratch<T>> {
+        let capacity = (length * size_of::<T>()).next_power_of_two().max(4096);
+        let address = ReuseCache::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
+        Ok(Scratch { address, length, stream: self.utility, values: PhantomData })
+    }
+
+    /// Where verifying kernels leave what they found. Only the first call writes `blank` there.
+    pub fn findings(&self, blank: &[Findings]) -> Result<&Scratch<Findings>> {
+        self.findings.get_or_try_init(|| {
+            let address = self.allocate_for_good(size_of_val(blank))?;
+            let scratch = Scratch { address, length: blank.len(), stream: self.utility, values: PhantomData };
+            scratch.write(blank).map(|()| scratch)
+        })
     }
 
     fn allocate_for_good(&self, bytes: usize) -> Result<usize> {
-        self.runtime.select(self.index)?;
-        self.runtime.allocate(MemoryKind::Device, bytes)
+        self.utility.select()?.allocate(MemoryKind::Device, bytes)
     }
 
-    /// Compiles the variant if no GPU of this target has needed it before.
+    /// Compiles the variant if no GPU of this target has needed it before, in this worker or in an earlier one.
     pub fn kernel<P: Parameters>(&self, variant: Variant, shared_bytes: u32) -> Result<Kernel<P>> {
         self.function(variant, P::KERNEL, shared_bytes).map(Kernel::new)
     }
 
-    fn function(&self, variant: Variant, name: &CStr, shared_bytes: u32) -> Result<Handle> {
-        self.runtime.select(self.index)?;
-        let mut modules = self.modules.borrow_mut();
+    fn function(&self, variant: Variant, name: &'static CStr, shared_bytes: u32) -> Result<Handle> {
+        let (mut functions, mut modules) = (self.functions.borrow_mut(), self.modules.borrow_mut());
+        if let Some((function, _)) = functions.get(&(variant, name)).filter(|(_, allowed)| *allowed == shared_bytes) {
+            return Ok(*function);
+        }
+        let runtime = self.utility.select()?;
         let module = match modules.get(&variant) {
             Some(module) => *module,
-            None => *modules.entry(variant).or_insert(self.runtime.load_module(self.code(variant)?)?),
+            None => *modules.entry(variant).or_insert(runtime.load_module(self.code(variant)?)?),
         };
-        self.runtime.function(module, name, shared_bytes)
+        let function = runtime.function(module, name, shared_bytes)?;
+        functions.insert((variant, name), (function, shared_bytes));
+        Ok(function)
     }
 
     fn code(&self, variant: Variant) -> Result<&'static [u8]> {
-        let (key, mut compiled) = ((self.facts.target.clone(), variant), self.compiled.borrow_mut());
-        if let Some(code) = compiled.get(&key) {
+        let (name, mut at_hand) = (format!("{} {variant:?}", self.facts.target), self.compiled.at_hand.borrow_mut());
+        if let Some(code) = at_hand.get(&name) {
             return Ok(code);
         }
-        let code = self.runtime.compile(&variant.source(self.facts.gpu.warp_size)?, &self.facts.target)?;
+        let compile = || self.runtime.compile(&variant.source(self.facts.gpu.warp_size)?, &self.facts.target);
+        let code = self.compiled.store.get_or_compile(&name, compile)?;
         // A runtime may read the code long after loading it.
-        Ok(compiled.entry(key).or_insert(Vec::leak(code)))
+        Ok(at_hand.entry(name).or_insert(Vec::leak(code)))
     }
 }
 
@@ -215,8 +241,9 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let Ok(runtime) = current::select(self.runtime, self.device) else { return };
         // SAFETY: it came from `allocate`, and whoever queues work on it keeps this value alive until that is done.
-        self.runtime.select(self.device).and_then(|()| unsafe { self.runtime.free(self.kind, self.address) }).ok();
+        unsafe { runtime.free(self.kind, self.address) }.ok();
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod code_store;
 mod cuda;
+mod current;
 mod device;
 pub mod fabric;
 mod hip;

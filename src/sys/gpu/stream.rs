@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytemuck::Pod;
 
 use super::kernels::{Kernel, Parameters};
-use super::{Copy, Grid, Handle, Runtime};
+use super::{Copy, Grid, Handle, Runtime, current};
 
 /// A queue of work on one GPU, with a pair of events to time it.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub struct Stream {
 
 impl Stream {
     pub(super) fn new(runtime: &'static dyn Runtime, device: u32, cu_mask: &[u32]) -> Result<Self> {
-        runtime.select(device)?;
+        current::select(runtime, device)?;
         Ok(Self {
             runtime,
             device,
@@ -26,9 +26,13 @@ impl Stream {
         })
     }
 
-    /// The current device belongs to the thread, so every call chooses it anew.
-    pub fn select(&self) -> Result<&'static dyn Runtime> {
-        self.runtime.select(self.device).map(|()| self.runtime)
+    pub(super) fn select(&self) -> Result<&'static dyn Runtime> {
+        current::select(self.runtime, self.device)
+    }
+
+    /// Makes its GPU the thread's current one, for a library that calls the runtime itself.
+    pub fn select_for_library(&self) -> Result<()> {
+        self.select().map(|_| current::forget())
     }
 
     pub fn synchronize(&self) -> Result<()> {
