@@ -159,7 +159,7 @@ impl<'a> RunData<'a> {
     /// Checks each destination of each copy, if it lies on this rank. `check` says what is wrong with it, if anything.
     fn each_destination(
         &self,
-        check: impl Fn(&PlacedTransfer<'_>, &Buffer, Pattern) -> Result<Option<String>>,
+        mut check: impl FnMut(&PlacedTransfer<'_>, &Buffer, Pattern) -> Result<Option<String>>,
     ) -> Result<()> {
         let copies = self
             .placed
@@ -197,10 +197,14 @@ impl<'a> RunData<'a> {
             self.verify(false)?;
             return self.poison();
         }
-        self.each_destination(|placed, buffer, sum| match placed.sources.iter().any(is_protected) {
-            true => Ok(None),
-            false => buffer.spot_check(sum, self.hardware),
-        })
+        let (has_pattern, mut all) =
+            (|placed: &PlacedTransfer<'_>| !placed.sources.iter().any(is_protected), Vec::new());
+        self.each_destination(|placed, buffer, sum| {
+            all.extend(has_pattern(placed).then(|| (buffer.clone(), sum)));
+            Ok(None)
+        })?;
+        let mut flaws = Buffer::spot_check_all(&all, self.hardware)?.into_iter();
+        self.each_destination(|placed, _, _| Ok(if has_pattern(placed) { flaws.next().flatten() } else { None }))
     }
 
     /// The last time may change the sources.

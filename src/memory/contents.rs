@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::block::Backing;
 use super::buffer::Buffer;
-use super::device;
+use super::device::{self, DeviceCheck};
 use super::host::{self, NOTHING_WRONG};
 use super::pattern::Pattern;
 use crate::sys::gpu::kernels::Findings;
@@ -143,6 +143,22 @@ impl Buffer {
             self.file().map_or(Ok(()), StorageFile::drop_cache)?;
         }
         self.explain(findings, self.words().div_ceil(stride), pattern, hardware)
+    }
+
+    /// As `spot_check` on each, with one wait for each GPU.
+    pub fn spot_check_all(all: &[(Self, Pattern)], hardware: &Hardware) -> Result<Vec<Option<String>>> {
+        let on_gpus = all.iter().filter(|(buffer, _)| buffer.gpu().is_some()).map(|(buffer, pattern)| DeviceCheck {
+            buffer,
+            pattern,
+            stride: buffer.spot_stride(),
+            poison: Some(pattern.poison()),
+        });
+        let mut found = device::compare_all(&on_gpus.collect::<Vec<_>>(), hardware)?.into_iter();
+        let flaws = all.iter().map(|(buffer, pattern)| match buffer.gpu().and_then(|_| found.next()) {
+            Some(own) => buffer.explain(own, buffer.words().div_ceil(buffer.spot_stride()), *pattern, hardware),
+            None => buffer.spot_check(*pattern, hardware),
+        });
+        flaws.collect()
     }
 
     /// As `verify`, against a source that could not be filled because it may only be read.
