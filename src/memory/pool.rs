@@ -1,6 +1,7 @@
 //! Keeps the blocks behind buffers from one run to the next, but never more than the largest run has needed.
+//! Only a GPU that a run leaves alone keeps some beyond that.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +15,9 @@ use crate::sys::gpu::fabric::Mapped;
 use crate::sys::hardware::Hardware;
 use crate::sys::mapping::Mapping;
 use crate::sys::{numa, storage, topology};
+
+/// A GPU that a run leaves alone keeps blocks in up to one part in so many of its memory.
+const RESTING_PARTS: u64 = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub struct BufferRequest {
@@ -59,7 +63,9 @@ impl BufferPool {
         let in_memory: Vec<&BufferRequest> =
             requests.iter().filter(|request| request.location.kind != MemoryKind::Storage).collect();
         self.check_host_room(&in_memory, hardware)?;
+        let resting = self.take_resting(&in_memory, hardware);
         let mut reused = self.reuse(&in_memory);
+        self.kept.extend(resting);
         if let Err(error) = fill_gaps(&mut reused, &in_memory, hardware) {
             // Blocks that were kept for later may be what filled the device.
             if std::mem::take(&mut self.kept).is_empty() {
@@ -102,6 +108,21 @@ impl BufferPool {
             need if need <= held => Ok(()),
             need => fits(need, topology::memory_within_reach(held), "the host's free memory"),
         }
+    }
+
+    /// The blocks of GPUs that no request names, which a sweep over GPUs soon comes back to.
+    fn take_resting(&mut self, requests: &[&BufferRequest], Hardware { machine, .. }: &Hardware) -> Vec<CachedBlock> {
+        let named: HashSet<_> = requests.iter().map(|request| machine.device_of(request.location)).collect();
+        let mut held = HashMap::new();
+        let rests = |kept: &mut CachedBlock| {
+            let device = machine.device_of(kept.location);
+            let bytes = held.entry(device).or_insert(0);
+            *bytes += kept.capacity as u64;
+            let has_room = machine.gpu(device).is_some_and(|gpu| *bytes <= gpu.memory / RESTING_PARTS);
+            // Managed memory may have moved to the host.
+            has_room && !named.contains(&device) && kept.location.kind != MemoryKind::Managed
+        };
+        self.kept.extract_if(.., rests).collect()
     }
 
     /// For each request the smallest kept block that fits, if any. Frees what would take the total past the bound.
