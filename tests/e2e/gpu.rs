@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::sandbox::{Outcome, Sandbox, list, project};
 
 pub const BRIEF: &str = "--size 64K --option num_iterations=3 --option num_warmups=1";
+pub const NO_FLOORS: &str = "--set link_floor=none --set gpu_floor=none --set host_share=0 --set peer_share=0 --set memory_share=0 --set sibling_gap=none";
 
 pub static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("standin");
@@ -66,9 +67,8 @@ pub fn run_every_executor(sandbox: &Sandbox) -> Outcome {
 }
 
 pub fn run_starter_suite(sandbox: &Sandbox) {
-    let floors = "--set link_floor=none --set gpu_floor=none --set host_share=0 --set peer_share=0 --set memory_share=0 --set sibling_gap=none";
     sandbox
-        .run(&format!("run '{}' --tag quick {BRIEF} {floors} --timeout 5m", project("scenarios/gpu").display()))
+        .run(&format!("run '{}' --tag quick {BRIEF} {NO_FLOORS} --timeout 5m", project("scenarios/gpu").display()))
         .exits(0)
         .says("PASSED: 24 pass");
 }

@@ -14,6 +14,7 @@ mod compare;
 mod cpu;
 mod cuda;
 mod discovery;
+mod driver_calls;
 mod environment;
 mod examples;
 mod exit_codes;
