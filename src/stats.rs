@@ -20,11 +20,18 @@ pub fn percentile(values: &[f64], percent: f64) -> f64 {
     if values.is_empty() {
         return f64::NAN;
     }
-    let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
-    let position = (sorted.len() - 1) as f64 * percent / 100.0;
-    let (below, above) = (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
+    let (position, mut values) = ((values.len() - 1) as f64 * percent / 100.0, values.to_vec());
+    let (_, &mut below, greater) = values.select_nth_unstable_by(position.floor() as usize, f64::total_cmp);
+    let above = greater.iter().copied().min_by(f64::total_cmp).filter(|_| position.fract() > 0.0).unwrap_or(below);
     below * (1.0 - position.fract()) + above * position.fract()
+}
+
+/// Rounded to so many significant digits, and then written in no more. Whole digits all stay.
+pub fn to_digits(value: f64, digits: i32) -> f64 {
+    // Only up to 10^22 is a power of ten exact.
+    let decimals = (f64::from(digits - 1) - value.abs().log10().floor()).max(0.0);
+    let scale = 10f64.powi(decimals as i32);
+    if value.is_finite() && decimals <= 22.0 { (value * scale).round() / scale } else { value }
 }
 
 pub fn min(values: &[f64]) -> f64 {
