@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use crate::diagnostic::{Diagnostic, Source};
 use crate::figures::{self, Figures, Flaw};
-use crate::input;
 use crate::model::attempt::Attempt;
 use crate::model::case::{Axes, Origin, Run, Unmet};
 use crate::model::check::Check;
@@ -19,9 +18,18 @@ use crate::model::timeline::RunTimeline;
 use crate::model::transfer::{Probe, Route, Transfer};
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::record::{Header, Record, RecordedRun};
+use crate::{input, stats};
 
 pub const FORMAT: u32 = 1;
 const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote";
+/// They resolve a nanosecond up to 10 ms. Samples are most of a file, and a whole float takes 17.
+const SAMPLE_DIGITS: i32 = 7;
+
+/// Done before anything is judged, so that the stored file gives the very same verdicts.
+pub fn round_samples(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
+    let samples = samples_ms.iter_mut().flatten().chain(wall_ms);
+    samples.for_each(|sample| *sample = stats::to_digits(*sample, SAMPLE_DIGITS));
+}
 
 /// A record with its figures, and what was said of it when it was stored.
 pub struct StoredResults {

@@ -4,7 +4,7 @@ use super::details::DetailsCollector;
 use super::merging::Merger;
 use super::sample::TimedSample;
 use crate::model::attempt::{Attempt, Clock, Details, Job};
-use crate::stats;
+use crate::{stats, stored};
 
 pub struct SampleCollector {
     attempt: Attempt,
@@ -56,7 +56,8 @@ impl SampleCollector {
         &self.attempt.samples_ms
     }
 
-    pub fn finish(self, from_executors: Details) -> Attempt {
+    pub fn finish(mut self, from_executors: Details) -> Attempt {
+        stored::round_samples(&mut self.attempt);
         let Merger { taken, group_size, .. } = self.merger;
         let note = (group_size > 1).then(|| {
             format!(
