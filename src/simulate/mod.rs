@@ -150,6 +150,10 @@ impl Simulator {
                 .for_each(|(wall, duration)| *wall = wall.max(duration * laps).min(f64::MAX));
             attempt.samples_ms.push(durations);
         }
+        // Without noise, a figure is exactly the rate in the machine file, and so meets a limit of that rate.
+        if self.simulation.noise > 0.0 {
+            crate::stored::round_samples(&mut attempt);
+        }
         if stops_when_steady {
             stop_when_steady(job, &mut attempt);
         }

@@ -37,6 +37,7 @@ mod platforms;
 mod real_gpu;
 mod records;
 mod reordering;
+mod report_size;
 mod reports;
 mod rocm;
 mod run_flags;
