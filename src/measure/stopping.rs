@@ -71,6 +71,25 @@ impl StoppingRule {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::options::{Options, Spec};
+
+    #[test]
+    fn further_pairs_are_brief_unless_the_options_say_otherwise() {
+        let job = |effort, stated: &[(&'static Spec, &str)]| {
+            let mut options = Options::default();
+            stated.iter().for_each(|(spec, text)| options.set(spec, spec.parse(text).unwrap()));
+            Job { id: String::new(), attempt: 1, transfers: Vec::new(), options: options.into(), moment: None, effort }
+        };
+        let counts = |job: Job| {
+            let warm_ups = (0..).find(|count| is_warm(&job, *count, *count as f64 / 100.0));
+            let noisy = |count: usize| [(0..count).map(|step| 10.0 + step as f64).collect()];
+            (warm_ups, (1..).find(|count| StoppingRule::new(&job).is_done(&noisy(*count), *count as f64 / 100.0)))
+        };
+        assert_eq!(counts(job(Effort::Full, &[])), (Some(3), Some(25)));
+        assert_eq!(counts(job(Effort::Paired, &[])), (Some(3), Some(10)));
+        assert_eq!(counts(job(Effort::Brief, &[])), (Some(1), Some(3)));
+        assert_eq!(counts(job(Effort::Brief, &[(NUM_WARMUPS, "2"), (NUM_ITERATIONS, "7")])), (Some(2), Some(7)));
+    }
 
     #[test]
     fn sampling_goes_on_until_every_transfer_is_steady_or_time_is_up() {

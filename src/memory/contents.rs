@@ -194,3 +194,34 @@ impl Buffer {
         Ok(Some(format!("{wrong} of {checked} words checked are wrong; the first, at byte {}, {what}", position * 4)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::{BufferPool, BufferRequest};
+    use crate::model::machine::Machine;
+
+    #[test]
+    fn the_pass_that_fills_the_next_source_still_finds_each_wrong_word() {
+        let (hardware, mut pool) = (Hardware::new(Machine::default(), Default::default(), 0), BufferPool::default());
+        for (words, offset) in [(1, 0), (300, 4), ((2 << 20) + 5, 0)] {
+            let request =
+                BufferRequest { location: "H0".parse().unwrap(), bytes: words * 4, offset, is_on_fabric: false };
+            let [source, destination] = &pool.acquire(&[request; 2], &hardware).unwrap()[..] else { panic!() };
+            let sent = Pattern::unique(&mut fastrand::Rng::with_seed(1));
+            destination.fill(sent, &hardware).unwrap();
+            assert_eq!(destination.verify_and_prefill(sent, source, &hardware).unwrap(), None);
+
+            let next = source.take_prefilled().unwrap();
+            assert!(source.take_prefilled().is_none());
+            assert_eq!(source.verify(next, WordComparison::InPlace, &hardware).unwrap(), None);
+            assert!(destination.verify(next, WordComparison::InPlace, &hardware).unwrap().is_some());
+
+            destination.word(words - 1).unwrap().fill(Pattern::constant(7), &hardware).unwrap();
+            let flaw = destination.verify_and_prefill(sent, source, &hardware).unwrap().unwrap();
+            assert!(
+                flaw.starts_with(&format!("1 of {words} words")) && flaw.contains(&format!("byte {}", words * 4 - 4))
+            );
+        }
+    }
+}

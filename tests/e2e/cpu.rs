@@ -123,3 +123,32 @@ fn the_time_out_allows_for_the_time_that_was_asked_for() {
     let flags = "--timeout 200ms --option num_iterations=-1 --option prewarm_msec=100";
     sandbox.simulate(flags).exits(3).says("timed out after 1s 300ms");
 }
+
+#[test]
+fn a_source_that_the_run_before_filled_holds_what_is_expected() {
+    let sandbox = Sandbox::with_scenario(
+        "[[test]]\nname = 't'\ntransfers = '1 2 ({{ route }})'\nsize = '{{ bytes }}'\n\
+         options = { num_iterations = 1, num_warmups = 1, validate_source = true, fill_compress = '{{ shares }}' }\n\
+         [test.sweep]\nshares = ['', '100']\nbytes = [40000, 8000, 39996]\n\
+         route = ['C0 C0 C0', 'C0 C0 N', 'C0 C0 C0C0', 'C0C0 C0 C0', 'N C0 C0C0', 'C0C0 C0 N']",
+    );
+    sandbox.run("run s.toml --cpu-only").exits(0).says("36 pass");
+}
+
+#[test]
+fn results_name_the_loops_and_a_baseline_of_older_ones_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.cfg", "## copy\n1 1 (C0->C0->C0)");
+    let run = "run s.cfg --cpu-only --size 64K --option num_iterations=3";
+    sandbox.run(&format!("{run} --repeat 3")).exits(0);
+    let chosen = json!({ "streamed_stores": false, "lanes": 1, "prefetch_bytes": 0 });
+    let mut results = sandbox.results();
+    assert_eq!(results["runs"][0]["attempts"][0]["details"]["cpu_loops"], json!([[0, chosen]]));
+
+    results["software"].as_object_mut().unwrap().remove("cpu loops").unwrap();
+    sandbox.write("old.json", results.to_string());
+    sandbox.run("baseline save old.json --to base.json").exits(0);
+    let flags = "--baseline base.json --max-regression 99% --allow inconclusive";
+    sandbox.run(&format!("{run} {flags}")).exits(0);
+    assert!(sandbox.results()["software_changes"].to_string().contains("cpu loops"));
+}
