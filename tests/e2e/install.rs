@@ -1,4 +1,4 @@
-//! What an installed binary writes for itself. `.ci/test-install` tests the packages.
+//! What an installed binary writes for itself. `.ci/test-packages` tests the packages.
 
 use crate::sandbox::Sandbox;
 
