@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use once_cell::unsync::OnceCell;
 
 use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
-use super::{CodeStore, Description, Handle, Runtime, Stream, current};
+use super::{CodeStore, Description, Handle, Runtime, Stream};
 use crate::model::location::MemoryKind;
 use crate::model::machine::Feature;
 use crate::sys::mapping::touch_pages;
@@ -52,8 +53,9 @@ impl Gpus {
     /// Takes back the streams and scratch memory that the run before was lent.
     pub fn recycle(&self) {
         for device in self.devices.iter().filter_map(OnceCell::get) {
-            device.streams.borrow_mut().values_mut().for_each(|cache| cache.lent = 0);
-            device.scratch.borrow_mut().values_mut().for_each(|cache| cache.lent = 0);
+            let DeviceCaches { streams, scratch, .. } = &mut *device.caches.borrow_mut();
+            streams.values_mut().for_each(|cache| cache.lent = 0);
+            scratch.values_mut().for_each(|cache| cache.lent = 0);
         }
     }
 }
@@ -65,12 +67,7 @@ struct ReuseCache<T> {
 }
 
 impl<T: Clone> ReuseCache<T> {
-    fn lend<K: Eq + std::hash::Hash>(
-        caches: &RefCell<HashMap<K, Self>>,
-        key: K,
-        make: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let mut caches = caches.borrow_mut();
+    fn lend<K: Eq + Hash>(caches: &mut HashMap<K, Self>, key: K, make: impl FnOnce() -> Result<T>) -> Result<T> {
         let cache = caches.entry(key).or_insert(Self { items: Vec::new(), lent: 0 });
         if cache.lent == cache.items.len() {
             cache.items.push(make()?);
@@ -80,6 +77,16 @@ impl<T: Clone> ReuseCache<T> {
     }
 }
 
+/// What a GPU has been asked for before.
+#[derive(Default)]
+struct DeviceCaches {
+    modules: HashMap<Variant, Handle>,
+    functions: HashMap<(Variant, &'static CStr), LoadedFunction>,
+    enabled_peers: HashSet<u32>,
+    streams: HashMap<Vec<u32>, ReuseCache<Stream>>,
+    scratch: HashMap<usize, ReuseCache<usize>>,
+}
+
 pub struct GpuDevice {
     pub facts: Description,
     /// For all that is not timed: filling, verifying, uploading.
@@ -87,43 +94,22 @@ pub struct GpuDevice {
     /// The first reading of the GPU's clock. Later ones count from it, to stay exact as floats.
     pub epoch: Cell<Option<u64>>,
     pub measured_clock_khz: Cell<Option<f64>>,
-    runtime: &'static dyn Runtime,
-    index: u32,
     compiled: Rc<Compiled>,
-    modules: RefCell<HashMap<Variant, Handle>>,
-    functions: RefCell<HashMap<(Variant, &'static CStr), LoadedFunction>>,
-    enabled_peers: RefCell<HashSet<u32>>,
-    streams: RefCell<HashMap<Vec<u32>, ReuseCache<Stream>>>,
-    scratch: RefCell<HashMap<usize, ReuseCache<usize>>>,
+    caches: RefCell<DeviceCaches>,
     findings: OnceCell<Scratch<Findings>>,
 }
 
 impl GpuDevice {
     fn new(runtime: &'static dyn Runtime, index: u32, compiled: Rc<Compiled>) -> Result<Self> {
         let (facts, utility) = (runtime.describe(index)?, Stream::new(runtime, index, &[])?);
-        let (epoch, measured_clock_khz, modules, functions, enabled_peers, streams, scratch, findings) =
-            Default::default();
-        Ok(Self {
-            facts,
-            utility,
-            epoch,
-            measured_clock_khz,
-            runtime,
-            index,
-            compiled,
-            modules,
-            functions,
-            enabled_peers,
-            streams,
-            scratch,
-            findings,
-        })
+        let (epoch, measured_clock_khz, caches, findings) = Default::default();
+        Ok(Self { facts, utility, epoch, measured_clock_khz, compiled, caches, findings })
     }
 
     pub fn enable_peer(&self, other: u32) -> Result<()> {
-        if !self.enabled_peers.borrow().contains(&other) {
+        if !self.caches.borrow().enabled_peers.contains(&other) {
             self.utility.select()?.enable_peer(other)?;
-            self.enabled_peers.borrow_mut().insert(other);
+            self.caches.borrow_mut().enabled_peers.insert(other);
         }
         Ok(())
     }
@@ -136,16 +122,16 @@ impl GpuDevice {
         }
         let is_cpu_addressable =
             kind.is_host() || kind == MemoryKind::Managed || !self.facts.gpu.lacks.contains(&Feature::LargeBar);
-        Ok(Allocation { runtime: self.runtime, device: self.index, kind, address, bytes, is_cpu_addressable })
+        Ok(Allocation { stream: self.utility, kind, address, bytes, is_cpu_addressable })
     }
 
     /// Memory that other hosts can map. A fabric has no fine-grained kind, and uncached memory is as coherent.
     pub fn allocate_for_fabric(&self, kind: MemoryKind, bytes: usize) -> Result<Mapped> {
-        self.utility.select()?.fabric().allocate(self.index, bytes, kind != MemoryKind::Device)
+        self.utility.select()?.fabric().allocate(self.utility.device, bytes, kind != MemoryKind::Device)
     }
 
     pub fn import(&self, handle: FabricHandle) -> Result<Mapped> {
-        self.utility.select()?.fabric().import(self.index, handle)
+        self.utility.select()?.fabric().import(self.utility.device, handle)
     }
 
     pub fn export_dmabuf(&self, address: usize, bytes: usize) -> Result<(OwnedFd, u64)> {
@@ -154,7 +140,8 @@ impl GpuDevice {
 
     /// A stream that nothing else in this run has.
     pub fn stream(&self, cu_mask: &[u32]) -> Result<Stream> {
-        ReuseCache::lend(&self.streams, cu_mask.to_vec(), || Stream::new(self.runtime, self.index, cu_mask))
+        let make = || Stream::new(self.utility.runtime, self.utility.device, cu_mask);
+        ReuseCache::lend(&mut self.caches.borrow_mut().streams, cu_mask.to_vec(), make)
     }
 
     /// GPU memory that holds `values`, and that nothing else in this run has.
@@ -166,7 +153,8 @@ impl GpuDevice {
     /// As `scratch`, for values that a kernel writes first.
     pub fn unwritten_scratch<T>(&self, length: usize) -> Result<Scratch<T>> {
         let capacity = (length * size_of::<T>()).next_power_of_two().max(4096);
-        let address = ReuseCache::lend(&self.scratch, capacity, || self.allocate_for_good(capacity))?;
+        let make = || self.allocate_for_good(capacity);
+        let address = ReuseCache::lend(&mut self.caches.borrow_mut().scratch, capacity, make)?;
         Ok(Scratch { address, length, stream: self.utility, values: PhantomData })
     }
 
@@ -189,7 +177,7 @@ impl GpuDevice {
     }
 
     fn function(&self, variant: Variant, name: &'static CStr, shared_bytes: u32) -> Result<Handle> {
-        let (mut functions, mut modules) = (self.functions.borrow_mut(), self.modules.borrow_mut());
+        let DeviceCaches { functions, modules, .. } = &mut *self.caches.borrow_mut();
         if let Some((function, _)) = functions.get(&(variant, name)).filter(|(_, allowed)| *allowed == shared_bytes) {
             return Ok(*function);
         }
@@ -208,7 +196,7 @@ impl GpuDevice {
         if let Some(code) = at_hand.get(&name) {
             return Ok(code);
         }
-        let compile = || self.runtime.compile(&variant.source(self.facts.gpu.warp_size)?, &self.facts.target);
+        let compile = || self.utility.runtime.compile(&variant.source(self.facts.gpu.warp_size)?, &self.facts.target);
         let code = self.compiled.store.get_or_compile(&name, compile)?;
         // A runtime may read the code long after loading it.
         Ok(at_hand.entry(name).or_insert(Vec::leak(code)))
@@ -217,8 +205,7 @@ impl GpuDevice {
 
 /// Memory from the runtime, which is freed with this value.
 pub struct Allocation {
-    runtime: &'static dyn Runtime,
-    device: u32,
+    stream: Stream,
     kind: MemoryKind,
     address: usize,
     bytes: usize,
@@ -241,7 +228,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let Ok(runtime) = current::select(self.runtime, self.device) else { return };
+        let Ok(runtime) = self.stream.select() else { return };
         // SAFETY: it came from `allocate`, and whoever queues work on it keeps this value alive until that is done.
         unsafe { runtime.free(self.kind, self.address) }.ok();
     }

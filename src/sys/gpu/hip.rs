@@ -71,10 +71,6 @@ macro_rules! get {
     }};
 }
 
-fn handle(pointer: *mut c_void) -> Handle {
-    Handle(pointer as usize)
-}
-
 impl Hip {
     /// With a `root`, that ROCm and no part of another.
     pub fn load(root: Option<&Path>) -> Result<Self> {
@@ -227,25 +223,25 @@ impl Runtime for Hip {
 
     fn create_stream(&self, cu_mask: &[u32]) -> Result<Handle> {
         match cu_mask {
-            [] => get!(self, hipStreamCreateWithFlags(_, STREAM_NON_BLOCKING)).map(handle),
-            _ => get!(self, hipExtStreamCreateWithCUMask(_, cu_mask.len() as u32, cu_mask.as_ptr())).map(handle),
+            [] => get!(self, hipStreamCreateWithFlags(_, STREAM_NON_BLOCKING)),
+            _ => get!(self, hipExtStreamCreateWithCUMask(_, cu_mask.len() as u32, cu_mask.as_ptr())),
         }
     }
 
     fn synchronize(&self, stream: Handle) -> Result<()> {
-        call!(self, hipStreamSynchronize(stream.pointer()))
+        call!(self, hipStreamSynchronize(stream))
     }
 
     fn create_event(&self) -> Result<Handle> {
-        get!(self, hipEventCreate(_)).map(handle)
+        get!(self, hipEventCreate(_))
     }
 
     fn record(&self, event: Handle, stream: Handle) -> Result<()> {
-        call!(self, hipEventRecord(event.pointer(), stream.pointer()))
+        call!(self, hipEventRecord(event, stream))
     }
 
     fn elapsed_ms(&self, first: Handle, second: Handle) -> Result<f64> {
-        get!(self, hipEventElapsedTime(_, first.pointer(), second.pointer())).map(f64::from)
+        get!(self, hipEventElapsedTime(_, first, second)).map(f64::from)
     }
 
     fn compile(&self, source: &CStr, target: &str) -> Result<Vec<u8>> {
@@ -253,11 +249,11 @@ impl Runtime for Hip {
     }
 
     fn load_module(&self, code: &'static [u8]) -> Result<Handle> {
-        get!(self, hipModuleLoadData(_, code.as_ptr().cast())).map(handle)
+        get!(self, hipModuleLoadData(_, code.as_ptr().cast()))
     }
 
     fn function(&self, module: Handle, name: &CStr, _shared_bytes: u32) -> Result<Handle> {
-        get!(self, hipModuleGetFunction(_, module.pointer(), name.as_ptr())).map(handle)
+        get!(self, hipModuleGetFunction(_, module, name.as_ptr()))
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
@@ -265,11 +261,11 @@ impl Runtime for Hip {
     }
 
     unsafe fn launch(&self, function: Handle, stream: Handle, grid: Grid, mut argument: *mut c_void) -> Result<()> {
-        let (Grid { blocks, threads, shared_bytes }, stream) = (grid, stream.pointer());
+        let Grid { blocks, threads, shared_bytes } = grid;
         call!(
             self,
             hipModuleLaunchKernel(
-                function.pointer(),
+                function,
                 blocks,
                 1,
                 1,
@@ -286,7 +282,7 @@ impl Runtime for Hip {
 
     unsafe fn copy(&self, stream: Handle, Copy { to, from, bytes }: Copy, by_engine: bool) -> Result<()> {
         let kind = if by_engine { COPY_DEVICE_TO_DEVICE_NO_CU } else { COPY_DEFAULT };
-        call!(self, hipMemcpyAsync(to as _, from as _, bytes, kind, stream.pointer()))
+        call!(self, hipMemcpyAsync(to as _, from as _, bytes, kind, stream))
     }
 
     unsafe fn copy_batch(&self, stream: Handle, copies: &[Copy]) -> Result<()> {
@@ -296,17 +292,7 @@ impl Runtime for Hip {
         call!(
             self,
             batch,
-            hipMemcpyBatchAsync(
-                to,
-                from,
-                bytes,
-                copies.len(),
-                null_mut(),
-                null_mut(),
-                0,
-                &mut failed,
-                stream.pointer()
-            )
+            hipMemcpyBatchAsync(to, from, bytes, copies.len(), null_mut(), null_mut(), 0, &mut failed, stream)
         )
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::Handle;
 use super::library::{self, Library, function_table};
 use super::rocm::{HIP_NAMES, library_folder};
 
@@ -45,22 +46,22 @@ hip_functions! {
     fn hipHostMalloc(*mut Pointer, usize, c_uint) -> c_int;
     fn hipFree(Pointer) -> c_int;
     fn hipHostFree(Pointer) -> c_int;
-    fn hipStreamCreateWithFlags(*mut Pointer, c_uint) -> c_int;
-    fn hipExtStreamCreateWithCUMask(*mut Pointer, u32, *const u32) -> c_int;
-    fn hipStreamSynchronize(Pointer) -> c_int;
-    fn hipEventCreate(*mut Pointer) -> c_int;
-    fn hipEventRecord(Pointer, Pointer) -> c_int;
-    fn hipEventElapsedTime(*mut f32, Pointer, Pointer) -> c_int;
-    fn hipModuleLoadData(*mut Pointer, *const c_void) -> c_int;
-    fn hipModuleGetFunction(*mut Pointer, Pointer, *const c_char) -> c_int;
-    fn hipModuleLaunchKernel(Pointer, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Pointer, *mut Pointer, *mut Pointer) -> c_int;
-    fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Pointer) -> c_int;
+    fn hipStreamCreateWithFlags(*mut Handle, c_uint) -> c_int;
+    fn hipExtStreamCreateWithCUMask(*mut Handle, u32, *const u32) -> c_int;
+    fn hipStreamSynchronize(Handle) -> c_int;
+    fn hipEventCreate(*mut Handle) -> c_int;
+    fn hipEventRecord(Handle, Handle) -> c_int;
+    fn hipEventElapsedTime(*mut f32, Handle, Handle) -> c_int;
+    fn hipModuleLoadData(*mut Handle, *const c_void) -> c_int;
+    fn hipModuleGetFunction(*mut Handle, Handle, *const c_char) -> c_int;
+    fn hipModuleLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut Pointer, *mut Pointer) -> c_int;
+    fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Handle) -> c_int;
 }
 
 // These two are newer than hip-sys, so they are looked up by name in either kind of build.
 function_table!(PropertiesApi { fn hipGetDevicePropertiesR0600(*mut DeviceProperties, c_int) -> c_int; });
 function_table!(BatchApi {
-    fn hipMemcpyBatchAsync(*mut usize, *mut usize, *mut usize, usize, Pointer, *mut usize, usize, *mut usize, Pointer) -> c_int;
+    fn hipMemcpyBatchAsync(*mut usize, *mut usize, *mut usize, usize, Pointer, *mut usize, usize, *mut usize, Handle) -> c_int;
 });
 
 /// `hipDeviceProp_tR0600`, whose layout is the same from HIP 6.0 on.

@@ -11,7 +11,8 @@ use crate::model::location::MemoryKind;
 use crate::model::machine::{Gpu, Peer, Software};
 
 /// A stream, an event, a module or a function of the runtime. They live as long as the worker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Handle(pub(super) usize);
 
 impl Handle {

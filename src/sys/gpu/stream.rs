@@ -9,8 +9,8 @@ use super::{Copy, Grid, Handle, Runtime, current};
 /// A queue of work on one GPU, with a pair of events to time it.
 #[derive(Clone, Copy)]
 pub struct Stream {
-    runtime: &'static dyn Runtime,
-    device: u32,
+    pub(super) runtime: &'static dyn Runtime,
+    pub(super) device: u32,
     handle: Handle,
     events: [Handle; 2],
 }
