@@ -28,6 +28,24 @@ pub struct Adapter {
 // SAFETY: libibverbs and its providers lock their own objects.
 unsafe impl Sync for Adapter {}
 
+/// Something that the library has made, with the function that destroys it.
+struct Owned<T> {
+    pointer: *mut T,
+    destroy: unsafe extern "C" fn(*mut T) -> c_int,
+}
+
+// SAFETY: as for `Adapter`.
+unsafe impl<T> Send for Owned<T> {}
+// SAFETY: as for `Adapter`.
+unsafe impl<T> Sync for Owned<T> {}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: this is its only owner, and what depends on it, as a queue pair does on its queue, keeps it alive.
+        unsafe { (self.destroy)(self.pointer) };
+    }
+}
+
 /// What a function that returns null on failure has made.
 fn made<T>(function: &str, pointer: *mut T) -> Result<*mut T> {
     if pointer.is_null() { Err(io::Error::last_os_error()).context(format!("{function} failed")) } else { Ok(pointer) }
@@ -111,7 +129,7 @@ impl Adapter {
                 }
             }?;
             let window = Window { address: address as u64, key: (*mr).rkey };
-            Ok(Region { adapter: self, mr, local_key: (*mr).lkey, window })
+            Ok(Region { _mr: Owned { pointer: mr, destroy: self.verbs.ibv_dereg_mr }, local_key: (*mr).lkey, window })
         }
     }
 }
@@ -125,20 +143,7 @@ pub struct Window {
 
 /// Registered memory. The NIC refuses any request that reaches beyond it.
 pub struct Region {
-    adapter: &'static Adapter,
-    mr: *mut abi::Mr,
+    _mr: Owned<abi::Mr>,
     local_key: u32,
     pub window: Window,
-}
-
-// SAFETY: as for `Adapter`.
-unsafe impl Send for Region {}
-// SAFETY: as for `Adapter`.
-unsafe impl Sync for Region {}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: it was registered, and this is its only owner.
-        unsafe { (self.adapter.verbs.ibv_dereg_mr)(self.mr) };
-    }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytemuck::Zeroable;
 
 use super::abi::*;
-use super::{Adapter, Address, Port, Region, Window, done, made};
+use super::{Adapter, Address, Owned, Port, Region, Window, done, made};
 
 /// A lost packet is sent again after 4.096 µs times two to this power, which is 1.1 s, and that up to `RETRIES` times.
 const RESEND_AFTER: u8 = 18;
@@ -28,23 +28,15 @@ pub struct Traffic {
 
 pub struct CompletionQueue {
     adapter: &'static Adapter,
-    cq: *mut c_void,
+    cq: Owned<c_void>,
 }
 
 pub struct QueuePair {
     port: Port,
-    qp: *mut Qp,
+    qp: Owned<Qp>,
+    /// After `qp`, so that it is destroyed after it.
     _completions: Arc<CompletionQueue>,
 }
-
-// SAFETY: libibverbs and its providers lock their own objects.
-unsafe impl Send for CompletionQueue {}
-// SAFETY: as above.
-unsafe impl Sync for CompletionQueue {}
-// SAFETY: as above.
-unsafe impl Send for QueuePair {}
-// SAFETY: as above.
-unsafe impl Sync for QueuePair {}
 
 /// Moves bytes between a region of this rank and the same place in a window of another.
 pub struct Request<'a> {
@@ -60,7 +52,8 @@ impl CompletionQueue {
         // SAFETY: the context is open, and no channel is asked for.
         let cq =
             unsafe { (adapter.verbs.ibv_create_cq)(adapter.context, entries.try_into()?, null_mut(), null_mut(), 0) };
-        Ok(Arc::new(Self { adapter, cq: made("ibv_create_cq", cq)? }))
+        let cq = Owned { pointer: made("ibv_create_cq", cq)?, destroy: adapter.verbs.ibv_destroy_cq };
+        Ok(Arc::new(Self { adapter, cq }))
     }
 
     /// Each call of the result fetches up to `batch` completions, and hands `visit` the id and the outcome of each.
@@ -69,7 +62,9 @@ impl CompletionQueue {
         move |visit| {
             // SAFETY: the context is open, the queue is its own, and there is room for that many.
             let count = unsafe {
-                (*self.adapter.context).poll_cq.map(|poll| poll(self.cq, batch as c_int, completions.as_mut_ptr()))
+                (*self.adapter.context)
+                    .poll_cq
+                    .map(|poll| poll(self.cq.pointer, batch as c_int, completions.as_mut_ptr()))
             };
             let count = count.and_then(|count| usize::try_from(count).ok()).context("ibv_poll_cq failed")?;
             completions[..count]
@@ -89,13 +84,6 @@ impl CompletionQueue {
     }
 }
 
-impl Drop for CompletionQueue {
-    fn drop(&mut self) {
-        // SAFETY: its queue pairs keep this value alive, so none is left.
-        unsafe { (self.adapter.verbs.ibv_destroy_cq)(self.cq) };
-    }
-}
-
 impl QueuePair {
     /// With room for `depth` requests under way.
     pub fn new(port: Port, completions: &Arc<CompletionQueue>, depth: usize) -> Result<Self> {
@@ -106,17 +94,16 @@ impl QueuePair {
             max_recv_sge: 1,
             ..Zeroable::zeroed()
         };
-        let mut request =
-            QpRequest { send_cq: completions.cq, recv_cq: completions.cq, cap, qp_type: QPT_RC, ..Zeroable::zeroed() };
+        let (cq, Adapter { verbs, domain, .. }) = (completions.cq.pointer, port.adapter);
+        let mut request = QpRequest { send_cq: cq, recv_cq: cq, cap, qp_type: QPT_RC, ..Zeroable::zeroed() };
         // SAFETY: the domain is never freed, and the new value keeps the completion queue.
-        let qp =
-            made("ibv_create_qp", unsafe { (port.adapter.verbs.ibv_create_qp)(port.adapter.domain, &mut request) })?;
-        Ok(Self { port, qp, _completions: completions.clone() })
+        let pointer = made("ibv_create_qp", unsafe { (verbs.ibv_create_qp)(*domain, &mut request) })?;
+        Ok(Self { port, qp: Owned { pointer, destroy: verbs.ibv_destroy_qp }, _completions: completions.clone() })
     }
 
     pub fn number(&self) -> u32 {
         // SAFETY: it lives until this value is dropped.
-        unsafe { (*self.qp).qp_num }
+        unsafe { (*self.qp.pointer).qp_num }
     }
 
     pub fn connect(&self, other: &Address, number: u32, traffic: Traffic) -> Result<()> {
@@ -156,7 +143,8 @@ impl QueuePair {
         steps.into_iter().try_for_each(|(state, fields)| {
             settings.qp_state = state;
             // SAFETY: the queue pair lives, and the settings are as large as the header's.
-            done("ibv_modify_qp", unsafe { (adapter.verbs.ibv_modify_qp)(self.qp, &mut settings, QP_STATE | fields) })
+            let status = unsafe { (adapter.verbs.ibv_modify_qp)(self.qp.pointer, &mut settings, QP_STATE | fields) };
+            done("ibv_modify_qp", status)
         })
     }
 
@@ -180,17 +168,11 @@ impl QueuePair {
                 ..Zeroable::zeroed()
             };
             // SAFETY: the request is copied before the call returns, and the NIC touches only registered memory.
-            let status =
-                unsafe { (*self.port.adapter.context).post_send.map(|post| post(self.qp, &mut work, &mut null_mut())) };
+            let status = unsafe {
+                (*self.port.adapter.context).post_send.map(|post| post(self.qp.pointer, &mut work, &mut null_mut()))
+            };
             done("ibv_post_send", status.unwrap_or(libc::ENOSYS))?;
         }
         Ok(())
-    }
-}
-
-impl Drop for QueuePair {
-    fn drop(&mut self) {
-        // SAFETY: it was made, and this is its only owner.
-        unsafe { (self.port.adapter.verbs.ibv_destroy_qp)(self.qp) };
     }
 }
