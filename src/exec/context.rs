@@ -1,6 +1,6 @@
 //! What executors are given: transfers with their buffers, and all that they share in one run.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use crate::memory::Buffer;
@@ -40,32 +40,27 @@ pub struct RunContext<'a> {
     /// What the executors have to say of how they ran.
     pub notes: RefCell<BTreeSet<String>>,
     pub details: RefCell<Details>,
-    pinned_taken: RefCell<HashMap<u32, usize>>,
-    helpers_taken: Cell<usize>,
+    threads_taken: RefCell<HashMap<Option<u32>, usize>>,
 }
 
 impl<'a> RunContext<'a> {
     pub fn new(hardware: &'a Hardware, team: &'a Team<'a>, options: &'a Options, passes: u32) -> Self {
-        Self {
-            hardware,
-            team,
-            options,
-            passes,
-            notes: Default::default(),
-            details: Default::default(),
-            pinned_taken: Default::default(),
-            helpers_taken: Cell::new(0),
-        }
+        let (notes, details, threads_taken) = Default::default();
+        Self { hardware, team, options, passes, notes, details, threads_taken }
+    }
+
+    fn thread(&self, node: Option<u32>) -> ThreadSlot {
+        let mut taken = self.threads_taken.borrow_mut();
+        ThreadSlot { node, number: *taken.entry(node).and_modify(|number| *number += 1).or_insert(0) }
     }
 
     /// A pinned thread of `node` that nothing else in this run has.
     pub(super) fn pinned_thread(&self, node: u32) -> ThreadSlot {
-        let mut taken = self.pinned_taken.borrow_mut();
-        ThreadSlot { node: Some(node), number: *taken.entry(node).and_modify(|number| *number += 1).or_insert(0) }
+        self.thread(Some(node))
     }
 
     /// As `pinned_thread`, for a thread that mostly waits.
     pub(super) fn helper(&self) -> ThreadSlot {
-        ThreadSlot { node: None, number: self.helpers_taken.replace(self.helpers_taken.get() + 1) }
+        self.thread(None)
     }
 }

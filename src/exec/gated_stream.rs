@@ -13,7 +13,7 @@ use super::start::StartBarrier;
 use super::work::{PreparedWork, TimedSpan};
 use crate::memory::Buffer;
 use crate::model::attempt::Clock;
-use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS};
+use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS, USE_SINGLE_STREAM};
 use crate::sys::gpu::kernels::{GateArgs, Kernel, Stamp, Variant};
 use crate::sys::gpu::{GpuDevice, Scratch, Stream};
 use crate::sys::threads::{Pending, ThreadSlot};
@@ -50,6 +50,12 @@ impl Timer {
     pub fn of_stream(context: &RunContext<'_>, transfer: usize, repeats: u32) -> Self {
         let owner = StampOwner { transfer, repeats, is_timed: true };
         if context.options.is_on(USE_HIP_EVENTS) { Self::Events(owner) } else { Self::Host(owner, context.helper()) }
+    }
+
+    /// For a kernel that copies. `transfer` is its only one, unless transfers share a launch.
+    pub fn of_launch(context: &RunContext<'_>, transfer: usize) -> Self {
+        let shares_stream = context.options.is_on(USE_SINGLE_STREAM);
+        if shares_stream { Self::Stamps } else { Self::of_stream(context, transfer, context.passes) }
     }
 }
 
@@ -161,38 +167,23 @@ impl PreparedWork for GatedStream<'_> {
             );
         }
         let released_ms = self.milliseconds(gate.stop);
-        let span = |StampOwner { transfer, repeats, .. }: StampOwner, clock, start_ms, end_ms, checksum| TimedSpan {
-            transfer,
-            clock,
-            gpu: Some(self.spec.gpu),
-            released_ms,
-            start_ms,
-            end_ms,
-            repeats,
-            checksum,
-            cu: None,
-        };
+        let on_gpu = TimedSpan { gpu: Some(self.spec.gpu), released_ms, ..TimedSpan::default() };
         let checksum = stamps.iter().fold(0u32, |sum, stamp| sum.wrapping_add(stamp.checksum));
         Ok(match self.spec.timer {
-            Timer::Events(owner) => {
-                vec![span(owner, Clock::Events, released_ms, released_ms + self.stream.elapsed_ms()?, checksum)]
+            Timer::Events(StampOwner { transfer, repeats, .. }) => {
+                let (start_ms, end_ms) = (released_ms, released_ms + self.stream.elapsed_ms()?);
+                vec![TimedSpan { transfer, repeats, clock: Clock::Events, start_ms, end_ms, checksum, ..on_gpu }]
             }
-            Timer::Host(owner, _) => {
-                vec![TimedSpan {
-                    gpu: None,
-                    released_ms: 0.0,
-                    ..span(owner, Clock::Host, 0.0, start.milliseconds_until(self.ended), checksum)
-                }]
+            Timer::Host(StampOwner { transfer, repeats, .. }, _) => {
+                vec![TimedSpan { checksum, ..TimedSpan::on_host(transfer, start, [start.open(), self.ended], repeats) }]
             }
             Timer::Stamps => {
                 let timed =
                     self.spec.owners.iter().zip(stamps).filter(|(owner, stamp)| owner.is_timed && stamp.stop != 0);
-                let spans = timed.map(|(owner, stamp)| {
+                let spans = timed.map(|(&StampOwner { transfer, repeats, .. }, stamp)| {
                     let [start_ms, end_ms] = [stamp.start, stamp.stop].map(|tick| self.milliseconds(tick));
-                    TimedSpan {
-                        cu: Some((stamp.xcc, stamp.cu)),
-                        ..span(*owner, Clock::Kernel, start_ms, end_ms, stamp.checksum)
-                    }
+                    let (checksum, cu) = (stamp.checksum, Some((stamp.xcc, stamp.cu)));
+                    TimedSpan { transfer, repeats, clock: Clock::Kernel, start_ms, end_ms, checksum, cu, ..on_gpu }
                 });
                 spans.collect()
             }

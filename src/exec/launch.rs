@@ -71,11 +71,7 @@ pub fn streams<'a>(
         let spec = StreamSpec {
             gpu: launch[0].transfer.route.exe.index,
             cu_mask: cu_mask(context, gpu),
-            timer: if shares_stream {
-                Timer::Stamps
-            } else {
-                Timer::of_stream(context, launch[0].position, context.passes)
-            },
+            timer: Timer::of_launch(context, launch[0].position),
             owners,
             buffers: launch.iter().flat_map(|placed| placed.buffers()).collect(),
         };

@@ -28,10 +28,7 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, probe: Probe, placed: &PlacedTra
             let lists: Vec<Vec<Task>> =
                 placed.sources.chunks(1).map(|source| kernel::tasks(context, gpu, variant, placed, source)).collect();
             let rotation: Vec<&[Task]> = lists.iter().map(Vec::as_slice).collect();
-            let timer = match options.is_on(USE_SINGLE_STREAM) {
-                true => Timer::Stamps,
-                false => Timer::of_stream(context, placed.position, context.passes),
-            };
+            let timer = Timer::of_launch(context, placed.position);
             kernel::on_stream(context, gpu, variant, spec(timer, lists[0].len(), context.passes), &rotation)
         }
         Probe::Empty => {

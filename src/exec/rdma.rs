@@ -21,7 +21,7 @@ use crate::sys::verbs::{QueuePair, Request};
 const POLLS_BEFORE_YIELD: u32 = 256;
 
 /// When each transfer was first posted, and when it last completed.
-type Times = Vec<(Instant, Instant)>;
+type Times = Vec<[Instant; 2]>;
 
 struct NicWork<'a> {
     context: &'a RunContext<'a>,
@@ -103,7 +103,7 @@ fn sample(transfers: &[Connected], passes: u32, poll_batch: usize, start: &Start
     let (mut times, mut busy, mut idle_polls) = (Times::with_capacity(transfers.len()), flows.len(), 0u32);
     start.arrive_and_wait();
     for flow in &mut flows {
-        times.resize_with(flow.owner + 1, || [Instant::now(); 2].into());
+        times.resize_with(flow.owner + 1, || [Instant::now(); 2]);
         flow.post().with_context(|| failure(flow))?;
     }
     while busy > 0 {
@@ -115,7 +115,7 @@ fn sample(transfers: &[Connected], passes: u32, poll_batch: usize, start: &Start
             flow.batches_under_way -= 1;
             outcome.and_then(|()| flow.post()).with_context(|| failure(flow))?;
             if flow.batches_under_way == 0 {
-                (times[flow.owner].1, busy) = (Instant::now(), busy - 1);
+                (times[flow.owner][1], busy) = (Instant::now(), busy - 1);
             }
             Ok(())
         })?;
@@ -142,7 +142,7 @@ impl PreparedWork for NicWork<'_> {
 
     fn wait(&mut self) -> Result<Instant> {
         self.times = self.pending.take().map_or(Ok(Times::new()), |pending| pending.wait()?)?;
-        Ok(self.times.iter().map(|(_, ended)| *ended).max().unwrap_or_else(Instant::now))
+        Ok(self.times.iter().map(|[_, ended]| *ended).max().unwrap_or_else(Instant::now))
     }
 
     fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {

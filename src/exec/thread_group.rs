@@ -72,7 +72,7 @@ impl PreparedWork for ThreadGroup<'_> {
     fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {
         let spans = self.parts.iter().zip(&self.done).map(|((transfer, ..), done)| TimedSpan {
             checksum: done.checksum,
-            ..TimedSpan::on_host(*transfer, start, (done.began, done.ended), self.context.passes)
+            ..TimedSpan::on_host(*transfer, start, [done.began, done.ended], self.context.passes)
         });
         Ok(spans.collect())
     }

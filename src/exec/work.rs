@@ -21,7 +21,7 @@ pub trait PreparedWork {
 }
 
 /// When a transfer ran, or a part of it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct TimedSpan {
     pub transfer: usize,
     pub clock: Clock,
@@ -40,23 +40,9 @@ pub struct TimedSpan {
 }
 
 impl TimedSpan {
-    pub(super) fn on_host(
-        transfer: usize,
-        start: &StartBarrier,
-        (began, ended): (Instant, Instant),
-        repeats: u32,
-    ) -> Self {
-        let [start_ms, end_ms] = [began, ended].map(|instant| start.milliseconds_until(instant));
-        Self {
-            transfer,
-            clock: Clock::Host,
-            gpu: None,
-            released_ms: 0.0,
-            start_ms,
-            end_ms,
-            repeats,
-            checksum: 0,
-            cu: None,
-        }
+    /// `times` are when it began and when it ended.
+    pub(super) fn on_host(transfer: usize, start: &StartBarrier, times: [Instant; 2], repeats: u32) -> Self {
+        let [start_ms, end_ms] = times.map(|instant| start.milliseconds_until(instant));
+        Self { transfer, clock: Clock::Host, start_ms, end_ms, repeats, ..Self::default() }
     }
 }

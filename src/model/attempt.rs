@@ -97,9 +97,10 @@ pub struct Fault {
 }
 
 /// What timed a transfer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
+    #[default]
     Host,
     /// The GPU's constant-rate counter, read inside the kernel.
     Kernel,
