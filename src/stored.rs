@@ -154,32 +154,19 @@ fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
     let (mut recorded, mut verdicts) = (Vec::new(), Vec::new());
     let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
     for (stored, is_supporting) in all {
-        let StoredRun {
-            id,
-            test,
-            axes,
-            options,
-            unmet,
-            transfers,
-            attempts,
-            reference_attempts,
-            timeline,
-            verdict,
-            gate,
-            marks,
-            reasons,
-            rerun,
-        } = stored;
+        let StoredRun { id, transfers, attempts, reference_attempts, timeline, unmet, .. } = stored;
         let has_lost_timeline = |own: &Arc<RunTimeline>| own.transfers.len() != transfers.len();
         if timeline.as_ref().map_or(attempts.iter().any(|attempt| attempt.round.is_some()), has_lost_timeline) {
             return Err(blame(source, &id, format!("the timeline of `{id}` does not fit its transfers"), REMEDY));
         }
         // A baseline's missing case is listed among the runs, and never ran.
-        if unmet.is_some() || !marks.contains(&Mark::Missing) {
+        if unmet.is_some() || !stored.marks.contains(&Mark::Missing) {
             let transfers = transfers.into_iter().map(Transfer::from).collect();
+            let StoredRun { test, axes, options, .. } = stored;
             let run = Run { id: id.clone(), test, axes, options, unmet, transfers };
             recorded.push(RecordedRun { run, attempts, reference_attempts, timeline, is_supporting });
         }
+        let StoredRun { verdict, gate, marks, reasons, rerun, .. } = stored;
         verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
     }
     let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons, rerun }| {

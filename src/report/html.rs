@@ -112,31 +112,26 @@ impl<T> Gallery<T> {
 }
 
 /// A line of a page's table, as `reports/script/select.js` reads it. Its texts must be printable already.
+#[serde_with::apply(Vec => #[serde(skip_serializing_if = "Vec::is_empty")])]
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Default)]
 pub struct Row {
     pub id: String,
     pub verdict: &'static str,
     pub red: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<String>,
     /// One for each of the page's `columns`.
+    #[serde_with(skip_apply)]
     pub cells: Vec<TableCell>,
     /// The number of each cause that it falls under, counted from 1.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<usize>,
     /// What the filter of links goes by. Without this list, it searches the `lines`.
-    #[serde(skip_serializing_if = "is_default")]
     pub links: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub rerun: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub plots: Vec<Plot>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trends: Vec<TrendPlot>,
     /// The address of a host's own report.
-    #[serde(skip_serializing_if = "is_default")]
     pub page: Option<String>,
 }
 
