@@ -16,14 +16,14 @@ use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
+use crate::model::signals::Signals;
 use crate::model::units::parse_share;
 use crate::pipeline::{BuildMeasurer, RunRequest};
 use crate::report::bisection::{BISECT_FORMAT, BISECT_FORMATS, BisectReport, STORED_NAME};
 use crate::report::folder::ReportFolder;
 use crate::report::progress;
-use crate::runner::{MachineSource, Runner, Signals};
+use crate::runner::{MachineSource, Runner};
 use crate::schedule::Schedule;
-use crate::sys::ranks::SingleRank;
 use crate::{input, sys};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 the last build is no slower than the first, 1 found a regression, \
@@ -140,7 +140,7 @@ pub fn bisect(args: &BisectArgs) -> Result<Exit> {
         BisectReport { format: BISECT_FORMAT, simulated, builds, fingerprint, comparisons, ..BisectReport::default() };
     folder.publish(&results)?;
 
-    let runner = Runner { ranks: &SingleRank, signals, timeout: args.hardware.timeout, is_interactive: false };
+    let runner = Runner::alone(signals, args.hardware.timeout);
     let (header, max_regression) = (empty_record(None, None, simulated).header, args.max_regression);
     let measurer =
         BuildMeasurer { request, builds: &args.builds, runner: &runner, header, max_regression, today: today() };

@@ -3,9 +3,9 @@
 use strum::{EnumIter, IntoEnumIterator};
 
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
+use crate::model::signals::Interrupted;
 use crate::model::verdict::Gate;
 use crate::report::progress;
-use crate::runner::Interrupted;
 
 /// Of several, the last wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, EnumIter)]

@@ -10,12 +10,12 @@ use super::exit::{Exit, explain, report, why};
 use super::output::{print, print_lines};
 use crate::diagnostic::printable;
 use crate::judge::Policy;
+use crate::model::signals::Signals;
 use crate::pipeline::conclude;
 use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::report::{FORMATS, csv, log, progress};
-use crate::runner::Signals;
 use crate::sys;
 
 pub struct GateSession {

@@ -11,6 +11,7 @@ use super::exit::Exit;
 use super::output::{print, print_lines};
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
+use crate::model::signals::Signals;
 use crate::pipeline::load_machine;
 use crate::report::{listing, progress};
 use crate::runner::discover_for_first;
@@ -73,7 +74,8 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         None => this_machine(&args.hardware)?,
     };
     let Some(machine) = machine else { return Ok(Exit::Passed) };
-    let plan = crate::plan::plan(scenario::load(&args.paths, selection.dialect), &machine, &selection)?;
+    let loaded = scenario::load(&args.paths, selection.dialect);
+    let plan = crate::plan::plan(loaded, &machine, &selection, &Signals::default())?;
     print(|out| match (args.json, args.cfg) {
         (true, _) => listing::plan_json(&plan, &machine, out),
         (_, true) => listing::plan_cfg(&plan, out),

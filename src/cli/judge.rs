@@ -12,7 +12,7 @@ use super::args::{Choosing, Judging, selection_flags};
 use super::exit::Exit;
 use super::gate::{GateSession, empty_record};
 use crate::diagnostic::Diagnostic;
-use crate::history::HistoryFile;
+use crate::history::{HistoryFile, Patience};
 use crate::model::case::Unmet;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::pipeline::{history, rejudge};
@@ -53,7 +53,7 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
         if !HistoryFile::exists(path)? {
             bail!(Diagnostic::new(format!("there is no history at {}", path.display()), "check the path"));
         }
-        let patience = history::patience(HISTORY_WAIT, &gate.signals);
+        let patience = Patience { wait: HISTORY_WAIT, signals: gate.signals.clone() };
         history::judge_by_levels(&mut gate.policy, path, &stored.header, Some(&stored.header.started), patience)?;
     }
     let stored_tags = stored.header.selection.tags.clone();

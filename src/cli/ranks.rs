@@ -8,11 +8,13 @@ use super::exit::{Exit, explain, report, why};
 use super::gate::GateSession;
 use super::history::add_run;
 use super::run::{RunArgs, measure};
+use crate::history::Patience;
 use crate::judge::Policy;
+use crate::model::signals::{Interrupted, Signals};
 use crate::pipeline;
 use crate::report::results::Results;
-use crate::runner::{self, Interrupted, Runner, Signals};
-use crate::sys::ranks::{Launch, Lost, Ranks};
+use crate::runner::Runner;
+use crate::sys::ranks::{Launch, Lost};
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
     match if args.alone { Ok(Launch::default()) } else { Launch::from_environment() } {
@@ -21,16 +23,13 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     }
 }
 
-fn join(args: &RunArgs, launch: Launch, signals: &Signals) -> Result<Box<dyn Ranks>> {
-    runner::join_as(launch, signals, args.hardware.timeout, Some(&args.judging.out))
+fn join(args: &RunArgs, launch: Launch, signals: &Signals) -> Result<Runner> {
+    let runner = Runner::join(launch, signals, args.hardware.timeout, Some(&args.judging.out))?;
+    Ok(Runner { is_interactive: args.interactive, ..runner })
 }
 
-fn runner<'a>(args: &RunArgs, ranks: &'a dyn Ranks, signals: &Signals) -> Runner<'a> {
-    Runner { ranks, signals: signals.clone(), timeout: args.hardware.timeout, is_interactive: args.interactive }
-}
-
-fn leave(ranks: &dyn Ranks, exit: Exit, why: Option<&str>) -> Exit {
-    Exit::of_code(ranks.leave(exit.code(), why))
+fn leave(runner: &Runner, exit: Exit, why: Option<&str>) -> Exit {
+    Exit::of_code(runner.ranks.leave(exit.code(), why))
 }
 
 fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
@@ -39,14 +38,13 @@ fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
         // A rank that could not tell its number may find the real rank 0 in the folder.
         Err(error) => return Err(launch.err().unwrap_or(error)),
     };
-    let ranks = match launch.and_then(|launch| join(args, launch, &gate.signals)) {
-        Ok(ranks) => ranks,
+    let runner = match launch.and_then(|launch| join(args, launch, &gate.signals)) {
+        Ok(runner) => runner,
         Err(error) => return Ok(close(gate, Err(error), args)),
     };
-    let runner = runner(args, &*ranks, &gate.signals);
     let outcome = measure(args, &runner, &mut gate.record, &mut gate.policy, Some(&mut gate.folder));
     let why = outcome.as_ref().err().map(why);
-    Ok(leave(&*ranks, close(gate, outcome, args), why.as_deref()))
+    Ok(leave(&runner, close(gate, outcome, args), why.as_deref()))
 }
 
 fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
@@ -59,7 +57,7 @@ fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
     if outcome.as_ref().is_err_and(|error| error.is::<Lost>() || error.is::<Interrupted>()) {
         gate.signals = Signals::default();
     }
-    let patience = pipeline::history::patience(args.wait, &gate.signals);
+    let patience = Patience { wait: args.wait, signals: gate.signals.clone() };
     let history = args.judging.history.as_deref();
     gate.close(outcome, &args.judging, |record| history.map(|path| add_run(record, path, patience)).transpose())
 }
@@ -78,12 +76,9 @@ fn stand_in(args: &RunArgs, results: &Results) {
 fn follow(args: &RunArgs, launch: Launch) -> Result<Exit> {
     let (signals, rank) = (Signals::catch()?, launch.rank);
     let (mut record, mut policy) = (args.begin_record(), Policy::default());
-    let ranks = join(args, launch, &signals);
-    let outcome = match &ranks {
-        Ok(ranks) => measure(args, &runner(args, &**ranks, &signals), &mut record, &mut policy, None),
-        Err(_) => Ok(()),
-    };
-    let error = ranks.as_ref().err().or(outcome.as_ref().err());
+    let runner = join(args, launch, &signals);
+    let outcome = runner.as_ref().map_or(Ok(()), |runner| measure(args, runner, &mut record, &mut policy, None));
+    let error = runner.as_ref().err().or(outcome.as_ref().err());
     if let Some(error) =
         error.filter(|error| rank == 1 && error.downcast_ref().is_some_and(|lost: &Lost| lost.includes_first))
     {
@@ -91,9 +86,9 @@ fn follow(args: &RunArgs, launch: Launch) -> Result<Exit> {
         stand_in(args, &pipeline::conclude(&record, &policy));
     }
     let own = error.map_or(Exit::Error, |error| explain(error).1);
-    Ok(match &ranks {
-        Ok(ranks) => {
-            let exit = leave(&**ranks, own, error.map(why).as_deref());
+    Ok(match &runner {
+        Ok(runner) => {
+            let exit = leave(runner, own, error.map(why).as_deref());
             if signals.check().is_err() { Exit::Interrupted } else { exit }
         }
         Err(error) => report(error),

@@ -101,7 +101,7 @@ impl RunArgs {
 /// Only rank 0 has a `folder`, and only it needs a policy.
 pub fn measure(
     args: &RunArgs,
-    runner: &Runner<'_>,
+    runner: &Runner,
     record: &mut Record,
     policy: &mut Policy,
     folder: Option<&mut ReportFolder<Results>>,
@@ -123,6 +123,6 @@ pub fn measure(
     let (paths, host, flags) = (args.paths.clone(), args.judging.host.clone(), args.flags());
     let (history, gpus, wait) = (args.judging.history.clone(), args.gpus, args.wait);
     let request = RunRequest { paths, selection, source, against, host, gpus, schedule, history, wait, flags };
-    let mut observer = Observer::new(args.judging.verbose || args.interactive, runner.ranks.own(), folder);
-    pipeline::measure(request, runner, policy, record, &mut observer)
+    let observer = Observer::new(args.judging.verbose || args.interactive, runner.ranks.own(), folder);
+    pipeline::measure(request, runner, policy, record, observer)
 }

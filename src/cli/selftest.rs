@@ -9,10 +9,10 @@ use clap::Args;
 use super::args::{DEFAULT_OUT, HardwareArgs, parse_duration};
 use super::exit::Exit;
 use super::output::{print, print_lines};
+use crate::model::signals::Signals;
 use crate::report::progress;
-use crate::runner::{self, Runner, Signals};
+use crate::runner::Runner;
 use crate::selftest::{Outcome, Selftest, SelftestFile};
-use crate::sys::ranks::Launch;
 
 pub const EXIT_CODES: &str =
     "Exit codes: 0 all that the host offers works, 2 bad input, 3 something does not, 130 interrupted.";
@@ -39,8 +39,7 @@ pub fn selftest(args: &SelftestArgs) -> Result<Exit> {
     let mut file = SelftestFile::create(&args.out, named_paths.map(PathBuf::as_path))?;
     let access = access?;
     // Under a launcher, each process tries its own host.
-    let ranks = runner::join_as(Launch::default(), &signals, timeout, None)?;
-    let runner = Runner { ranks: &*ranks, signals, timeout, is_interactive: false };
+    let runner = Runner::alone(signals, timeout);
     let _turn = runner.take_turn(args.wait, &mut progress::tell)?;
     let show = |outcome: &Outcome| print(|out| writeln!(out, "{outcome}"));
     Selftest { runner: &runner, access, expected_gpus: args.gpus, file: &mut file, show: &show }.run()?;

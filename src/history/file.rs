@@ -13,6 +13,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavio
 
 use crate::diagnostic::Diagnostic;
 use crate::input;
+use crate::model::signals::Signals;
 
 const FORMAT: u32 = 1;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"TBsu");
@@ -26,15 +27,8 @@ const ONE_WAIT: Duration = Duration::from_millis(500);
 /// How long to wait for other processes.
 pub struct Patience {
     pub wait: Duration,
-    /// An error ends the wait early.
-    pub check: Box<dyn Fn() -> Result<()>>,
-}
-
-impl Patience {
-    /// For a process that a signal simply ends.
-    pub fn of(wait: Duration) -> Self {
-        Self { wait, check: Box::new(|| Ok(())) }
-    }
+    /// A signal ends the wait early.
+    pub signals: Signals,
 }
 
 pub struct HistoryFile {
@@ -160,7 +154,7 @@ impl HistoryFile {
         let began = Instant::now();
         loop {
             match attempt() {
-                Err(error) if code_of(&error) == Some(ErrorCode::DatabaseBusy) => (self.patience.check)()?,
+                Err(error) if code_of(&error) == Some(ErrorCode::DatabaseBusy) => self.patience.signals.check()?,
                 outcome => return outcome,
             }
             let wait = humantime::format_duration(self.patience.wait);

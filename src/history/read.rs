@@ -33,11 +33,6 @@ struct SharedRows {
     software: HashMap<i64, Arc<Software>>,
 }
 
-pub struct HistoryReader<'a> {
-    file: &'a mut HistoryFile,
-    shared: SharedRows,
-}
-
 fn cached<T: DeserializeOwned, U: Clone>(
     cache: &mut HashMap<i64, U>,
     (transaction, table, id): (&Transaction<'_>, &str, i64),
@@ -101,8 +96,16 @@ impl SharedRows {
 }
 
 impl HistoryFile {
-    pub fn reader(&mut self) -> HistoryReader<'_> {
-        HistoryReader { file: self, shared: SharedRows::default() }
+    /// For each host, one for each kind of hardware that it has had, oldest first.
+    pub fn timelines(&mut self, hosts: &[String], extent: Extent<'_>) -> Result<Vec<Timeline>> {
+        let (mut shared, mut all) = (SharedRows::default(), Vec::new());
+        for host in hosts {
+            let (nights, allowances) = self.read(|transaction| {
+                Ok((shared.nights(transaction, host, extent.before)?, allowances(transaction, host)?))
+            })?;
+            all.extend(timelines(host, nights, &shared.catalogue, &allowances, extent.has_attempts));
+        }
+        Ok(all)
     }
 
     /// With `n2` before `n10`.
@@ -126,15 +129,5 @@ impl HistoryFile {
     pub fn expect_kind(&mut self, simulated: bool) -> Result<()> {
         let path = self.path().to_owned();
         self.read(|transaction| Self::check_kind(transaction, &path, simulated))
-    }
-}
-
-impl HistoryReader<'_> {
-    /// One for each kind of hardware that the host has had, oldest first.
-    pub fn timelines(&mut self, host: &str, extent: Extent<'_>) -> Result<Vec<Timeline>> {
-        let (nights, allowances) = self.file.read(|transaction| {
-            Ok((self.shared.nights(transaction, host, extent.before)?, allowances(transaction, host)?))
-        })?;
-        Ok(timelines(host, nights, &self.shared.catalogue, &allowances, extent.has_attempts))
     }
 }

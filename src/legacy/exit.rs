@@ -1,6 +1,6 @@
 //! TransferBench's exit codes, and errors that carry one.
 
-use crate::runner::Interrupted;
+use crate::model::signals::Interrupted;
 
 pub const BAD_INPUT: u8 = 1;
 pub const PRESET_FAILED: u8 = 2;

@@ -31,13 +31,14 @@ use crate::diagnostic::{Diagnostic, Source};
 use crate::input;
 use crate::model::counted;
 use crate::model::selection::{Dialect, Selection};
+use crate::model::signals::Signals;
 use crate::model::units::Size;
 use crate::report::listing::unusable_gpus;
 use crate::report::progress;
-use crate::runner::{self, MachineSource, Runner, Signals};
+use crate::runner::{MachineSource, Runner};
 use crate::sys::discover::Discovery;
 use crate::sys::nic;
-use crate::sys::ranks::{Launch, Ranks};
+use crate::sys::ranks::Launch;
 
 const RANK_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -50,25 +51,25 @@ pub struct Invocation<'a> {
     pub timeout: Duration,
 }
 
-/// Whether this rank prints, its signals, and all ranks.
-fn join(timeout: Duration) -> Result<(bool, Signals, Box<dyn Ranks>)> {
+/// With whether this rank prints.
+fn join(timeout: Duration) -> Result<(Runner, bool)> {
     let launch = Launch::from_environment()?;
     // A launcher signals the others when a rank dies, and they should say which it was. Alone, a signal ends it all.
     let signals = if launch == Launch::default() { Signals::default() } else { Signals::catch()? };
-    Ok((launch.logs(), signals.clone(), runner::join_as(launch, &signals, RANK_PATIENCE.min(timeout), None)?))
+    let prints = launch.logs();
+    Ok((Runner { timeout, ..Runner::join(launch, &signals, RANK_PATIENCE.min(timeout), None)? }, prints))
 }
 
 /// Returns the exit code.
 pub fn main(invocation: Invocation<'_>) -> u8 {
-    let (prints, signals, ranks) = match join(invocation.timeout) {
+    let (mut runner, prints) = match join(invocation.timeout) {
         Ok(joined) => joined,
         Err(error) => return Console::new(true).close(Some((BAD_INPUT, &error))),
     };
     let mut console = Console::new(prints);
-    let runner = Runner { ranks: &*ranks, signals, timeout: invocation.timeout, is_interactive: false };
-    let failure = execute(invocation, runner, &mut console).err();
+    let failure = execute(invocation, &mut runner, &mut console).err();
     let code = console.close(failure.as_ref().map(|failure| (failure.code, &failure.error)));
-    ranks.leave(code, failure.map(|failure| format!("{:#}", failure.error)).as_deref())
+    runner.ranks.leave(code, failure.map(|failure| format!("{:#}", failure.error)).as_deref())
 }
 
 fn parse_size(word: &str) -> Result<u64, Diagnostic> {
@@ -95,7 +96,7 @@ fn check_some_gpu_works(Discovery { host, unusable_gpus, cause }: &Discovery) ->
     ))
 }
 
-fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console) -> Result<(), ExitError> {
+fn execute(invocation: Invocation<'_>, runner: &mut Runner, console: &mut Console) -> Result<(), ExitError> {
     let (command, rest) = (invocation.words.first().map(String::as_str), invocation.words.get(2..).unwrap_or_default());
     let mut environment = Environment::of_process();
     let (command, notes) = spellings::modernise(command, rest, &mut environment);
@@ -114,7 +115,7 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
         page(console);
         return Ok(());
     }
-    let runner = Runner { is_interactive: settings.is_interactive, ..runner };
+    runner.is_interactive = settings.is_interactive;
     match &mut source {
         MachineSource::Simulated { machine, .. } => {
             nic::filter_described(machine, environment.nic_filter()).or_exit(BAD_INPUT)?
@@ -129,7 +130,7 @@ fn execute(invocation: Invocation<'_>, runner: Runner<'_>, console: &mut Console
     unusable_gpus(&survey.found).for_each(|warning| console.warn(&warning));
 
     let typed = || Source::new("the command line", rest.join(" "));
-    let session = || Session::new(&runner, &survey, console, &settings).or_exit(BAD_INPUT);
+    let session = || Session::new(runner, &survey, console, &settings).or_exit(BAD_INPUT);
     match (command, preset) {
         (None, _) => {
             console.lines(help::USAGE);

@@ -15,13 +15,14 @@ use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::options::{BLOCK_BYTES, USE_SINGLE_STREAM};
 use crate::model::selection::Selection;
+use crate::model::signals::Signals;
 use crate::model::transfer::{Transfer, Work, as_line};
 use crate::model::units::Size;
 use crate::model::{counted, joined};
 use crate::plan::{self, Plan};
 use crate::record::RecordedRun;
 use crate::report::progress;
-use crate::runner::{Event, Round, Runner, Signals, Survey};
+use crate::runner::{Event, Round, Runner, Survey};
 use crate::scenario::Loaded;
 
 const DEFAULT_HARDWARE_QUEUES: usize = 4;
@@ -42,12 +43,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(
-        runner: &'a Runner<'a>,
-        survey: &'a Survey,
-        console: &'a Console,
-        settings: &'a Settings,
-    ) -> Result<Self> {
+    pub fn new(runner: &'a Runner, survey: &'a Survey, console: &'a Console, settings: &'a Settings) -> Result<Self> {
         let mut session = Self {
             logs: Vec::new(),
             round: runner.round(&survey.role),
@@ -70,7 +66,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn plan(&self, loaded: Loaded, selection: &Selection) -> Result<Plan> {
-        plan::plan_polling(loaded, self.machine, selection, &|| Ok(self.signals.check()?))
+        plan::plan(loaded, self.machine, selection, self.signals)
     }
 
     /// A fault is an error.

@@ -21,6 +21,7 @@ pub mod selection;
 pub mod setting;
 pub mod setup;
 pub mod side;
+pub mod signals;
 pub mod simulation;
 pub mod slots;
 pub mod state;

@@ -15,14 +15,15 @@ use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::judge::Policy;
 use crate::model::limits::Limits;
 use crate::model::side::Variation;
+use crate::model::signals::Interrupted;
 use crate::record::{Header, Record, RecordedRun};
-use crate::runner::{Interrupted, Runner};
+use crate::runner::Runner;
 
 /// All that is the same for every pair of builds.
 pub struct BuildMeasurer<'a> {
     pub request: RunRequest,
     pub builds: &'a [Variation],
-    pub runner: &'a Runner<'a>,
+    pub runner: &'a Runner,
     pub header: Header,
     pub max_regression: Option<f64>,
     pub today: String,
@@ -47,7 +48,7 @@ impl BuildMeasurer<'_> {
     pub fn compare(&self, question: &Question) -> Result<Answer> {
         let against = vec![self.builds[question.older].clone()];
         let request = RunRequest { against, ..self.request.varied(&self.builds[question.newer..=question.newer])? };
-        let (mut planned, mut observer) = (Record::begun(self.header.clone()), Observer::quiet());
+        let (mut planned, observer) = (Record::begun(self.header.clone()), Observer::quiet());
         let sides = match prepare_sides(request, self.runner, &mut planned, &observer) {
             Ok(sides) => sides,
             Err(error) => return breakage(question, error),
@@ -55,7 +56,7 @@ impl BuildMeasurer<'_> {
         let mut record = asked_for(question, &planned);
         let max_regression = question.threshold.or(self.max_regression);
         let policy = Policy { max_regression, today: self.today.clone(), ..Policy::default() };
-        measure_batches(&self.request, &sides, self.runner, &policy, &mut record, &mut observer)?;
+        measure_batches(&self.request, &sides, self.runner, &policy, &mut record, observer)?;
         Ok(Answer::of(question, &record, &policy, |id| {
             let results = conclude(&record, &policy);
             let reasons = results.cases().filter(|case| case.id == id).flat_map(|case| &case.judgement.reasons);

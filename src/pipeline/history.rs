@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -12,15 +11,8 @@ use crate::history::{Extent, HistoryFile, Patience, Timeline};
 use crate::judge::Policy;
 use crate::judge::trend::{self, HostSearch, Trends};
 use crate::record::Header;
-use crate::runner::Signals;
 
 const MOST_THREADS: usize = 16;
-
-/// For a process that catches signals.
-pub fn patience(wait: Duration, signals: &Signals) -> Patience {
-    let signals = signals.clone();
-    Patience { wait, check: Box::new(move || Ok(signals.check()?)) }
-}
 
 /// Makes the levels of the header's host the policy's baseline. With no results of that host, every case is new.
 pub fn judge_by_levels(
@@ -33,21 +25,16 @@ pub fn judge_by_levels(
     let (key, mut timelines) = (HostKey::of(header), Vec::new());
     if let Some(mut file) = HistoryFile::open(path, patience)? {
         file.expect_kind(header.simulated)?;
-        timelines = file.reader().timelines(&header.host, Extent { before, has_attempts: true })?;
+        timelines = file.timelines(std::slice::from_ref(&header.host), Extent { before, has_attempts: true })?;
     }
     let cases = Timeline::continued(timelines, &key.model).map(trend::levels).unwrap_or_default();
     policy.baseline = Some((Baseline::of_host(key, cases), path.display().to_string()));
     Ok(())
 }
 
-pub fn timelines(file: &mut HistoryFile, hosts: &[String]) -> Result<Vec<Timeline>> {
-    let mut reader = file.reader();
-    hosts.iter().map(|host| reader.timelines(host, Extent::default())).flatten_ok().collect()
-}
-
 /// `allowed` is the share of its speed that a transfer may lose without anyone accepting it.
 pub fn trends(file: &mut HistoryFile, hosts: &[String], allowed: f64) -> Result<Trends> {
-    let timelines = timelines(file, hosts)?;
+    let timelines = file.timelines(hosts, Extent::default())?;
     let count = timelines.len();
     let waiting = Mutex::new(timelines.into_iter().enumerate());
     let search_some = || {

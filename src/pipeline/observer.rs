@@ -4,12 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::conclude::conclude;
 use crate::judge::Policy;
-use crate::record::{Header, Record, RecordedRun};
+use crate::record::Record;
 use crate::report::folder::ReportFolder;
 use crate::report::progress::Progress;
 use crate::report::results::Results;
 use crate::runner::Event;
-use crate::schedule::Wanted;
 
 /// Writing reports may take this long, and beyond it a hundredth of the run's time.
 const FREE_REPORT_TIME: Duration = Duration::from_millis(10);
@@ -18,9 +17,8 @@ const WORK_PER_REPORT: u32 = 100;
 const LONGEST_BURN_IN_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Observer<'a> {
-    progress: Progress,
+    pub progress: Progress,
     rank: usize,
-    shows_progress: bool,
     /// Only rank 0 has one. It is given up after an error, which the last reports will meet again.
     folder: Option<&'a mut ReportFolder<Results>>,
     began: Instant,
@@ -30,21 +28,13 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     pub fn new(is_verbose: bool, rank: usize, folder: Option<&'a mut ReportFolder<Results>>) -> Self {
-        let (progress, shows_progress) = (Progress::new(is_verbose), rank == 0);
-        Self {
-            progress,
-            rank,
-            shows_progress,
-            folder,
-            began: Instant::now(),
-            report_time: Duration::ZERO,
-            reported: Instant::now(),
-        }
+        let (progress, began) = (Progress::new(is_verbose, rank > 0), Instant::now());
+        Self { progress, rank, folder, began, report_time: Duration::ZERO, reported: began }
     }
 
     /// For a run that is one step of something larger. It shows only remarks.
     pub fn quiet() -> Self {
-        Self { shows_progress: false, ..Self::new(false, 0, None) }
+        Self { progress: Progress::new(false, true), ..Self::new(false, 0, None) }
     }
 
     pub fn remark(&self, text: &str) {
@@ -54,35 +44,8 @@ impl<'a> Observer<'a> {
     pub fn event(&self, event: Event<'_>) {
         match event {
             Event::Remark(text) => self.remark(text),
-            Event::Waiting if self.shows_progress => self.progress.tick(),
-            Event::Waiting => {}
+            Event::Waiting => self.progress.tick(),
         }
-    }
-
-    fn progress(&mut self) -> Option<&mut Progress> {
-        self.shows_progress.then_some(&mut self.progress)
-    }
-
-    pub fn begin(&mut self, record: &Record, rounds: usize) {
-        self.progress().into_iter().for_each(|progress| progress.begin(record, rounds));
-    }
-
-    pub fn batch(&mut self, wanted: &Wanted) {
-        self.progress().into_iter().for_each(|progress| progress.batch(wanted));
-    }
-
-    pub fn measuring(&mut self, id: &str) {
-        self.progress().into_iter().for_each(|progress| progress.measuring(id));
-    }
-
-    pub fn measured(&mut self, place: usize, record: &Record, policy: &Policy) {
-        self.progress().into_iter().for_each(|progress| progress.measured(place, &record.runs()[place]));
-        self.keep_reports_current(record, policy);
-    }
-
-    /// After an attempt of a burn-in, while it is still the last of `recorded`.
-    pub fn burned(&mut self, recorded: &RecordedRun, header: &Header) {
-        self.progress().into_iter().for_each(|progress| progress.burned(recorded, header));
     }
 
     /// Reports are written here alone, between two attempts, so they never compete with a timed sample.

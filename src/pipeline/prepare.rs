@@ -69,7 +69,7 @@ fn check_gpus(Discovery { host, unusable_gpus, cause }: &Discovery, expected: Op
 }
 
 /// Puts the machine and the plan into `record`, and returns what workers are to do.
-pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
+pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
     let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
     let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
     let loaded = scenario::load(&paths, selection.dialect);
@@ -86,7 +86,7 @@ pub fn prepare(request: RunRequest, runner: &Runner<'_>, record: &mut Record, ob
     if loaded.errors.is_empty() {
         found.iter().try_for_each(|found| check_gpus(found, gpus))?;
     }
-    let plan = plan::plan_polling(loaded, &header.machine, &selection, &|| Ok(runner.signals.check()?))?;
+    let plan = plan::plan(loaded, &header.machine, &selection, &runner.signals)?;
     plan.check_not_empty()?;
     for unmatched in &plan.coverage.unmatched_filters {
         warn(unmatched.to_string());

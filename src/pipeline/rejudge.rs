@@ -14,9 +14,9 @@ use crate::model::groups::Grouping;
 use crate::model::identity::{self, case_key};
 use crate::model::joined;
 use crate::model::selection::Filter;
+use crate::model::signals::Signals;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::record::{Record, RecordedRun};
-use crate::runner::Signals;
 use crate::{plan, scenario};
 
 /// The selected cases, the runs that selected checks need, and the evidence that their limits refer to.
@@ -75,7 +75,7 @@ fn attempts_for(run: &Run, old: &RecordedRun, attempts: &[Arc<Attempt>]) -> Vec<
 pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Result<Record> {
     let header = &stored.header;
     let loaded = scenario::load(paths, header.selection.dialect);
-    let plan = plan::plan_polling(loaded, &header.machine, &header.selection, &|| Ok(signals.check()?))?;
+    let plan = plan::plan(loaded, &header.machine, &header.selection, signals)?;
     plan.check_not_empty()?;
     let (planned, mut runs) = (plan.into_record(header.clone()), Vec::new());
     let is_lost = |old: &RecordedRun| {

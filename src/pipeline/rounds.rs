@@ -11,6 +11,7 @@ use super::sides::{PreparedSides, prepare_sides};
 use super::turns::TurnTaker;
 use super::{fail_fast, history};
 use crate::figures;
+use crate::history::Patience;
 use crate::judge::{self, Policy};
 use crate::model::timeline::BurnIn;
 use crate::record::Record;
@@ -20,14 +21,14 @@ use crate::schedule::{Schedule, Wanted};
 /// Every rank calls this. Whatever was measured is in `record`, also after an error.
 pub fn measure(
     request: RunRequest,
-    runner: &Runner<'_>,
+    runner: &Runner,
     policy: &mut Policy,
     record: &mut Record,
-    observer: &mut Observer<'_>,
+    observer: Observer<'_>,
 ) -> Result<()> {
-    let sides = prepare_sides(request.clone(), runner, record, observer)?;
+    let sides = prepare_sides(request.clone(), runner, record, &observer)?;
     if let Some(path) = request.history.as_deref().filter(|_| runner.is_first()) {
-        let patience = history::patience(request.wait, &runner.signals);
+        let patience = Patience { wait: request.wait, signals: runner.signals.clone() };
         history::judge_by_levels(policy, path, &record.header, None, patience)?;
     }
     record.header.against.iter_mut().for_each(|reference| reference.max_regression = policy.max_regression);
@@ -37,47 +38,42 @@ pub fn measure(
 pub fn measure_batches(
     &RunRequest { schedule, wait, .. }: &RunRequest,
     sides: &PreparedSides,
-    runner: &Runner<'_>,
+    runner: &Runner,
     policy: &Policy,
     record: &mut Record,
-    observer: &mut Observer<'_>,
+    observer: Observer<'_>,
 ) -> Result<()> {
     let _turn =
         (!record.header.simulated).then(|| runner.take_turn(wait, &mut |text| observer.remark(text))).transpose()?;
     let burn_in = |duration: Duration| BurnIn { seconds: duration.as_secs_f64(), rounds: 0, keeps_one_in: 1 };
     record.header.burn_in = schedule.duration.map(burn_in);
-    let mut turns = TurnTaker::new(runner, sides, &mut record.header)?;
-    observer.begin(record, schedule.rounds);
+    let mut turns = TurnTaker::new(runner, sides, record, observer)?;
+    turns.observer.progress.begin(turns.record, schedule.rounds);
     let failure = match schedule.duration {
-        Some(_) => repeat_rounds(schedule.fails_fast, &mut turns, runner, policy, record, observer)?,
-        None => follow_schedule(schedule, &mut turns, runner, policy, record, observer)?,
+        Some(_) => repeat_rounds(schedule.fails_fast, &mut turns, policy)?,
+        None => follow_schedule(schedule, &mut turns, policy)?,
     };
     if let Some(id) = failure {
-        record.header.stop(format!("`--fail-fast` stopped the run, because {id} failed"));
-        record.header.failed_fast = true;
+        turns.record.header.stop(format!("`--fail-fast` stopped the run, because {id} failed"));
+        turns.record.header.failed_fast = true;
     }
     Ok(())
 }
 
 /// Returns the id of the case that made `--fail-fast` stop.
-fn follow_schedule(
-    schedule: Schedule,
-    turns: &mut TurnTaker<'_>,
-    runner: &Runner<'_>,
-    policy: &Policy,
-    record: &mut Record,
-    observer: &mut Observer<'_>,
-) -> Result<Option<String>> {
+fn follow_schedule(schedule: Schedule, turns: &mut TurnTaker<'_>, policy: &Policy) -> Result<Option<String>> {
+    let runner = turns.runner;
     loop {
-        let next = if runner.is_first() { next_batch(record, policy, schedule) } else { Default::default() };
+        let next = if runner.is_first() { next_batch(turns.record, policy, schedule) } else { Default::default() };
         let (wanted, failure) = runner.ranks.decided(&next)?;
         if wanted.is_empty() || failure.is_some() {
             return Ok(failure);
         }
-        observer.batch(&wanted);
-        turns.begin_batch(&wanted, record);
-        while let Some(place) = turns.finish_next(record, observer)? {
-            observer.measured(place, record, policy);
+        turns.begin_batch(&wanted);
+        while let Some(place) = turns.finish_next()? {
+            let TurnTaker { record, observer, .. } = turns;
+            observer.progress.measured(place, &record.runs()[place]);
+            observer.keep_reports_current(record, policy);
             if schedule.fails_fast {
                 let failure = runner.is_first().then(|| fail_fast::after_attempt(place, record, policy, schedule));
                 if let Some(id) = runner.ranks.decided(&failure.flatten())? {

@@ -167,7 +167,7 @@ fn with_lost_cases(candidate: &Record, reference: &Record) -> Record {
 /// Puts the machine, the plan and what differs in the reference into `record`.
 pub fn prepare_sides(
     request: RunRequest,
-    runner: &Runner<'_>,
+    runner: &Runner,
     record: &mut Record,
     observer: &Observer<'_>,
 ) -> Result<PreparedSides> {

@@ -12,13 +12,13 @@ use super::observer::Observer;
 use super::sides::PreparedSides;
 use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, Moment, Purpose};
 use crate::model::joined_briefly;
-use crate::model::machine::Machine;
 use crate::model::options::NEEDS_IDLE_GPUS;
 use crate::model::side::Side;
-use crate::record::{Header, Record};
-use crate::runner::{Interrupted, Round, Runner};
+use crate::model::signals::Interrupted;
+use crate::record::Record;
+use crate::runner::{Round, Runner};
 use crate::schedule::pairs::{PairOrder, SideTurn};
-use crate::schedule::{TIMEOUTS_TO_ABANDON, Timeouts};
+use crate::schedule::{TIMEOUTS_TO_ABANDON, Timeouts, Wanted};
 use crate::sys::ranks::Lost;
 
 /// A side goes on opening pairs for this many times as long as a worker takes to get going. That bounds both the
@@ -26,7 +26,9 @@ use crate::sys::ranks::Lost;
 const STRETCH_PER_START_UP: u32 = 3;
 
 pub struct TurnTaker<'a> {
-    runner: &'a Runner<'a>,
+    pub runner: &'a Runner,
+    pub record: &'a mut Record,
+    pub observer: Observer<'a>,
     sides: &'a PreparedSides,
     /// For the order within pairs. It is rank 0's on every rank.
     seed: u64,
@@ -44,12 +46,19 @@ pub struct TurnTaker<'a> {
 }
 
 impl<'a> TurnTaker<'a> {
-    pub fn new(runner: &'a Runner<'a>, sides: &'a PreparedSides, header: &mut Header) -> Result<Self> {
+    pub fn new(
+        runner: &'a Runner,
+        sides: &'a PreparedSides,
+        record: &'a mut Record,
+        observer: Observer<'a>,
+    ) -> Result<Self> {
         let seed = runner.ranks.decided(&fastrand::u64(..))?;
         let (timeouts, order, live, start_up, stretch_began) = Default::default();
-        let (clock, (last_began, ledger, busy)) = (RunClock::start(header), Default::default());
+        let (clock, (last_began, ledger, busy)) = (RunClock::start(&mut record.header), Default::default());
         Ok(Self {
             runner,
+            record,
+            observer,
             sides,
             seed,
             timeouts,
@@ -65,24 +74,20 @@ impl<'a> TurnTaker<'a> {
     }
 
     /// Outside any batch. The worker lives on.
-    pub fn measure_once(&mut self, place: usize, record: &mut Record, observer: &Observer<'_>) -> Result<()> {
-        self.take(
-            SideTurn { side: Side::Candidate, place, purpose: Purpose::Round, closes_pair: true },
-            record,
-            observer,
-        )
+    pub fn measure_once(&mut self, place: usize) -> Result<()> {
+        self.take(SideTurn { side: Side::Candidate, place, purpose: Purpose::Round, closes_pair: true })
     }
 
-    pub fn begin_batch(&mut self, wanted: &[(usize, Purpose)], record: &Record) {
-        self.order = Some(PairOrder::new(wanted, record, self.seed));
+    pub fn begin_batch(&mut self, wanted: &Wanted) {
+        self.observer.progress.batch(wanted);
+        self.order = Some(PairOrder::new(wanted, self.record, self.seed));
     }
 
     /// Measures until a run has all that this batch wants of it, and returns its place. The last worker ends with the batch.
-    pub fn finish_next(&mut self, record: &mut Record, observer: &mut Observer<'_>) -> Result<Option<usize>> {
+    pub fn finish_next(&mut self) -> Result<Option<usize>> {
         while let Some(turn) = self.next_turn()? {
-            if turn.is_needed(record) {
-                observer.measuring(&record.runs()[turn.place].run.id);
-                self.take(turn, record, observer)?;
+            if turn.is_needed(self.record) {
+                self.take(turn)?;
             }
             if turn.closes_pair {
                 return Ok(Some(turn.place));
@@ -101,11 +106,12 @@ impl<'a> TurnTaker<'a> {
         Ok(turn)
     }
 
-    fn take(&mut self, turn: SideTurn, record: &mut Record, observer: &Observer<'_>) -> Result<()> {
+    fn take(&mut self, turn: SideTurn) -> Result<()> {
         let (SideTurn { side, place, purpose, closes_pair }, began) = (turn, Instant::now());
-        let recorded = &record.runs()[place];
+        let recorded = &self.record.runs()[place];
+        self.observer.progress.measuring(&recorded.run.id);
         let now = self.clock.now();
-        let moment = now.zip(record.header.burn_in).map(|(now, burn_in)| Moment {
+        let moment = now.zip(self.record.header.burn_in).map(|(now, burn_in)| Moment {
             now,
             previous: self.last_began.insert(place, now),
             end: burn_in.seconds,
@@ -122,35 +128,39 @@ impl<'a> TurnTaker<'a> {
             }
         };
         let outcome = match job {
-            Ok(job) => self.attempt(side, &job, &record.header.machine, observer),
+            Ok(job) => self.attempt(side, &job),
             Err(why) => Ok(Attempt::failed(FaultKind::Failed, why.to_owned(), None)),
         };
         match outcome {
             Ok(mut attempt) => {
                 self.clock.advance_past(&attempt);
-                record.header.measured_seconds = self.clock.now();
-                self.ledger.enter(&mut attempt, now.unwrap_or(0.0), &mut record.header);
-                record.append(place, side, Attempt { purpose, began: now, ..attempt });
+                self.record.header.measured_seconds = self.clock.now();
+                self.ledger.enter(&mut attempt, now.unwrap_or(0.0), &mut self.record.header);
+                self.record.append(place, side, Attempt { purpose, began: now, ..attempt });
                 Ok(())
             }
             Err(error) if error.is::<Interrupted>() => {
                 let time = humantime::format_duration(Duration::from_secs(began.elapsed().as_secs()));
-                Err(error.context(format!("{} had not finished after {time}", recorded.run.id)))
+                Err(error.context(format!("{} had not finished after {time}", self.record.runs()[place].run.id)))
             }
             Err(error) => {
                 if let Some(lost) = error.downcast_ref::<Lost>() {
-                    record.append(place, Side::Candidate, Attempt::failed(FaultKind::Crashed, lost.to_string(), None));
+                    self.record.append(
+                        place,
+                        Side::Candidate,
+                        Attempt::failed(FaultKind::Crashed, lost.to_string(), None),
+                    );
                 }
                 Err(error)
             }
         }
     }
 
-    fn attempt(&mut self, side: Side, job: &Job, machine: &Machine, observer: &Observer<'_>) -> Result<Attempt> {
+    fn attempt(&mut self, side: Side, job: &Job) -> Result<Attempt> {
         if let Some(busy) = self.busy.as_ref().filter(|_| job.options.is_on(NEEDS_IDLE_GPUS)) {
             return Ok(Attempt { fault: Some(busy.clone()), ..Attempt::default() });
         }
-        let timeouts = &mut self.timeouts[side as usize];
+        let (timeouts, machine) = (&mut self.timeouts[side as usize], &self.record.header.machine);
         if let Some((device, streak)) = timeouts.abandons(&job.transfers, machine) {
             let culprit =
                 if streak.links.is_empty() { device.to_string() } else { joined_briefly(streak.links.iter(), ", ") };
@@ -162,7 +172,7 @@ impl<'a> TurnTaker<'a> {
         let is_new = self.live.is_none();
         let role = self.sides.reference.as_ref().filter(|_| side == Side::Reference).unwrap_or(&self.sides.candidate);
         let (_, round) = self.live.get_or_insert_with(|| (side, self.runner.round(role)));
-        let attempt = round.attempt(job, &mut |event| observer.event(event))?;
+        let attempt = round.attempt(job, &mut |event| self.observer.event(event))?;
         if is_new && attempt.fault.is_none() {
             let transferring = Duration::try_from_secs_f64(attempt.transfer_seconds).unwrap_or_default();
             self.start_up = began.elapsed().saturating_sub(transferring);

@@ -12,7 +12,6 @@ mod sizes;
 mod transfers;
 mod validate;
 
-use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,6 +33,7 @@ use crate::model::joined;
 use crate::model::limits::Waiver;
 use crate::model::machine::Machine;
 use crate::model::selection::{Coverage, Filter, Selection};
+use crate::model::signals::Signals;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::record::{Header, Record, RecordedRun};
 use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
@@ -103,29 +103,9 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<Plan, Diagnostics> {
-    plan_until(loaded, machine, selection, &|| false)
-}
-
-/// As `plan`, for a caller that catches signals. `poll` is called often, and its first error ends the planning.
-pub fn plan_polling(
-    loaded: Loaded,
-    machine: &Machine,
-    selection: &Selection,
-    poll: &dyn Fn() -> anyhow::Result<()>,
-) -> anyhow::Result<Plan> {
-    let cause = OnceCell::new();
-    let should_stop = || cause.get().is_some() || poll().map_err(|error| cause.set(error)).is_err();
-    let plan = plan_until(loaded, machine, selection, &should_stop);
-    cause.into_inner().map_or_else(|| Ok(plan?), Err)
-}
-
-fn plan_until(
-    loaded: Loaded,
-    machine: &Machine,
-    selection: &Selection,
-    should_stop: ShouldStop<'_>,
-) -> Result<Plan, Diagnostics> {
+/// A signal ends the planning soon, with an error.
+pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection, signals: &Signals) -> anyhow::Result<Plan> {
+    let should_stop = &|| signals.check().is_err();
     let Loaded { scenarios, folders, waivers, errors, .. } = loaded;
     let files = scenarios.iter().map(|scenario| scenario.id.clone()).collect();
     let has_tests = scenarios.iter().any(|scenario| !scenario.tests.is_empty());
@@ -157,7 +137,8 @@ fn plan_until(
         let unmatched = idle.map(|glob| UnmatchedFilter::new(glob, planner.ids.iter().map(String::as_str))).collect();
         planner.plan.coverage.unmatched_filters = unmatched;
     }
-    planner.errors.or(planner.plan)
+    signals.check()?;
+    Ok(planner.errors.or(planner.plan)?)
 }
 
 /// What a scenario's templates see, after `--set`. Mistakes are left for `plan` to report.

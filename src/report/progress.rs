@@ -36,6 +36,8 @@ pub struct Progress {
     /// It clears itself when it is dropped.
     bar: Option<ProgressBar>,
     is_verbose: bool,
+    /// It shows only remarks.
+    is_quiet: bool,
     is_burn_in: bool,
     /// Of one attempt at each run.
     estimates: Vec<f64>,
@@ -68,18 +70,24 @@ fn last_outcome(RecordedRun { run, attempts, .. }: &RecordedRun) -> Option<Strin
 }
 
 impl Progress {
-    pub fn new(is_verbose: bool) -> Self {
-        let style = ProgressStyle::with_template(BAR).ok().filter(|_| std::io::stderr().is_terminal());
+    pub fn new(is_verbose: bool, is_quiet: bool) -> Self {
+        let style = ProgressStyle::with_template(BAR).ok().filter(|_| !is_quiet && std::io::stderr().is_terminal());
         let bar = style
             .map(|style| ProgressBar::new(0).with_style(style.progress_chars("=> ")))
             .filter(|bar| !bar.is_hidden());
-        Self { bar, is_verbose, ..Self::default() }
+        Self { bar, is_verbose, is_quiet, ..Self::default() }
     }
 
     fn line(&self, text: &str) {
         match &self.bar {
             Some(bar) => bar.println(printable(text)),
             None => tell(text),
+        }
+    }
+
+    fn status(&self, text: &str) {
+        if !self.is_quiet {
+            self.line(text);
         }
     }
 
@@ -102,7 +110,7 @@ impl Progress {
         let on_both = if header.against.is_some() { " on both sides" } else { "" };
         let work = format!("{} of {}{on_both}", counted(rounds, "round"), counted(runs, "run"));
         self.total.seconds = header.burn_in.map_or(self.total.seconds, |burn_in| burn_in.seconds);
-        self.line(&match (header.simulated, header.burn_in) {
+        self.status(&match (header.simulated, header.burn_in) {
             (is_simulated, Some(burn_in)) => {
                 let verb = if is_simulated { "simulating" } else { "measuring" };
                 format!("{verb} {} again and again for {}", counted(runs, "run"), times::span(burn_in.seconds))
@@ -122,7 +130,7 @@ impl Progress {
         self.total.attempts += again.len();
         self.total.seconds += again.iter().sum::<f64>();
         if self.is_verbose && !again.is_empty() {
-            self.line(&format!("measuring {} again", counted(again.len(), "doubtful run")));
+            self.status(&format!("measuring {} again", counted(again.len(), "doubtful run")));
         }
     }
 
@@ -149,11 +157,12 @@ impl Progress {
         self.show(recorded);
     }
 
-    /// Whoever watches a burn-in learns of a run's first fault at once, and not hours later.
+    /// After an attempt of a burn-in, while it is still the last of `recorded`. Whoever watches learns of a run's first
+    /// fault at once, and not hours later.
     pub fn burned(&mut self, recorded: &RecordedRun, header: &Header) {
         self.done.seconds = header.measured_seconds.unwrap_or(0.0).min(self.total.seconds);
         let was_sound = recorded.timeline.as_ref().is_none_or(|timeline| timeline.faults.is_empty());
-        if let Some(fault) = recorded.fault().filter(|_| was_sound && !self.is_verbose) {
+        if let Some(fault) = recorded.fault().filter(|_| was_sound && !self.is_verbose && !self.is_quiet) {
             self.remark(&format!("after {}, {}: {}", times::span(self.done.seconds), recorded.run.id, fault.message));
         }
         self.show(recorded);
@@ -163,7 +172,11 @@ impl Progress {
         let (done, total) = (self.done, self.total);
         let count = format!("[{}]", self.count(done.attempts));
         if self.is_verbose {
-            return self.line(&format!("{count} {}: {}", recorded.run.id, last_outcome(recorded).unwrap_or_default()));
+            return self.status(&format!(
+                "{count} {}: {}",
+                recorded.run.id,
+                last_outcome(recorded).unwrap_or_default()
+            ));
         }
         let share = done.seconds / total.seconds;
         let milestone = ((share * (MOST_MILESTONES + 1) as f64) as usize).min(MOST_MILESTONES);
@@ -171,7 +184,7 @@ impl Progress {
         if self.bar.is_none() && milestone > last && since.elapsed() >= QUIET_TIME {
             self.last_milestone = (milestone, Instant::now());
             let left = self.began.elapsed().as_secs_f64() * (1.0 - share) / share;
-            self.line(&format!("{count} about {} left", estimate::in_words(left)));
+            self.status(&format!("{count} about {} left", estimate::in_words(left)));
         }
     }
 

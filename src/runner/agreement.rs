@@ -36,7 +36,7 @@ pub fn digest<'a>(transfers: impl IntoIterator<Item = &'a Transfer>, options: &O
     hasher.finish()
 }
 
-impl Runner<'_> {
+impl Runner {
     /// Fails on every rank unless all have the same `value`. `what` names it, in the plural.
     pub fn agree(&self, what: &str, value: &impl Serialize) -> Result<()> {
         let digests = self.ranks.gather(&crc32fast::hash(&serde_json::to_vec(value)?))?;

@@ -5,31 +5,31 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::signals::Signals;
-use crate::diagnostic::printable;
+use crate::model::signals::Signals;
 use crate::report::progress;
-use crate::sys::ranks::{self, Launch, Ranks, WaitPolicy};
+use crate::sys::ranks::{Launch, Ranks, WaitPolicy};
 
-/// Joins the ranks that `launch` names. A rank that is silent for `patience` counts as lost.
-pub fn join_as(launch: Launch, signals: &Signals, patience: Duration, out: Option<&Path>) -> Result<Box<dyn Ranks>> {
-    let signals = signals.clone();
-    let check_signals = Box::new(move || Ok(signals.check()?));
-    let meeting_place = out.map(Path::to_owned);
-    ranks::join(
-        launch,
-        WaitPolicy { patience, check_signals, meeting_place, say: |text| progress::say(&printable(text)) },
-    )
-}
-
-pub struct Runner<'a> {
-    pub ranks: &'a dyn Ranks,
+pub struct Runner {
+    pub ranks: Ranks,
     pub signals: Signals,
     /// For each attempt. `Duration::MAX` means none.
     pub timeout: Duration,
     pub is_interactive: bool,
 }
 
-impl Runner<'_> {
+impl Runner {
+    /// A job of one rank, even under a launcher.
+    pub fn alone(signals: Signals, timeout: Duration) -> Self {
+        Self { ranks: Ranks::default(), signals, timeout, is_interactive: false }
+    }
+
+    /// Joins the ranks that `launch` names. A rank that is silent for `timeout` counts as lost.
+    pub fn join(launch: Launch, signals: &Signals, timeout: Duration, out: Option<&Path>) -> Result<Self> {
+        let meeting_place = out.map(Path::to_owned);
+        let policy = WaitPolicy { patience: timeout, signals: signals.clone(), meeting_place, say: progress::tell };
+        Ok(Self { ranks: Ranks::join(launch, policy)?, ..Self::alone(signals.clone(), timeout) })
+    }
+
     /// Whether this is rank 0, which alone prints results and writes reports.
     pub fn is_first(&self) -> bool {
         self.ranks.own() == 0

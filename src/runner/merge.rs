@@ -8,14 +8,15 @@ use crate::sys::ranks::Ranks;
 const MOST_NAMED: usize = 4;
 
 /// `replies` has the last of each rank, or `None` if it had no part.
-pub fn attempts(job: &Job, replies: Vec<Option<Reply>>, ranks: &dyn Ranks) -> Attempt {
+pub fn attempts(job: &Job, replies: Vec<Option<Reply>>, ranks: &Ranks) -> Attempt {
+    let has_several_ranks = replies.len() > 1;
     let is_cut_short = replies.iter().flatten().any(|reply| reply.shared().is_some());
     let done = replies.into_iter().enumerate().filter_map(|(rank, reply)| match reply? {
         Reply::Done(attempt) => Some((rank, *attempt)),
         Reply::Share(_) => None,
     });
     let mut parts: Vec<(usize, Attempt)> = done.collect();
-    if ranks.count() > 1 && parts.iter().any(|(_, part)| part.fault.is_some()) {
+    if has_several_ranks && parts.iter().any(|(_, part)| part.fault.is_some()) {
         return blame(parts, ranks);
     }
     if is_cut_short {
@@ -51,7 +52,7 @@ fn worst(a: &Conditions, b: &Conditions) -> Conditions {
 }
 
 /// Names the ranks at fault, the likeliest cause first: a worker that dies makes its peers' calls fail too.
-fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &dyn Ranks) -> Attempt {
+fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &Ranks) -> Attempt {
     use FaultKind::{Abandoned, Busy, Corrupt, Crashed, Failed, TimedOut};
     let order = [Corrupt, Busy, Crashed, TimedOut, Failed, Abandoned];
     let telemetry = parts.iter_mut().flat_map(|(_, part)| std::mem::take(&mut part.telemetry)).collect();

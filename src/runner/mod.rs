@@ -5,14 +5,12 @@ mod job;
 mod merge;
 mod round;
 pub mod serve;
-mod signals;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod turn;
 mod worker;
 
-pub use self::job::{Runner, join_as};
+pub use self::job::Runner;
 pub use self::round::{Event, Round};
-pub use self::signals::{Interrupted, Signals};
 pub use self::survey::{MachineSource, Survey, discover_for_first};

@@ -29,12 +29,12 @@ pub enum Event<'a> {
 
 /// Its worker starts with the first attempt, is replaced after a fault, and ends with it.
 pub struct Round<'a> {
-    runner: &'a Runner<'a>,
+    runner: &'a Runner,
     role: &'a Role,
     worker: Option<Worker>,
 }
 
-impl Runner<'_> {
+impl Runner {
     pub fn round<'a>(&'a self, role: &'a Role) -> Round<'a> {
         Round { runner: self, role, worker: None }
     }
@@ -52,7 +52,7 @@ impl Runner<'_> {
 impl Round<'_> {
     /// Makes one attempt. Every rank calls this with the same job, and gets the same answer.
     pub fn attempt(&mut self, job: &Job, observer: &mut dyn FnMut(Event<'_>)) -> Result<Attempt> {
-        let (runner, ranks) = (self.runner, self.runner.ranks);
+        let (runner, ranks) = (self.runner, &self.runner.ranks);
         runner.check_for_stop()?;
         let takes_part = match self.role {
             Role::Measure { .. } => ranks_of(&job.transfers).contains(&ranks.own()),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::job::{Runner, join_as};
+use super::job::Runner;
 use super::serve::Role;
-use super::signals::Signals;
 use super::worker::Worker;
 use crate::model::machine::{Host, Machine};
+use crate::model::signals::Signals;
 use crate::model::simulation::Simulation;
 use crate::sys::discover::{Access, Discovery};
 use crate::sys::gpu::CodeStore;
@@ -30,14 +30,11 @@ pub struct Survey {
     pub role: Role,
 }
 
-impl Runner<'_> {
+impl Runner {
     pub fn survey(&self, source: MachineSource) -> Result<Survey> {
-        match &source {
-            MachineSource::Hardware { access, verifies } => self.agree("flags", &(verifies, access.cpu_only))?,
-            MachineSource::Simulated { machine, .. } => self.agree("machine files or flags", machine)?,
-        }
         Ok(match source {
             MachineSource::Simulated { machine, simulation } => {
+                self.agree("machine files or flags", &machine)?;
                 let as_found = |host: &Host| Discovery {
                     host: host.clone(),
                     unusable_gpus: Vec::new(),
@@ -48,6 +45,7 @@ impl Runner<'_> {
                 Survey { machine, found, role }
             }
             MachineSource::Hardware { access, verifies } => {
+                self.agree("flags", &(verifies, access.cpu_only))?;
                 let found = self.discover(&access)?;
                 let machine = Machine { hosts: found.iter().map(|found| found.host.clone()).collect() };
                 let access = Access { code: CodeStore::create(), ..access };
@@ -76,10 +74,9 @@ impl Runner<'_> {
 
 /// What every rank finds on its host, for a command that measures nothing. Only rank 0 is told.
 pub fn discover_for_first(access: &Access, timeout: Duration) -> Result<Option<Vec<Discovery>>> {
-    let signals = Signals::default();
-    let ranks = join_as(Launch::from_environment()?, &signals, timeout, None)?;
-    let runner = Runner { ranks: &*ranks, signals, timeout, is_interactive: false };
+    let runner = Runner::join(Launch::from_environment()?, &Signals::default(), timeout, None)?;
     let found = runner.discover(access);
-    let code = ranks.leave(found.is_err().into(), found.as_ref().err().map(|error| format!("{error:#}")).as_deref());
+    let why = found.as_ref().err().map(|error| format!("{error:#}"));
+    let code = runner.ranks.leave(found.is_err().into(), why.as_deref());
     (runner.is_first() || code != 0).then_some(found).transpose()
 }

@@ -15,14 +15,6 @@ use crate::model::verdict::Gate;
 use crate::record::{Record, RecordedRun};
 use crate::sys::ranks::Ranks;
 
-struct Two;
-
-impl Ranks for Two {
-    fn count(&self) -> usize {
-        2
-    }
-}
-
 fn stored() -> Record {
     crate::stored::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
 }
@@ -62,7 +54,7 @@ proptest! {
         whole["Done"]["fault"] = Value::Null;
         let read = |edits: &[_]| serde_json::from_str::<Reply>(&damaged(whole.clone(), edits)).ok();
         let replies = vec![read(&first), read(&second).filter(|_| are_two)];
-        let attempt = merge::attempts(&recorded.next_job(), replies, &Two);
+        let attempt = merge::attempts(&recorded.next_job(), replies, &Ranks::default());
         let is_sound = attempt.fault.is_none()
             && attempt.samples_ms.len() == recorded.run.transfers.len()
             && attempt.samples_ms.iter().all(|samples| !samples.is_empty());

@@ -12,7 +12,7 @@ use crate::sys::lock::FolderLock;
 /// Not below `TMPDIR`, which CI systems give each job its own of.
 const DEFAULT_LOCK: &str = "/tmp/tb-suite.lock";
 
-impl Runner<'_> {
+impl Runner {
     /// Waits for this job's turn on all its hosts, which lasts as long as the lock is kept. Says so through `remark`
     /// if it must wait.
     pub fn take_turn(&self, patience: Duration, remark: &mut dyn FnMut(&str)) -> Result<FolderLock> {

@@ -12,6 +12,7 @@ use crate::measure::Trial;
 use crate::model::attempt::{Attempt, Effort, FaultKind, Job};
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
+use crate::model::signals::Signals;
 use crate::model::{counted, joined};
 use crate::plan;
 use crate::runner::serve::Role;
@@ -28,7 +29,7 @@ const LOADING: &str = "loading the GPU runtime";
 const DISCOVERY: &str = "discovery";
 
 pub struct Selftest<'a> {
-    pub runner: &'a Runner<'a>,
+    pub runner: &'a Runner,
     pub access: Access,
     /// The number of GPUs that must be usable, in place of the number on the PCI bus.
     pub expected_gpus: Option<usize>,
@@ -136,8 +137,8 @@ fn jobs(step: &Step, machine: &Machine) -> Result<Vec<Job>> {
     let tests = step.tests.iter().enumerate().map(|(number, test)| format!("[[test]]\nname = 't{number}'\n{test}\n"));
     let source = diagnostic::Source::new("selftest", BRIEF_DEFAULTS.to_owned() + &tests.collect::<String>());
     let selection = Selection::default();
-    let plan =
-        plan::plan(Loaded::from_source(&source, "selftest", Syntax::Toml, selection.dialect), machine, &selection)?;
+    let loaded = Loaded::from_source(&source, "selftest", Syntax::Toml, selection.dialect);
+    let plan = plan::plan(loaded, machine, &selection, &Signals::default())?;
     plan.check_not_empty()?;
     Ok(plan.runs.into_iter().map(|run| Job { transfers: run.transfers, options: run.options, ..idle_job() }).collect())
 }

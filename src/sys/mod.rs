@@ -15,7 +15,7 @@ pub mod pci;
 mod pod;
 pub mod ranks;
 pub mod sensors;
-pub mod signals;
+mod signals;
 pub mod simd;
 pub mod storage;
 mod sysfs;

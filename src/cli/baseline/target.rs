@@ -10,7 +10,7 @@ use crate::baseline::Baseline;
 use crate::cli::args::parse_duration;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
-use crate::runner::Signals;
+use crate::model::signals::Signals;
 use crate::sys::locked_file::LockedFile;
 
 #[derive(Args, Debug)]

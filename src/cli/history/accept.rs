@@ -9,12 +9,12 @@ use crate::cli::args::now;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
-use crate::history::{Acceptance, CasesAccepted, HistoryFile};
+use crate::history::{Acceptance, CasesAccepted, Extent, HistoryFile};
 use crate::judge::trend::{DEFAULT_MAX_DROP, Trends, is_named_after};
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
-use crate::pipeline::history::{timelines, trends};
+use crate::pipeline::history::trends;
 use crate::report::trend::title;
 
 #[derive(Args, Debug)]
@@ -91,7 +91,7 @@ fn accept_change(args: &AcceptArgs, id: &str) -> Result<String> {
 
 fn accept_cases(args: &AcceptArgs) -> Result<String> {
     let (mut file, hosts) = args.database.open(args.host.as_deref())?;
-    let timelines = timelines(&mut file, &hosts)?.into_iter().filter(|own| !own.is_replaced).collect_vec();
+    let timelines = file.timelines(&hosts, Extent::default())?.into_iter().filter(|own| !own.is_replaced).collect_vec();
     UnmatchedFilter::refuse(&args.cases, timelines.iter().flat_map(|own| &own.cases).map(|case| case.name.as_str()))?;
     let (filter, mut cases, mut counts) = (Filter::new(&args.cases), Vec::new(), [0, 0]);
     for (timeline, last) in timelines.iter().map(|own| (own, own.nights.len() - 1)) {

@@ -9,6 +9,7 @@ use clap::Args;
 use crate::cli::args::parse_duration;
 use crate::diagnostic::Diagnostic;
 use crate::history::{HistoryFile, Patience};
+use crate::model::signals::Signals;
 
 #[derive(Args, Debug)]
 pub struct DatabaseArgs {
@@ -22,7 +23,7 @@ pub struct DatabaseArgs {
 
 impl DatabaseArgs {
     pub fn patience(&self) -> Patience {
-        Patience::of(self.wait)
+        Patience { wait: self.wait, signals: Signals::default() }
     }
 
     /// With all its hosts, or else just `host`. A history that has none is bad input.

@@ -1,6 +1,5 @@
 //! Every rank talks to rank 0 alone, which therefore knows who is missing. MPI's own collectives could not say.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -10,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::handshake::{self, Handshake};
 use super::message::{self, Message};
 use super::transport::Transport;
-use super::{Launch, Lost, POLL, Ranks, WaitPolicy, named};
+use super::{Launch, Lost, POLL, WaitPolicy, named};
 use crate::model::joined;
 
 const HEARTBEAT: Duration = Duration::from_millis(400);
@@ -36,9 +35,9 @@ impl RemoteRank {
     }
 }
 
-struct CommunicatorState {
-    own: usize,
-    count: usize,
+pub struct Communicator {
+    pub own: usize,
+    pub count: usize,
     logs: bool,
     transport: Box<dyn Transport>,
     policy: WaitPolicy,
@@ -51,8 +50,6 @@ struct CommunicatorState {
     next_heartbeat: Option<Instant>,
 }
 
-pub struct Communicator(RefCell<CommunicatorState>);
-
 impl Communicator {
     pub fn new(
         launch: &Launch,
@@ -64,23 +61,10 @@ impl Communicator {
         let (own, logs, now) = (launch.rank, launch.logs(), Instant::now());
         let peers = if own == 0 { 1..count } else { 0..1 }.map(|rank| (rank, RemoteRank::default())).collect();
         let (handshake, hosts, next_heartbeat) = (Some(handshake), Vec::new(), Some(now));
-        Self(RefCell::new(CommunicatorState {
-            own,
-            count,
-            logs,
-            transport,
-            policy,
-            peers,
-            handshake,
-            hosts,
-            listened: now,
-            next_heartbeat,
-        }))
+        Self { own, count, logs, transport, policy, peers, handshake, hosts, listened: now, next_heartbeat }
     }
-}
 
-impl CommunicatorState {
-    fn name(&self, rank: usize) -> String {
+    pub fn name(&self, rank: usize) -> String {
         self.hosts.get(rank).map_or(format!("rank {rank}"), |host| format!("rank {rank} ({host})"))
     }
 
@@ -152,7 +136,7 @@ impl CommunicatorState {
             (_, why) if why.is_empty() => is_needed.then(|| anyhow!("{} ended before the others", self.name(*rank))),
             (_, why) => Some(anyhow!("{} stopped: {why}", self.name(*rank))),
         });
-        let signal = (self.policy.check_signals)().err();
+        let signal = self.policy.signals.check().err().map(anyhow::Error::from);
         let was_signalled = |peer: &RemoteRank| matches!(peer.goodbye, Some((SIGNALLED, _)));
         let is_stopping = signal.is_some() || self.peers.values().any(was_signalled);
         if is_stopping && self.transport.hides_deaths() && self.lost().is_none() {
@@ -190,7 +174,7 @@ impl CommunicatorState {
         // Whoever leaves now has read it, and will be heard of in the next gather.
         while !self.transport.is_flushed() {
             self.listen(Duration::from_millis(1));
-            if self.lost().is_some() || (self.policy.check_signals)().is_err() {
+            if self.lost().is_some() || self.policy.signals.check().is_err() {
                 self.check(false)?;
             }
         }
@@ -208,7 +192,19 @@ impl CommunicatorState {
         Ok(handshake::check_binaries(&all)?)
     }
 
-    fn leave(&mut self, code: u8, why: &str) -> u8 {
+    pub fn allgather(&mut self, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        self.handshake.take().map_or(Ok(()), |handshake| self.shake_hands(&handshake))?;
+        self.exchange(bytes)
+    }
+
+    pub fn heartbeat(&mut self) -> Result<()> {
+        if self.listened.elapsed() >= POLL / 2 {
+            self.listen(Duration::ZERO);
+        }
+        self.check(false)
+    }
+
+    pub fn leave(&mut self, code: u8, why: &str) -> u8 {
         let mut is_stopping = false;
         // Even a rank that was given up may wake, and should then learn why.
         let goodbye = Message::Goodbye(code, why.to_owned()).encode();
@@ -216,7 +212,7 @@ impl CommunicatorState {
         self.next_heartbeat = None;
         while self.peers.values().any(RemoteRank::is_present) {
             self.listen(POLL);
-            if (self.policy.check_signals)().is_err() && !std::mem::replace(&mut is_stopping, true) {
+            if self.policy.signals.check().is_err() && !std::mem::replace(&mut is_stopping, true) {
                 self.policy.patience = self.policy.patience.min(super::LEAST_PATIENCE);
             }
         }
@@ -240,37 +236,5 @@ impl CommunicatorState {
         let is_whole = self.lost().is_none();
         self.transport.close(code, is_whole);
         code
-    }
-}
-
-impl Ranks for Communicator {
-    fn own(&self) -> usize {
-        self.0.borrow().own
-    }
-
-    fn count(&self) -> usize {
-        self.0.borrow().count
-    }
-
-    fn name(&self, rank: usize) -> String {
-        self.0.borrow().name(rank)
-    }
-
-    fn allgather(&self, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        let mut state = self.0.borrow_mut();
-        state.handshake.take().map_or(Ok(()), |handshake| state.shake_hands(&handshake))?;
-        state.exchange(bytes)
-    }
-
-    fn heartbeat(&self) -> Result<()> {
-        let mut state = self.0.borrow_mut();
-        if state.listened.elapsed() >= POLL / 2 {
-            state.listen(Duration::ZERO);
-        }
-        state.check(false)
-    }
-
-    fn leave(&self, code: u8, why: Option<&str>) -> u8 {
-        self.0.borrow_mut().leave(code, why.unwrap_or_default())
     }
 }

@@ -27,6 +27,8 @@ const SPIN: Duration = Duration::from_millis(1);
 
 /// The thread that makes the two calls that wait for every rank, so that this one can give up on them.
 struct InitThread {
+    /// This rank's number and the count of ranks.
+    started: Receiver<Result<(usize, usize)>>,
     finish: Sender<()>,
     finished: Receiver<()>,
 }
@@ -56,14 +58,19 @@ struct Mpi {
     keep_alive: Option<KeepAlive>,
     api: &'static Api,
     init_thread: InitThread,
-    sending: Vec<(usize, MpiRequest<Rc<Vec<u8>>>)>,
-    receiving: BTreeMap<usize, VecDeque<MpiRequest<Vec<u8>>>>,
-    arrivals: Vec<(usize, Option<Vec<u8>>)>,
+    messages: MessagesUnderWay,
     last_traffic: Instant,
 }
 
+#[derive(Default)]
+struct MessagesUnderWay {
+    sending: Vec<(usize, MpiRequest<Rc<Vec<u8>>>)>,
+    receiving: BTreeMap<usize, VecDeque<MpiRequest<Vec<u8>>>>,
+    arrivals: Vec<(usize, Option<Vec<u8>>)>,
+}
+
 impl InitThread {
-    fn start(api: &'static Api) -> (Self, Receiver<Result<(usize, usize)>>) {
+    fn start(api: &'static Api) -> Self {
         let ((finish, told_to_finish), (has_finished, finished)) = (mpsc::channel(), mpsc::channel());
         let (has_started, started) = mpsc::channel();
         std::thread::spawn(move || {
@@ -73,7 +80,7 @@ impl InitThread {
                 has_finished.send(()).ok();
             }
         });
-        (Self { finish, finished }, started)
+        Self { started, finish, finished }
     }
 
     fn finish(&self) {
@@ -100,8 +107,8 @@ fn start(rank: usize, launcher: &Launcher, policy: &WaitPolicy) -> Result<(Box<d
     };
     let api = Api::load(protocol)?;
     let keep_alive = (protocol == Protocol::Pmi).then(|| KeepAlive::start(rank, policy.patience)).flatten();
-    let (init_thread, started) = InitThread::start(api);
-    let (own, count) = wait_for_all(rank, launcher, policy, &started)?;
+    let init_thread = InitThread::start(api);
+    let (own, count) = wait_for_all(rank, launcher, policy, &init_thread)?;
     if own != rank || launcher.count.is_some_and(|expected| expected != count) {
         init_thread.finish();
         bail!(
@@ -111,29 +118,12 @@ fn start(rank: usize, launcher: &Launcher, policy: &WaitPolicy) -> Result<(Box<d
             launcher.count.map_or(String::new(), |count| format!(" of {count}")),
         );
     }
-    let (sending, receiving, arrivals) = Default::default();
-    Ok((
-        Box::new(Mpi {
-            rank,
-            keep_alive,
-            api,
-            init_thread,
-            sending,
-            receiving,
-            arrivals,
-            last_traffic: Instant::now(),
-        }),
-        count,
-    ))
+    let mpi = Mpi { rank, keep_alive, api, init_thread, messages: Default::default(), last_traffic: Instant::now() };
+    Ok((Box::new(mpi), count))
 }
 
 /// This rank's number and the count of ranks, as MPI has them.
-fn wait_for_all(
-    rank: usize,
-    launcher: &Launcher,
-    policy: &WaitPolicy,
-    started: &Receiver<Result<(usize, usize)>>,
-) -> Result<(usize, usize)> {
+fn wait_for_all(rank: usize, launcher: &Launcher, policy: &WaitPolicy, init: &InitThread) -> Result<(usize, usize)> {
     let began = Instant::now();
     let place = policy.meeting_place.as_deref().filter(|_| launcher.count.is_some_and(|count| count > 2));
     let mut roll_call = place.map(|place| RollCall::new(place, rank, policy.patience));
@@ -147,10 +137,10 @@ fn wait_for_all(
         Lost { includes_first: rank > 0 && !has_seen_first(roll_call), message }
     };
     loop {
-        (policy.check_signals)().with_context(|| lost(&roll_call, "has not arrived"))?;
+        policy.signals.check().with_context(|| lost(&roll_call, "has not arrived"))?;
         // A rank 0 that came late must still be the first to give up, or the launcher kills it before it reports.
         let patience = policy.patience.saturating_mul(if has_seen_first(&roll_call) { 2 } else { 1 });
-        match started.recv_timeout(POLL) {
+        match init.started.recv_timeout(POLL) {
             Err(RecvTimeoutError::Timeout) if began.elapsed() < patience => {
                 roll_call.iter_mut().for_each(RollCall::poll);
             }
@@ -160,9 +150,9 @@ fn wait_for_all(
     }
 }
 
-impl Mpi {
-    fn progress(&mut self) {
-        let Self { api, sending, receiving, arrivals, .. } = self;
+impl MessagesUnderWay {
+    fn progress(&mut self, api: &Api) {
+        let Self { sending, receiving, arrivals } = self;
         sending.retain_mut(|(to, request)| {
             api.test(request).inspect_err(|_| arrivals.push((*to, None))).is_ok_and(|bytes| bytes.is_none())
         });
@@ -186,17 +176,17 @@ impl Transport for Mpi {
     fn send(&mut self, to: usize, message: Rc<Vec<u8>>) {
         self.last_traffic = Instant::now();
         match self.api.send(to, message) {
-            Ok(request) => self.sending.push((to, request)),
-            Err(_) => self.arrivals.push((to, None)),
+            Ok(request) => self.messages.sending.push((to, request)),
+            Err(_) => self.messages.arrivals.push((to, None)),
         }
     }
 
     fn receive(&mut self, wait: Duration) -> Vec<(usize, Option<Vec<u8>>)> {
         let (began, was_sending) = (Instant::now(), !self.is_flushed());
         loop {
-            self.progress();
-            if !self.arrivals.is_empty() || began.elapsed() >= wait || (was_sending && self.is_flushed()) {
-                return std::mem::take(&mut self.arrivals);
+            self.messages.progress(self.api);
+            if !self.messages.arrivals.is_empty() || began.elapsed() >= wait || (was_sending && self.is_flushed()) {
+                return std::mem::take(&mut self.messages.arrivals);
             }
             match self.last_traffic.elapsed() {
                 idle if idle < SPIN => std::thread::yield_now(),
@@ -206,7 +196,7 @@ impl Transport for Mpi {
     }
 
     fn is_flushed(&self) -> bool {
-        self.sending.is_empty()
+        self.messages.sending.is_empty()
     }
 
     fn hides_deaths(&self) -> bool {

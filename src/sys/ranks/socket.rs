@@ -58,7 +58,7 @@ pub fn join(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Box<
 fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Connection> {
     let (address, began) = (resolve(settings.address.as_deref().unwrap_or(""), settings.port)?, Instant::now());
     let request = JoinRequest { tb_suite_rank: rank, count: settings.count, token: settings.token.clone() };
-    let has_time = || began.elapsed() < policy.patience && (policy.check_signals)().is_ok();
+    let has_time = || began.elapsed() < policy.patience && policy.signals.check().is_ok();
     loop {
         let error = match request_to_join(address, &request, &has_time) {
             Ok((connection, JoinReply::Welcome)) => return Ok(connection),
@@ -68,7 +68,7 @@ fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Conne
             }
             Err(error) => error,
         };
-        (policy.check_signals)().context("rank 0 has not arrived")?;
+        policy.signals.check().context("rank 0 has not arrived")?;
         if !has_time() {
             let message = format!("rank 0 never arrived within {}: at {address}, {error}", policy.limit());
             return Err(Lost { includes_first: true, message }.into());

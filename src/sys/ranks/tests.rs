@@ -32,14 +32,10 @@ impl Transport for Script {
     }
 }
 
-fn communicator(
-    own: usize,
-    arrivals: impl IntoIterator<Item = (usize, Option<Vec<u8>>)>,
-    patience: Duration,
-) -> Box<dyn Ranks> {
-    let policy = WaitPolicy { patience, check_signals: Box::new(|| Ok(())), say: |_| {}, meeting_place: None };
+fn communicator(own: usize, arrivals: impl IntoIterator<Item = (usize, Option<Vec<u8>>)>, patience: Duration) -> Ranks {
+    let policy = WaitPolicy { patience, signals: Signals::default(), say: |_| {}, meeting_place: None };
     let (launch, transport) = (Launch { rank: own, ..Launch::default() }, Script(arrivals.into_iter().collect()));
-    Box::new(Communicator::new(&launch, 3, Box::new(transport), Handshake::default(), policy))
+    Ranks(Some(Communicator::new(&launch, 3, Box::new(transport), Handshake::default(), policy).into()))
 }
 
 fn handshake() -> Vec<u8> {
