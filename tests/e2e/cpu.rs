@@ -126,13 +126,16 @@ fn the_time_out_allows_for_the_time_that_was_asked_for() {
 
 #[test]
 fn a_source_that_the_run_before_filled_holds_what_is_expected() {
-    let sandbox = Sandbox::with_scenario(
-        "[[test]]\nname = 't'\ntransfers = '1 2 ({{ route }})'\nsize = '{{ bytes }}'\n\
-         options = { num_iterations = 1, num_warmups = 1, validate_source = true, fill_compress = '{{ shares }}' }\n\
-         [test.sweep]\nshares = ['', '100']\nbytes = [40000, 8000, 39996]\n\
-         route = ['C0 C0 C0', 'C0 C0 N', 'C0 C0 C0C0', 'C0C0 C0 C0', 'N C0 C0C0', 'C0C0 C0 N']",
-    );
-    sandbox.run("run s.toml --cpu-only").exits(0).says("36 pass");
+    let test = |name: &str, option: &str| {
+        format!(
+            "[[test]]\nname = '{name}'\ntransfers = '1 2 ({{{{ route }}}})'\nsize = '{{{{ bytes }}}}'\n\
+             options = {{ num_iterations = 1, num_warmups = 1, validate_source = true{option} }}\n\
+             [test.sweep]\nbytes = [40000, 8000, 39996]\n\
+             route = ['C0 C0 N', 'C0 C0 C0C0', 'C0C0 C0 C0', 'N C0 C0C0', 'C0C0 C0 N', 'C0 C0 C0']\n"
+        )
+    };
+    let tests = [test("before", ""), test("chosen", ", fill_compress = [100]"), test("after", "")];
+    Sandbox::with_scenario(&tests.concat()).run("run s.toml --cpu-only").exits(0).says("54 pass");
 }
 
 #[test]
@@ -150,5 +153,5 @@ fn results_name_the_loops_and_a_baseline_of_older_ones_says_so() {
     sandbox.run("baseline save old.json --to base.json").exits(0);
     let flags = "--baseline base.json --max-regression 99% --allow inconclusive";
     sandbox.run(&format!("{run} {flags}")).exits(0);
-    assert!(sandbox.results()["software_changes"].to_string().contains("cpu loops"));
+    assert!(sandbox.results()["notes"].to_string().contains("cpu loops"));
 }
