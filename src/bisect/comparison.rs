@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::figures::{self, Flaw};
-use crate::judge::findings::{CaseVerdict, Finding, Subject};
+use crate::judge::findings::{CaseVerdict, Finding, Subject, Versus};
 use crate::judge::{self, Policy, Verdicts};
 use crate::model::case::{Origin, Unmet};
 use crate::model::verdict::Verdict;
@@ -61,13 +61,11 @@ pub struct BuildComparison {
 
 fn case_drop(record: &Record, place: usize, case: &CaseVerdict<'_>, verdicts: &Verdicts<'_>) -> Option<CaseDrop> {
     let run = &record.runs()[place].run;
-    let regressions = case.findings.iter().filter_map(|finding| match finding {
-        Finding::SlowerThanReference(own) if finding.verdict() == Verdict::Fail => Some(own),
-        _ => None,
-    });
-    let proven = regressions.map(|own| {
-        let drop = own.family.map_or(case.against[own.position].drop, |family| verdicts.families[family].drop);
-        (drop, own.allowed, own.noise, true)
+    let failures = case.findings.iter().filter(|finding| finding.verdict() == Verdict::Fail);
+    let proven = failures.filter_map(|finding| {
+        let Finding::Regressed(own) = finding else { return None };
+        let Versus::Reference { noise, family, .. } = own.versus else { return None };
+        Some((family.map_or(own.comparison.drop, |family| verdicts.families[family].drop), own.allowed, noise, true))
     });
     let estimated = case.against.iter().map(|own| (own.drop, 0.0, 0.0, false));
     let worst = proven.chain(estimated).max_by(|a, b| a.3.cmp(&b.3).then(a.0.total_cmp(&b.0)));

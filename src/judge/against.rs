@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::findings::{CaseNote, CaseVerdict, Finding, Regression};
+use super::findings::{CaseNote, CaseVerdict, Finding, Regression, Versus};
 use super::lost_gpus::{GpuLoss, absent_gpus};
 use super::policy::Policy;
 use super::regression::{Decision, decide, estimates, scatter_of, scatter_of_like};
@@ -67,8 +67,9 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
                 if decision == Decision::MeasureAgain && !waiver.is_waived() {
                     case.wants.get_or_insert(Purpose::Confirm);
                 }
-                let date = stored_case.date.clone();
-                case.findings.push(Finding::Regressed(Regression { position, decision, allowed, date, waiver }));
+                let versus = Versus::Baseline(stored_case.date.clone());
+                let regression = Regression { position, decision, allowed, comparison, versus, waiver };
+                case.findings.push(Finding::Regressed(regression));
             } else if estimate.outliers > 0 {
                 case.findings.push(Finding::Disturbed { position, count: estimate.outliers });
             } else if comparison.interval[1] < -LARGE_GAIN {

@@ -81,29 +81,23 @@ pub struct Miss<'a> {
     pub waiver: WaiverStatus<'a>,
 }
 
-/// A transfer that did not pass against its baseline.
+/// A transfer that did not pass against its baseline, or against the reference.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Regression<'a> {
     pub position: usize,
     pub decision: Decision,
     pub allowed: f64,
-    /// When its baseline was recorded.
-    pub date: String,
+    pub comparison: Comparison,
+    pub versus: Versus,
     pub waiver: WaiverStatus<'a>,
 }
 
-/// A transfer that did not pass against the reference.
 #[derive(Debug, Clone, PartialEq)]
-pub struct PairedRegression<'a> {
-    pub position: usize,
-    pub decision: Decision,
-    pub allowed: f64,
-    pub pairs: usize,
-    /// The deviation of one pair.
-    pub noise: f64,
-    /// The family that it regressed with, by its place among the verdicts' families.
-    pub family: Option<usize>,
-    pub waiver: WaiverStatus<'a>,
+pub enum Versus {
+    /// With the day on which it was recorded.
+    Baseline(String),
+    /// `noise` is the deviation of one pair. `family` is the place of the family that it regressed with.
+    Reference { pairs: usize, noise: f64, family: Option<usize> },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -138,7 +132,6 @@ pub enum Finding<'a> {
     LostGpus(GpuLoss),
     /// The other side of a paired run has no figures.
     NoReference(Flaw),
-    SlowerThanReference(PairedRegression<'a>),
     /// The transfer at this position passes, although it was far slower than the reference in `count` of its pairs.
     OftenSlower {
         position: usize,
@@ -167,9 +160,6 @@ impl<'a> Finding<'a> {
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
             Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
             Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
-            Self::SlowerThanReference(own) if own.waiver.is_waived() => Verdict::Waived,
-            Self::SlowerThanReference(own) if own.decision.is_proven_drop() => Verdict::Fail,
-            Self::SlowerThanReference(_) => Verdict::Inconclusive,
         }
     }
 
@@ -183,9 +173,11 @@ impl<'a> Finding<'a> {
     }
 
     /// The family that a transfer fails with, if this says that one does.
-    pub fn regressed_family(&self) -> Option<(usize, &PairedRegression<'_>)> {
+    pub fn regressed_family(&self) -> Option<(usize, &Regression<'_>)> {
         match self {
-            Self::SlowerThanReference(own) if self.verdict() == Verdict::Fail => Some((own.family?, own)),
+            Self::Regressed(own @ Regression { versus: Versus::Reference { family, .. }, .. }) => {
+                family.filter(|_| self.verdict() == Verdict::Fail).zip(Some(own))
+            }
             _ => None,
         }
     }
@@ -253,7 +245,6 @@ impl<'a> CaseVerdict<'a> {
         let keys = self.findings.iter().filter_map(|finding| match finding {
             Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.bound.key()),
             Finding::Regressed(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
-            Finding::SlowerThanReference(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
             _ => None,
         });
         keys.unique().collect()
@@ -321,12 +312,13 @@ impl<'a> CaseVerdict<'a> {
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
             Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
             Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
-                let Comparison { is: figure, was: expected, .. } = self.comparisons[own.position];
-                Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Baseline })
-            }
-            Finding::SlowerThanReference(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
-                let Comparison { is: figure, was: expected, .. } = self.against[own.position];
-                Some(Shortfall { transfer: own.position, figure, expected, basis: Basis::Reference })
+                let basis = if let Versus::Baseline(_) = own.versus { Basis::Baseline } else { Basis::Reference };
+                Some(Shortfall {
+                    transfer: own.position,
+                    figure: own.comparison.is,
+                    expected: own.comparison.was,
+                    basis,
+                })
             }
             &Finding::Faded(transfer, fade, _) if finding.verdict() == Verdict::Fail => {
                 Some(Shortfall { transfer, figure: fade.is, expected: fade.was, basis: Basis::Opening })

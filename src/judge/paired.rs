@@ -12,7 +12,7 @@ use itertools::Itertools;
 use self::estimate::{PairedEstimate, trimmed};
 use self::rule::{Ruling, Rulings};
 use self::transfers::TransferPairs;
-use super::findings::{CaseNote, CaseVerdict, Finding, PairedRegression};
+use super::findings::{CaseNote, CaseVerdict, Finding, Regression, Versus};
 use super::policy::Policy;
 use super::regression::{Decision, FEWEST_GROSS, GROSS_MISS, logarithm, share};
 use super::waivers::Waivers;
@@ -117,10 +117,10 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
                 case.findings.extend(often_slower(pairs));
                 case.notes.extend(ruling.has_gained.then_some(CaseNote::FasterThanReference(position)));
             } else {
-                let pairs = ruling.estimate.pairs;
-                let noise = ruling.estimate.error() * (pairs as f64).sqrt();
-                let regression = PairedRegression { position, decision, allowed, pairs, noise, family: shared, waiver };
-                case.findings.push(Finding::SlowerThanReference(regression));
+                let (pairs, error) = (ruling.estimate.pairs, ruling.estimate.error());
+                let versus = Versus::Reference { pairs, noise: error * (pairs as f64).sqrt(), family: shared };
+                let regression = Regression { position, decision, allowed, comparison, versus, waiver };
+                case.findings.push(Finding::Regressed(regression));
             }
             case.wants_pair |= ruling.wants_pair;
             // The member of a finding is judged by its family's drop, and not by its own.

@@ -100,8 +100,7 @@ fn telling_finding<'v, 'a>(
 fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Option<&'v Finding<'a>> {
     let excess = |finding: &Finding<'_>| match finding {
         Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss.by,
-        Finding::Regressed(own) => 1.0 - (1.0 - verdict.comparisons[position].drop) / (1.0 - own.allowed),
-        Finding::SlowerThanReference(own) => 1.0 - (1.0 - verdict.against[position].drop) / (1.0 - own.allowed),
+        Finding::Regressed(own) => 1.0 - (1.0 - own.comparison.drop) / (1.0 - own.allowed),
         _ => 0.0,
     };
     let is_of_transfer =

@@ -11,7 +11,7 @@ use super::rerun::flag_words;
 use super::{along_time, baseline, paired};
 use crate::baseline::HostKey;
 use crate::figures::{Flaw, Impossibility};
-use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, WaiverStatus};
+use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, Versus, WaiverStatus};
 use crate::judge::paired::FamilyVerdict;
 use crate::judge::regression::Decision;
 use crate::judge::{FEWEST_SIBLINGS, GpuLoss, Policy};
@@ -143,12 +143,6 @@ impl Explainer<'_> {
             }
             Finding::Regressed(regression) => self.regression(regression),
             Finding::NoReference(flaw) => format!("the reference could not be measured: {}", self.flaw(flaw)),
-            Finding::SlowerThanReference(own) => {
-                let transfer = self.record.transfer(self.index(own.position));
-                let how = paired::regression(own, &self.case.against[own.position], transfer.unit(), self.families);
-                let origin = transfer.expect.max_regression.as_ref().map(|limit| format!(" ({})", limit.at));
-                self.about(own.position, &(how + &origin.unwrap_or_default()), own.waiver)
-            }
             &Finding::OftenSlower { position, count, pairs } => {
                 let how =
                     format!("it was much slower than the reference in {count} of {pairs} pairs, but not in the others");
@@ -226,10 +220,20 @@ impl Explainer<'_> {
         }
     }
 
-    fn regression(&self, &Regression { position, decision, allowed, ref date, waiver }: &Regression<'_>) -> String {
+    fn regression(
+        &self,
+        own @ &Regression { position, decision, allowed, comparison, waiver, .. }: &Regression<'_>,
+    ) -> String {
         let (index, path) = (self.index(position), baseline::path(self.policy));
-        let transfer = self.record.transfer(index);
-        let (comparison, unit) = (&self.case.comparisons[position], transfer.unit());
+        let (unit, limit) = (self.record.transfer(index).unit(), &self.record.transfer(index).expect.max_regression);
+        let date = match own.versus {
+            Versus::Baseline(ref date) => date,
+            Versus::Reference { pairs, family, .. } => {
+                let how = paired::regression(own, pairs, family.map(|number| &self.families[number]), unit);
+                let origin = limit.as_ref().map_or(String::new(), |limit| format!(" ({})", limit.at));
+                return self.about(position, &(how + &origin), waiver);
+            }
+        };
         let [is, was] = figures_apart(unit, [comparison.is, comparison.was]);
         let [change, allowance] = change_and_allowance(unit, comparison.drop, allowed);
         let attempts = counted(self.record.runs()[index.0].attempts.len(), "attempt");
@@ -244,7 +248,7 @@ impl Explainer<'_> {
                 likely_range(unit, comparison.interval)
             ),
         };
-        let limit = transfer.expect.max_regression.as_ref().map_or(String::new(), |limit| format!("{}; ", limit.at));
+        let limit = limit.as_ref().map_or(String::new(), |limit| format!("{}; ", limit.at));
         self.about(position, &format!("{what}; {allowance} ({limit}{path} of {date})"), waiver)
     }
 

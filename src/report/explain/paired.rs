@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::amounts::{change_and_allowance, percent_above_zero};
 use super::phrases::{changed, executor_name, with_confidence, with_links};
 use crate::judge::Verdicts;
-use crate::judge::findings::{CaseNote, Finding, PairedRegression, Subject};
+use crate::judge::findings::{CaseNote, Finding, Regression, Subject};
 use crate::judge::paired::FamilyVerdict;
 use crate::judge::regression::Decision;
 use crate::model::family::{Direction, Family, LARGE_FROM, SMALL_BELOW, SizeBand};
@@ -13,7 +13,6 @@ use crate::model::identity::{Difference, software_differences};
 use crate::model::link::LinkClass;
 use crate::model::side::ReferenceSide;
 use crate::model::units::{Size, Unit, percent};
-use crate::model::verdict::Comparison;
 use crate::model::{counted, joined_briefly};
 use crate::record::{Header, Record};
 use crate::report::results::{FamilyChange, FamilyResult, PairedResults};
@@ -76,9 +75,9 @@ pub fn family_devices(verdict: &FamilyVerdict, record: &Record) -> String {
 }
 
 /// Why one transfer did not pass against the reference.
-pub fn regression(own: &PairedRegression<'_>, comparison: &Comparison, unit: Unit, all: &[FamilyVerdict]) -> String {
-    let [is, was] = [comparison.is, comparison.was].map(|figure| unit.show(figure));
-    if let Some(family) = own.family.map(|number| &all[number]) {
+pub fn regression(own: &Regression<'_>, pairs: usize, family: Option<&FamilyVerdict>, unit: Unit) -> String {
+    let [is, was] = [own.comparison.is, own.comparison.was].map(|figure| unit.show(figure));
+    if let Some(family) = family {
         let [together, allowance] = change_and_allowance(unit, family.drop, own.allowed);
         let others = counted(family.moved.len() - 1, "related transfer");
         return format!(
@@ -90,8 +89,8 @@ pub fn regression(own: &PairedRegression<'_>, comparison: &Comparison, unit: Uni
         Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
         _ => "too noisy to tell",
     };
-    let [how, allowance] = change_and_allowance(unit, comparison.drop, own.allowed);
-    let (interval, pairs) = (with_confidence(unit, comparison.interval), counted(own.pairs, "pair"));
+    let [how, allowance] = change_and_allowance(unit, own.comparison.drop, own.allowed);
+    let (interval, pairs) = (with_confidence(unit, own.comparison.interval), counted(pairs, "pair"));
     format!("{what}: {is} is {how} than the reference's {was} in {pairs} ({interval}); {allowance}")
 }
 
