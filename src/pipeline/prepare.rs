@@ -3,21 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::observer::Observer;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::simulation::Simulation;
-use crate::model::{counted, joined};
 use crate::plan;
 use crate::record::{Header, Record};
 use crate::runner::serve::Role;
 use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{self, machine_file};
 use crate::schedule::Schedule;
-use crate::sys::discover::Discovery;
 use crate::sys::{environment, nic};
 
 #[derive(Clone)]
@@ -48,26 +46,6 @@ pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)
     Ok((machine, simulation))
 }
 
-fn check_gpus(Discovery { host, unusable_gpus, cause }: &Discovery, expected: Option<usize>) -> Result<()> {
-    let (usable, name) = (host.gpus.len(), &host.name);
-    match expected {
-        Some(expected) if usable < expected => {
-            bail!("`--gpus {expected}` was given, but {name} has {} usable: {cause}", counted(usable, "GPU"))
-        }
-        Some(expected) => ensure!(
-            usable == expected,
-            "`--gpus {expected}` was given, but {name} has {usable}; a visibility variable can hide some"
-        ),
-        None => ensure!(
-            unusable_gpus.is_empty(),
-            "{} on the PCI bus of {name} cannot be used ({}): {cause}. If that is meant, pass `--gpus {usable}` or `--cpu-only`",
-            counted(unusable_gpus.len(), "GPU"),
-            joined(unusable_gpus, ", "),
-        ),
-    }
-    Ok(())
-}
-
 /// Puts the machine and the plan into `record`, and returns what workers are to do.
 pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
     let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
@@ -83,8 +61,9 @@ pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observ
     (header.machine, header.flags) = (machine, flags);
     host.iter().for_each(|name| header.rename(name));
     // Without its GPUs, a sound scenario would be blamed for naming them.
-    if loaded.errors.is_empty() {
-        found.iter().try_for_each(|found| check_gpus(found, gpus))?;
+    let problem = found.iter().find_map(|found| found.gpu_problem(gpus));
+    if let Some((problem, remedy)) = problem.filter(|_| loaded.errors.is_empty()) {
+        bail!("{problem}. If that is meant, {remedy}");
     }
     let plan = plan::plan(loaded, &header.machine, &selection, &runner.signals)?;
     plan.check_not_empty()?;

@@ -160,21 +160,10 @@ fn loading_outcome(loaded: Option<Attempt>, has_no_gpu: bool) -> Outcome {
     }
 }
 
-fn discovery_outcome(Discovery { host, unusable_gpus, cause }: &Discovery, expected_gpus: Option<usize>) -> Outcome {
-    let usable = host.gpus.len();
-    let problem = match expected_gpus {
-        Some(expected) if usable < expected => {
-            format!("{usable} of the {expected} GPUs that `--gpus` asks for can be used: {cause}")
-        }
-        Some(expected) if usable > expected => format!("{usable} GPUs can be used, and `--gpus` asks for {expected}"),
-        None if !unusable_gpus.is_empty() => {
-            let (count, addresses) = (counted(unusable_gpus.len(), "GPU"), joined(unusable_gpus, ", "));
-            format!("{count} on the PCI bus cannot be used ({addresses}): {cause}")
-        }
-        _ => {
-            let counts = [(host.numa_nodes.len(), "NUMA node"), (usable, "GPU"), (host.nics.len(), "NIC")];
-            return Outcome::ok(DISCOVERY, joined(counts.map(|(count, noun)| counted(count, noun)), ", "));
-        }
-    };
-    Outcome::failed(DISCOVERY, problem, &format!("if that is meant, pass `--gpus {usable}` or `--cpu-only`"))
+fn discovery_outcome(found @ Discovery { host, .. }: &Discovery, expected_gpus: Option<usize>) -> Outcome {
+    let counts = [(host.numa_nodes.len(), "NUMA node"), (host.gpus.len(), "GPU"), (host.nics.len(), "NIC")];
+    match found.gpu_problem(expected_gpus) {
+        Some((problem, remedy)) => Outcome::failed(DISCOVERY, problem, &format!("if that is meant, {remedy}")),
+        None => Outcome::ok(DISCOVERY, joined(counts.map(|(count, noun)| counted(count, noun)), ", ")),
+    }
 }

@@ -18,6 +18,7 @@ use super::topology::Topology;
 use super::{nic, pci, pod, sysfs};
 use crate::model::firmware::{BIOS, KERNEL_COMMAND_LINE};
 use crate::model::machine::{Gpu, Host, Software};
+use crate::model::{counted, joined};
 
 /// Which of the host's hardware to use.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -45,6 +46,27 @@ pub struct Discovery {
     pub unusable_gpus: Vec<String>,
     /// The likeliest reason for a GPU to be missing.
     pub cause: String,
+}
+
+impl Discovery {
+    /// What is wrong with the number of GPUs, and the remedy. `expected` is what `--gpus` says. Without it, every GPU
+    /// on the PCI bus must be usable.
+    pub fn gpu_problem(&self, expected: Option<usize>) -> Option<(String, String)> {
+        let (Self { unusable_gpus, cause, .. }, usable, name) = (self, self.host.gpus.len(), &self.host.name);
+        let has = format!("{name} has {} usable", counted(usable, "GPU"));
+        let problem = match expected {
+            Some(expected) if usable < expected => format!("`--gpus {expected}` was given, but {has}: {cause}"),
+            Some(expected) if usable > expected => {
+                format!("`--gpus {expected}` was given, but {has}; a visibility variable can hide some")
+            }
+            None if !unusable_gpus.is_empty() => {
+                let (count, addresses) = (counted(unusable_gpus.len(), "GPU"), joined(unusable_gpus, ", "));
+                format!("{count} on the PCI bus of {name} cannot be used ({addresses}): {cause}")
+            }
+            _ => return None,
+        };
+        Some((problem, format!("pass `--gpus {usable}` or `--cpu-only`")))
+    }
 }
 
 pub fn discover(access: &Access) -> Result<Discovery> {

@@ -57,14 +57,14 @@ fn a_gpu_that_cannot_be_used_fails_and_the_cpu_is_still_tried() {
         assert!(has(&steps(&sandbox, "ok"), "executor C") && file(&sandbox)["passed"] == false);
         outcome
     };
-    fails("--gpus 1").says("0 of the 1 GPUs");
+    fails("--gpus 1").says("has 0 GPUs usable");
     if cfg!(not(feature = "link-hip")) {
         fails("--rocm sys").says("libamdhip64");
     }
     for (name, text) in [("vendor", "0x1002"), ("device", "0x74a1"), ("class", "0x120000")] {
         sandbox.write(&format!("sys/bus/pci/devices/0000:15:00.0/{name}"), text);
     }
-    fails("").says("1 GPU on the PCI bus cannot be used (0000:15:00.0)");
+    fails("").says("1 GPU on the PCI bus").says("cannot be used (0000:15:00.0)");
     sandbox.run("selftest --gpus 0").exits(0);
 }
 
