@@ -203,7 +203,7 @@ impl<'a> RunData<'a> {
             all.extend(has_pattern(placed).then(|| (buffer.clone(), sum)));
             Ok(None)
         })?;
-        let mut flaws = Buffer::spot_check_all(&all, self.hardware)?.into_iter();
+        let mut flaws = Buffer::spot_check(&all, self.hardware)?.into_iter();
         self.each_destination(|placed, _, _| Ok(if has_pattern(placed) { flaws.next().flatten() } else { None }))
     }
 

@@ -42,6 +42,9 @@ pub(super) enum Backing {
 
 pub(super) struct Block {
     pub backing: Backing,
+    /// 0 for a file, and for memory that is not mapped in this process.
+    pub address: usize,
+    pub words: usize,
     /// The end of each claimed range of words, by its start. No two of them overlap.
     claims: Mutex<BTreeMap<usize, usize>>,
     /// Words that were filled for a later attempt, and what they hold.
@@ -50,27 +53,15 @@ pub(super) struct Block {
 
 impl Block {
     pub fn new(backing: Backing) -> Arc<Self> {
-        Arc::new(Self { backing, claims: Mutex::default(), prefilled: Mutex::default() })
-    }
-
-    /// 0 for a file, and for memory that is not mapped in this process.
-    pub fn address(&self) -> usize {
-        match &self.backing {
-            Backing::Pageable { mapping, .. } => mapping.address(),
-            Backing::Pinned { allocation, .. } | Backing::Device { allocation, .. } => allocation.address(),
-            Backing::OnFabric { mapped, .. } | Backing::Remote { mapped: Some(mapped), .. } => mapped.address(),
-            Backing::File { .. } | Backing::Remote { mapped: None, .. } => 0,
-        }
-    }
-
-    pub fn words(&self) -> usize {
-        let bytes = match &self.backing {
-            Backing::Pageable { mapping, .. } => mapping.bytes(),
-            Backing::Pinned { allocation, .. } | Backing::Device { allocation, .. } => allocation.bytes(),
-            Backing::OnFabric { mapped, .. } | Backing::Remote { mapped: Some(mapped), .. } => mapped.bytes(),
-            Backing::File { bytes, .. } | Backing::Remote { mapped: None, bytes } => *bytes,
+        let (address, bytes) = match &backing {
+            Backing::Pageable { mapping, .. } => mapping.extent(),
+            Backing::Pinned { allocation, .. } | Backing::Device { allocation, .. } => {
+                (allocation.address(), allocation.bytes())
+            }
+            Backing::OnFabric { mapped, .. } | Backing::Remote { mapped: Some(mapped), .. } => mapped.extent(),
+            Backing::File { bytes, .. } | Backing::Remote { mapped: None, bytes } => (0, *bytes),
         };
-        bytes / 4
+        Arc::new(Self { backing, address, words: bytes / 4, claims: Mutex::default(), prefilled: Mutex::default() })
     }
 
     pub fn is_cpu_addressable(&self) -> bool {
@@ -91,12 +82,12 @@ impl Block {
 
     pub fn claim(self: &Arc<Self>, range: Range<usize>) -> Result<ClaimedWords> {
         ensure!(self.is_cpu_addressable(), "the CPU cannot address this memory");
-        ensure!(!range.is_empty() && range.end <= self.words(), "the words {range:?} lie outside their allocation");
+        ensure!(!range.is_empty() && range.end <= self.words, "the words {range:?} lie outside their allocation");
         let mut claims = self.claims();
         let last_before_end = claims.range(..range.end).next_back();
         ensure!(last_before_end.is_none_or(|(_, end)| *end <= range.start), "the words {range:?} are already in use");
         claims.insert(range.start, range.end);
-        Ok(ClaimedWords { address: self.address() + range.start * 4, range, block: self.clone() })
+        Ok(ClaimedWords { address: self.address + range.start * 4, range, block: self.clone() })
     }
 }
 

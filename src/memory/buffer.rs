@@ -26,7 +26,7 @@ pub struct Buffer {
 impl Buffer {
     pub(super) fn new(block: Arc<Block>, offset_bytes: usize, words: usize) -> Result<Self> {
         let first_word = offset_bytes / 4;
-        let fits = first_word.checked_add(words).is_some_and(|end| end <= block.words());
+        let fits = first_word.checked_add(words).is_some_and(|end| end <= block.words);
         ensure!(fits && words > 0 && offset_bytes.is_multiple_of(4), "a buffer does not fit its allocation");
         Ok(Self { block, first_word, words })
     }
@@ -37,7 +37,7 @@ impl Buffer {
 
     /// For a file, the offset within it.
     pub fn address(&self) -> usize {
-        self.block.address() + self.first_word * 4
+        self.block.address + self.first_word * 4
     }
 
     pub(super) fn backing(&self) -> &Backing {

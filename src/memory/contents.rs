@@ -102,7 +102,10 @@ impl Buffer {
             (_, WordComparison::InPlace) if self.is_cpu_addressable() => {
                 self.compare_in_place(pattern, None, hardware)?
             }
-            (_, WordComparison::Kernel) if self.gpu().is_some() => device::compare(self, &pattern, 1, None, hardware)?,
+            (_, WordComparison::Kernel) if self.gpu().is_some() => {
+                device::compare(&[DeviceCheck { buffer: self, pattern: &pattern, stride: 1, poison: None }], hardware)?
+                    [0]
+            }
             _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
                 self.read(first, &mut words, hardware)
                     .map(|()| host::merged(findings, host::compare(&pattern, first, &words, None)))
@@ -120,43 +123,37 @@ impl Buffer {
         (0..self.words()).step_by(self.spot_stride())
     }
 
-    /// Verifies a few words and poisons them again, which shows a sample that moved nothing at almost no cost.
-    pub fn spot_check(&self, pattern: Pattern, hardware: &Hardware) -> Result<Option<String>> {
-        let (stride, poison) = (self.spot_stride(), pattern.poison());
-        let mut findings = NOTHING_WRONG;
-        if self.gpu().is_some() {
-            findings = device::compare(self, &pattern, stride, Some(poison), hardware)?;
-        } else {
-            for position in self.spots() {
-                let mut found = [0];
-                self.read(position, &mut found, hardware)?;
-                match self.file() {
-                    _ if found[0] != pattern.word(position) => {
-                        findings = host::merged(findings, Findings { first_wrong: position as u64, wrong_words: 1 });
-                    }
-                    Some(file) => {
-                        file.cached.write_all_at(&poison.to_ne_bytes(), (self.address() + position * 4) as u64)?
-                    }
-                    None => self.claim(position..position + 1)?[0] = poison,
+    fn spot_check_on_host(&self, pattern: Pattern, hardware: &Hardware) -> Result<Findings> {
+        let (mut findings, poison) = (NOTHING_WRONG, pattern.poison());
+        for position in self.spots() {
+            let mut found = [0];
+            self.read(position, &mut found, hardware)?;
+            match self.file() {
+                _ if found[0] != pattern.word(position) => {
+                    findings = host::merged(findings, Findings { first_wrong: position as u64, wrong_words: 1 });
                 }
+                Some(file) => {
+                    file.cached.write_all_at(&poison.to_ne_bytes(), (self.address() + position * 4) as u64)?
+                }
+                None => self.claim(position..position + 1)?[0] = poison,
             }
-            self.file().map_or(Ok(()), StorageFile::drop_cache)?;
         }
-        self.explain(findings, self.words().div_ceil(stride), pattern, hardware)
+        Ok(self.file().map_or(Ok(()), StorageFile::drop_cache).map(|()| findings)?)
     }
 
-    /// As `spot_check` on each, with one wait for each GPU.
-    pub fn spot_check_all(all: &[(Self, Pattern)], hardware: &Hardware) -> Result<Vec<Option<String>>> {
+    /// Verifies a few words of each and poisons them again, which shows a sample that moved nothing at almost no cost.
+    pub fn spot_check(all: &[(Self, Pattern)], hardware: &Hardware) -> Result<Vec<Option<String>>> {
         let on_gpus = all.iter().filter(|(buffer, _)| buffer.gpu().is_some()).map(|(buffer, pattern)| DeviceCheck {
             buffer,
             pattern,
             stride: buffer.spot_stride(),
             poison: Some(pattern.poison()),
         });
-        let mut found = device::compare_all(&on_gpus.collect::<Vec<_>>(), hardware)?.into_iter();
-        let flaws = all.iter().map(|(buffer, pattern)| match buffer.gpu().and_then(|_| found.next()) {
-            Some(own) => buffer.explain(own, buffer.words().div_ceil(buffer.spot_stride()), *pattern, hardware),
-            None => buffer.spot_check(*pattern, hardware),
+        let mut found = device::compare(&on_gpus.collect::<Vec<_>>(), hardware)?.into_iter();
+        let flaws = all.iter().map(|(buffer, pattern)| {
+            let on_gpu = buffer.gpu().and_then(|_| found.next());
+            let findings = on_gpu.map_or_else(|| buffer.spot_check_on_host(*pattern, hardware), Ok)?;
+            buffer.explain(findings, buffer.spots().count(), *pattern, hardware)
         });
         flaws.collect()
     }

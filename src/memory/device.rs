@@ -46,19 +46,8 @@ pub fn fill(buffer: &Buffer, pattern: &Pattern, hardware: &Hardware) -> Result<(
     device.utility.synchronize()
 }
 
-/// One `DeviceCheck`.
-pub fn compare(
-    buffer: &Buffer,
-    pattern: &Pattern,
-    stride: usize,
-    poison: Option<u32>,
-    hardware: &Hardware,
-) -> Result<Findings> {
-    Ok(compare_all(&[DeviceCheck { buffer, pattern, stride, poison }], hardware)?[0])
-}
-
-/// What each check found, in order.
-pub fn compare_all(checks: &[DeviceCheck<'_>], hardware: &Hardware) -> Result<Vec<Findings>> {
+/// What each check found, in order, with one wait for each GPU.
+pub fn compare(checks: &[DeviceCheck<'_>], hardware: &Hardware) -> Result<Vec<Findings>> {
     let gpu = |at: &usize| checks[*at].buffer.gpu();
     let (by_gpu, mut found) = ((0..checks.len()).sorted_by_key(gpu).collect_vec(), vec![NOTHING_WRONG; checks.len()]);
     for batch in by_gpu.chunk_by(|a, b| gpu(a) == gpu(b)).flat_map(|own| own.chunks(BLANK_FINDINGS.len())) {

@@ -184,7 +184,7 @@ fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> 
     let id = hardware.topology.nodes.get(node as usize).context("its NUMA node has vanished since planning")?.facts.id;
     let block = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
         let block = Block::new(Backing::Pageable { mapping: Mapping::new(capacity)?, node });
-        numa::keep_on(id, block.address(), capacity);
+        numa::keep_on(id, block.address, capacity);
         place_pages(&block, node, hardware)?;
         block
     } else {
@@ -192,14 +192,14 @@ fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> 
         Block::new(Backing::Pinned { allocation: numa::bound_to(id, || gpu.allocate(kind, capacity))?, node })
     };
     if hardware.topology.is_numa {
-        numa::check_placement(block.address(), capacity, id)?;
+        numa::check_placement(block.address, capacity, id)?;
     }
     Ok(block)
 }
 
 /// The kernel clears each page for the thread that first writes it, which takes as long as a transfer.
 fn place_pages(block: &Arc<Block>, node: u32, hardware: &Hardware) -> Result<()> {
-    let (words, block, page_words) = (block.words(), block.clone(), rustix::param::page_size() / 4);
+    let (words, block, page_words) = (block.words, block.clone(), rustix::param::page_size() / 4);
     let touch = move |range| {
         let mut part = block.claim(range)?;
         // A part need not start on a page, so its last page is written apart.

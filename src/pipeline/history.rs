@@ -1,16 +1,16 @@
 //! From a history's file to its changes, and to the levels that a run is judged against.
 
 use std::path::Path;
-use std::sync::Mutex;
 
 use anyhow::Result;
-use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::baseline::{Baseline, HostKey};
 use crate::history::{Extent, HistoryFile, Patience, Timeline};
 use crate::judge::Policy;
 use crate::judge::trend::{self, HostSearch, Trends};
 use crate::record::Header;
+use crate::sys::thread_pool;
 
 const MOST_THREADS: usize = 16;
 
@@ -36,20 +36,8 @@ pub fn judge_by_levels(
 pub fn trends(file: &mut HistoryFile, hosts: &[String], allowed: f64) -> Result<Trends> {
     let timelines = file.timelines(hosts, Extent::default())?;
     let count = timelines.len();
-    let waiting = Mutex::new(timelines.into_iter().enumerate());
-    let search_some = || {
-        let each = std::iter::from_fn(|| waiting.lock().ok()?.next());
-        each.map(|(place, timeline)| (place, HostSearch::new(timeline, count))).collect_vec()
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(count);
-    let searched = std::thread::scope(|scope| {
-        let threads = (0..threads).map(|_| scope.spawn(search_some)).collect_vec();
-        let done = threads.into_iter().map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        done.flatten().sorted_by_key(|(place, _)| *place).map(|(_, search)| search).collect()
-    });
-    Ok(Trends {
-        simulated: file.is_simulated()?,
-        path: file.path().display().to_string(),
-        ..Trends::of(searched, allowed)
-    })
+    let searches = timelines.into_par_iter().map(|timeline| HostSearch::new(timeline, count));
+    let searched = thread_pool(MOST_THREADS)?.install(|| searches.collect());
+    let (simulated, path) = (file.is_simulated()?, file.path().display().to_string());
+    Ok(Trends { simulated, path, ..Trends::of(searched, allowed) })
 }

@@ -26,3 +26,9 @@ pub mod verbs;
 pub fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
+
+/// A thread for each core, up to `most`.
+pub fn thread_pool(most: usize) -> anyhow::Result<rayon::ThreadPool> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(cores.min(most)).build()?)
+}

@@ -90,7 +90,7 @@ mod tests {
         let check = move || {
             refused.into_iter().for_each(refuse);
             let mapping = Mapping::new(1 << 20).unwrap();
-            check_placement(mapping.address(), 1 << 20, 999).unwrap_err().to_string()
+            check_placement(mapping.extent().0, 1 << 20, 999).unwrap_err().to_string()
         };
         std::thread::spawn(check).join().unwrap()
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::{Either, Itertools};
+use rayon::prelude::*;
 
 use super::owners::OwnerFinder;
 use crate::cli::finding::{FoundFile, find_results};
@@ -14,6 +15,7 @@ use crate::judge::fleet::{self, Catalogue, Digest, Expectation, Fleet, HostList,
 use crate::model::in_natural_order;
 use crate::record::Header;
 use crate::stored::StoredResults;
+use crate::sys::thread_pool;
 
 /// Each holds a whole file in memory.
 const MOST_READERS: usize = 8;
@@ -50,25 +52,21 @@ fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
 }
 
 fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogue) {
-    let readers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
     let read_some = |files: &[FoundFile]| {
         let mut catalogue = Catalogue::new();
         let results =
             files.iter().map(|(path, trouble)| trouble.clone().map_or_else(|| StoredResults::load(path), Err));
         (results.map_ok(|results| Digest::of(results, &mut catalogue)).collect_vec(), catalogue)
     };
-    let (outcomes, catalogues): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            files.chunks(files.len().div_ceil(readers).max(1)).map(|some| scope.spawn(|| read_some(some))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).unzip()
-    });
+    let shares = files.par_chunks(files.len().div_ceil(MOST_READERS).max(1));
+    let (outcomes, catalogues): (Vec<_>, Vec<_>) = shares.map(read_some).unzip();
     (outcomes.into_iter().flatten().collect(), catalogues.into_iter().flatten().collect())
 }
 
 /// `out` is the folder of the fleet's reports.
 pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Result<Fleet> {
     let files = find_results(paths)?;
-    let (outcomes, catalogue) = digest_all(&files);
+    let (outcomes, catalogue) = thread_pool(MOST_READERS)?.install(|| digest_all(&files));
     let (readable, unreadable): (Vec<_>, Vec<_>) =
         files.iter().zip(outcomes).partition_map(|((path, _), outcome)| match outcome {
             Ok(digest) => Either::Left((path.as_path(), digest)),

@@ -99,12 +99,9 @@ impl Fabric {
 }
 
 impl Mapped {
-    pub fn address(&self) -> usize {
-        self.address
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// Its address and its bytes.
+    pub fn extent(&self) -> (usize, usize) {
+        (self.address, self.bytes)
     }
 
     /// Lets a GPU of this host at it, which enabling peer access does not do for such memory.
