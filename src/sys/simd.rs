@@ -76,6 +76,7 @@ impl Isa {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub enum CpuFamily {
+    Zen3OrEarlier,
     Zen4OrLater,
     /// With Cascade Lake and Cooper Lake, which have the same cores.
     Skylake,
@@ -88,6 +89,7 @@ impl CpuFamily {
         #[cfg(target_arch = "x86_64")]
         match (is_x86_feature_detected!("avx512bw"), is_x86_feature_detected!("sse4a")) {
             (true, true) => return Self::Zen4OrLater,
+            (false, true) => return Self::Zen3OrEarlier,
             (true, false) if !is_x86_feature_detected!("avx512vbmi") => return Self::Skylake,
             _ => {}
         }

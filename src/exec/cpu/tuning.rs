@@ -17,7 +17,9 @@ pub fn choose(work: &CpuWork, family: CpuFamily, cache_bytes: usize) -> CpuLoop 
     // Ordinary stores still win for a write of the cache's own size, since much of it stays there.
     let uncached_from = if sources == 0 { 2 * cache_bytes } else { cache_bytes };
     if work.bytes * (sources + destinations) < uncached_from {
-        return CpuLoop { streamed_stores: false, lanes: 1, prefetch_bytes: 0 };
+        // On Zen 3, lanes speed up reads from the caches too.
+        let lanes = if family == CpuFamily::Zen3OrEarlier && shape == (1, 0) { 8 } else { 1 };
+        return CpuLoop { streamed_stores: false, lanes, prefetch_bytes: 0 };
     }
     // One thread's prefetchers follow several distant lanes faster than a single one, up to about eight in all.
     // On Zen 4 that many cost up to a quarter of the rate, and asking ahead gains more.
@@ -25,6 +27,9 @@ pub fn choose(work: &CpuWork, family: CpuFamily, cache_bytes: usize) -> CpuLoop 
         (CpuFamily::Zen4OrLater, (1, 0)) => (2, 2048),
         (CpuFamily::Zen4OrLater, (1, 1)) => (2, 1024),
         (CpuFamily::Zen4OrLater, _) => (1, 2048),
+        (CpuFamily::Zen3OrEarlier, (1, 1)) => (4, 512),
+        // More lanes would cost up to a quarter of the rate.
+        (CpuFamily::Zen3OrEarlier, (1, 2)) => (1, 512),
         (_, (1, 0)) => (8, 0),
         (_, (1, 1)) => (4, 0),
         (_, (2, 1)) => (2, 0),
