@@ -29,7 +29,7 @@ fn transfers(bench: &Bench) {
             [seconds, megabytes, moving / seconds * 100.0]
         });
         println!(
-            "| Twenty 256 MiB copies, threads: {threads} (buffers: 537 MB) | {seconds:.1} | {megabytes:.0} | {share:.0}% |"
+            "| Twenty 256 MiB copies, threads: {threads} (buffers: 537 MB) | {seconds:.1} | {megabytes:.0} | {share:.1}% |"
         );
     }
 

@@ -68,47 +68,53 @@ impl Buffer {
         }
     }
 
-    fn compare_in_place(
-        &self,
-        pattern: Pattern,
-        beside: Option<(Pattern, Self)>,
-        hardware: &Hardware,
-    ) -> Result<Findings> {
+    /// The NUMA node whose threads work on it.
+    fn node(&self) -> u32 {
+        if let Backing::Pageable { node, .. } | Backing::Pinned { node, .. } = self.backing() { *node } else { 0 }
+    }
+
+    fn compare_in_place(&self, pattern: Pattern, hardware: &Hardware) -> Result<Findings> {
         let buffer = self.clone();
-        let compare = move |range: Range<usize>| -> Result<Findings> {
-            let mut other = beside.as_ref().map(|(_, other)| other.claim(range.clone())).transpose()?;
-            let beside = beside.as_ref().map(|(pattern, _)| pattern).zip(other.as_deref_mut());
-            Ok(host::compare(&pattern, range.start, &buffer.claim(range)?, beside))
-        };
-        let node =
-            if let Backing::Pageable { node, .. } | Backing::Pinned { node, .. } = self.backing() { *node } else { 0 };
-        let parts = host::in_parallel(hardware, node, self.words(), compare)?;
+        let compare =
+            move |range: Range<usize>| anyhow::Ok(host::compare(&pattern, range.start, &buffer.claim(range)?));
+        let parts = host::in_parallel(hardware, self.node(), self.words(), compare)?;
         parts.into_iter().try_fold(NOTHING_WRONG, |findings, part| Ok(host::merged(findings, part?)))
     }
 
-    /// As `verify`, for host memory. In the same pass it gives `source` new contents, for the next attempt to take.
+    /// As `verify`, for host memory. After a copy, the same pass gives `source` new contents for the next attempt.
     pub fn verify_and_prefill(&self, pattern: Pattern, source: &Self, hardware: &Hardware) -> Result<Option<String>> {
-        let next = Pattern::unique(&mut fastrand::Rng::new());
-        let findings = self.compare_in_place(pattern, Some((next, source.clone())), hardware)?;
-        source.mark_prefilled(next);
-        self.explain(findings, self.words(), pattern, hardware)
+        let (next, buffers) = (Pattern::unique(&mut fastrand::Rng::new()), [self.clone(), source.clone()]);
+        let Some(seeds) = pattern.unique_seed().zip(next.unique_seed()) else {
+            return self.verify(pattern, WordComparison::InPlace, hardware);
+        };
+        let check = move |range: Range<usize>| {
+            let (found, mut to) = (buffers[0].claim(range.clone())?, buffers[1].claim(range.clone())?);
+            anyhow::Ok(host::check_and_fill(seeds.into(), range.start, &found, &mut to))
+        };
+        let parts: Result<Vec<bool>> =
+            host::in_parallel(hardware, self.node(), self.words(), check)?.into_iter().collect();
+        if !parts?.contains(&false) {
+            source.mark_prefilled(next);
+            return Ok(None);
+        }
+        let flaw = self.verify(pattern, WordComparison::InPlace, hardware)?;
+        Ok(flaw
+            .or_else(|| Some("a word was wrong when it was first read, and right when it was read again".to_owned())))
     }
 
     /// What is wrong, if any word differs from the pattern.
     pub fn verify(&self, pattern: Pattern, comparison: WordComparison, hardware: &Hardware) -> Result<Option<String>> {
         let findings = match (self.backing(), comparison) {
-            (Backing::Pageable { .. } | Backing::Pinned { .. }, _) => self.compare_in_place(pattern, None, hardware)?,
+            (Backing::Pageable { .. } | Backing::Pinned { .. }, _) => self.compare_in_place(pattern, hardware)?,
             (Backing::Remote { .. }, _) => NOTHING_WRONG,
-            (_, WordComparison::InPlace) if self.is_cpu_addressable() => {
-                self.compare_in_place(pattern, None, hardware)?
-            }
+            (_, WordComparison::InPlace) if self.is_cpu_addressable() => self.compare_in_place(pattern, hardware)?,
             (_, WordComparison::Kernel) if self.gpu().is_some() => {
-                device::compare(&[DeviceCheck { buffer: self, pattern: &pattern, stride: 1, poison: None }], hardware)?
-                    [0]
+                let whole = DeviceCheck { buffer: self, pattern: &pattern, stride: 1, poison: None };
+                device::compare(&[whole], hardware)?[0]
             }
             _ => self.stages().try_fold(NOTHING_WRONG, |findings, (first, mut words)| {
                 self.read(first, &mut words, hardware)
-                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words, None)))
+                    .map(|()| host::merged(findings, host::compare(&pattern, first, &words)))
             })?,
         };
         self.explain(findings, self.words(), pattern, hardware)
@@ -214,11 +220,13 @@ mod tests {
             assert_eq!(source.verify(next, WordComparison::InPlace, &hardware).unwrap(), None);
             assert!(destination.verify(next, WordComparison::InPlace, &hardware).unwrap().is_some());
 
-            destination.word(words - 1).unwrap().fill(Pattern::constant(7), &hardware).unwrap();
-            let flaw = destination.verify_and_prefill(sent, source, &hardware).unwrap().unwrap();
-            assert!(
-                flaw.starts_with(&format!("1 of {words} words")) && flaw.contains(&format!("byte {}", words * 4 - 4))
-            );
+            for wrong in [0, words / 2, words - 1] {
+                destination.fill(sent, &hardware).unwrap();
+                destination.word(wrong).unwrap().fill(Pattern::constant(7), &hardware).unwrap();
+                let flaw = destination.verify_and_prefill(sent, source, &hardware).unwrap().unwrap();
+                assert!(flaw.starts_with(&format!("1 of {words} words")), "{flaw}");
+                assert!(flaw.contains(&format!("byte {},", wrong * 4)), "{flaw}");
+            }
         }
     }
 }

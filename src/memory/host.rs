@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, UniqueLines};
 use crate::sys::gpu::kernels::Findings;
 use crate::sys::hardware::Hardware;
 use crate::sys::simd::{self, CacheLine, Isa, LINE_WORDS, Loop};
@@ -107,33 +107,22 @@ pub fn fill(pattern: &Pattern, first: usize, words: &mut [u32]) {
     Isa::widest().run(Fill(pattern, first, words));
 }
 
-/// As for `fill`. Memory reads and writes at the same time, so `beside`, which is as long as `words`, is filled in
-/// little more time.
-pub fn compare(pattern: &Pattern, first: usize, words: &[u32], beside: Option<(&Pattern, &mut [u32])>) -> Findings {
-    struct Compare<'a>(&'a Pattern, usize, &'a [u32], Option<(&'a Pattern, &'a mut [u32])>);
+/// As for `fill`.
+pub fn compare(pattern: &Pattern, first: usize, words: &[u32]) -> Findings {
+    struct Compare<'a>(&'a Pattern, usize, &'a [u32]);
 
     impl Loop for Compare<'_> {
         type Output = Findings;
 
         #[inline(always)]
         fn run<L: CacheLine>(self) -> Findings {
-            let (Self(pattern, first, words, mut beside), mut findings) = (self, NOTHING_WRONG);
-            let (streams, mut other_chunk) = (beside.as_ref().is_some_and(|(_, to)| streams_to(to)), [0; CHUNK_WORDS]);
+            let (Self(pattern, first, words), mut findings) = (self, NOTHING_WRONG);
             for_each_chunk(
                 pattern,
                 first..first + words.len(),
                 #[inline(always)]
                 |at, chunk| {
                     let found = &words[at..at + chunk.len()];
-                    if let Some((other, to)) = &mut beside {
-                        for line in found.chunks(LINE_WORDS) {
-                            simd::prefetch(line.as_ptr().wrapping_add(PREFETCH_WORDS));
-                        }
-                        let other_chunk = &mut other_chunk[..chunk.len()];
-                        other.generate(first + at, other_chunk);
-                        // SAFETY: `Isa::run` chose `L`, and chunks are whole lines apart.
-                        unsafe { store_chunk::<L>(other_chunk, &mut to[at..at + chunk.len()], streams) };
-                    }
                     // Unlike `!=`, this needs no call and no branch for each line.
                     if found.iter().zip(chunk).fold(0, |bits, (found, expected)| bits | (found ^ expected)) != 0 {
                         let wrong = (0..chunk.len()).filter(|word| found[*word] != chunk[*word]);
@@ -143,12 +132,55 @@ pub fn compare(pattern: &Pattern, first: usize, words: &[u32], beside: Option<(&
                     }
                 },
             );
-            simd::drain_stores();
             findings
         }
     }
 
-    Isa::widest().run(Compare(pattern, first, words, beside))
+    Isa::widest().run(Compare(pattern, first, words))
+}
+
+/// Whether `words` hold the unique pattern of the first seed. In the same pass, `to` is filled with that of the second.
+/// Memory reads and writes at the same time, so that takes no longer.
+pub fn check_and_fill(seeds: [u32; 2], first: usize, words: &[u32], to: &mut [u32]) -> bool {
+    struct CheckAndFill<'a>([u32; 2], usize, &'a [u32], &'a mut [u32]);
+
+    impl Loop for CheckAndFill<'_> {
+        type Output = bool;
+
+        // No chunk is kept on the stack here, because loading from it can wait for a streamed store.
+        #[inline(always)]
+        fn run<L: CacheLine>(self) -> bool {
+            let Self(seeds, first, words, to) = self;
+            let (streams, mut line) = (streams_to(to), [0; LINE_WORDS]);
+            let ((lines, rest), (to_lines, to_rest)) =
+                (words.as_chunks::<LINE_WORDS>(), to.as_chunks_mut::<LINE_WORDS>());
+            // SAFETY: `Isa::run` chose `L`, each pointer is to a whole line, and `streams_to` checked the alignment.
+            unsafe {
+                let (mut expected, mut next) =
+                    (UniqueLines::<L>::new(seeds[0], first), UniqueLines::<L>::new(seeds[1], first));
+                let mut wrong_bits = L::splat(0);
+                for (found, to) in lines.iter().zip(to_lines) {
+                    simd::prefetch(found.as_ptr().wrapping_add(PREFETCH_WORDS));
+                    wrong_bits = wrong_bits.or(L::load(found.as_ptr()).xor(expected.next_line()));
+                    if streams {
+                        next.next_line().stream(to.as_mut_ptr())
+                    } else {
+                        next.next_line().store(to.as_mut_ptr())
+                    }
+                }
+                simd::drain_stores();
+                let [next, expected, wrong_bits] = [next.next_line(), expected.next_line(), wrong_bits].map(|own| {
+                    own.store(line.as_mut_ptr());
+                    line
+                });
+                to_rest.copy_from_slice(&next[..to_rest.len()]);
+                wrong_bits == [0; LINE_WORDS] && expected.starts_with(rest)
+            }
+        }
+    }
+
+    assert_eq!(words.len(), to.len());
+    Isa::widest().run(CheckAndFill(seeds, first, words, to))
 }
 
 /// The wrapping sum of the pattern's first `words` words, which is what a transfer without a destination reports.

@@ -6,18 +6,25 @@ use fastrand::Rng;
 use crate::model::options::{FILL_COMPRESS, FILL_PATTERN, Options};
 use crate::model::setting::pattern_words;
 use crate::sys::gpu::kernels::PatternData;
+use crate::sys::simd::{CacheLine, LINE_WORDS};
 
 /// `cuts[0]` of a pattern that is not meant to be compressible.
 const NO_CUTS: u32 = 101;
+const SCRAMBLER: u32 = 0x85EB_CA77;
 
 /// The f32 sum, in order, of one to eight terms, each of which depends on its seed and on the position.
 #[derive(Debug, Clone, Copy)]
 pub struct Pattern(pub(super) PatternData);
 
 #[inline(always)]
+fn weighted_sum(seed: u32, low: u32, high: u32) -> u32 {
+    low.wrapping_mul(0x9E37_79B1).wrapping_add(seed).wrapping_add(high.wrapping_mul(0xC2B2_AE3D))
+}
+
+#[inline(always)]
 fn mix(seed: u32, low: u32, high: u32) -> u32 {
-    let bits = low.wrapping_mul(0x9E37_79B1).wrapping_add(seed).wrapping_add(high.wrapping_mul(0xC2B2_AE3D));
-    (bits ^ (bits >> 15) ^ seed).wrapping_mul(0x85EB_CA77)
+    let sum = weighted_sum(seed, low, high);
+    (sum ^ (sum >> 15) ^ seed).wrapping_mul(SCRAMBLER)
 }
 
 /// 1 to 2^20, so that a sum of eight is exact.
@@ -26,12 +33,48 @@ fn small_integer(bits: u32) -> u32 {
     (((bits >> 12) + 1) as i32 as f32).to_bits()
 }
 
+/// A pattern from `Pattern::unique`, line after line in registers. It computes what `mix` and `small_integer` do.
+pub(super) struct UniqueLines<L> {
+    seed: L,
+    sums: L,
+}
+
+impl<L: CacheLine> UniqueLines<L> {
+    /// The lines from the word `first` on, which must not cross a multiple of 2^32.
+    ///
+    /// # Safety
+    /// `Isa::run` chose `L`.
+    #[inline(always)]
+    pub unsafe fn new(seed: u32, first: usize) -> Self {
+        let sums: [_; LINE_WORDS] =
+            std::array::from_fn(|at| weighted_sum(seed, (first + at) as u32, (first >> 32) as u32));
+        // SAFETY: the caller vouches for `L`, and `sums` is a whole line.
+        unsafe { Self { seed: L::splat(seed), sums: L::load(sums.as_ptr()) } }
+    }
+
+    #[inline(always)]
+    pub fn next_line(&mut self) -> L {
+        let Self { seed, sums } = *self;
+        // SAFETY: the caller of `new` vouched for `L`.
+        unsafe {
+            self.sums = sums.add_words(L::splat(weighted_sum(0, LINE_WORDS as u32, 0)));
+            let bits = sums.xor(sums.shift_right(15)).xor(seed).multiply_words(L::splat(SCRAMBLER));
+            bits.shift_right(12).add_words(L::splat(1)).to_floats()
+        }
+    }
+}
+
 impl Pattern {
     /// Words that no other buffer, attempt or position is likely to hold.
     pub fn unique(rng: &mut Rng) -> Self {
         let mut data = PatternData { terms: 1, cuts: [NO_CUTS; 4], ..PatternData::zeroed() };
         data.seeds[0] = rng.u32(..);
         Self(data)
+    }
+
+    /// If it is a pattern from `unique`.
+    pub(super) fn unique_seed(&self) -> Option<u32> {
+        (self.0.terms == 1 && self.0.cuts[0] == NO_CUTS).then_some(self.0.seeds[0])
     }
 
     pub fn constant(word: u32) -> Self {
@@ -133,6 +176,33 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+    use crate::sys::simd::{Isa, Loop};
+
+    struct SecondLine(u32, usize);
+
+    impl Loop for SecondLine {
+        type Output = [u32; LINE_WORDS];
+
+        fn run<L: CacheLine>(self) -> Self::Output {
+            let mut words = [0; LINE_WORDS];
+            // SAFETY: `Isa::run` chose `L`, and `words` is a whole line.
+            unsafe {
+                let mut lines = UniqueLines::<L>::new(self.0, self.1);
+                lines.next_line();
+                lines.next_line().store(words.as_mut_ptr());
+            }
+            words
+        }
+    }
+
+    #[test]
+    fn lines_in_registers_hold_the_same_words_with_every_instruction_set() {
+        let pattern = Pattern::unique(&mut Rng::with_seed(1));
+        for (isa, first) in Isa::available().flat_map(|isa| [0, 1 << 20, (5 << 32) + 64].map(|first| (isa, first))) {
+            let expected = std::array::from_fn(|at| pattern.word(first + LINE_WORDS + at));
+            assert_eq!(isa.run(SecondLine(pattern.unique_seed().unwrap(), first)), expected, "{isa:?} at {first}");
+        }
+    }
 
     fn words(pattern: &Pattern, count: usize) -> Vec<u32> {
         (0..count).map(|position| pattern.word(position)).collect()

@@ -10,9 +10,9 @@ use crate::report::progress::Progress;
 use crate::report::results::Results;
 use crate::runner::Event;
 
-/// Writing reports may take this long, and beyond it a hundredth of the run's time.
+/// Writing reports may take this long, and beyond it one part in so many of the run's time.
 const FREE_REPORT_TIME: Duration = Duration::from_millis(10);
-const WORK_PER_REPORT: u32 = 100;
+const WORK_PER_REPORT: u32 = 400;
 /// The links rest while reports are written, so a burn-in waits a tenth of its age between them, up to this long.
 const LONGEST_BURN_IN_PAUSE: Duration = Duration::from_secs(60);
 

@@ -17,6 +17,12 @@ pub trait CacheLine: Copy {
     unsafe fn stream(self, to: *mut u32);
     unsafe fn add_floats(self, other: Self) -> Self;
     unsafe fn add_words(self, other: Self) -> Self;
+    unsafe fn multiply_words(self, other: Self) -> Self;
+    unsafe fn shift_right(self, bits: i32) -> Self;
+    unsafe fn xor(self, other: Self) -> Self;
+    unsafe fn or(self, other: Self) -> Self;
+    /// Takes the words for signed integers.
+    unsafe fn to_floats(self) -> Self;
 }
 
 /// A loop that is compiled once for each instruction set. `run` must be `#[inline(always)]` to gain from it.
@@ -149,6 +155,11 @@ line! { [u32; LINE_WORDS];
     stream(self, to: *mut u32) = self.store(to);
     add_floats(self, other: Self) -> Self = std::array::from_fn(|at| (f32::from_bits(self[at]) + f32::from_bits(other[at])).to_bits());
     add_words(self, other: Self) -> Self = std::array::from_fn(|at| self[at].wrapping_add(other[at]));
+    multiply_words(self, other: Self) -> Self = std::array::from_fn(|at| self[at].wrapping_mul(other[at]));
+    shift_right(self, bits: i32) -> Self = self.map(|word| word >> bits);
+    xor(self, other: Self) -> Self = std::array::from_fn(|at| self[at] ^ other[at]);
+    or(self, other: Self) -> Self = std::array::from_fn(|at| self[at] | other[at]);
+    to_floats(self) -> Self = self.map(|word| (word as i32 as f32).to_bits());
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -159,33 +170,48 @@ mod x86 {
 
     #[target_feature(enable = "avx512f")]
     pub fn with_avx512<T: Loop>(work: T) -> T::Output {
-        work.run::<__m512>()
+        work.run::<__m512i>()
     }
 
     #[target_feature(enable = "avx2")]
     pub fn with_avx2<T: Loop>(work: T) -> T::Output {
-        work.run::<(__m256, __m256)>()
+        work.run::<(__m256i, __m256i)>()
     }
 
-    line! { __m512;
-        splat(word: u32) -> Self = _mm512_set1_ps(f32::from_bits(word));
-        load(from: *const u32) -> Self = _mm512_loadu_ps(from.cast());
-        store(self, to: *mut u32) = _mm512_storeu_ps(to.cast(), self);
-        stream(self, to: *mut u32) = _mm512_stream_ps(to.cast(), self);
-        add_floats(self, other: Self) -> Self = _mm512_add_ps(self, other);
-        add_words(self, other: Self) -> Self =
-            _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(self), _mm512_castps_si512(other)));
+    line! { __m512i;
+        splat(word: u32) -> Self = _mm512_set1_epi32(word as i32);
+        load(from: *const u32) -> Self = _mm512_loadu_si512(from.cast());
+        store(self, to: *mut u32) = _mm512_storeu_si512(to.cast(), self);
+        stream(self, to: *mut u32) = _mm512_stream_si512(to.cast(), self);
+        add_floats(self, other: Self) -> Self =
+            _mm512_castps_si512(_mm512_add_ps(_mm512_castsi512_ps(self), _mm512_castsi512_ps(other)));
+        add_words(self, other: Self) -> Self = _mm512_add_epi32(self, other);
+        multiply_words(self, other: Self) -> Self = _mm512_mullo_epi32(self, other);
+        shift_right(self, bits: i32) -> Self = _mm512_srl_epi32(self, _mm_cvtsi32_si128(bits));
+        xor(self, other: Self) -> Self = _mm512_xor_si512(self, other);
+        or(self, other: Self) -> Self = _mm512_or_si512(self, other);
+        to_floats(self) -> Self = _mm512_castps_si512(_mm512_cvtepi32_ps(self));
     }
 
-    line! { (__m256, __m256);
-        splat(word: u32) -> Self = (_mm256_set1_ps(f32::from_bits(word)), _mm256_set1_ps(f32::from_bits(word)));
-        load(from: *const u32) -> Self = (_mm256_loadu_ps(from.cast()), _mm256_loadu_ps(from.add(8).cast()));
-        store(self, to: *mut u32) = { _mm256_storeu_ps(to.cast(), self.0); _mm256_storeu_ps(to.add(8).cast(), self.1) };
-        stream(self, to: *mut u32) = { _mm256_stream_ps(to.cast(), self.0); _mm256_stream_ps(to.add(8).cast(), self.1) };
-        add_floats(self, other: Self) -> Self = (_mm256_add_ps(self.0, other.0), _mm256_add_ps(self.1, other.1));
-        add_words(self, other: Self) -> Self = (
-            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))),
-            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.1), _mm256_castps_si256(other.1))),
-        );
+    /// Applies an expression to both halves of each line that it names.
+    macro_rules! halves {
+        ($($half:ident = $line:expr),+ => $body:expr) => {
+            ({ $(let $half = $line.0;)+ $body }, { $(let $half = $line.1;)+ $body })
+        };
+    }
+
+    line! { (__m256i, __m256i);
+        splat(word: u32) -> Self = (_mm256_set1_epi32(word as i32), _mm256_set1_epi32(word as i32));
+        load(from: *const u32) -> Self = (_mm256_loadu_si256(from.cast()), _mm256_loadu_si256(from.add(8).cast()));
+        store(self, to: *mut u32) = { _mm256_storeu_si256(to.cast(), self.0); _mm256_storeu_si256(to.add(8).cast(), self.1) };
+        stream(self, to: *mut u32) = { _mm256_stream_si256(to.cast(), self.0); _mm256_stream_si256(to.add(8).cast(), self.1) };
+        add_floats(self, other: Self) -> Self =
+            halves!(a = self, b = other => _mm256_castps_si256(_mm256_add_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b))));
+        add_words(self, other: Self) -> Self = halves!(a = self, b = other => _mm256_add_epi32(a, b));
+        multiply_words(self, other: Self) -> Self = halves!(a = self, b = other => _mm256_mullo_epi32(a, b));
+        shift_right(self, bits: i32) -> Self = halves!(a = self => _mm256_srl_epi32(a, _mm_cvtsi32_si128(bits)));
+        xor(self, other: Self) -> Self = halves!(a = self, b = other => _mm256_xor_si256(a, b));
+        or(self, other: Self) -> Self = halves!(a = self, b = other => _mm256_or_si256(a, b));
+        to_floats(self) -> Self = halves!(a = self => _mm256_castps_si256(_mm256_cvtepi32_ps(a)));
     }
 }
