@@ -58,7 +58,7 @@ fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogu
             files.iter().map(|(path, trouble)| trouble.clone().map_or_else(|| StoredResults::load(path), Err));
         (results.map_ok(|results| Digest::of(results, &mut catalogue)).collect_vec(), catalogue)
     };
-    let shares = files.par_chunks(files.len().div_ceil(MOST_READERS).max(1));
+    let shares = files.par_chunks(files.len().div_ceil(rayon::current_num_threads()).max(1));
     let (outcomes, catalogues): (Vec<_>, Vec<_>) = shares.map(read_some).unzip();
     (outcomes.into_iter().flatten().collect(), catalogues.into_iter().flatten().collect())
 }
