@@ -1,5 +1,6 @@
 //! How often `run --against` and `bisect` are wrong, and what they cost. `cargo bench --bench against -- simulated`,
-//! `-- bisect`, `-- loaded` or `-- time` runs one part. A number after it runs that share of the trials, in percent.
+//! `-- noisy`, `-- bisect`, `-- loaded` or `-- time` runs one part. A number after it runs that share of the trials, in
+//! percent.
 
 mod common;
 
@@ -85,6 +86,28 @@ fn simulated(percent: usize) {
     for (at, trial) in trials.into_iter().enumerate() {
         println!("| Simulated, {trial} | {} of {seeds} |", count(outcomes.iter().map(|own| own[at])));
     }
+}
+
+/// 56 links, whose pairs scatter as those of a shared VM do. The drop is the smallest that a pass rules out.
+fn noisy(percent: usize) {
+    let seeds = 2 * percent;
+    let outcomes = on_every_core(seeds, |bench, seed| {
+        let machine = |keys: &str| format!("gpus = 8\n[simulate]\nnoise = '5%'\ndrift = '5%'\n{keys}");
+        bench.write("links.toml", &link_test("8", "8"));
+        bench.write("old.toml", &machine(""));
+        let run = |seed: usize, change: &str| {
+            bench.write("new.toml", &machine(&format!("seed = {seed}\n{change}")));
+            bench.exit_code("run links.toml --simulate new.toml --against simulate=old.toml")
+        };
+        let (is_false_alarm, pairs) = (run(2 * seed, "") != 0, pairs_per_case(&bench.results()));
+        let is_named = run(2 * seed + 1, &fault((0, 1), "factor = 0.9")) == 1
+            && red_ids(&bench.results()) == ["links/link[a=0,b=1]"];
+        ([is_false_alarm, is_named], pairs)
+    });
+    let [red, named] = [0, 1].map(|at| count(outcomes.iter().map(|(own, _)| own[at])));
+    let pairs = median(&outcomes.iter().map(|(_, pairs)| *pairs).collect::<Vec<_>>());
+    println!("| Noisy simulated host, identical sides: red suites | {red} of {seeds}, at {pairs:.1} pairs a case |");
+    println!("| Noisy simulated host, one link 10% slower, 5% allowed: it alone is named | {named} of {seeds} |");
 }
 
 /// One link loses 10% at some build, and all seven from one GPU lose 15% at another.
@@ -196,7 +219,7 @@ fn time(percent: usize) {
         };
         let trial =
             |_| (seconds(run).recip() * seconds(&format!("{run} {SAME_SIDE}")), pairs_per_case(&bench.results()));
-        let (ratios, pairs): (Vec<f64>, Vec<f64>) = (0..(3 * percent).div_ceil(100)).map(trial).unzip();
+        let (ratios, pairs): (Vec<f64>, Vec<f64>) = (0..(15 * percent).div_ceil(100)).map(trial).unzip();
         println!(
             "| Time with `--against`, {name} | {:.1} times as long, at {:.2} pairs a case |",
             median(&ratios),
@@ -210,8 +233,8 @@ fn main() {
     let percent = arguments.iter().find_map(|argument| argument.parse().ok()).unwrap_or(100);
     let only = arguments.iter().find(|argument| argument.parse::<usize>().is_err());
     println!("| Trial | Outcome |\n|---|---|");
-    for (name, part) in [("simulated", simulated as fn(usize)), ("bisect", bisect), ("loaded", loaded), ("time", time)]
-    {
+    let parts = [simulated, noisy, bisect, loaded, time];
+    for (name, part) in ["simulated", "noisy", "bisect", "loaded", "time"].into_iter().zip(parts) {
         if only.is_none_or(|only| only == name) {
             part(percent);
         }

@@ -14,7 +14,8 @@ const ENOUGH_SECONDS: f64 = 0.25;
 /// The noise between the halves of a pair hardly falls as they grow, so time is better spent on more pairs.
 const ENOUGH_SECONDS_IN_PAIR: f64 = 0.015;
 const FEWEST_BRIEF_SAMPLES: usize = 3;
-const BRIEF_WARM_UP_SECONDS: f64 = 0.003;
+/// For the warm-ups of a further pair, and again for its samples.
+const BRIEF_SECONDS: f64 = 0.003;
 const STEADY_ERROR: f64 = 0.005;
 
 pub enum StoppingRule {
@@ -26,7 +27,7 @@ pub enum StoppingRule {
 /// Whether so many warm-ups, which took `seconds` together, will do.
 pub fn is_warm(Job { options, effort, .. }: &Job, warm_ups: usize, seconds: f64) -> bool {
     let may_end_early = *effort == Effort::Brief && options.stated(NUM_WARMUPS).is_none();
-    (warm_ups >= options.count(NUM_WARMUPS) || (may_end_early && seconds >= BRIEF_WARM_UP_SECONDS))
+    (warm_ups >= options.count(NUM_WARMUPS) || (may_end_early && seconds >= BRIEF_SECONDS))
         && seconds * 1e3 >= options.count(PREWARM_MSEC) as f64
 }
 
@@ -35,9 +36,10 @@ impl StoppingRule {
         match job.options.get(NUM_ITERATIONS) {
             Some(count @ 1..) => Self::After(count as usize),
             Some(seconds) => Self::AfterSeconds(-seconds as f64),
-            None => Self::WhenSteady {
-                fewest: if job.effort == Effort::Brief { FEWEST_BRIEF_SAMPLES } else { FEWEST_SAMPLES },
-                enough_seconds: if job.effort == Effort::Full { ENOUGH_SECONDS } else { ENOUGH_SECONDS_IN_PAIR },
+            None => match job.effort {
+                Effort::Full => Self::WhenSteady { fewest: FEWEST_SAMPLES, enough_seconds: ENOUGH_SECONDS },
+                Effort::Paired => Self::WhenSteady { fewest: FEWEST_SAMPLES, enough_seconds: ENOUGH_SECONDS_IN_PAIR },
+                Effort::Brief => Self::WhenSteady { fewest: FEWEST_BRIEF_SAMPLES, enough_seconds: BRIEF_SECONDS },
             },
         }
     }

@@ -13,6 +13,9 @@ const MOST_SECONDS: f64 = 30.0;
 const TESTS_PER_TRANSFER: usize = 10;
 /// Normal deviations by which a drop must be under twice the allowed one to pass early.
 const CLEARANCE: f64 = 3.4;
+/// Only a noisy transfer needs this many pairs. Fewer deviations then clear it, which halves the pairs that it takes.
+const MANY_PAIRS: usize = 5;
+const CLEARANCE_OF_MANY: f64 = 2.6;
 /// A drop that equals its limit meets it, although the way through milliseconds may have cost it some digits.
 const ROUNDING: f64 = 1e-5;
 
@@ -37,13 +40,17 @@ pub struct Rulings {
     pub families: Vec<FamilyEstimate>,
 }
 
+fn clearance(estimate: PairedEstimate) -> f64 {
+    if estimate.pairs < MANY_PAIRS { CLEARANCE } else { CLEARANCE_OF_MANY }
+}
+
 /// `limit` is the allowed drop, or more for the member of a family whose change is allowed.
 fn decide([fast, median]: [PairedEstimate; 2], allowed: f64, limit: f64, proof: f64, is_last: bool) -> Decision {
     let is_over = |own: PairedEstimate| own.drop > limit + ROUNDING;
     let has_regressed = |own: PairedEstimate| {
         is_over(own) && own.is_proven(proof) && (is_last || own.drop > limit + own.margin(CLEAR_OF_LIMIT))
     };
-    let worst = fast.drop + fast.margin(if is_last { BOUND } else { CLEARANCE });
+    let worst = fast.drop + fast.margin(if is_last { BOUND } else { clearance(fast) });
     let is_cleared = !is_over(fast) && worst <= 2.0 * allowed + ROUNDING;
     let is_median_suspicious = is_over(median) && median.drop > median.margin(CLEAR_OF_LIMIT);
     match () {
