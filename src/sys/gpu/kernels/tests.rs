@@ -47,6 +47,7 @@ fn assert_resident(listing: &Disassembly, most_registers: u32, what: &str) {
 }
 
 /// Of the kernel that only copies, reads or writes.
+#[cfg(not(feature = "link-hip"))]
 pub fn assert_default_shape_on_amd(listing: &Disassembly, target: &str, variant: TransferVariant) {
     assert_resident(listing, MOST_AMD_REGISTERS, &format!("{variant:?} on {target}"));
     GFX9.assert_tight_loops(listing, variant.unroll, variant.non_temporal != 0);
