@@ -1,6 +1,7 @@
 //! `junit.xml`: a `testsuite` for each file, and a `testcase` for each case.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 
@@ -73,7 +74,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     document(files.into_iter().map(|(file, cases)| TestSuite {
         name: file.to_owned(),
         host: Some(header.host.clone()),
-        started: Some(header.started.clone()),
+        started: header.start_time().map(|since| UNIX_EPOCH + since),
         cases,
         output: heading(results),
     }))

@@ -1,23 +1,22 @@
-//! JUnit's elements, in which users' text stays text.
+//! What `junit-report` is given: text that stays text, and times that Jenkins accepts.
 
-use std::io;
+use std::time::SystemTime;
 
 use anyhow::Result;
-use quick_xml::Writer;
-use quick_xml::events::{BytesCData, BytesDecl, Event};
+use junit_report::{Duration, Report, TestResult};
 
 use crate::diagnostic::printable;
 use crate::model::joined;
 use crate::model::verdict::Gate;
 
-type Xml = Writer<Vec<u8>>;
+const LONGEST_SECONDS: f64 = 1e9;
 
 #[derive(Default)]
 pub struct TestSuite {
     pub name: String,
     pub host: Option<String>,
-    /// RFC 3339
-    pub started: Option<String>,
+    /// Without one, the present time is written.
+    pub started: Option<SystemTime>,
     pub cases: Vec<TestCase>,
     pub output: Vec<String>,
 }
@@ -50,85 +49,99 @@ impl TestCase {
     }
 }
 
-/// The schema of Jenkins's xUnit plugin refuses a time with more than three decimals.
-fn time(seconds: f64) -> Option<String> {
-    Some(format!("{:.3}", seconds.clamp(0.0, 1e9) + 0.0))
+/// The crate prints times as floats, so 1,118 ms would be `1.1179999999999999`. The schema of Jenkins's xUnit plugin
+/// refuses more than three decimals.
+fn prints_cleanly(time: Duration) -> bool {
+    time.as_seconds_f64().to_string().split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 3)
 }
 
-/// Attributes without a value are left out. Characters that XML forbids are spelled out.
-fn element(
-    xml: &mut Xml,
-    name: &str,
-    attributes: &[(&str, Option<String>)],
-    content: impl FnOnce(&mut Xml) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut element = xml.create_element(name);
-    for (key, value) in attributes.iter().filter_map(|(key, value)| Some((*key, printable(value.as_ref()?)))) {
-        element = element.with_attribute((key, value.as_str()));
+/// The first millisecond from `time` on that prints cleanly, both alone and when it is added to `rest`.
+fn clean_time(mut time: Duration, rest: Duration) -> Duration {
+    while !(prints_cleanly(time) && prints_cleanly(time + rest)) {
+        time += Duration::MILLISECOND;
     }
-    element.write_inner_content(content).map(drop)
+    time
 }
 
-fn text(xml: &mut Xml, lines: &[String]) -> io::Result<()> {
+/// The crate neither escapes what XML forbids, nor keeps the text from ending its CDATA section.
+fn text(lines: &[String]) -> Option<String> {
     let text = joined(lines.iter().map(|line| printable(line)), "\n");
-    BytesCData::escaped(&text).try_for_each(|part| xml.write_event(Event::CData(part)))
+    (!lines.is_empty()).then(|| text.replace("]]>", "]]]]><![CDATA[>"))
 }
 
-fn output(xml: &mut Xml, lines: &[String]) -> io::Result<()> {
-    if lines.is_empty() { Ok(()) } else { element(xml, "system-out", &[], |xml| text(xml, lines)) }
+fn result(Objection { gate, kind, message, lines }: Objection) -> TestResult {
+    let (type_, message, cause) = (kind.to_owned(), printable(&message), text(&lines));
+    match gate {
+        Gate::Green => TestResult::SkippedWithCause { type_, message, cause },
+        Gate::Error => TestResult::Error { type_, message, cause },
+        Gate::Failure => TestResult::Failure { type_, message, cause },
+    }
 }
 
-fn test_case(xml: &mut Xml, case: TestCase) -> io::Result<()> {
-    let attributes = [
-        ("name", Some(case.name)),
-        ("time", time(case.seconds)),
-        ("classname", Some(case.classname)),
-        ("file", case.file),
-    ];
-    element(xml, "testcase", &attributes, |xml| {
-        if let Some(Objection { gate, kind, message, lines }) = case.objection {
-            let name = match gate {
-                Gate::Green => "skipped",
-                Gate::Error => "error",
-                Gate::Failure => "failure",
-            };
-            element(xml, name, &[("type", Some(kind.to_owned())), ("message", Some(message))], |xml| {
-                text(xml, &lines)
-            })?;
-        }
-        output(xml, &case.output)
-    })
+fn test_case(case: TestCase) -> junit_report::TestCase {
+    let time = Duration::milliseconds((case.seconds.clamp(0.0, LONGEST_SECONDS) * 1e3).round() as i64);
+    junit_report::TestCase {
+        name: printable(&case.name),
+        time: clean_time(time, Duration::ZERO),
+        result: case.objection.map_or(TestResult::Success, result),
+        classname: Some(printable(&case.classname)),
+        filepath: case.file.as_deref().map(printable),
+        system_out: text(&case.output),
+        system_err: None,
+    }
 }
 
-fn test_suite(xml: &mut Xml, number: usize, suite: TestSuite) -> io::Result<()> {
-    let count = |gate| {
-        let objections = suite.cases.iter().flat_map(|case| &case.objection);
-        Some(objections.filter(|objection| objection.gate == gate).count().to_string())
-    };
-    let attributes = [
-        ("id", Some(number.to_string())),
-        ("name", Some(suite.name.clone())),
-        ("package", Some(format!("testsuite/{}", suite.name))),
-        ("tests", Some(suite.cases.len().to_string())),
-        ("errors", count(Gate::Error)),
-        ("failures", count(Gate::Failure)),
-        ("skipped", count(Gate::Green)),
-        ("hostname", suite.host),
-        ("timestamp", suite.started),
-        ("time", time(suite.cases.iter().map(|case| case.seconds).sum())),
-    ];
-    element(xml, "testsuite", &attributes, |xml| {
-        suite.cases.into_iter().try_for_each(|case| test_case(xml, case))?;
-        output(xml, &suite.output)
-    })
+fn test_suite(own: TestSuite) -> junit_report::TestSuite {
+    let mut suite = junit_report::TestSuite::new(&printable(&own.name));
+    suite.hostname = own.host.as_deref().map_or(suite.hostname, printable);
+    suite.timestamp = own.started.map_or(suite.timestamp, Into::into);
+    suite.system_out = text(&own.output);
+    suite.add_testcases(own.cases.into_iter().map(test_case));
+    // A suite's time is the sum of its cases, and must print cleanly too.
+    let total = suite.time();
+    if let Some(longest) = suite.testcases.iter_mut().max_by_key(|case| case.time) {
+        longest.time = clean_time(longest.time, total - longest.time);
+    }
+    suite
 }
 
 pub fn document(suites: impl IntoIterator<Item = TestSuite>) -> Result<Vec<u8>> {
-    let mut xml = Writer::new(Vec::new());
-    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("utf-8"), None)))?;
-    element(&mut xml, "testsuites", &[], |xml| {
-        suites.into_iter().enumerate().try_for_each(|(number, suite)| test_suite(xml, number, suite))
-    })?;
-    xml.get_mut().push(b'\n');
-    Ok(xml.into_inner())
+    let (mut report, mut xml) = (Report::new(), Vec::new());
+    report.add_testsuites(suites.into_iter().map(test_suite));
+    report.write_xml(&mut xml)?;
+    xml.push(b'\n');
+    Ok(xml)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn suite(seconds: &[f64]) -> TestSuite {
+        let cases = seconds.iter().map(|&seconds| TestCase { seconds, ..TestCase::default() });
+        TestSuite { cases: cases.collect(), ..TestSuite::default() }
+    }
+
+    #[test]
+    fn times_have_at_most_three_decimals_and_stay_near_the_truth() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let singles = (0..5000).map(|ms| vec![f64::from(ms) / 1e3]);
+        let sums = (0..2000).map(|_| [1.0, 100.0, 30_000.0].map(|most| rng.f64() * most).to_vec());
+        let all: Vec<Vec<f64>> = singles.chain(sums).collect();
+        let xml = String::from_utf8(document(all.iter().map(|seconds| suite(seconds))).unwrap()).unwrap();
+        let xml = roxmltree::Document::parse(&xml).unwrap();
+        let written = xml.descendants().filter_map(|node| node.attribute("time"));
+        let expected = all.iter().flat_map(|cases| [cases.iter().sum()].into_iter().chain(cases.iter().copied()));
+        let three_decimals = regex_lite::Regex::new(r"^\d+(\.\d{1,3})?$").unwrap();
+        for (text, seconds) in itertools::zip_eq(written, expected) {
+            assert!(three_decimals.is_match(text), "{text}");
+            assert!((text.parse::<f64>().unwrap() - seconds).abs() < 0.02, "{text} for {seconds}");
+        }
+    }
+
+    #[test]
+    fn a_time_that_is_no_time_is_written_as_one() {
+        let times = test_suite(suite(&[f64::NAN, -1.0, f64::INFINITY])).testcases;
+        assert_eq!(times.iter().map(|case| case.time.whole_seconds()).collect::<Vec<_>>(), [0, 0, 1_000_000_000]);
+    }
 }

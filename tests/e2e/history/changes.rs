@@ -150,7 +150,7 @@ fn hosts_that_are_new_or_silent_are_named() {
     });
     let log = sandbox.run("history report --db h.db").exits(0).says("there are fewer of n1");
     log.says("the last results of n2 are more than 7 days older").says("PASSED (SIMULATED): no change");
-    assert!(sandbox.read("reports/history/junit.xml").contains("skipped=\"1\""));
+    assert_eq!(sandbox.read("reports/history/junit.xml").matches("<skipped ").count(), 1);
 }
 
 #[test]
