@@ -1,7 +1,7 @@
 //! Reads a `results.json` back. Every command reads it here, so all refuse the same damage.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -21,6 +21,7 @@ use crate::record::{Header, Record, RecordedRun};
 use crate::{input, stats};
 
 pub const FORMAT: u32 = 1;
+pub const RESULTS_NAME: &str = "results.json";
 const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote";
 /// They resolve a nanosecond up to 10 ms. Samples are most of a file, and a whole float takes 17.
 const SAMPLE_DIGITS: i32 = 7;
@@ -29,6 +30,11 @@ const SAMPLE_DIGITS: i32 = 7;
 pub fn round_samples(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
     let samples = samples_ms.iter_mut().flatten().chain(wall_ms);
     samples.for_each(|sample| *sample = stats::to_digits(*sample, SAMPLE_DIGITS));
+}
+
+/// A folder of reports stands for the results in it.
+pub fn results_file(path: PathBuf) -> PathBuf {
+    if path.is_dir() { path.join(RESULTS_NAME) } else { path }
 }
 
 /// A record with its figures, and what was said of it when it was stored.

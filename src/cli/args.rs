@@ -5,9 +5,11 @@ mod hardware;
 mod judging;
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::ValueEnum;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 pub use self::choosing::{Choosing, selection_flags};
 pub use self::hardware::HardwareArgs;
@@ -36,6 +38,11 @@ pub fn switch(name: &str, is_on: bool) -> Vec<String> {
 
 fn spelling(value: &impl ValueEnum) -> String {
     value.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned())
+}
+
+/// For an argument that names results, or their folder.
+pub fn results_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(crate::stored::results_file)
 }
 
 /// A bare number is seconds.

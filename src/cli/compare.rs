@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::args::results_path;
 use super::exit::Exit;
 use super::output::{print, print_lines};
 use crate::baseline::Baseline;
@@ -31,10 +32,11 @@ enum Format {
 
 #[derive(Args, Debug)]
 pub struct CompareArgs {
-    /// Results or a baseline
+    /// Results, their folder, or a baseline
+    #[arg(value_parser = results_path())]
     old: PathBuf,
     /// Later ones, oldest first
-    #[arg(required = true)]
+    #[arg(required = true, value_parser = results_path())]
     new: Vec<PathBuf>,
     /// `md` is for a job summary or a pull request
     #[arg(long, value_enum, default_value = "text")]

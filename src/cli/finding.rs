@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
+use crate::stored::RESULTS_NAME;
 
 /// A path, and what keeps it from being read, if that is known already.
 pub type FoundFile = (PathBuf, Option<Diagnostic>);
@@ -17,7 +18,7 @@ pub fn find_results(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
         let (path, trouble) = match entry {
             Ok(entry) if entry.file_type().is_dir() => continue,
             Ok(entry) if entry.depth() == 0 => (entry.into_path(), None),
-            Ok(entry) if entry.file_name() != "results.json" => continue,
+            Ok(entry) if entry.file_name() != RESULTS_NAME => continue,
             Ok(entry) if entry.file_type().is_file() => (entry.into_path(), None),
             Ok(entry) => {
                 let message = format!("{} is not a regular file", entry.path().display());

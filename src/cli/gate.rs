@@ -16,6 +16,7 @@ use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::report::{FORMATS, csv, log, progress};
+use crate::stored::results_file;
 use crate::sys;
 
 pub struct GateSession {
@@ -73,8 +74,19 @@ impl GateSession {
             });
         }
         last_words.iter().for_each(|words| progress::say(words));
+        if results.runs.is_empty() {
+            tell_of_replaced(&folder);
+        }
         exit.max(results.gate().into()).max(written.map_or_else(|error| report(&error), |()| Exit::Passed))
     }
+}
+
+/// After a mistake, nobody expects the last results to have moved.
+fn tell_of_replaced(folder: &ReportFolder<Results>) {
+    folder
+        .replaced
+        .iter()
+        .for_each(|path| progress::tell(&format!("note: the last results are now {}", path.display())));
 }
 
 /// Even a mistyped flag must not leave yesterday's green reports for CI to collect.
@@ -86,12 +98,21 @@ pub fn refuse_arguments(why: &str) {
             .and_then(|word| word.strip_prefix("--")?.split_once('='))
             .map_or(word.into(), |(_, value)| PathBuf::from(value))
     });
-    let values: Vec<PathBuf> = values.collect();
-    let out = words.iter().enumerate().find_map(|(at, word)| match word.to_str()? {
-        "--out" => values.get(at + 1).cloned(),
-        word => word.strip_prefix("--out=").map(PathBuf::from),
-    });
-    let out = out.unwrap_or(if is_of_history { super::history::DEFAULT_OUT } else { DEFAULT_OUT }.into());
+    let mut values: Vec<PathBuf> = values.collect();
+    let place_of = |flag: &str| {
+        words.iter().enumerate().find_map(|(at, word)| match word.to_str()?.strip_prefix(flag)? {
+            "" => Some(at + 1).filter(|next| *next < words.len()),
+            rest => rest.starts_with('=').then_some(at),
+        })
+    };
+    let (out_place, failed_place) = (place_of("--out"), place_of("--failed"));
+    let default_out = if is_of_history { super::history::DEFAULT_OUT } else { DEFAULT_OUT };
+    let out = out_place.map_or(default_out.into(), |at| values[at].clone());
+    for (at, value) in values.iter_mut().enumerate() {
+        if Some(at) == failed_place || (words[0] == "judge" && Some(at) != out_place) {
+            *value = results_file(value.clone());
+        }
+    }
     let inputs: Vec<&Path> = values.iter().map(PathBuf::as_path).collect();
     match words.first().and_then(|command| command.to_str()) {
         _ if !out.is_dir() => {}
@@ -100,7 +121,7 @@ pub fn refuse_arguments(why: &str) {
         Some("run" | "judge") => {
             let mut record = empty_record(None, None, false);
             record.header.stop(why.to_owned());
-            GateSession::open(&out, &inputs, record).ok();
+            GateSession::open(&out, &inputs, record).iter().for_each(|gate| tell_of_replaced(&gate.folder));
         }
         _ => {}
     }

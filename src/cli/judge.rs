@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::args::{Choosing, Judging, selection_flags};
+use super::args::{Choosing, Judging, results_path, selection_flags};
 use super::exit::Exit;
 use super::gate::{GateSession, empty_record};
 use crate::diagnostic::Diagnostic;
@@ -23,8 +23,8 @@ const HISTORY_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Args, Debug)]
 pub struct JudgeArgs {
-    /// A `results.json` from `run`
-    #[arg(value_name = "RESULTS")]
+    /// A `results.json` from `run`, or its folder
+    #[arg(value_name = "RESULTS", value_parser = results_path())]
     results: PathBuf,
     /// Take the limits from these scenarios, in place of those stored with the results
     #[arg(long, value_name = "PATH", num_args = 1..)]

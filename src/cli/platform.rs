@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
+use super::args::results_path;
 use super::exit::Exit;
 use super::output::print_lines;
 use super::refusal::{Refused, refuse_if, refuse_red, trustworthy};
@@ -26,8 +27,8 @@ pub enum PlatformCommand {
 
 #[derive(Args, Debug)]
 pub struct NewPlatformArgs {
-    /// `results.json` files of one hardware model; more hosts and rounds give safer floors
-    #[arg(required = true, value_name = "RESULTS")]
+    /// `results.json` files of one hardware model, or their folders; more hosts and rounds give safer floors
+    #[arg(required = true, value_name = "RESULTS", value_parser = results_path())]
     results: Vec<PathBuf>,
     /// The platform's name
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]

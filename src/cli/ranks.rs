@@ -47,12 +47,12 @@ fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
     Ok(leave(&runner, close(gate, outcome, args), why.as_deref()))
 }
 
-fn close(mut gate: GateSession, outcome: Result<()>, args: &RunArgs) -> Exit {
-    gate.record.header.complete = outcome.is_ok() && !gate.record.header.failed_fast;
-    // Until there is a plan, the results that `--failed` read must survive, or a typing error would lose them.
+fn close(mut gate: GateSession, mut outcome: Result<()>, args: &RunArgs) -> Exit {
+    // Until there is a plan, the results that `--failed` read stay in place, for the corrected command to find.
     if let Some(earlier) = args.choosing.failed.as_ref().filter(|_| !gate.record.runs().is_empty()) {
-        gate.folder.release(earlier);
+        outcome = outcome.and(gate.folder.set_aside(earlier));
     }
+    gate.record.header.complete = outcome.is_ok() && !gate.record.header.failed_fast;
     // The signal that a launcher sends when a rank dies must not hide which it was.
     if outcome.as_ref().is_err_and(|error| error.is::<Lost>() || error.is::<Interrupted>()) {
         gate.signals = Signals::default();

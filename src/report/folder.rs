@@ -8,8 +8,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
+use super::earlier;
 use crate::diagnostic::Diagnostic;
+use crate::stored::RESULTS_NAME;
+use crate::sys::entries;
 use crate::sys::lock::FolderLock;
+
+const STAGED_PREFIX: &str = ".tb-suite-";
 
 /// A file's name, and what makes its contents.
 pub type ReportFormat<T> = (&'static str, fn(&T) -> Result<Vec<u8>>);
@@ -22,14 +27,18 @@ pub struct ReportFolder<T: 'static> {
     lock: FolderLock,
     /// The folder that was asked for, if another job has taken it since.
     lost: Option<PathBuf>,
+    /// Where the results that were in the folder are now.
+    pub replaced: Option<PathBuf>,
 }
 
 /// A complete file beside `path`, which can take its place in one step.
 fn staged(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // tempfile's own mode would hide reports from a CI collector that runs as another user.
-    let mut file =
-        tempfile::Builder::new().prefix(".tb-suite-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(STAGED_PREFIX)
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
     file.write_all(bytes)?;
     file.as_file().sync_data()?;
     Ok(file)
@@ -40,7 +49,7 @@ fn is_same_file(report: &Path, input: &Path) -> bool {
 }
 
 impl<T> ReportFolder<T> {
-    /// Takes the folder for this job, and removes the old reports that are not among `inputs`.
+    /// Takes the folder for this job, and clears it of the old reports that are not among `inputs`.
     pub fn claim(path: &Path, formats: &'static [ReportFormat<T>], inputs: &[&Path]) -> Result<Self> {
         let lock = FolderLock::open(path).with_context(|| format!("cannot write reports to {}", path.display()))?;
         // Some network file systems cannot lock at all.
@@ -51,8 +60,12 @@ impl<T> ReportFolder<T> {
             ));
         }
         let is_input = |name: &&str| inputs.iter().any(|input| is_same_file(&path.join(name), input));
-        let (inputs, old): (Vec<&str>, Vec<&str>) = formats.iter().map(|(name, _)| *name).partition(is_input);
-        for report in old.into_iter().map(|name| path.join(name)) {
+        let (kept, old): (Vec<&str>, Vec<&str>) = formats.iter().map(|(name, _)| *name).partition(is_input);
+        // The job that staged these was killed, or it would still hold the lock.
+        for (_, left_over) in entries(path).into_iter().filter(|(name, _)| name.starts_with(STAGED_PREFIX)) {
+            std::fs::remove_file(left_over).ok();
+        }
+        for report in old.iter().filter(|name| **name != RESULTS_NAME).map(|name| path.join(name)) {
             match std::fs::remove_file(&report) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(error).context(format!("cannot replace {}", report.display()));
@@ -60,7 +73,28 @@ impl<T> ReportFolder<T> {
                 _ => {}
             }
         }
-        Ok(Self { formats, path: path.to_owned(), inputs, lock, lost: None })
+        let mut folder = Self { formats, path: path.to_owned(), inputs: kept, lock, lost: None, replaced: None };
+        if old.contains(&RESULTS_NAME) {
+            folder.keep_results(inputs)?;
+        }
+        Ok(folder)
+    }
+
+    fn keep_results(&mut self, inputs: &[&Path]) -> Result<()> {
+        let spared: Vec<PathBuf> = inputs.iter().flat_map(|input| input.canonicalize()).collect();
+        let results = self.path.join(RESULTS_NAME);
+        let moved = earlier::keep(&results, &spared);
+        self.replaced = moved.with_context(|| format!("cannot move {} to `earlier` beside it", results.display()))?;
+        Ok(())
+    }
+
+    /// Lets other results take the place of the input, which is kept as any replaced results are.
+    pub fn set_aside(&mut self, input: &Path) -> Result<()> {
+        if self.inputs.contains(&RESULTS_NAME) && is_same_file(&self.path.join(RESULTS_NAME), input) {
+            self.keep_results(&[])?;
+            self.inputs.retain(|name| *name != RESULTS_NAME);
+        }
+        Ok(())
     }
 
     /// Lets complete results that hold every measurement of the input take its place.

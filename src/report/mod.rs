@@ -5,6 +5,7 @@ pub mod bisection;
 mod case_table;
 pub mod csv;
 mod curve;
+mod earlier;
 mod estimate;
 mod explain;
 mod family_plot;
@@ -39,10 +40,11 @@ use serde::Serialize;
 use self::folder::ReportFormat;
 use self::results::Results;
 use crate::judge::fleet::Fleet;
+use crate::stored::RESULTS_NAME;
 
 /// The files that `run` and `judge` write.
 pub const FORMATS: &[ReportFormat<Results>] = &[
-    ("results.json", json),
+    (RESULTS_NAME, json),
     ("junit.xml", junit::render),
     ("report.html", page::render),
     ("summary.md", summary::render),

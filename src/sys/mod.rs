@@ -23,6 +23,8 @@ pub mod threads;
 pub mod topology;
 pub mod verbs;
 
+pub use self::sysfs::entries;
+
 pub fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -143,7 +143,7 @@ fn a_full_disk_leaves_red_reports() {
     assert!(!outcome.says("cannot write reports/latest/results.json").says("INCOMPLETE").stdout.contains("PASSED"));
     sandbox.assert_reports_incomplete();
     sandbox.shell(&format!("ulimit -f 0; tb-suite {SIMULATE}")).exits(3);
-    assert_eq!(std::fs::read_dir(sandbox.path("reports/latest")).unwrap().count(), 0);
+    assert_eq!(sandbox.shell("ls -A reports/latest").stdout, "earlier\n");
 }
 
 #[test]

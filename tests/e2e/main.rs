@@ -15,6 +15,7 @@ mod cpu;
 mod cuda;
 mod discovery;
 mod driver_calls;
+mod earlier_results;
 mod environment;
 mod examples;
 mod exit_codes;

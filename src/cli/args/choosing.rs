@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{flags, spelling};
+use super::{flags, results_path, spelling};
 use crate::diagnostic::Diagnostic;
 use crate::model::options::{self, Spec};
 use crate::model::selection::{Dialect, Selection};
@@ -44,8 +44,8 @@ pub struct Choosing {
     /// Leave out the cases whose id matches. They are still measured if the limit of another case refers to them
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Take only the cases that are red in this `results.json`, and the runs that are needed to judge them
-    #[arg(long, value_name = "RESULTS")]
+    /// Take only the cases that are red in this `results.json` or its folder, and the runs that are needed to judge them
+    #[arg(long, value_name = "RESULTS", value_parser = results_path())]
     pub failed: Option<PathBuf>,
     /// Take only the tests that have this tag. Repeat it to take more
     #[arg(long, value_name = "TAG", value_delimiter = ',')]

@@ -9,6 +9,7 @@ use clap::{Args, Subcommand};
 
 use super::target::BaselineTarget;
 use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
+use crate::cli::args::results_path;
 use crate::cli::args::today;
 use crate::cli::exit::Exit;
 use crate::cli::refusal::{Refused, refuse_if, refuse_red, trustworthy};
@@ -50,7 +51,7 @@ pub enum RecordCommand {
 #[derive(Args, Debug)]
 pub struct RecordArgs {
     /// `results.json` files; those of one host add their attempts together
-    #[arg(required = true, value_name = "RESULTS")]
+    #[arg(required = true, value_name = "RESULTS", value_parser = results_path())]
     results: Vec<PathBuf>,
     #[command(flatten)]
     file: BaselineTarget,
