@@ -1,5 +1,6 @@
 # Measures each GPU node by itself. Set `completions` and `parallelism` to the number of nodes, and `image` to your
 # build of the Containerfile. The claim tb-suite-results must allow ReadWriteMany.
+# The pod meets the `baseline` Pod Security Standard, which refuses the capability SYS_NICE.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -41,11 +42,8 @@ spec:
                   fieldPath: spec.nodeName
           resources:
             limits:
+              # All that a node offers. Each partition counts, so eight MI300X in CPX mode are 64.
               amd.com/gpu: 8
-          securityContext:
-            capabilities:
-              # For placing memory on a NUMA node.
-              add: [SYS_NICE]
           volumeMounts:
             - name: results
               mountPath: /results
