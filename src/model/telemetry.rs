@@ -24,6 +24,8 @@ pub enum Counter {
     PortErrors,
     /// How often a NIC's link had to be trained again, or went down.
     PortResets,
+    /// How often a NIC had to send packets again.
+    Retransmissions,
 }
 
 impl Counter {
@@ -43,6 +45,7 @@ impl Counter {
             Self::PcieReplays => "PCIe replay",
             Self::PortErrors => "port error",
             Self::PortResets => "link reset",
+            Self::Retransmissions => "retransmission",
         }
     }
 }

@@ -2,11 +2,12 @@
 
 mod amdgpu;
 mod counters;
+mod gpu_metrics;
 mod nvml;
 
 use std::collections::{BTreeMap, HashMap};
 
-use self::amdgpu::ThrottleState;
+use self::gpu_metrics::ThrottleState;
 use self::nvml::NvidiaSensors;
 use super::kfd::KfdNode;
 use super::{pci, sysfs};
@@ -44,7 +45,7 @@ impl Sensors {
         self.readings = devices.filter_map(watched).map(|device| (device, Reading::default())).collect();
         for device in self.readings.keys().copied().collect::<Vec<_>>() {
             let address = machine.gpu(device).and_then(|gpu| gpu.pci.as_deref());
-            let throttle_state = address.and_then(|address| ThrottleState::read(&pci::folder(address)));
+            let throttle_state = address.and_then(|address| amdgpu::throttle_state(&pci::folder(address)));
             if self.met.insert(device, throttle_state).is_none() {
                 let counted_before = self.counters(device, machine);
                 self.readings.insert(device, Reading { counted_before, ..Reading::default() });

@@ -313,10 +313,30 @@ int nvmlDeviceGetPcieReplayCounter(void *, unsigned *count) {
 
 int nvmlDeviceGetTotalEccErrors(void *, int, int, unsigned long long *) { return 3; }
 
+// Each process holds a GiB. Those of another container are not listed, and only their memory shows.
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long bytes;
+  unsigned gpu_instance, compute_instance;
+};
+
+struct MemoryInfo {
+  unsigned version;
+  unsigned long long total, reserved, free, used;
+};
+
 // Where the list does not fit, NVML gives its length and the error 7.
-int nvmlDeviceGetComputeRunningProcesses_v3(void *, unsigned *count, void *) {
+int nvmlDeviceGetComputeRunningProcesses_v3(void *, unsigned *count, ProcessInfo *list) {
+  const unsigned room = *count;
   *count = std::stoi(setting("STANDIN_PROCESSES", "0"));
-  return *count == 0 ? 0 : 7;
+  for (unsigned at = 0; at < *count && *count <= room; at++)
+    list[at] = {at + 1, 1ULL << 30, 0, 0};
+  return *count <= room ? 0 : 7;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(void *, MemoryInfo *info) {
+  const auto hidden = std::stoull(setting("STANDIN_HIDDEN_PROCESSES", "0"));
+  return info->used = (std::stoull(setting("STANDIN_PROCESSES", "0")) + hidden) << 30, 0;
 }
 
 int nvmlShutdown() { return 0; }

@@ -5,6 +5,19 @@ use std::path::{Path, PathBuf};
 use crate::model::telemetry::{Counter, Counts};
 use crate::sys::sysfs;
 
+// Each driver names its `hw_counters` as it likes. Broadcom's and Pollara's NICs have no others.
+const PORT_ERRORS: [&str; 3] = ["counters/symbol_error", "counters/port_rcv_errors", "hw_counters/rx_roce_errors"];
+const PORT_RESETS: [&str; 2] = ["counters/link_error_recovery", "counters/link_downed"];
+/// After a missing acknowledgement, and after word of a gap: for mlx5, for bnxt_re, and for ionic.
+const RETRANSMISSIONS: [&str; 6] = [
+    "hw_counters/local_ack_timeout_err",
+    "hw_counters/packet_seq_err",
+    "hw_counters/to_retransmits",
+    "hw_counters/seq_err_naks_rcvd",
+    "hw_counters/tx_rdma_ack_timeout",
+    "hw_counters/req_rx_pkt_seq_err",
+];
+
 /// The sum over those of the files that exist. It is unknown if there is none, or if one of them cannot be read: a
 /// partial sum would look like a rise when that file comes back.
 pub fn sum(files: impl IntoIterator<Item = PathBuf>, read: impl Fn(&str) -> Option<u64>) -> Option<u64> {
@@ -44,12 +57,12 @@ pub fn of_host_memory() -> Counts {
 /// `folder` is a NIC's, in the class `infiniband`.
 pub fn of_ports(folder: &Path) -> Counts {
     let ports = sysfs::entries(folder.join("ports"));
-    let total = |names: [&str; 2]| {
-        sum(ports.iter().flat_map(|(_, port)| names.map(|name| port.join("counters").join(name))), number)
-    };
+    let total =
+        |files: &[&str]| sum(ports.iter().flat_map(|(_, port)| files.iter().map(|file| port.join(file))), number);
     known([
-        (Counter::PortErrors, total(["symbol_error", "port_rcv_errors"])),
-        (Counter::PortResets, total(["link_error_recovery", "link_downed"])),
+        (Counter::PortErrors, total(&PORT_ERRORS)),
+        (Counter::PortResets, total(&PORT_RESETS)),
+        (Counter::Retransmissions, total(&RETRANSMISSIONS)),
     ])
 }
 
@@ -72,5 +85,20 @@ mod tests {
             std::fs::create_dir_all(&counters).and_then(|()| std::fs::write(counters.join(file), text)).unwrap();
         }
         assert_eq!(of_ports(nic.path()), [(Counter::PortErrors, 15)].into());
+    }
+
+    #[test]
+    fn nics_with_only_hardware_counters_are_read() {
+        let read = |files: &[(&str, u64)]| {
+            let nic = tempfile::tempdir().unwrap();
+            let counters = nic.path().join("ports/1/hw_counters");
+            std::fs::create_dir_all(&counters).unwrap();
+            files.iter().for_each(|(file, count)| std::fs::write(counters.join(file), format!("{count}\n")).unwrap());
+            of_ports(nic.path())
+        };
+        let broadcom = [("rx_roce_errors", 2), ("to_retransmits", 3), ("seq_err_naks_rcvd", 4), ("rx_pkts", 99)];
+        assert_eq!(read(&broadcom), [(Counter::PortErrors, 2), (Counter::Retransmissions, 7)].into());
+        let pollara = [("tx_rdma_ack_timeout", 5), ("req_rx_pkt_seq_err", 1), ("tx_rdma_ucast_pkts", 99)];
+        assert_eq!(read(&pollara), [(Counter::Retransmissions, 6)].into());
     }
 }

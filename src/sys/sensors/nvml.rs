@@ -2,12 +2,17 @@
 
 use std::cell::OnceCell;
 
+use itertools::Itertools;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, EccCounter, MemoryError, TemperatureSensor};
+use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::{Device, Nvml};
 
 use super::counters::known;
 use crate::model::telemetry::{Counter, Counts, Gauges, Throttling};
+
+/// Less than any CUDA context takes, and more than the driver keeps for those that are listed.
+const LEAST_CONTEXT_BYTES: u64 = 200 << 20;
 
 /// NVML is opened when the first NVIDIA GPU is met. Without it, everything is unknown.
 #[derive(Default)]
@@ -52,7 +57,18 @@ impl NvidiaSensors {
         ])
     }
 
+    /// In a container NVML lists no process of another one, but still counts its memory. Such memory stands for one.
     pub fn processes(&self, address: &str) -> Option<usize> {
-        self.at(address)?.running_compute_processes_count().ok().map(|count| count as usize)
+        let gpu = self.at(address)?;
+        let computing = gpu.running_compute_processes().ok()?;
+        let drawing = gpu.running_graphics_processes().unwrap_or_default();
+        let listed =
+            computing.iter().chain(&drawing).unique_by(|process| process.pid).map(|process| {
+                if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory { Some(bytes) } else { None }
+            });
+        let unlisted = gpu.memory_info().ok().zip(listed.sum::<Option<u64>>());
+        let has_hidden =
+            unlisted.is_some_and(|(memory, listed)| memory.used.saturating_sub(listed) >= LEAST_CONTEXT_BYTES);
+        Some(computing.len() + usize::from(has_hidden))
     }
 }

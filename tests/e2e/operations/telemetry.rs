@@ -139,6 +139,11 @@ fn cuda_gpus_are_read_through_nvml() {
     let sandbox = crate::gpu::standin("cuda");
     run_lines(&sandbox, "1 1 (G0->D0->G1)", "").exits(0).says("G0: it throttled for heat").says("87 °C");
     assert_eq!((rises(&sandbox, "G0"), rises(&sandbox, "G1")), (json!({ "pcie_replays": 3 }), json!({})));
-    sandbox.set("STANDIN_PROCESSES", "1");
-    run_lines(&sandbox, "1 1 (G0->D0->G1)", "--option needs_idle_gpus=1").exits(3).says("another process is using G0");
+    run_lines(&sandbox, "1 1 (G0->D0->G1)", "--option needs_idle_gpus=1").exits(0);
+    for (listed, hidden) in [("1", "0"), ("0", "1")] {
+        sandbox.set("STANDIN_PROCESSES", listed).set("STANDIN_HIDDEN_PROCESSES", hidden);
+        run_lines(&sandbox, "1 1 (G0->D0->G1)", "--option needs_idle_gpus=1")
+            .exits(3)
+            .says("another process is using G0");
+    }
 }
