@@ -34,3 +34,17 @@ fn cuda_batches_copies_with_the_call_that_its_driver_has() {
         assert_eq!(calls(&sandbox, "cuMemcpyBatchAsync of CUDA 12"), older_calls, "{version}");
     }
 }
+
+#[test]
+#[ignore = "needs the CUDA header"]
+fn cuda_finds_its_compiler_among_the_packages_of_python() {
+    let sandbox = standin("cuda");
+    let library = crate::gpu::LIBRARIES.join("cuda/libcuda.so");
+    sandbox.shell(&format!("mkdir driver && ln -s '{}' driver/", library.display())).exits(0);
+    sandbox.set("LD_LIBRARY_PATH", sandbox.path("driver")).set("PYTHONPATH", sandbox.path("site"));
+    // The stand-in is a driver and a compiler in one, so this library only brings it under the compiler's name.
+    let build = "mkdir -p site/nvidia/cu13/lib && c++ -shared -x c++ /dev/null -Wl,--no-as-needed -Ldriver -lcuda \
+        -Wl,-soname,libnvrtc.so.13 -o site/nvidia/cu13/lib/libnvrtc.so.13";
+    sandbox.shell(build).exits(0);
+    crate::gpu::run_lines(&sandbox, "1 1 (G0->G0->G0)", "").exits(0);
+}

@@ -80,3 +80,20 @@ fn libraries_are_found_in_the_folder_of_a_release() {
     sandbox.shell("ln -s core-7.9 opt/core").exits(0);
     assert_eq!(software(&sandbox, "--rocm opt")["rocm"], "7.9");
 }
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn a_later_hip_is_opened_and_used_only_if_it_is_as_assumed() {
+    let sandbox = hip();
+    install(&sandbox, "next");
+    sandbox.shell("cd next/lib && for own in libamdhip64 libhiprtc; do mv $own.so.7 $own.so.8; done").exits(0);
+    sandbox.set("LD_LIBRARY_PATH", "").set("STANDIN_HIP_MAJOR", "8").write("s.cfg", "1 1 (G0->G0->G1)");
+    let command = "run s.cfg --size 64K --option num_iterations=1 --rocm next";
+    sandbox.run(command).exits(0).says("hip 8.");
+    sandbox
+        .set("STANDIN_FAULT", "renumbered")
+        .run(command)
+        .exits(3)
+        .says("HIP 8 differs from HIP 7")
+        .says("memoryClockRate");
+}

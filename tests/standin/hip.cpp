@@ -56,7 +56,8 @@ hipError_t hipInit(unsigned flags) {
 const char *hipGetErrorString(hipError_t error) { return error == hipErrorOutOfMemory ? "out of memory" : "refused"; }
 
 hipError_t hipRuntimeGetVersion(int *version) {
-  *version = HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000;
+  const int major = std::stoi(setting("STANDIN_HIP_MAJOR", to_string(HIP_VERSION_MAJOR).c_str()));
+  *version = major * 10000000 + HIP_VERSION_MINOR * 100000;
   log("GPU_MAX_HW_QUEUES=" + setting("GPU_MAX_HW_QUEUES", ""));
   return hipSuccess;
 }
@@ -79,12 +80,20 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
   snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:sramecc+:xnack-",
            devices()[device].arch.c_str());
   properties->totalGlobalMem = std::stoull(setting("STANDIN_MEMORY", to_string(kMemoryBytes).c_str()));
+  properties->multiProcessorCount = devices()[device].cus;
+  properties->warpSize = 64;
+  properties->memoryClockRate = 1300000;
+  properties->memoryBusWidth = 8192;
+  properties->isLargeBar = 1;
   return hipSuccess;
 }
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device) {
   if (!is_device(device))
     return hipErrorInvalidDevice;
+  // As if a release had put a new attribute before these two.
+  if (setting("STANDIN_FAULT", "") == "renumbered" && attribute == hipDeviceAttributeMemoryClockRate)
+    attribute = hipDeviceAttributeMemoryBusWidth;
   const std::pair<hipDeviceAttribute_t, int> known[] = {
       {hipDeviceAttributeMultiprocessorCount, devices()[device].cus},
       {hipDeviceAttributeNumberOfXccs, devices()[device].xccs},
@@ -185,6 +194,8 @@ hipError_t hipMemCreate(hipMemGenericAllocationHandle_t *result, size_t bytes, c
   const bool is_valid = is_fabric(properties->requestedHandleType) &&
                         properties->location.type == hipMemLocationTypeDevice && is_device(properties->location.id) &&
                         flags == 0;
+  if (setting("STANDIN_FAULT", "") == "full fabric")
+    return hipErrorOutOfMemory;
   return provide(result, is_valid ? create_on_fabric(bytes) : -1);
 }
 

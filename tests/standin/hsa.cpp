@@ -27,6 +27,8 @@ bool owns(hsa_agent_t agent, const void *address, size_t bytes, int *owner) {
 
 hsa_status_t hsa_init() { return HSA_STATUS_SUCCESS; }
 
+hsa_status_t hsa_status_string(hsa_status_t, const char **text) { return *text = "refused", HSA_STATUS_SUCCESS; }
+
 hsa_status_t hsa_signal_create(hsa_signal_value_t value, uint32_t, const hsa_agent_t *, hsa_signal_t *signal) {
   signal->handle = reinterpret_cast<uint64_t>(new std::atomic<hsa_signal_value_t>(value));
   return HSA_STATUS_SUCCESS;

@@ -1,17 +1,17 @@
-//! The runtime trait over CUDA's driver API, and NVRTC.
+//! The runtime trait over CUDA's driver API.
 
 use std::ffi::{CStr, c_void};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
 use std::ptr::null_mut;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
-use cudarc::nvrtc;
 use once_cell::sync::OnceCell;
 
 use super::fabric::Fabric;
 use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
+use super::{library, nvrtc};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
 
@@ -176,7 +176,8 @@ impl Runtime for Cuda {
 
     fn fabric(&self) -> Fabric {
         // SAFETY: `load` has found the library.
-        Fabric { library: unsafe { sys::culib() }, prefix: "cu" }
+        let library = unsafe { sys::culib() };
+        Fabric { library, prefix: "cu", meaning: |own, status| library::written_text(own, "cuGetErrorString", status) }
     }
 
     fn create_stream(&self, cu_mask: &[u32]) -> Result<Handle> {
@@ -201,7 +202,7 @@ impl Runtime for Cuda {
     }
 
     fn compile(&self, source: &CStr, target: &str) -> Result<Vec<u8>> {
-        compile(source, target)
+        nvrtc::compile(source, target)
     }
 
     fn load_module(&self, code: &'static [u8]) -> Result<Handle> {
@@ -268,34 +269,5 @@ impl Runtime for Cuda {
             1,
             stream.pointer()
         ))
-    }
-}
-
-/// Gives machine code rather than PTX, which a driver older than the compiler would refuse.
-pub fn compile(source: &CStr, target: &str) -> Result<Vec<u8>> {
-    // SAFETY: this opens the vendor's library, in a process of its own.
-    let is_installed = unsafe { nvrtc::sys::is_culib_present() };
-    ensure!(is_installed, "cannot open libnvrtc; install NVRTC, and add its folder to LD_LIBRARY_PATH");
-    let program = nvrtc::result::create_program(source, Some(c"kernels.cu"))?;
-    // SAFETY: the buffer has the size that NVRTC asked for, and the program is destroyed once, after its last use.
-    unsafe {
-        let code = match nvrtc::result::compile_program(
-            program,
-            &[format!("--gpu-architecture={target}"), "-std=c++17".into()],
-        ) {
-            Ok(()) => {
-                let mut size = 0;
-                nvrtc::sys::nvrtcGetCUBINSize(program, &mut size).result()?;
-                let mut code = vec![0u8; size];
-                nvrtc::sys::nvrtcGetCUBIN(program, code.as_mut_ptr().cast()).result()?;
-                Ok(code)
-            }
-            Err(_) => {
-                let log = nvrtc::result::get_program_log(program)?;
-                Err(anyhow!("NVRTC cannot compile the kernels for {target}: {}", text_in(bytemuck::cast_slice(&log))))
-            }
-        };
-        nvrtc::result::destroy_program(program)?;
-        code
     }
 }

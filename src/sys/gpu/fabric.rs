@@ -42,6 +42,8 @@ pub struct Fabric {
     pub(super) library: &'static Library,
     /// `hip` or `cu`
     pub(super) prefix: &'static str,
+    /// What the runtime calls a status.
+    pub(super) meaning: fn(&Library, c_int) -> Option<String>,
 }
 
 /// Looks a function up and calls it. None of these is called while anything is timed.
@@ -53,7 +55,10 @@ macro_rules! call {
         let status = unsafe { $fabric.library.get::<unsafe extern "C" fn($($type),*) -> c_int>(name.as_str()).map(|function| function($($argument),*)) };
         match status {
             Ok(0) => Ok(()),
-            Ok(status) => Err(anyhow!("{name} failed with error {status}")),
+            Ok(status) => {
+                let meaning = ($fabric.meaning)($fabric.library, status).unwrap_or("an unknown error".to_owned());
+                Err(anyhow!("{name} failed: {meaning} ({status})"))
+            }
             Err(_) => Err(anyhow!("this runtime has no {name}")),
         }
     }};

@@ -18,6 +18,8 @@ use crate::model::machine::{Feature, Gpu, Peer, Software};
 use crate::sys::sysfs;
 
 const HIP_7: i32 = 70_000_000;
+/// The first release whose headers the constants below were not read from.
+const FIRST_UNKNOWN_HIP: i32 = 80_000_000;
 const ERROR_PEER_ACCESS_ALREADY_ENABLED: c_int = 704;
 const ATTRIBUTE_INTEGRATED: c_int = 16;
 const ATTRIBUTE_MEMORY_BUS_WIDTH: c_int = 59;
@@ -42,6 +44,17 @@ const COPY_DEFAULT: u32 = 4;
 const COPY_DEVICE_TO_DEVICE_NO_CU: u32 = 1024;
 const LINK_PCIE: u32 = 2;
 const LINK_XGMI: u32 = 4;
+
+/// Attributes that are also fields of `hipDeviceProp_t`, with the field's name and offset.
+const ALSO_PROPERTIES: [(c_int, &str, usize); 7] = [
+    (ATTRIBUTE_WARP_SIZE, "warpSize", 308),
+    (ATTRIBUTE_MULTIPROCESSOR_COUNT, "multiProcessorCount", 388),
+    (ATTRIBUTE_INTEGRATED, "integrated", 396),
+    (ATTRIBUTE_MEMORY_CLOCK_RATE, "memoryClockRate", 608),
+    (ATTRIBUTE_MEMORY_BUS_WIDTH, "memoryBusWidth", 612),
+    (ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, "pageableMemoryAccess", 672),
+    (ATTRIBUTE_IS_LARGE_BAR, "isLargeBar", 1464),
+];
 
 pub struct Hip {
     library: &'static Library,
@@ -75,7 +88,7 @@ impl Hip {
     /// With a `root`, that ROCm and no part of another.
     pub fn load(root: Option<&Path>) -> Result<Self> {
         let (library, api) = hip_api::load(root)?;
-        let properties = PropertiesApi::open(library).context("this HIP is older than 6.0")?;
+        let properties = PropertiesApi::open(library).context("this HIP lacks the device properties of HIP 6 and 7")?;
         let folder = library::folder_of(properties.hipGetDevicePropertiesR0600 as *const c_void);
         let mut hip =
             Self { library, api, properties, batch: BatchApi::open(library).ok(), folder, version: 0, devices: 0 };
@@ -88,7 +101,24 @@ impl Hip {
         hip.version = get!(hip, hipRuntimeGetVersion(_))?;
         hip.devices = get!(hip, hipGetDeviceCount(_))? as u32;
         ensure!(hip.devices > 0, "HIP finds no device");
+        if hip.version >= FIRST_UNKNOWN_HIP {
+            let major = hip.version / 10_000_000;
+            hip.check_assumptions().with_context(|| format!("HIP {major} differs from HIP 7, so upgrade tb-suite"))?;
+        }
         Ok(hip)
+    }
+
+    /// A release that renumbers its attributes or moves its fields would give wrong ratings, and so wrong limits.
+    /// It cannot do both in such a way that they still agree.
+    fn check_assumptions(&self) -> Result<()> {
+        let mut properties = DeviceProperties::default();
+        call!(self, self.properties, hipGetDevicePropertiesR0600(&mut properties, 0))?;
+        ensure!(properties.target.starts_with(b"gfx"), "`gcnArchName` is not where it was");
+        for (attribute, name, offset) in ALSO_PROPERTIES {
+            let (value, field) = (get!(self, hipDeviceGetAttribute(_, attribute, 0))?, properties.integer_at(offset));
+            ensure!(value == field, "`{name}` is {field} as a property, and {value} as an attribute");
+        }
+        Ok(())
     }
 
     /// So that its files are among the loaded ones. If it is missing, only the first kernel fails.
@@ -218,7 +248,8 @@ impl Runtime for Hip {
     }
 
     fn fabric(&self) -> Fabric {
-        Fabric { library: self.library, prefix: "hip" }
+        let meaning = |own: &Library, status| library::returned_text(own, "hipGetErrorString", status);
+        Fabric { library: self.library, prefix: "hip", meaning }
     }
 
     fn create_stream(&self, cu_mask: &[u32]) -> Result<Handle> {

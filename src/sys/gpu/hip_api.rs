@@ -3,13 +3,14 @@
 //! Enums are declared as integers: hip-sys describes HIP 5.4, and later releases return values that it lacks.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::Handle;
 use super::library::{self, Library, function_table};
-use super::rocm::{HIP_NAMES, library_folder};
+use super::rocm::{library_folder, names_of};
 
 type Pointer = *mut c_void;
 
@@ -70,16 +71,26 @@ pub struct DeviceProperties {
     pub name: [u8; 256],
     identifiers: [u8; 32],
     pub memory: u64,
-    limits: [u8; 864],
+    limits: [c_int; 216],
     pub target: [u8; 256],
-    rest: [u8; 56],
+    rest: [c_int; 14],
 }
 
-const _: () = assert!(size_of::<DeviceProperties>() == 1472 && std::mem::offset_of!(DeviceProperties, target) == 1160);
+impl DeviceProperties {
+    /// The integer that lies this many bytes into the struct, after `memory`.
+    pub fn integer_at(&self, offset: usize) -> c_int {
+        match offset.checked_sub(offset_of!(Self, rest)) {
+            Some(within) => self.rest[within / 4],
+            None => self.limits[(offset - offset_of!(Self, limits)) / 4],
+        }
+    }
+}
+
+const _: () = assert!(size_of::<DeviceProperties>() == 1472 && offset_of!(DeviceProperties, target) == 1160);
 
 impl Default for DeviceProperties {
     fn default() -> Self {
-        Self { name: [0; 256], identifiers: [0; 32], memory: 0, limits: [0; 864], target: [0; 256], rest: [0; 56] }
+        Self { name: [0; 256], identifiers: [0; 32], memory: 0, limits: [0; 216], target: [0; 256], rest: [0; 14] }
     }
 }
 
@@ -108,6 +119,7 @@ pub fn load(rocm: Option<&Path>) -> Result<(&'static Library, HipApi)> {
             ("libamdhip64".to_owned(), [PathBuf::new()].into_iter().chain(installed).collect())
         }
     };
-    let library = library::open(&what, folders.iter().flat_map(|folder| library::within(folder, &HIP_NAMES)))?;
+    let library =
+        library::open(&what, folders.iter().flat_map(|folder| library::within(folder, names_of("libamdhip64"))))?;
     Ok((library, HipApi::open(library)?))
 }

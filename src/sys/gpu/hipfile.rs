@@ -42,7 +42,7 @@ fn check(function: &str, HipFileStatus { own, hip }: HipFileStatus) -> Result<()
 impl HipFile {
     pub fn beside(folder: &Path) -> Option<&'static Self> {
         let library =
-            library::open("libhipfile", library::within(folder, &["libhipfile.so.0", "libhipfile.so"])).ok()?;
+            library::open("libhipfile", library::within(folder, ["libhipfile.so.0", "libhipfile.so"])).ok()?;
         Some(Box::leak(Box::new(Self::open(library).ok()?)))
     }
 

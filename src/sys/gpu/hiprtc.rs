@@ -24,8 +24,8 @@ function_table!(Hiprtc {
 impl Hiprtc {
     /// The one beside the HIP library, so that both are of one release.
     pub fn beside(folder: &Path) -> Result<Self> {
-        let names = ["libhiprtc.so.7", "libhiprtc.so.6"];
-        Self::open(library::open(&format!("libhiprtc in {}", folder.display()), library::within(folder, &names))?)
+        let names = super::rocm::names_of("libhiprtc");
+        Self::open(library::open(&format!("libhiprtc in {}", folder.display()), library::within(folder, names))?)
     }
 
     /// hiprtc opens comgr, which does the compiling, when it makes its first program.

@@ -45,8 +45,11 @@ function_table!(Hsa {
 function_table!(DmabufApi { fn hsa_amd_portable_export_dmabuf(usize, usize, *mut c_int, *mut u64) -> c_int; });
 
 fn check(function: &str, status: c_int) -> Result<()> {
-    ensure!(status == 0, "{function} failed with status {status:#x}");
-    Ok(())
+    if status == 0 {
+        return Ok(());
+    }
+    let meaning = open(Path::new("")).ok().and_then(|own| library::written_text(own, "hsa_status_string", status));
+    anyhow::bail!("{function} failed: {} ({status:#x})", meaning.as_deref().unwrap_or("an unknown error"))
 }
 
 fn open(folder: &Path) -> Result<&'static Library> {

@@ -1,6 +1,6 @@
 //! Shared libraries that are opened at run time, and the tables of their functions.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,8 +22,31 @@ pub fn open(what: &str, candidates: impl IntoIterator<Item = PathBuf>) -> Result
 }
 
 /// Each name in `folder`.
-pub fn within<'a>(folder: &'a Path, names: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
-    names.iter().map(|name| folder.join(name))
+pub fn within(folder: &Path, names: impl IntoIterator<Item = impl AsRef<Path>>) -> impl Iterator<Item = PathBuf> {
+    names.into_iter().map(|name| folder.join(name))
+}
+
+/// The words for a status, from a function that returns a static string for it.
+pub fn returned_text(library: &Library, function: &str, status: c_int) -> Option<String> {
+    // SAFETY: callers name functions of this signature, whose strings live as long as the library.
+    unsafe { text_at(library.get::<unsafe extern "C" fn(c_int) -> *const c_char>(function).ok()?(status)) }
+}
+
+/// As `returned_text`, from a function that writes the string's address through its second parameter.
+pub fn written_text(library: &Library, function: &str, status: c_int) -> Option<String> {
+    let mut text = std::ptr::null();
+    // SAFETY: as in `returned_text`.
+    unsafe {
+        library.get::<unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int>(function).ok()?(status, &mut text);
+        text_at(text)
+    }
+}
+
+/// # Safety
+/// `text` is null or a C string.
+unsafe fn text_at(text: *const c_char) -> Option<String> {
+    // SAFETY: the caller vouches for the string.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
 
 /// The real folder of the library that holds this function.

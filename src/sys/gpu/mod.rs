@@ -12,6 +12,7 @@ mod hiprtc;
 pub mod hsa;
 pub mod kernels;
 pub(super) mod library;
+mod nvrtc;
 mod rocm;
 mod runtime;
 mod stream;

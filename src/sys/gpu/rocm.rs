@@ -3,6 +3,7 @@
 #[cfg(all(test, not(feature = "link-hip")))]
 mod tests;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -12,7 +13,13 @@ use crate::model::joined;
 use crate::model::machine::Software;
 use crate::sys::sysfs;
 
-pub const HIP_NAMES: [&str; 2] = ["libamdhip64.so.7", "libamdhip64.so.6"];
+/// The major versions of HIP that are tried. A gate for new releases must open those that came after it.
+const MAJOR_VERSIONS: RangeInclusive<u32> = 6..=12;
+
+/// The file names of a library whose version is HIP's, newest first.
+pub fn names_of(library: &str) -> impl Iterator<Item = String> {
+    MAJOR_VERSIONS.rev().map(move |major| format!("{library}.so.{major}"))
+}
 
 /// The parts that decide a figure: the name of each in `software`, and how the name of its file starts.
 const PARTS: [(&str, &str); 4] = [
@@ -36,7 +43,7 @@ pub fn library_folder(root: &Path) -> Option<PathBuf> {
     let debian = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let fixed = ["lib", "lib64", &debian, "core/lib"].map(|folder| root.join(folder));
     let mut folders = fixed.into_iter().chain(releases.into_iter().rev().map(|(_, release)| release.join("lib")));
-    folders.find(|folder| library::within(folder, &HIP_NAMES).any(|file| file.exists()))
+    folders.find(|folder| library::within(folder, names_of("libamdhip64")).any(|file| file.exists()))
 }
 
 fn is_named(file: &Path, start: &str) -> bool {

@@ -48,6 +48,9 @@ fn a_pod_shares_only_what_another_rank_touches_and_verifies_it_at_home() {
         .exits(1)
         .says("on rank 0 (")
         .says("destination R0G0");
+    run_patiently(&job, "1 1 (R0G0->R0G0->R1G0)", "STANDIN_FAULT='full fabric'")
+        .exits(3)
+        .says("hipMemCreate failed: out of memory (2)");
     // One rank's runtime cannot hold a gate, so both must go on without.
     run_patiently(&job, "2 1 (R0G0->R0D0->R1G0) (R1G0->R1D0->R0G0)", "STANDIN_FAULT=block")
         .exits(0)

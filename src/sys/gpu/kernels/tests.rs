@@ -2,8 +2,8 @@
 
 use super::disassembly::{Disassembly, GFX9, GFX12, InstructionSet, SASS, run_on, tool};
 use super::*;
-use crate::sys::gpu::cuda;
 use crate::sys::gpu::hiprtc::Hiprtc;
+use crate::sys::gpu::nvrtc;
 
 const PLAIN: TransferVariant = TransferVariant::PLAIN;
 const OTHERS: [Variant; 3] = [
@@ -102,7 +102,7 @@ fn clang_gives_resident_blocks_and_tight_loops_on_newer_gpus() {
 #[ignore = "needs NVRTC"]
 fn nvrtc_gives_resident_blocks_and_tight_loops() {
     let listing =
-        |variant, target| Disassembly::of_nvidia(&cuda::compile(&checked_source(variant, 32, false), target).unwrap());
+        |variant, target| Disassembly::of_nvidia(&nvrtc::compile(&checked_source(variant, 32, false), target).unwrap());
     assert_kernels(&SASS, MOST_NVIDIA_REGISTERS, 4, "sm_90", |variant| listing(variant, "sm_90"));
     assert!(listing(Variant::Tensor, "sm_90").has("UBLKCP"));
     for (target, copy_only) in itertools::iproduct!(["sm_80", "sm_100"], [false, true]) {
