@@ -8,8 +8,8 @@ use common::{Bench, list};
 
 const SEEDS: usize = 200;
 const HEALTHY_SEEDS: usize = 100;
-const MACHINES: [&str; 8] =
-    ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi355x"];
+const MACHINES: [&str; 9] =
+    ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi350x", "mi355x"];
 const UNCHANGED_SUITES: usize = 50;
 const LOADED_SUITES: usize = 10;
 

@@ -186,7 +186,7 @@ fn ceiling(transfer: &Transfer, machine: &Machine) -> f64 {
         };
         // Managed pages move to the GPU that uses them, and then cross no link.
         let migrates = transfer.route.locations().any(|location| location.kind == MemoryKind::Managed);
-        let rated = machine.rating(link).peak.filter(|_| transfer.bytes >= uncached && !migrates);
+        let rated = machine.most_possible(link).filter(|_| transfer.bytes >= uncached && !migrates);
         rated.map_or(absolute, |peak| absolute.min(peak * MOST_OF_PEAK))
     });
     let threads =

@@ -30,11 +30,6 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
 
 pub fn variant(context: &RunContext<'_>, gpu: &Gpu, group: &[&PlacedTransfer<'_>]) -> TransferVariant {
     let options = context.options;
-    let default_unroll = match gpu.arch.as_str() {
-        "gfx906" | "gfx90a" => 8,
-        "gfx1250" => 32,
-        _ => 4,
-    };
     // AMD's published HBM figures are reached with non-temporal accesses.
     let saturates_hbm = gpu.arch.starts_with("gfx")
         && group.iter().all(|placed| {
@@ -45,7 +40,7 @@ pub fn variant(context: &RunContext<'_>, gpu: &Gpu, group: &[&PlacedTransfer<'_>
     });
     TransferVariant {
         block_size: options.count(GFX_BLOCK_SIZE) as u32,
-        unroll: options.get(GFX_UNROLL).unwrap_or(default_unroll) as u32,
+        unroll: options.get(GFX_UNROLL).map_or(gpu.default_unroll(), |stated| stated as u32),
         word_floats: options.count(GFX_WORD_SIZE) as u32,
         non_temporal: options.get(GFX_TEMPORAL).unwrap_or(if saturates_hbm { NON_TEMPORAL_LOADS_AND_STORES } else { 0 })
             as u32,

@@ -7,10 +7,11 @@ use super::environment::common_options;
 use super::planned::Planned;
 use super::remarks;
 use super::session::Session;
-use super::variables::EnvVar;
+use super::variables::{EnvVar, GENERAL};
 use crate::memory::Pattern;
 use crate::model::joined;
-use crate::model::options::{FILL_COMPRESS, Options};
+use crate::model::machine::{Gpu, Machine};
+use crate::model::options::{FILL_COMPRESS, Options, Spec};
 use crate::model::setting::Setting;
 
 const WORDS_PER_LINE: usize = 16;
@@ -30,21 +31,41 @@ fn list_setting(console: &Console, variable: EnvVar, items: Vec<String>) {
     setting(console, variable.name, &items.len().to_string(), &remark);
 }
 
-pub fn list_settings(&Session { console, settings, .. }: &Session<'_>, options: &Options) {
+/// The number that TransferBench lists for an option which has no fixed default here.
+fn unstated_value(spec: &Spec, machine: &Machine) -> i64 {
+    match spec.variable {
+        "NUM_SUBITERATIONS" => 1,
+        "GFX_UNROLL" => machine.hosts.iter().flat_map(|host| &host.gpus).next().map_or(4, Gpu::default_unroll).into(),
+        "TB_WALLCLOCK_RATE" => 100_000,
+        _ => 0,
+    }
+}
+
+fn list_option(&Session { console, settings, machine, .. }: &Session<'_>, spec: &Spec, options: &Options) {
+    let value = match (spec.variable, options.stated(spec)) {
+        (_, Some(Setting::List(items))) => {
+            return list_setting(console, spec.into(), items.iter().map(f64::to_string).collect());
+        }
+        ("ALWAYS_VALIDATE", _) if !settings.verifies => "-1".to_owned(),
+        ("NUM_ITERATIONS", _) if settings.is_endless => "0".to_owned(),
+        (_, Some(stated)) => stated.to_string(),
+        _ => spec.default.unwrap_or_else(|| unstated_value(spec, machine)).to_string(),
+    };
+    setting(console, spec.variable, &value, spec.help);
+}
+
+pub fn list_settings(session @ &Session { console, settings, .. }: &Session<'_>, options: &Options) {
     if settings.lists_itself {
         console.line(if console.style.is_csv { "EnvVar,Value,Description,(Common)" } else { "[Common]" });
-        for spec in common_options() {
-            let value = match (spec.variable, options.stated(spec)) {
-                (_, Some(Setting::List(items))) => {
-                    list_setting(console, spec.into(), items.iter().map(f64::to_string).collect());
-                    continue;
-                }
-                ("ALWAYS_VALIDATE", _) if !settings.verifies => "-1".to_owned(),
-                ("NUM_ITERATIONS", _) if settings.is_endless => "0".to_owned(),
-                (_, Some(stated)) => stated.to_string(),
-                _ => spec.default.map_or("unset".to_owned(), |default| default.to_string()),
+        common_options().for_each(|spec| list_option(session, spec, options));
+        for variable in GENERAL {
+            let is_on = match variable.name {
+                "OUTPUT_TO_CSV" => settings.style.is_csv,
+                "SHOW_BORDERS" => settings.style.has_borders,
+                "USE_INTERACTIVE" => settings.is_interactive,
+                _ => continue,
             };
-            setting(console, spec.variable, &value, spec.help);
+            setting(console, variable.name, &u8::from(is_on).to_string(), variable.remark);
         }
         console.prose("");
     }

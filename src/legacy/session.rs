@@ -163,9 +163,6 @@ fn shape_warnings(run: &Run, machine: &Machine) -> HashSet<String> {
         }
         let is_amd = machine.gpu(exe.device()).is_some_and(|gpu| gpu.arch.starts_with("gfx"));
         let setting = |name: &str| machine.host(exe.rank)?.software.get(name)?.parse::<usize>().ok();
-        if is_amd && is_dma && setting("HSA_ENABLE_SDMA") == Some(0) {
-            warnings.insert("DMA copies are made by kernels, since HSA_ENABLE_SDMA is 0".to_owned());
-        }
         if is_amd && (is_dma || is_kernel && !run.options.is_on(USE_SINGLE_STREAM)) {
             let queues = setting("GPU_MAX_HW_QUEUES").unwrap_or(DEFAULT_HARDWARE_QUEUES);
             if *streams.entry(exe).and_modify(|count| *count += 1).or_insert(1) > queues {

@@ -81,6 +81,21 @@ impl Machine {
         }
     }
 
+    /// The GB/s that PCIe carries between two GPUs of a host, whose driver rates only links of their own.
+    pub fn pcie_peak(&self, link: Link) -> Option<f64> {
+        if link.class() != LinkClass::Peer || link.from.rank != link.to.rank {
+            return None;
+        }
+        Some(self.gpu(link.from)?.host_peak?.min(self.gpu(link.to)?.host_peak?))
+    }
+
+    /// What no transfer over this link can outrun. A link of unknown kind may be faster than PCIe.
+    pub fn most_possible(&self, link: Link) -> Option<f64> {
+        let is_pcie = self.peer(link).is_some_and(|peer| peer.kind.as_deref() == Some("pcie"));
+        // Cards under one switch can be a generation faster than its uplink, and not every stored machine says so.
+        self.rating(link).peak.or(self.pcie_peak(link).filter(|_| is_pcie).map(|peak| 2.0 * peak))
+    }
+
     pub fn pci_address(&self, device: Device) -> Option<&str> {
         self.gpu(device).map(|gpu| &gpu.pci).or(self.nic(device).map(|nic| &nic.pci))?.as_deref()
     }

@@ -124,6 +124,15 @@ impl Gpu {
         self.arch.starts_with("sm_")
     }
 
+    /// TransferBench's, so that its published figures apply.
+    pub fn default_unroll(&self) -> u32 {
+        match self.arch.as_str() {
+            "gfx906" | "gfx90a" => 8,
+            "gfx1250" => 32,
+            _ => 4,
+        }
+    }
+
     /// ROCm has a pool of uncached memory even where it has none of fine-grained memory, except on gfx1200 and its kin.
     pub fn has_uncached_memory(&self) -> bool {
         let has_own_pool = self.arch.starts_with("gfx") && !self.arch.starts_with("gfx120");
@@ -155,6 +164,16 @@ pub struct Nic {
     /// `InfiniBand` or `Ethernet`.
     #[serde(skip_serializing_if = "is_default")]
     pub link_layer: Option<String>,
+    /// It has no reliable connected queue pairs, like AWS's EFA.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacks_reliable: bool,
+}
+
+impl Nic {
+    /// Whether the RDMA executors can use it.
+    pub fn is_usable(&self) -> bool {
+        !self.down && !self.lacks_reliable
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

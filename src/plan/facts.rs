@@ -125,6 +125,7 @@ fn nic_facts(host: &Host, index: usize) -> Value {
         ("numa", numa.map(Value::from)),
         ("gpu", gpu.map(Value::from)),
         ("down", Some(nic.down.into())),
+        ("usable", Some(nic.is_usable().into())),
         ("link_layer", nic.link_layer.as_deref().map(Value::from)),
     ])
 }
@@ -148,6 +149,7 @@ fn link_facts(machine: &Machine, from: &Value, to: &Value) -> Result<Value, mini
         ("direct", Some(machine.peer(link).is_none_or(Peer::is_direct).into())),
         ("hops", Some(rating.hops.into())),
         ("peak", rating.peak.map(Value::from)),
+        ("pcie_peak", machine.pcie_peak(link).map(Value::from)),
         ("access", Some(machine.has_access(link).into())),
     ]))
 }

@@ -47,7 +47,10 @@ fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {
         rule(bytes > 0 && bytes.is_multiple_of(4), message, "transfers move 4-byte floats; round the size")?;
     }
     match transfer.work() {
-        Work::Copy => executor::copy(transfer, machine)?,
+        Work::Copy => {
+            executor::copy(transfer, machine)?;
+            executor::through_hsa(&transfer.route, options, machine)?;
+        }
         Work::Pingpong { .. } => transfer.routes().try_for_each(executor::pingpong)?,
         Work::Probe(probe) => executor::probe(probe, transfer, machine)?,
     }
@@ -87,7 +90,7 @@ pub fn warnings<'a>(
     options: &Options,
     machine: &Machine,
 ) -> Vec<String> {
-    let mut warnings = Vec::new();
+    let (mut warnings, mut lacks_engines) = (Vec::new(), false);
     let mut asked: BTreeMap<Executor, u64> = BTreeMap::new();
     for transfer in transfers.filter(|transfer| transfer.work() == Work::Copy) {
         let route = &transfer.route;
@@ -96,11 +99,16 @@ pub fn warnings<'a>(
         }
         let owner =
             route.locations().find(|location| location.kind.is_gpu()).map(|location| machine.device_of(location));
-        if matches!(route.exe.kind, ExecutorKind::Dma | ExecutorKind::BatchedDma) && owner != Some(route.exe.device()) {
+        let is_dma = matches!(route.exe.kind, ExecutorKind::Dma | ExecutorKind::BatchedDma);
+        if is_dma && owner != Some(route.exe.device()) {
             warnings
                 .push(format!("the runtime may copy {route} with another engine than one of {}", route.exe.device()));
         }
+        let uses_engines = machine.host(route.exe.rank).and_then(|host| host.software.get("HSA_ENABLE_SDMA"));
+        let is_amd = machine.gpu(route.exe.device()).is_some_and(|gpu| !gpu.is_nvidia());
+        lacks_engines |= is_dma && is_amd && uses_engines.is_some_and(|value| value == "0");
     }
+    warnings.extend(lacks_engines.then(|| "DMA copies are made by kernels, since HSA_ENABLE_SDMA is 0".to_owned()));
     for (exe, asked) in asked {
         let available = match exe.kind {
             ExecutorKind::Cpu => machine.node(exe.device()).map(|node| (node.cores, "core")),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::explain::causes::CauseExplainer;
 use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
-use super::explain::{along_time, baseline, facts, paired, remarks, telemetry};
+use super::explain::{along_time, baseline, facts, paired, remarks, telemetry, unrated};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
 use crate::judge::causes::Cause;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
@@ -65,7 +65,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         // Alone, a case that regressed with its family might prove nothing.
         let family = case.findings.iter().find_map(Finding::regressed_family).map(|(number, _)| &of_families[number]);
         let mut judgement =
-            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks)));
+            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks, record)));
         judgement.notes.extend(remarks::of_run(&recorded, &case.marks, &header.machine));
         results.runs.push(run_result(recorded, case, judgement));
     }
@@ -82,6 +82,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         notes: along_time::extent(header)
             .into_iter()
             .chain(of_baseline)
+            .chain(unrated::notes(record, &results))
             .chain(verdicts.expired_waivers.iter().copied().map(expired))
             .collect(),
         software_changes: verdicts.reference.iter().flat_map(|own| baseline::software_changes(own, header)).collect(),

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::measure::Trial;
 use crate::model::location::MemoryKind;
-use crate::model::machine::{Feature, Gpu, Host};
+use crate::model::machine::{Feature, Gpu, Host, Nic};
 
 /// With more GPUs, each is tried against one peer instead of all.
 const MOST_GPUS_FOR_ALL_PAIRS: usize = 8;
@@ -200,9 +200,10 @@ fn across_gpus(host: &Host) -> Vec<Step> {
 }
 
 fn rdma(host: &Host) -> Step {
-    let nic = host.nics.iter().position(|nic| !nic.down);
+    let nic = host.nics.iter().position(Nic::is_usable);
     let node = nodes_with_cores(host).next().unwrap_or(0);
     let remedy = "check `ibv_devinfo` and `ulimit -l`; TB_NIC_FILTER chooses the NICs to use";
     Step::of_routes("executor I (RDMA)", nic.map(|nic| format!("(H{node}->I{nic}.{nic}->H{node})")), remedy)
-        .skipped_if(nic.is_none(), "no NIC has an active port")
+        .skipped_if(host.nics.iter().all(|nic| nic.down), "no NIC has an active port")
+        .skipped_if(nic.is_none(), "no active NIC has reliable queue pairs")
 }

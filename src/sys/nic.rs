@@ -11,6 +11,9 @@ use crate::diagnostic::Diagnostic;
 use crate::model::in_natural_order;
 use crate::model::machine::{Host, Machine, Nic};
 
+/// The kernel's node types of Cisco's usNIC, and "unspecified", which is AWS's EFA.
+const WITHOUT_RELIABLE_CONNECTIONS: [u32; 3] = [5, 6, 7];
+
 /// A pattern that a NIC's whole name must match, or a list of them with commas between.
 pub fn filter(pattern: &str) -> Result<Regex, Diagnostic> {
     let any = if pattern.contains('{') { pattern.to_owned() } else { pattern.replace(',', "|") };
@@ -54,7 +57,7 @@ pub fn filter_described(machine: &mut Machine, pattern: Option<&str>) -> Result<
             nics.iter().zip(&kept).map(|(nic, old)| nic.numa.or_else(|| served(*old).next()?.numa)).collect();
         for gpu in gpus.iter_mut().filter(|gpu| gpu.nic.is_some()) {
             let nearest = kept.iter().position(|old| gpu.nic == Some(*old)).or_else(|| {
-                let working = (0..nics.len()).filter(|nic| !nics[*nic].down);
+                let working = (0..nics.len()).filter(|nic| nics[*nic].is_usable());
                 working.min_by_key(|&nic| (nodes[nic] != gpu.numa, takers[nic])).inspect(|nic| takers[*nic] += 1)
             });
             gpu.nic = nearest.map(|nic| nic as u32);
@@ -68,11 +71,13 @@ fn describe(name: String, topology: &Topology) -> Nic {
     let ports = sysfs::entries(folder(&name).join("ports"));
     let is_active = |port: &Path| sysfs::text(port.join("state")).is_some_and(|state| state.ends_with(": ACTIVE"));
     let active = ports.iter().map(|(_, port)| port).find(|port| is_active(port));
+    let node_type = sysfs::text(folder(&name).join("node_type")).and_then(|own| own.split(':').next()?.parse().ok());
     Nic {
         pci: device.as_ref().and_then(|device| Some(device.file_name()?.to_str()?.to_owned())),
         numa: topology.index_of(device.and_then(|device| pci::numa_node(&device))),
         down: active.is_none() && !ports.is_empty(),
         link_layer: active.and_then(|port| sysfs::text(port.join("link_layer"))),
+        lacks_reliable: node_type.is_some_and(|number| WITHOUT_RELIABLE_CONNECTIONS.contains(&number)),
         name,
     }
 }
@@ -90,7 +95,7 @@ pub fn pair_with_gpus(Host { gpus, nics, .. }: &mut Host) {
             shared.filter(|(bridge, _)| bridge.as_encoded_bytes().contains(&b':')).count()
         };
         let nearest = (0..nics.len())
-            .filter(|nic| !nics[*nic].down)
+            .filter(|nic| nics[*nic].is_usable())
             .min_by_key(|&nic| (usize::MAX - shared_bridges(&places[nic]), nics[nic].numa != gpu.numa, takers[nic]));
         nearest.inspect(|nic| takers[*nic] += 1);
         gpu.nic = nearest.map(|nic| nic as u32);

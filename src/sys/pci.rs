@@ -11,8 +11,10 @@ const CLASS_DISPLAY: u32 = 0x03;
 const CLASS_3D_CONTROLLER: u32 = 0x0302;
 const CLASS_ACCELERATOR: u32 = 0x1200;
 const LANES: std::ops::RangeInclusive<u32> = 1..=32;
-/// What a virtual machine's root port may claim, whatever the real one does.
-const EMULATED_PORT: PcieLink = PcieLink { gt_per_s: 2.5, lanes: 1 };
+/// The vendor of QEMU's own ports.
+const RED_HAT: u32 = 0x1b36;
+/// What a virtual machine's ports claim, whatever the real ones do: QEMU before 4.0, and since then.
+const EMULATED_LINKS: [PcieLink; 2] = [PcieLink { gt_per_s: 2.5, lanes: 1 }, PcieLink { gt_per_s: 16.0, lanes: 32 }];
 
 /// Function 0 of an address. A partition's number can stand in the function's place.
 pub fn card(address: &str) -> String {
@@ -69,53 +71,102 @@ pub fn data_centre_gpus() -> Vec<String> {
     gpus.map(|(address, _)| address).collect()
 }
 
-/// The least speed and width from a device to its root port, and where the slowest link is. `which` is `max` for what
-/// the ports are capable of, and `current` for what they trained to.
-fn narrowest(folder: &Path, which: &str) -> Option<(PcieLink, String)> {
-    let read = |port: &Path| {
-        let gt_per_s = sysfs::value(port.join(format!("{which}_link_speed")))?;
-        let lanes = sysfs::value(port.join(format!("{which}_link_width")))?;
-        let name = port.file_name()?.to_string_lossy().into_owned();
-        ((1.0..=256.0).contains(&gt_per_s) && LANES.contains(&lanes)).then_some((PcieLink { gt_per_s, lanes }, name))
+/// `which` is `max` for what a port is capable of, and `current` for what it trained to.
+fn link_of(port: &Path, which: &str) -> Option<PcieLink> {
+    let gt_per_s = sysfs::value(port.join(format!("{which}_link_speed")))?;
+    let lanes = sysfs::value(port.join(format!("{which}_link_width")))?;
+    ((1.0..=256.0).contains(&gt_per_s) && LANES.contains(&lanes)).then_some(PcieLink { gt_per_s, lanes })
+}
+
+fn least(a: PcieLink, b: PcieLink) -> PcieLink {
+    PcieLink { gt_per_s: a.gt_per_s.min(b.gt_per_s), lanes: a.lanes.min(b.lanes) }
+}
+
+/// A device or a bridge, and what it is capable of.
+struct PciePort {
+    folder: PathBuf,
+    capable: PcieLink,
+}
+
+impl PciePort {
+    fn vendor(&self) -> Option<u32> {
+        sysfs::hex(self.folder.join("vendor"))
+    }
+
+    fn is_emulated(&self) -> bool {
+        self.vendor() == Some(RED_HAT) || EMULATED_LINKS.contains(&self.capable)
+    }
+}
+
+/// From a device to its root port. The two ends of each link are neighbours.
+fn ports_above(folder: &Path) -> Vec<PciePort> {
+    let device = folder.canonicalize().unwrap_or_default();
+    device
+        .ancestors()
+        .filter_map(|own| Some(PciePort { folder: own.to_owned(), capable: link_of(own, "max")? }))
+        .collect()
+}
+
+/// The least speed and width that the real ports have trained to, and where the slowest link is.
+fn trained(ports: &[PciePort]) -> Option<(PcieLink, String)> {
+    let read = |port: &PciePort| {
+        Some((link_of(&port.folder, "current")?, port.folder.file_name()?.to_string_lossy().into_owned()))
     };
-    folder.canonicalize().ok()?.ancestors().filter_map(read).reduce(|(near, near_name), (far, far_name)| {
-        let least = PcieLink { gt_per_s: near.gt_per_s.min(far.gt_per_s), lanes: near.lanes.min(far.lanes) };
-        (least, if far.peak() < near.peak() { far_name } else { near_name })
+    ports.iter().filter(|port| !port.is_emulated()).filter_map(read).reduce(|(near, near_name), (far, far_name)| {
+        (least(near, far), if far.peak() < near.peak() { far_name } else { near_name })
     })
 }
 
 /// The narrowest link on the way to the root port, as it is trained now.
 pub fn trained_link(folder: &Path) -> Option<PcieLink> {
-    narrowest(folder, "current").map(|(link, _)| link)
+    trained(&ports_above(folder)).map(|(link, _)| link)
 }
 
-/// The lanes at the card's edge. AMD's cards have bridges of their own, behind which the GPU always shows 16 lanes.
-/// The root port of a Grace module counts as such a bridge too.
-fn card_lanes(folder: &Path) -> Option<u32> {
-    let (device, vendor) = (folder.canonicalize().ok()?, |port: &Path| sysfs::hex(port.join("vendor")));
-    let own_vendor = vendor(&device);
-    let own_bridges = device.ancestors().skip(1).take_while(|port| own_vendor.is_some() && vendor(port) == own_vendor);
-    let widths = own_bridges.chain([device.as_path()]).filter_map(|port| sysfs::value(port.join("max_link_width")));
-    widths.filter(|lanes| LANES.contains(lanes)).min()
-}
-
-/// What the way to the host is capable of, which is not what it trained to.
+/// What a card's way to the host is capable of, which is not what it trained to.
 struct Capability {
+    /// The least speed and width of the whole way.
     path: PcieLink,
-    card_lanes: u32,
+    /// The card's lanes, if its slot is wired for fewer.
+    unwired_lanes: Option<u32>,
+    /// GB/s one way. It counts all the card's lanes, so a card in a narrow slot falls short of it. A slot of an older
+    /// generation lowers it, and so does a narrow link above a switch: those are a host's design.
+    peak: f64,
 }
 
-fn capability(folder: &Path) -> Option<Capability> {
-    let (path, _) = narrowest(folder, "max")?;
-    let card_lanes = card_lanes(folder).unwrap_or(path.lanes);
+/// Unknown behind a virtual machine's port, which hides the real slot.
+fn capability(ports: &[PciePort]) -> Option<Capability> {
+    // AMD's cards have bridges of their own, behind which the GPU always shows 16 lanes. The root port of a Grace
+    // module counts as such a bridge too.
+    let vendor = ports.first()?.vendor();
+    let on_card = 1 + ports[1..].iter().take_while(|port| vendor.is_some() && port.vendor() == vendor).count();
+    let (to_slot, uplinks) = ports.split_at(ports.len().min(on_card + 1));
+    let narrowest = |ports: &[PciePort]| ports.iter().map(|port| port.capable).reduce(least);
+    let (lanes, in_slot) = (narrowest(&ports[..on_card])?.lanes, narrowest(to_slot)?);
     // A card's link under four lanes only configures a GPU whose data takes another way, as on Grace Hopper.
-    (card_lanes >= 4 && path != EMULATED_PORT).then_some(Capability { path, card_lanes })
+    if lanes < 4 || ports.iter().any(PciePort::is_emulated) {
+        return None;
+    }
+    let uplinks = uplinks.chunks(2).filter_map(narrowest).map(PcieLink::peak);
+    Some(Capability {
+        path: narrowest(ports)?,
+        unwired_lanes: (in_slot.lanes < lanes).then_some(lanes),
+        peak: uplinks.fold(PcieLink { lanes, ..in_slot }.peak(), f64::min),
+    })
 }
 
-/// GB/s one way of all the card's lanes, at the speed that its path is capable of. So a slot of an older generation
-/// lowers the peak, and one that is wired for too few lanes falls short of it.
+/// GB/s one way between a card and the host.
 pub fn link_peak(folder: &Path) -> Option<f64> {
-    capability(folder).map(|Capability { path, card_lanes }| PcieLink { lanes: card_lanes, ..path }.peak())
+    capability(&ports_above(folder)).map(|found| found.peak)
+}
+
+/// GB/s one way between two cards, whose data turns around in the nearest switch that they share.
+pub fn peak_between(folders: [&Path; 2]) -> Option<f64> {
+    let below_shared = |own: &Path, other: &Path| {
+        let (mut ports, other) = (ports_above(own), other.canonicalize().ok()?);
+        ports.retain(|port| !other.starts_with(&port.folder));
+        capability(&ports).map(|found| found.peak)
+    };
+    Some(below_shared(folders[0], folders[1])?.min(below_shared(folders[1], folders[0])?))
 }
 
 /// What the kernel and AMD's driver show of a GPU's settings.
@@ -135,11 +186,12 @@ pub fn gpu_state(folder: &Path) -> GpuState {
             |file| sysfs::value::<u64>(monitor.join(file)).and_then(|micro| (micro / 1_000_000).try_into().ok());
         Some(Cap { set: watts("power1_cap")?, default: watts("power1_cap_default")? })
     });
-    let capability = capability(folder);
-    let links = narrowest(folder, "current").zip(capability.as_ref().map(|found| found.path));
+    let ports = ports_above(folder);
+    let capability = capability(&ports);
+    let links = trained(&ports).zip(capability.as_ref().map(|found| found.path));
     GpuState {
         pcie: links.map(|((trained, at), capable)| PciePath { trained, capable, at }),
-        card_lanes: capability.filter(|found| found.path.lanes < found.card_lanes).map(|found| found.card_lanes),
+        card_lanes: capability.and_then(|found| found.unwired_lanes),
         compute_partition: word("current_compute_partition"),
         memory_partition: word("current_memory_partition"),
         performance_level: word("power_dpm_force_performance_level"),

@@ -1,11 +1,12 @@
 //! What `machine` makes of hosts: real driver topologies, slots, cpusets and containers.
 
 mod tree;
+mod working_hosts;
 
 use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
 
-use self::tree::{AMD, GEN5_SLOT, INTEL, NODES, NVIDIA, Port, add_card, add_node, gpus, host, published};
+use self::tree::{AMD, BROADCOM, GEN5_SLOT, INTEL, NODES, NVIDIA, Port, add_card, add_node, gpus, host, published};
 use crate::sandbox::{Sandbox, list, project};
 
 const GEN4_SLOT: [Port; 2] = [(INTEL, 16.0, 16), (AMD, 16.0, 16)];
@@ -179,8 +180,8 @@ fn gpus_with_no_path_between_them_are_on_pcie_without_access() {
 #[test]
 #[ignore = "needs the HIP headers"]
 fn the_host_link_is_rated_by_the_lanes_of_the_card() {
-    let card = (AMD, 32.0, 16);
-    let slots: [(&str, &[Port], _, _); 9] = [
+    let (card, switch) = ((AMD, 32.0, 16), (BROADCOM, 32.0, 16));
+    let slots: [(&str, &[Port], _, _); 13] = [
         ("a full slot", &GEN5_SLOT, Some(63.0), None),
         ("a x4 slot", &[(INTEL, 32.0, 4), card], Some(63.0), Some(16)),
         ("a x1 slot", &[(INTEL, 32.0, 1), card], Some(63.0), Some(16)),
@@ -188,6 +189,15 @@ fn the_host_link_is_rated_by_the_lanes_of_the_card() {
         ("a gen4 slot", &[(INTEL, 16.0, 16), card], Some(32.0), None),
         ("a x8 card", &[(INTEL, 32.0, 16), (AMD, 32.0, 8), card, card], Some(32.0), None),
         ("an emulated root port", &[(0x1b36, 2.5, 1), card], None, None),
+        ("the root port of a later QEMU", &[(0x1b36, 16.0, 32), card], None, None),
+        ("a narrow link above a switch", &[(INTEL, 16.0, 8), switch, switch, card], Some(16.0), None),
+        (
+            "a narrow but fast link above a switch",
+            &[(INTEL, 32.0, 8), switch, (BROADCOM, 16.0, 16), card],
+            Some(32.0),
+            None,
+        ),
+        ("a x4 slot of a switch", &[(INTEL, 32.0, 16), switch, (BROADCOM, 32.0, 4), card], Some(63.0), Some(16)),
         ("a module whose GPU shows one lane", &[(INTEL, 16.0, 1), (NVIDIA, 32.0, 1)], None, None),
         ("a module whose root port shows one lane", &[(NVIDIA, 16.0, 1), (NVIDIA, 32.0, 16)], None, None),
     ];

@@ -137,7 +137,7 @@ fn hip_honours_engines_xccs_masks_and_slots() {
     run_lines(&sandbox, "1 1 (G1->D1->C0)", "--option use_hsa_dma=1").exits(0);
     assert_eq!(calls(&sandbox, "hsa_amd_memory_async_copy"), 4);
     run_lines(&sandbox, "1 1 (G0->D0.5->G1)", "").exits(3).says("DMA engine 5 does not serve");
-    run_lines(&sandbox, "1 1 (H0->D0.1->G1)", "").exits(3).says("only pinned and GPU memory");
+    run_lines(&sandbox, "1 1 (H0->D0.1->G1)", "").exits(2).says("only pinned and GPU memory");
     run_lines(
         &sandbox,
         "2 2 (G0->G0.*->N) (G0->G0B->G1)\n1 1 (N G0 F1)+20(N G1 F0)",

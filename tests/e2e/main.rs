@@ -14,6 +14,7 @@ mod compare;
 mod cpu;
 mod cuda;
 mod discovery;
+mod dma;
 mod driver_calls;
 mod earlier_results;
 mod environment;

@@ -9,11 +9,13 @@ mod faults;
 mod identity;
 mod new;
 mod published;
+mod ratings;
 
 /// Each shipped machine, and its platform.
-const MACHINES: [(&str, &str); 8] = [
+const MACHINES: [(&str, &str); 9] = [
     ("mi300x", "mi300x"),
     ("mi250", "mi250"),
+    ("mi350x", "mi350x"),
     ("mi355x", "mi355x"),
     ("h100", "h100"),
     ("gfx942-published", "mi300x"),

@@ -5,6 +5,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::location::{Device, ExecutorKind, MemoryKind};
 use crate::model::machine::{Feature, Machine, Storage};
+use crate::model::options::{Options, USE_HSA_DMA};
 use crate::model::transfer::{Probe, Route, Transfer};
 
 pub fn copy(transfer: &Transfer, machine: &Machine) -> Checked {
@@ -55,6 +56,26 @@ pub fn copy(transfer: &Transfer, machine: &Machine) -> Checked {
     }
 }
 
+/// HSA copies only between memory that it has allocated for an agent, and only a GPU has engines.
+pub fn through_hsa(route @ Route { srcs, exe, dsts }: &Route, options: &Options, machine: &Machine) -> Checked {
+    if exe.kind != ExecutorKind::Dma || (exe.sub.is_none() && !options.is_on(USE_HSA_DMA)) {
+        return Ok(());
+    }
+    needs(Feature::HsaCopy, exe.device(), "`use_hsa_dma`", machine)?;
+    for location in route.locations() {
+        rule(
+            !matches!(location.kind, MemoryKind::Pageable | MemoryKind::Managed),
+            || format!("a copy through HSA cannot reach {location}: it takes only pinned and GPU memory"),
+            "use `C` or `G` memory, or plain `D` with no engine's number and without `use_hsa_dma`",
+        )?;
+    }
+    rule(
+        exe.sub.is_none() || srcs[0].kind.is_gpu() || dsts.iter().all(|to| to.kind.is_gpu()),
+        || format!("the engine {exe} cannot copy from host memory to host memory"),
+        "put the source or the destination on a GPU, or use executor `C`",
+    )
+}
+
 fn subindex_below(sub: u32, count: u32, noun: &str, gpu: Device) -> Checked {
     rule(
         sub < count,
@@ -78,6 +99,13 @@ fn rdma(route @ Route { srcs, exe, dsts }: &Route, machine: &Machine) -> Checked
             machine.gpu(end).is_none_or(|gpu| gpu.nic.is_some() && slot == 0),
             || format!("{end} has no nearest NIC in slot {}", char::from(b'A' + slot)),
             "name both NICs, as in `I0.1`",
+        )?;
+    }
+    for nic in machine.nics(route).into_iter().flatten() {
+        rule(
+            machine.nic(nic).is_none_or(|nic| !nic.lacks_reliable),
+            || format!("{} has no reliable queue pairs, which RDMA executors need", machine.name(nic)),
+            "use another NIC, or skip the test with `when = \"nic[0].usable\"`",
         )?;
     }
     let layers =

@@ -18,9 +18,7 @@ pub fn check(transfer: &Transfer, options: &Options, machine: &Machine) -> Check
     let device = transfer.route.exe.device();
     let Some(gpu) = machine.gpu(device) else { return Ok(()) };
     let asks = |spec: &Spec| spec.bears_on(transfer) && (options.is_on(spec) || !options.list(spec).is_empty());
-    for (spec, feature) in
-        [(CU_MASK, Feature::CuMask), (XCC_PREF_TABLE, Feature::XccChoice), (USE_HSA_DMA, Feature::HsaCopy)]
-    {
+    for (spec, feature) in [(CU_MASK, Feature::CuMask), (XCC_PREF_TABLE, Feature::XccChoice)] {
         if asks(spec) {
             needs(feature, device, format_args!("`{}`", spec.key()), machine)?;
         }

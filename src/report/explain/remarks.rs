@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
+use super::engines;
 use crate::model::attempt::Conditions;
 use crate::model::counted;
 use crate::model::machine::Machine;
@@ -19,6 +22,7 @@ pub fn of_run(
     machine: &Machine,
 ) -> Vec<String> {
     let mut notes = plan::warnings(run.transfers.iter(), &run.options, machine);
+    notes.extend(run.transfers.iter().flat_map(|own| engines::notes(own, &run.options, machine)).unique());
     notes.extend(attempts.iter().flat_map(|attempt| &attempt.notes).cloned().collect::<BTreeSet<_>>());
     notes.extend(
         attempts

@@ -13,7 +13,9 @@ use crate::record::{Header, Record};
 const MOST_FILTERS: usize = 4;
 
 pub struct RerunCommand {
-    flags: String,
+    flags: Vec<String>,
+    /// How many to launch it on, if it needs a launcher.
+    ranks: Option<usize>,
     /// For a case whose file may be gone.
     folders: Vec<String>,
 }
@@ -46,15 +48,18 @@ pub fn flag_words(flag: &str) -> String {
 impl RerunCommand {
     /// `flags` follow those of the header.
     pub fn new(header: &Header, flags: &[String]) -> Self {
-        let mut flags: String = header.flags.iter().chain(flags).map(|flag| format!(" {}", flag_words(flag))).collect();
-        let ranks = header.machine.hosts.len();
-        flags.extend((ranks > 1 && !header.simulated).then(|| format!("  # on {ranks} ranks")));
-        Self { flags, folders: header.coverage.folders.iter().map(|folder| folder.path.clone()).collect() }
+        Self {
+            flags: [&header.flags, flags].concat(),
+            ranks: Some(header.machine.hosts.len()).filter(|ranks| *ranks > 1 && !header.simulated),
+            folders: header.coverage.folders.iter().map(|folder| folder.path.clone()).collect(),
+        }
     }
 
     fn line<'a>(&self, paths: impl IntoIterator<Item = &'a String>, globs: &[String]) -> String {
         let filters = globs.iter().map(|glob| flag_words(&format!("--filter={}", glob.replace(is_unprintable, "?"))));
-        format!("tb-suite run {}{}", paths.into_iter().map(|path| path_word(path)).chain(filters).join(" "), self.flags)
+        let words = paths.into_iter().map(|path| path_word(path)).chain(filters);
+        let words = words.chain(self.flags.iter().map(|flag| flag_words(flag))).join(" ");
+        format!("tb-suite run {words}{}", self.ranks.map_or(String::new(), |ranks| format!("  # on {ranks} ranks")))
     }
 
     pub fn for_cases<'a>(&self, cases: impl Iterator<Item = (&'a Origin, &'a str)> + Clone) -> String {
@@ -73,12 +78,22 @@ impl RerunCommand {
         self.line([&test.path], &[id.to_owned()])
     }
 
-    pub fn for_run(&self, run: &Run, marks: &[Mark]) -> String {
+    /// Any case shows what a host lacks, so this measures the first one, once.
+    fn for_platform(&self, run: &Run, record: &Record) -> String {
+        let is_brief = |flag: &&String| !flag.starts_with("--duration=") && !flag.starts_with("--repeat=");
+        let once = Self { flags: self.flags.iter().filter(is_brief).cloned().collect(), folders: Vec::new(), ..*self };
+        match record.cases().find(|(_, own)| !own.transfers.is_empty()) {
+            Some((_, first)) => once.for_case(&first.test, &first.id),
+            None => once.line([&run.test.path], &[]),
+        }
+    }
+
+    pub fn for_run(&self, run: &Run, marks: &[Mark], record: &Record) -> String {
         if marks.contains(&Mark::Missing) && !self.folders.is_empty() {
             return self.line(&self.folders, &[format!("{}/*", run.test.file)]);
         }
         if run.is_of_platform() {
-            return self.line([&run.test.path], &[]);
+            return self.for_platform(run, record);
         }
         self.for_case(&run.test, &run.id)
     }

@@ -59,20 +59,28 @@ fn number_packages(gpus: &mut [Gpu]) {
     }
 }
 
+/// Cards under one switch are not held back by its uplink. Any other pair is rated by its host links.
+fn peak_past_the_host_links(own: &Gpu, other: &Gpu) -> Option<f64> {
+    let peak = pci::peak_between([&pci::folder(own.pci.as_deref()?), &pci::folder(other.pci.as_deref()?)])?;
+    (peak > own.host_peak?.min(other.host_peak?)).then_some(peak)
+}
+
 /// The driver's word on xGMI counts over HIP's, which takes the one link between two packages for three hops.
 fn peers(own: usize, gpus: &[Gpu], nodes: &[Option<&KfdNode>], runtime: &dyn Runtime) -> Result<Vec<Peer>> {
     let links = nodes[own].map(KfdNode::xgmi_links).unwrap_or_default();
     let peers = (0..gpus.len()).filter(|other| *other != own).map(|other| {
         let mut peer = runtime.peer(own as u32, other as u32)?;
-        let Some((own_node, other_node)) = nodes[own].zip(nodes[other]) else { return Ok(peer) };
-        if let Some(link) = links.get(&other_node.number) {
+        if let Some(link) = nodes[other].and_then(|node| links.get(&node.number)) {
             // Within a package the rating is that of the memory, which no copy reaches.
             let shares_package = gpus[own].shares_package_with(&gpus[other]);
             peer.kind = Some("xgmi".to_owned());
             peer.hops = link.hops;
             peer.peak = link.peak.filter(|_| !shares_package);
-        } else if own_node.shares_hive_with(other_node) == Some(false) {
+        } else if nodes[own].zip(nodes[other]).and_then(|(own, other)| own.shares_hive_with(other)) == Some(false) {
             peer.kind = Some("pcie".to_owned());
+        }
+        if peer.kind.as_deref() == Some("pcie") {
+            peer.peak = peak_past_the_host_links(&gpus[own], &gpus[other]);
         }
         Ok(peer)
     });

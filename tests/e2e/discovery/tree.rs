@@ -10,6 +10,7 @@ use crate::sandbox::{Sandbox, list, project};
 pub const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 pub const AMD: u32 = 0x1002;
 pub const NVIDIA: u32 = 0x10de;
+pub const BROADCOM: u32 = 0x1000;
 pub const INTEL: u32 = 0x8086;
 
 /// A PCIe port or device: its vendor, and the GT/s and lanes that it is capable of.

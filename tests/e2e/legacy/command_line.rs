@@ -255,3 +255,22 @@ fn it_warns_where_transferbench_does() {
         .says("[WARN] 400 sub-executors share the 304 CUs");
     assert!(!simulated(&sandbox, "a2a").stdout.contains("[WARN]"));
 }
+
+/// The names are those of `DisplayEnvVars` in TransferBench 1.60, and of the settings that its manual has added since.
+#[test]
+fn every_setting_that_transferbench_lists_is_listed_with_a_number() {
+    let names = "ALWAYS_VALIDATE BLOCK_BYTES BYTE_OFFSET CU_MASK FILL_COMPRESS FILL_PATTERN GFX_BLOCK_ORDER GFX_BLOCK_SIZE \
+        GFX_KERNEL GFX_SE_TYPE GFX_SINGLE_TEAM GFX_TEMPORAL GFX_UNROLL GFX_WAVE_ORDER GFX_WORD_SIZE IB_GID_INDEX \
+        IB_PORT_NUMBER IP_ADDRESS_FAMILY MAX_VAR_SUBEXEC MIN_VAR_SUBEXEC NIC_CHUNK_BYTES NIC_RELAX_ORDER NUM_ITERATIONS \
+        NUM_SUBITERATIONS NUM_WARMUPS ROCE_VERSION SHOW_BORDERS SHOW_ITERATIONS SHOW_PERCENTILES USE_HIP_EVENTS USE_HSA_DMA \
+        USE_INTERACTIVE USE_SINGLE_STREAM VALIDATE_DIRECT VALIDATE_SOURCE";
+    let sandbox = crate::sandbox::Sandbox::new();
+    let listing =
+        sandbox.set("OUTPUT_TO_CSV", "1").run("legacy --simulate mi250 cmdline 4M '1 1 P0 D0 G0'").exits(0).stdout;
+    let value = |name: &str| {
+        let rest = listing.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(','));
+        rest.and_then(|rest| rest.split(',').next()?.parse::<i64>().ok())
+    };
+    assert_eq!(names.split_whitespace().find(|name| value(name).is_none()), None, "{listing}");
+    assert_eq!(["USE_INTERACTIVE", "NUM_SUBITERATIONS", "GFX_UNROLL"].map(value), [0, 1, 8].map(Some));
+}

@@ -3,8 +3,8 @@
 use crate::gpu::{hip, run_lines};
 use crate::sandbox::{Sandbox, list, project};
 
-const MACHINES: [&str; 8] =
-    ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi355x"];
+const MACHINES: [&str; 9] =
+    ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi350x", "mi355x"];
 
 fn shipped(flags: &str) -> String {
     format!("run '{}' {flags}", project("scenarios").display())
@@ -70,14 +70,57 @@ fn hip_gpus_that_are_busy_could_not_be_measured_and_are_never_slow() {
     run_lines(&sandbox, "1 1 (G0->D0->G1)", "--option needs_idle_gpus=1").exits(0);
 }
 
-/// Each recipe runs with a `tb-suite` that simulates `m.toml`, and a `scontrol` that only notes its arguments.
-#[test]
-fn the_recipes_drain_a_slow_node_and_leave_a_busy_one_alone() {
-    let (sandbox, recipes) = (Sandbox::new(), project("docs/recipes").display().to_string());
+/// With a `tb-suite` that simulates `m.toml`, a `scontrol` that only notes its arguments, and the node's present
+/// reason in the file `reason`.
+fn node() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("bin/sinfo", "#!/bin/sh\ncat reason").write("reason", "none\n");
     let wrapper = format!("#!/bin/sh\nexec '{}' \"$@\" --simulate m.toml", env!("CARGO_BIN_EXE_tb-suite"));
     sandbox.write("bin/tb-suite", wrapper).write("bin/scontrol", "#!/bin/sh\necho \"scontrol $*\"");
     sandbox.write("bin/logger", "#!/bin/sh\necho \"$*\"").shell("chmod +x bin/*").exits(0);
     sandbox.set("TB_SUITE_SCENARIOS", project("scenarios")).set("TB_SUITE_REPORTS", "out").set("SLURMD_NODENAME", "n1");
+    sandbox
+}
+
+fn health_check() -> String {
+    format!("PATH=$PWD/bin:$PATH '{}'", project("docs/recipes/health-check").display())
+}
+
+#[test]
+fn a_node_whose_hung_gpus_use_up_the_time_is_drained() {
+    let sandbox = node();
+    sandbox.write(
+        "m.toml",
+        "like = 'mi300x'\nsimulate.fault = [{ device = 'G3', kind = 'hang' }, { device = 'G5', kind = 'hang' }]",
+    );
+    sandbox
+        .set("TB_SUITE_SECONDS", "4")
+        .shell(&health_check())
+        .exits(124)
+        .says("State=DRAIN Reason=tb-suite: no end within 4 s");
+}
+
+#[test]
+fn the_reason_of_an_operator_stays_and_our_own_is_renewed() {
+    let sandbox = node();
+    sandbox.write("m.toml", "like = 'mi300x'\nsimulate.fault = [{ link = 'G2->G5', factor = 0.7 }]");
+    for (reason, is_replaced) in [("fan swap, ticket 7\n", false), ("tb-suite: G0->G1: slow\n", true)] {
+        let outcome = sandbox.write("reason", reason).shell(&health_check()).exits(1);
+        assert_eq!(outcome.stdout.contains("scontrol update"), is_replaced, "{reason}");
+    }
+}
+
+#[test]
+fn the_kubernetes_jobs_ask_for_no_capability() {
+    for job in ["measure", "fleet"] {
+        let manifest = std::fs::read_to_string(project(&format!("docs/recipes/kubernetes-{job}.yml"))).unwrap();
+        assert!(!manifest.contains("capabilities:"), "{job}");
+    }
+}
+
+#[test]
+fn the_recipes_drain_a_slow_node_and_leave_a_busy_one_alone() {
+    let (sandbox, recipes) = (node(), project("docs/recipes").display().to_string());
     let epilog = format!("PATH=$PWD/bin:$PATH SLURM_JOB_GPUS=0 '{recipes}/epilog'");
     let nhc = format!(
         "PATH=$PWD/bin:$PATH; die() {{ echo \"died: $2\"; }}; . '{recipes}/tb_suite.nhc'; check_tb_suite '{recipes}/health-check'"
@@ -90,6 +133,8 @@ fn the_recipes_drain_a_slow_node_and_leave_a_busy_one_alone() {
     assert!(!sandbox.shell(&nhc).exits(1).says("died: tb-suite: G2->G5: slow").stdout.contains("scontrol"));
 
     let busy = serde_json::json!({ "fault": { "kind": "busy" } });
-    sandbox.write("out/results.json", busy.to_string()).write("bin/tb-suite", "#!/bin/sh\nexit 3");
-    assert!(!sandbox.shell(&epilog).exits(0).says("gave no verdict").stdout.contains("scontrol"));
+    for status in [3, 124] {
+        sandbox.write("out/results.json", busy.to_string()).write("bin/tb-suite", format!("#!/bin/sh\nexit {status}"));
+        assert!(!sandbox.shell(&epilog).exits(0).says("gave no verdict").stdout.contains("scontrol"));
+    }
 }

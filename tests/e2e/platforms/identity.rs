@@ -15,7 +15,7 @@ fn a_platform_matches_under_any_marketing_name() {
     for (machine, id, platform) in [
         ("mi300x", "1002:74a5", json!("mi325x")),
         ("h100", "10de:2335", json!("h200")),
-        ("mi355x", "1002:75a0", json!(null)),
+        ("mi355x", "1002:75a0", json!("mi350x")),
     ] {
         let sandbox = with_machine(&format!("like = '{machine}'\nevery_gpu.pci_id = '{id}'"));
         shipped(&sandbox, "run", "--simulate m.toml --filter 'host/memory/read*'").exits(0);

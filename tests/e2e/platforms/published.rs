@@ -29,7 +29,7 @@ const GFX942: Figures = &[
 /// Seven links whose mean and extremes are those of the acceptance guide's `a2a`.
 const GUIDE_LINKS: &[f64] = &[28.6, 43.7, 35.6, 35.7, 35.6, 35.7, 35.7];
 
-const OTHER_SAMPLES: [(&str, &str, Figures); 7] = [
+const OTHER_SAMPLES: [(&str, &str, Figures); 10] = [
     (
         "AMD's acceptance guide",
         "mi300x",
@@ -73,6 +73,31 @@ const OTHER_SAMPLES: [(&str, &str, Figures); 7] = [
             ("gpu/peers/all to all", &[360.0 / 7.0]),
             ("published/acceptance/a2a", &[360.0 / 7.0]),
         ],
+    ),
+    (
+        "TransferBench 1.62 and its manual, MI350X",
+        "mi350x",
+        &[
+            ("gpu/host-link/", &[54.8]),
+            ("gpu/peers/pair[exe=G", &[57.3, 58.9, 59.1]),
+            ("gpu/peers/all to all", &[51.4]),
+            ("gpu/local/copy", &[2122.0]),
+        ],
+    ),
+    (
+        "rocm-bandwidth-test on ARCHER2",
+        "like = 'mi210'\ngpus = 4\n[[link]]\nkind = 'xgmi'\npeak = 50",
+        &[
+            ("gpu/dma/host to device", &[26.98]),
+            ("gpu/dma/device to host", &[28.17]),
+            ("gpu/peers/pair[exe=D", &[42.11, 42.29]),
+            ("gpu/both-ways/host[exe=D", &[40.48 / 2.0, 42.53 / 2.0]),
+        ],
+    ),
+    (
+        "reports on A100",
+        "like = 'h100'\nevery_gpu = { name = 'A100', arch = 'sm_80', cus = 108, host_peak = 31.5 }\nsimulate.bandwidth.host = 25.5",
+        &[("gpu/both-ways/host[exe=D", &[11.0, 24.0, 13.0, 25.0, 13.0, 25.0])],
     ),
     ("a report on MI308X", "like = 'mi300x'\ncus = 80", &[("gpu/host-link/device to host[exe=D", &[56.0])]),
     (
