@@ -10,6 +10,7 @@ use super::junit_xml::{Objection, TestCase, TestSuite, document};
 use super::results::{Case, CauseText, Detail, Results};
 use super::wording::{check_figures, explanation, heading, marks, seconds, together};
 use crate::model::verdict::{Gate, Verdict};
+use crate::sys::environment;
 
 /// Readers cut or refuse large reports, and `results.json` has everything.
 const MOST_TRANSFERS_SHOWN: usize = 64;
@@ -50,7 +51,8 @@ fn test_case(case: &Case<'_>, cause: Option<&CauseText>, simulated: bool) -> Tes
         name: case.id.to_owned(),
         // Jenkins splits a class name at its last dot.
         classname: case.test.file.replace('.', "_"),
-        file: Some(case.test.path.clone()),
+        // GitLab links to it. Jenkins has no use for it, and its xUnit plugin refuses a report that has it.
+        file: environment::variable("JENKINS_URL").is_none().then(|| case.test.path.clone()),
         seconds: seconds(case),
         objection: (!is_green || verdict == Verdict::Skipped).then(|| objection(case, cause)),
         output: [vec![summary], figures(case), if is_green { explanation(case) } else { Vec::new() }].concat(),

@@ -25,7 +25,6 @@ pub struct TestSuite {
 pub struct TestCase {
     pub name: String,
     pub classname: String,
-    /// GitLab links to it.
     pub file: Option<String>,
     pub seconds: f64,
     pub objection: Option<Objection>,

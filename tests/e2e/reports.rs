@@ -189,4 +189,7 @@ fn a_junit_failure_leads_with_its_cause_and_times_have_three_decimals() {
     assert_eq!(decimals.max(), Some(3));
     // The crate that writes the file states no such count.
     assert!(document.descendants().all(|node| !node.has_attribute("skipped")));
+
+    sandbox.set("JENKINS_URL", "https://ci.example/").run(&format!("judge {RESULTS}")).exits(1);
+    assert!(!sandbox.read(JUNIT).contains(" file="));
 }

@@ -154,6 +154,7 @@ impl Sandbox {
             .args(arguments)
             .current_dir(self.folder.path())
             .env("PATH", format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap()))
+            .env_remove("JENKINS_URL")
             .env("TB_SUITE_LOCK", self.path("turn"))
             .envs(self.environment.borrow().iter().cloned())
             .stdout(Stdio::piped())
