@@ -153,7 +153,9 @@ fn gate(bench: &Bench) {
     let run = |host: usize, night: usize, fault: &str| {
         let simulate = format!("seed = {}\nnoise = '1%'\n{fault}", 100 * host + night);
         bench.write("noisy.toml", &format!("gpus = 8\nnuma_nodes = 2\n[simulate]\n{simulate}"));
-        bench.exit_code(&format!("run s.toml --simulate noisy.toml --history gate{host}.db --out gate"))
+        bench.exit_code(&format!(
+            "run s.toml --simulate noisy.toml --history gate{host}.db --allow first_run --out gate"
+        ))
     };
     let nights = |nights: std::ops::Range<usize>| itertools::iproduct!(0..HOSTS, nights);
     let red = nights(0..NIGHTS).filter(|(host, night)| run(*host, *night, "") != 0).count();
@@ -278,7 +280,7 @@ fn main() {
     let (bench, only) = (Bench::new(), std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
     bench.write("s.toml", SUITE);
     bench.write("m.toml", "gpus = 8\nnuma_nodes = 2\n");
-    assert_eq!(bench.exit_code("run s.toml --simulate m.toml --history template.db"), 0);
+    assert_eq!(bench.exit_code("run s.toml --simulate m.toml --history template.db --allow first_run"), 0);
     assert_eq!(whole_results(&bench, "template.db"), 1);
     println!("| Trial | Outcome |\n|---|---|");
     let parts = [

@@ -14,7 +14,7 @@ use crate::model::is_default;
 use crate::model::limits::Waiver;
 use crate::model::machine::{Machine, Software};
 use crate::model::selection::{Coverage, Filter, Selection};
-use crate::model::side::{ReferenceSide, Side};
+use crate::model::side::{ReferenceSide, Side, StoredReference};
 use crate::model::telemetry::Telemetry;
 use crate::model::timeline::{BurnIn, RunTimeline};
 use crate::model::transfer::Transfer;
@@ -51,6 +51,7 @@ pub struct Header {
     pub waivers: Vec<Waiver>,
     /// The other side of a paired run.
     pub against: Option<ReferenceSide>,
+    pub compared_with: Option<StoredReference>,
     /// When the first attempt began, in RFC 3339. All other times are seconds since then.
     pub measured_from: Option<String>,
     /// When the last attempt ended.

@@ -45,14 +45,16 @@ impl HostKey {
     }
 }
 
+impl FromIterator<(HostKey, Cases)> for Baseline {
+    fn from_iter<I: IntoIterator<Item = (HostKey, Cases)>>(entries: I) -> Self {
+        Self { entries: entries.into_iter().collect() }
+    }
+}
+
 impl Baseline {
     /// Of the cases of all hosts.
     pub fn ids(&self) -> impl Iterator<Item = &str> + Clone {
         self.entries.values().flat_map(Cases::values).map(|case| case.id.as_str())
-    }
-
-    pub fn of_host(key: HostKey, cases: Cases) -> Self {
-        Self { entries: [(key, cases)].into() }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&HostKey, &Cases)> + Clone {

@@ -11,6 +11,7 @@ use super::output::{print, print_lines};
 use crate::diagnostic::printable;
 use crate::judge::Policy;
 use crate::model::signals::Signals;
+use crate::model::verdict::Gate;
 use crate::pipeline::conclude;
 use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
@@ -45,24 +46,29 @@ impl GateSession {
         self,
         outcome: Result<()>,
         judging: &Judging,
-        keep: impl FnOnce(&Record) -> Result<Option<String>>,
+        keep: impl FnOnce(&Record, &Policy, Gate) -> Result<Option<String>>,
     ) -> Exit {
         let Self { mut folder, mut record, policy, signals } = self;
         let mut exit = Exit::Passed;
-        let why_incomplete = record.header.why_incomplete().filter(|_| !record.header.failed_fast || judging.csv);
-        let mut last_words = why_incomplete.map(|why| printable(&format!("error: the results are incomplete: {why}")));
+        let mut last_words = None;
         if let Err(error) = signals.check().map_err(Into::into).and(outcome) {
             let (text, how) = explain(&error);
             record.header.stop(why(&error));
             (last_words, exit) = (Some(text), how);
         }
         let mut results = conclude(&record, &policy);
-        let (mut written, kept) = match (folder.publish(&results), keep(&record)) {
+        let why_incomplete = results.header.why_incomplete().filter(|_| !results.header.failed_fast || judging.csv);
+        last_words =
+            last_words.or(why_incomplete.map(|why| printable(&format!("error: the results are incomplete: {why}"))));
+        let (mut written, kept) = match (folder.publish(&results), keep(&record, &policy, results.gate())) {
             (written, Ok(kept)) => (written, kept),
             (written, Err(error)) => (written.and(Err(error)), None),
         };
-        // The log must not say PASSED where the exit code says otherwise.
-        written.as_ref().err().into_iter().for_each(|error| results.header.stop(why(error)));
+        // No report may say PASSED where the exit code says otherwise. The results stay whole, to be added later.
+        if let Err(error) = &written {
+            results.header.stop(why(error));
+            folder.publish_all_but_results(&results).ok();
+        }
         if !results.runs.is_empty() {
             if written.is_ok() {
                 let kept = kept.map_or(String::new(), |words| format!("; {words}"));

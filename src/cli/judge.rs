@@ -12,7 +12,7 @@ use super::args::{Choosing, Judging, results_path, selection_flags};
 use super::exit::Exit;
 use super::gate::{GateSession, empty_record};
 use crate::diagnostic::Diagnostic;
-use crate::history::{HistoryFile, Patience};
+use crate::history::Patience;
 use crate::model::case::Unmet;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::pipeline::{history, rejudge};
@@ -41,21 +41,16 @@ pub fn judge(args: &JudgeArgs) -> Result<Exit> {
     let mut gate =
         GateSession::open(&args.judging.out, &inputs, empty_record(args.judging.host.as_deref(), None, false))?;
     let outcome = load(args, &mut gate);
-    Ok(gate.close(outcome, &args.judging, |_| Ok(None)))
+    Ok(gate.close(outcome, &args.judging, |_, _, _| Ok(None)))
 }
 
 fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     let mut stored = stored::record(&args.results)?;
     args.judging.host.iter().for_each(|name| stored.header.rename(name));
-    gate.policy = args.judging.policy(stored.header.against.as_ref(), stored.header.burn_in.is_some())?;
+    let judging = args.judging.or_as_before(&stored.header)?;
+    stored.header.compared_with = judging.stored_reference();
+    gate.policy = judging.policy(stored.header.against.as_ref(), stored.header.burn_in.is_some())?;
     stored.header.against.iter_mut().for_each(|reference| reference.max_regression = gate.policy.max_regression);
-    if let Some(path) = &args.judging.history {
-        if !HistoryFile::exists(path)? {
-            bail!(Diagnostic::new(format!("there is no history at {}", path.display()), "check the path"));
-        }
-        let patience = Patience { wait: HISTORY_WAIT, signals: gate.signals.clone() };
-        history::judge_by_levels(&mut gate.policy, path, &stored.header, Some(&stored.header.started), patience)?;
-    }
     let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;
     if args.scenarios.is_empty() && stored.header.complete {
@@ -76,6 +71,10 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
     if record.header.complete && record.cases().all(|(_, run)| matches!(run.unmet, Some(Unmet::When(_)))) {
         let error = Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags");
         bail!(UnmatchedFilter::explain(&record.header.coverage.unmatched_filters, error));
+    }
+    if let Some(path) = &judging.history {
+        let patience = Patience { wait: HISTORY_WAIT, signals: gate.signals.clone() };
+        history::judge_by_levels(&mut gate.policy, path, &record, Some(&record.header.started), patience)?;
     }
     if record.header.complete && has_all_of(&record, &stored) && gate.signals.check().is_ok() {
         gate.folder.release(&args.results);

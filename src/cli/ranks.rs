@@ -38,13 +38,16 @@ fn lead(args: &RunArgs, launch: Result<Launch>) -> Result<Exit> {
         // A rank that could not tell its number may find the real rank 0 in the folder.
         Err(error) => return Err(launch.err().unwrap_or(error)),
     };
+    let completed = args.with_earlier_comparisons();
     let runner = match launch.and_then(|launch| join(args, launch, &gate.signals)) {
         Ok(runner) => runner,
         Err(error) => return Ok(close(gate, Err(error), args)),
     };
-    let outcome = measure(args, &runner, &mut gate.record, &mut gate.policy, Some(&mut gate.folder));
+    let (args, completed) = completed.map_or_else(|error| (args.clone(), Err(error)), |args| (args, Ok(())));
+    let GateSession { record, policy, folder, .. } = &mut gate;
+    let outcome = completed.and_then(|()| measure(&args, &runner, record, policy, Some(folder)));
     let why = outcome.as_ref().err().map(why);
-    Ok(leave(&runner, close(gate, outcome, args), why.as_deref()))
+    Ok(leave(&runner, close(gate, outcome, &args), why.as_deref()))
 }
 
 fn close(mut gate: GateSession, mut outcome: Result<()>, args: &RunArgs) -> Exit {
@@ -59,7 +62,10 @@ fn close(mut gate: GateSession, mut outcome: Result<()>, args: &RunArgs) -> Exit
     }
     let patience = Patience { wait: args.wait, signals: gate.signals.clone() };
     let history = args.judging.history.as_deref();
-    gate.close(outcome, &args.judging, |record| history.map(|path| add_run(record, path, patience)).transpose())
+    gate.close(outcome, &args.judging, |record, policy, gate| {
+        let standing = history.zip(policy.history.as_ref());
+        standing.map(|(path, standing)| add_run(record, standing, gate, path, patience)).transpose()
+    })
 }
 
 /// Without rank 0, rank 1 writes the red reports, so that no old green ones survive. It cannot if rank 0 only hangs,
@@ -77,7 +83,9 @@ fn follow(args: &RunArgs, launch: Launch) -> Result<Exit> {
     let (signals, rank) = (Signals::catch()?, launch.rank);
     let (mut record, mut policy) = (args.begin_record(), Policy::default());
     let runner = join(args, launch, &signals);
-    let outcome = runner.as_ref().map_or(Ok(()), |runner| measure(args, runner, &mut record, &mut policy, None));
+    let outcome = runner
+        .as_ref()
+        .map_or(Ok(()), |runner| measure(&args.with_earlier_comparisons()?, runner, &mut record, &mut policy, None));
     let error = runner.as_ref().err().or(outcome.as_ref().err());
     if let Some(error) =
         error.filter(|error| rank == 1 && error.downcast_ref().is_some_and(|lost: &Lost| lost.includes_first))

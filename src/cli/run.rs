@@ -17,8 +17,9 @@ use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::runner::Runner;
 use crate::schedule::Schedule;
+use crate::stored;
 
-#[derive(Args, Debug)]
+#[derive(Args, Debug, Clone)]
 pub struct RunArgs {
     /// `.toml` scenarios, `.cfg` files, or folders of them
     #[arg(required = true, value_name = "PATH")]
@@ -69,6 +70,18 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
+    /// With `--failed`, the cases are compared with what made them red, unless the flags name something else.
+    pub fn with_earlier_comparisons(&self) -> Result<Self> {
+        let Some(path) = &self.choosing.failed else { return Ok(self.clone()) };
+        let earlier = stored::record(path)?.header;
+        let mut args = Self { judging: self.judging.or_as_before(&earlier)?, ..self.clone() };
+        if let Some(reference) = earlier.against.filter(|_| self.against.is_empty() && self.duration.is_none()) {
+            args.against = reference.side.iter().map(|side| side.parse()).collect::<Result<_, _>>()?;
+            args.judging.max_regression = args.judging.max_regression.or(reference.max_regression);
+        }
+        Ok(args)
+    }
+
     pub fn open_gate(&self) -> Result<GateSession> {
         let files = self.paths.iter().chain(&self.choosing.failed).chain(&self.simulate);
         let files = files.chain(self.against.iter().filter_map(Variation::path));
@@ -111,6 +124,7 @@ pub fn measure(
         let reference = (!args.against.is_empty()).then(ReferenceSide::default);
         *policy = args.judging.policy(reference.as_ref(), args.duration.is_some())?;
     }
+    record.header.compared_with = args.judging.stored_reference();
     policy.flags.splice(0..0, selection_flags(&selection));
     let source = args.hardware.source(args.simulate.as_deref(), !args.no_verify)?;
     let schedule = Schedule {

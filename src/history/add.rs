@@ -123,6 +123,10 @@ impl HistoryFile {
         let (started, path) = (humantime::format_rfc3339_seconds(started).to_string(), self.path().to_owned());
         self.write(|transaction| {
             Self::check_kind(transaction, &path, record.header.simulated)?;
+            // What was just measured came last, whatever the clock has done since the night before.
+            let query = "SELECT max(started) FROM results WHERE host = ?";
+            let last: Option<String> = transaction.query_row(query, [&record.header.host], |row| row.get(0))?;
+            let started = last.filter(|last| is_fresh && *last > started).unwrap_or(started.clone());
             store(transaction, record, figures, &started, is_fresh)
         })
     }

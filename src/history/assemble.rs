@@ -44,7 +44,15 @@ impl TimelineFiller<'_> {
                 allowances: Vec::new(),
             }));
             let own = (first..first + count).collect_vec();
-            cases.push(TrackedCase { name: name.to_owned(), latest: entry.clone(), rows: own.clone(), restart: None });
+            let (name, latest) = (name.to_owned(), entry.clone());
+            cases.push(TrackedCase {
+                name,
+                latest,
+                rows: own.clone(),
+                restart: None,
+                retirement: None,
+                last_accepted: 0,
+            });
             own.into_iter().sorted_by_key(|row| entry.positions[row - first]).collect()
         });
         entry.positions.iter().map(|position| by_position[*position]).collect()
@@ -90,17 +98,25 @@ impl TimelineFiller<'_> {
         }
     }
 
-    /// A restart holds for every case of its name, so that one which measures something else can take over.
+    /// An acceptance holds for every case of its name, so that one which measures something else can take over.
     fn restart(&mut self, nights: &[StoredNight]) {
-        let mut restarts = HashMap::new();
+        let mut accepted: HashMap<String, Vec<Restart>> = HashMap::new();
         for (night, stored) in nights.iter().enumerate() {
             for (case, reason) in &stored.restarts {
                 let row = self.catalogue.cases.get(case).and_then(|entry| self.rows.get(&entry.transfer_ids[0]));
-                let name = row.map(|row| self.timeline.case_of(*row).name.clone());
-                restarts.extend(name.map(|name| (name, Restart { night, reason: reason.clone() })));
+                if let Some(name) = row.map(|row| self.timeline.case_of(*row).name.clone()) {
+                    accepted.entry(name).or_default().push(Restart { night, reason: reason.clone() });
+                }
             }
         }
-        self.timeline.cases.iter_mut().for_each(|case| case.restart = restarts.get(&case.name).cloned());
+        let Timeline { cases, rows, .. } = &mut self.timeline;
+        for (all, case) in cases.iter_mut().filter_map(|case| Some((accepted.get(&case.name)?, case))) {
+            let scores = &rows[case.rows[0]].scores;
+            case.restart = all.iter().rfind(|restart| scores[restart.night].is_finite()).cloned();
+            case.retirement =
+                all.last().filter(|last| !scores[last.night..].iter().any(|own| own.is_finite())).cloned();
+            case.last_accepted = all.last().map_or(0, |last| last.night);
+        }
     }
 }
 

@@ -13,15 +13,15 @@ use serde::de::DeserializeOwned;
 use super::assemble::{StoredNight, timelines};
 use super::catalogue::CaseCatalogue;
 use super::file::{Damage, HistoryFile};
-use super::timeline::{Allowance, Night, Timeline};
+use super::timeline::{Allowance, Night, Timeline, place_among};
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::{Machine, Software};
 
 /// How much of a host to read.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Extent<'a> {
-    /// Only results that started earlier.
-    pub before: Option<&'a str>,
+    /// Only results that started no later.
+    pub until: Option<&'a str>,
     pub has_attempts: bool,
 }
 
@@ -61,11 +61,11 @@ fn allowances(transaction: &Transaction<'_>, host: &str) -> Result<HashMap<i64, 
 }
 
 impl SharedRows {
-    fn nights(&mut self, transaction: &Transaction<'_>, host: &str, before: Option<&str>) -> Result<Vec<StoredNight>> {
+    fn nights(&mut self, transaction: &Transaction<'_>, host: &str, until: Option<&str>) -> Result<Vec<StoredNight>> {
         self.catalogue.catch_up(transaction)?;
         let mut results = transaction.prepare(
             "SELECT id, started, label, machine_id, software_id FROM results \
-             WHERE host = ?1 AND (?2 IS NULL OR started < ?2) ORDER BY started, id",
+             WHERE host = ?1 AND (?2 IS NULL OR started <= ?2) ORDER BY started, id",
         )?;
         let mut figures = transaction
             .prepare("SELECT transfer_id, median, fast FROM figures WHERE result_id = ? ORDER BY transfer_id")?;
@@ -73,7 +73,7 @@ impl SharedRows {
             "SELECT case_id, reason FROM accepted_cases JOIN acceptances ON id = acceptance_id WHERE result_id = ?",
         )?;
         let mut nights = Vec::new();
-        for row in results.query_map((host, before), |row| <(i64, String, Option<String>, i64, i64)>::try_from(row))? {
+        for row in results.query_map((host, until), |row| <(i64, String, Option<String>, i64, i64)>::try_from(row))? {
             let (id, started, label, machine, software) = row?;
             let time = humantime::parse_rfc3339(&started).map_err(|_| Damage(format!("`{started}` is not a time")))?;
             let (machine, model) = cached(&mut self.machines, (transaction, "machines", machine), |machine| {
@@ -101,11 +101,26 @@ impl HistoryFile {
         let (mut shared, mut all) = (SharedRows::default(), Vec::new());
         for host in hosts {
             let (nights, allowances) = self.read(|transaction| {
-                Ok((shared.nights(transaction, host, extent.before)?, allowances(transaction, host)?))
+                Ok((shared.nights(transaction, host, extent.until)?, allowances(transaction, host)?))
             })?;
             all.extend(timelines(host, nights, &shared.catalogue, &allowances, extent.has_attempts));
         }
         Ok(all)
+    }
+
+    /// The hosts that have had this hardware, in the order in which they were first added with it.
+    pub fn hosts_like(&mut self, model: &HardwareModel) -> Result<Vec<String>> {
+        self.read(|transaction| {
+            let query = "SELECT host, machine_id FROM results GROUP BY host, machine_id ORDER BY min(id)";
+            let all: Vec<(String, i64)> =
+                transaction.prepare(query)?.query_map([], |row| row.try_into())?.try_collect()?;
+            let (mut fits, mut hosts) = (HashMap::new(), Vec::new());
+            for (host, machine) in all {
+                let is_like = |machine| place_among([HardwareModel::of(&machine)].iter(), model).is_some();
+                hosts.extend(cached(&mut fits, (transaction, "machines", machine), is_like)?.then_some(host));
+            }
+            Ok(hosts.into_iter().unique().collect())
+        })
     }
 
     /// With `n2` before `n10`.

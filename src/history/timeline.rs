@@ -65,7 +65,12 @@ pub struct TrackedCase {
     pub latest: Arc<CatalogueCase>,
     /// The row of each transfer of `latest`.
     pub rows: Vec<usize>,
+    /// The last acceptance of it as it was measured on some night. Its level begins anew there.
     pub restart: Option<Restart>,
+    /// It was accepted as gone, and has not been measured since.
+    pub retirement: Option<Restart>,
+    /// The night of the last acceptance of any case of this name, or else 0.
+    pub last_accepted: usize,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! What the user asked of the judge, beyond the limits in the scenarios.
 
+use std::collections::HashSet;
+
 use crate::baseline::{Baseline, DEFAULT_MAX_REGRESSION};
 use crate::model::transfer::Transfer;
 
@@ -16,12 +18,24 @@ pub enum Deniable {
     Skipped,
 }
 
+/// What a history knew of a run before it was measured.
+#[derive(Debug, Default)]
+pub struct HistoryStanding {
+    /// It had nothing of this hardware.
+    pub is_first_run: bool,
+    /// The ids of the runs that have a level of this host's own.
+    pub with_own_level: HashSet<String>,
+    /// A filter chose only some of what the last night measured, as a rerun command does.
+    pub is_rerun: bool,
+}
+
 #[derive(Debug, Default)]
 pub struct Policy {
     /// With the path that it was read from.
     pub baseline: Option<(Baseline, String)>,
-    /// Whether the baseline is the present level of a history.
-    pub is_history: bool,
+    /// If the baseline is the present level of a history.
+    pub history: Option<HistoryStanding>,
+    pub allows_first_run: bool,
     /// For transfers that name none.
     pub max_regression: Option<f64>,
     pub deny: Vec<Deniable>,

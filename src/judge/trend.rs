@@ -9,7 +9,6 @@ mod course;
 mod groups;
 mod host;
 mod ledger;
-mod level;
 mod pool;
 mod rows;
 mod search;
@@ -21,8 +20,8 @@ use itertools::Itertools;
 pub use self::changes::{TrendChange, is_named_after};
 pub use self::groups::GroupScope;
 pub use self::host::{HostSearch, HostTrend, Shift};
-pub use self::level::levels;
 use self::signal::SHORTEST_END_LEVEL;
+pub use self::signal::{NightlySignal, SHORTEST_LEVEL};
 use crate::model::selection::Filter;
 use crate::model::verdict::Gate;
 
@@ -71,10 +70,12 @@ impl Trends {
     }
 
     pub fn gate(&self) -> Gate {
-        match () {
-            () if self.stopped.is_some() => Gate::Error,
-            () if self.red_changes().next().is_some() => Gate::Failure,
-            () => Gate::Green,
+        if self.stopped.is_some() {
+            Gate::Error
+        } else if self.red_changes().next().is_some() {
+            Gate::Failure
+        } else {
+            Gate::Green
         }
     }
 }

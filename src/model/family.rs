@@ -1,6 +1,7 @@
 //! Families of transfers, which one change in the software is likely to move together.
 
 use itertools::iproduct;
+use serde::Serialize;
 
 use super::link::LinkClass;
 use super::location::{DeviceKind, ExecutorKind};
@@ -13,7 +14,7 @@ pub const SMALL_BELOW: u64 = 1 << 20;
 /// From this size on, the link does.
 pub const LARGE_FROM: u64 = 64 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub enum Direction {
     ToDevice,
     ToHost,
@@ -27,7 +28,7 @@ pub enum Direction {
     Plain,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub enum SizeBand {
     Small,
     Medium,
@@ -35,7 +36,7 @@ pub enum SizeBand {
 }
 
 /// What its members have in common. A trait that is absent may be anything.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Family {
     pub is_latency: bool,
     pub class: Option<LinkClass>,

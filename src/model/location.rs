@@ -14,7 +14,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 macro_rules! lettered {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $letter:literal $noun:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, serde::Serialize)]
         #[display("{} ({})", self.letter(), self.noun())]
         pub enum $name { $($variant),* }
 

@@ -51,6 +51,14 @@ pub struct ReferenceSide {
     pub max_regression: Option<f64>,
 }
 
+/// The baseline or the history that a record was compared with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredReference {
+    pub path: String,
+    pub is_history: bool,
+    pub max_regression: Option<f64>,
+}
+
 impl Variation {
     /// What it sets, such as `rocm` or `env:HSA_XNACK`.
     pub fn key(&self) -> String {

@@ -10,6 +10,7 @@ use super::prepare::RunRequest;
 use super::sides::{PreparedSides, prepare_sides};
 use super::turns::TurnTaker;
 use super::{fail_fast, history};
+use crate::baseline::ENOUGH_ATTEMPTS;
 use crate::figures;
 use crate::history::Patience;
 use crate::judge::{self, Policy};
@@ -20,7 +21,7 @@ use crate::schedule::{Schedule, Wanted};
 
 /// Every rank calls this. Whatever was measured is in `record`, also after an error.
 pub fn measure(
-    request: RunRequest,
+    mut request: RunRequest,
     runner: &Runner,
     policy: &mut Policy,
     record: &mut Record,
@@ -29,7 +30,11 @@ pub fn measure(
     let sides = prepare_sides(request.clone(), runner, record, &observer)?;
     if let Some(path) = request.history.as_deref().filter(|_| runner.is_first()) {
         let patience = Patience { wait: request.wait, signals: runner.signals.clone() };
-        history::judge_by_levels(policy, path, &record.header, None, patience)?;
+        history::judge_by_levels(policy, path, record, None, patience)?;
+    }
+    // One lucky round would set a level that the host cannot hold.
+    if runner.ranks.decided(&policy.history.as_ref().is_some_and(|history| history.is_first_run))? {
+        request.schedule.rounds = request.schedule.rounds.max(ENOUGH_ATTEMPTS);
     }
     record.header.against.iter_mut().for_each(|reference| reference.max_regression = policy.max_regression);
     measure_batches(&request, &sides, runner, policy, record, observer)

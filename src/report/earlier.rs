@@ -70,16 +70,18 @@ pub fn keep(results: &Path, spared: &[PathBuf]) -> io::Result<Option<PathBuf>> {
     // Results that were only judged again take the place of their first copy, and so push no others out.
     let holds_the_same =
         |other: Vec<u8>| attempts.is_some() && Outline::of(&other).as_ref().map(Outline::attempts) == attempts;
-    let mut place = folder.join(format!("{stem}.json"));
-    for number in 2.. {
-        if !place.exists() || fs::read(&place).is_ok_and(holds_the_same) {
-            break;
-        }
-        place = folder.join(format!("{stem}-{number}.json"));
-    }
+    let mut of_that_second = entries(&folder).into_iter().filter(|(name, _)| name.starts_with(&stem));
+    let first_copy = of_that_second.find(|(_, path)| fs::read(path).is_ok_and(holds_the_same));
+    let place = first_copy.map_or_else(|| free_place(&folder, &stem), |(_, path)| path);
     fs::rename(results, &place)?;
     delete_oldest(&folder, &place, spared);
     Ok(Some(place))
+}
+
+fn free_place(folder: &Path, stem: &str) -> PathBuf {
+    let numbered = (2..).map(|number| format!("{stem}-{number}.json"));
+    let mut places = [format!("{stem}.json")].into_iter().chain(numbered).map(|name| folder.join(name));
+    places.find(|place| !place.exists()).expect("the numbers do not end")
 }
 
 fn delete_oldest(folder: &Path, newest: &Path, spared: &[PathBuf]) {

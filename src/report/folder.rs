@@ -120,6 +120,11 @@ impl<T> ReportFolder<T> {
         Ok(())
     }
 
+    pub fn publish_all_but_results(&mut self, results: &T) -> Result<()> {
+        self.inputs.push(RESULTS_NAME);
+        self.publish(results)
+    }
+
     /// All reports are staged before any is replaced, so a full disk leaves the red ones that were there.
     pub fn publish(&mut self, results: &T) -> Result<()> {
         if !self.lock.is_at(&self.path) {

@@ -15,10 +15,11 @@ use crate::model::case::{Origin, Run};
 use crate::model::counted;
 use crate::model::limits::Waiver;
 use crate::model::options::SHOW_PERCENTILES;
+use crate::model::selection::{Filter, PLATFORMS};
 use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, gb_per_s};
 use crate::model::verdict::{Gate, Verdict};
-use crate::record::{Record, RecordedRun};
+use crate::record::{Header, Record, RecordedRun};
 use crate::stats::{self, Scatter};
 use crate::stored::FORMAT;
 
@@ -77,8 +78,9 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =
         |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
+    not_rerun(&results).into_iter().for_each(|why| results.header.stop(why));
     Results {
-        warnings: fallback.chain(unverified).chain(unmatched).chain(not_rerun(&results)).collect(),
+        warnings: fallback.chain(unverified).chain(unmatched).collect(),
         notes: along_time::extent(header)
             .into_iter()
             .chain(of_baseline)
@@ -94,14 +96,23 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     }
 }
 
-/// A green `--failed` run must not suggest that every red case is repaired, if some of them did not run.
+/// A red case that did not run is not repaired. Only the user can leave it out.
 fn not_rerun(results: &Results) -> Option<String> {
-    let asked = results.header.selection.failed.as_ref()?;
+    let Header { selection, coverage, complete, .. } = &results.header;
+    let (asked, filter) = (selection.failed.as_ref().filter(|_| *complete)?, Filter::of(selection));
     let judged = results.cases().filter(|case| case.judgement.verdict != Verdict::Skipped);
     let judged: HashSet<&str> = judged.map(|case| case.id).collect();
-    let absent: Vec<&String> = asked.iter().filter(|id| !judged.contains(id.as_str())).collect();
+    let is_due = |id: &&String| {
+        let test = id.split('[').next().unwrap_or(id);
+        // Every run looks at the platform, and makes a case of it only if it is not met.
+        filter.matches(id) && !coverage.untagged_tests.contains(test) && id.split('/').next() != Some(PLATFORMS)
+    };
+    let absent: Vec<&String> = asked.iter().filter(is_due).filter(|id| !judged.contains(id.as_str())).collect();
     let (first, all) = (absent.first()?, counted(asked.len(), "red case"));
-    Some(format!("{} of the {all} that `--failed` chose did not run, such as {first}", absent.len()))
+    Some(format!(
+        "{} of the {all} that `--failed` chose did not run, such as {first}. If that is meant, use `--exclude`",
+        absent.len()
+    ))
 }
 
 /// The figures that reports show are those of all samples that had a part in the verdict.

@@ -217,7 +217,8 @@ fn judge_gives_the_same_verdicts_again_and_new_ones_for_new_limits() {
     sandbox.run(&format!("judge {RESULTS} {GATE}")).exits(1);
     assert_eq!(sandbox.results(), first);
 
-    sandbox.run("judge stored.json").exits(0).says("SIMULATED");
+    sandbox.run("judge stored.json").exits(1).says("SIMULATED");
+    sandbox.edit_json("stored.json", |results| drop(results["compared_with"].take()));
     sandbox.run(&format!("judge stored.json {GATE} --filter '*b=2]'")).exits(0);
     sandbox.run("judge stored.json --scenarios s.toml --set floor=40").exits(1);
     assert_eq!(sandbox.exceptions(), ["fail s/pair[a=0,b=1]"]);
@@ -250,6 +251,8 @@ fn a_skipped_test_that_the_baseline_holds_is_one_failed_case() {
     let sandbox = Sandbox::with_scenario(&(test("any", 1) + &test("three", 3)));
     sandbox.record().write("m.toml", "gpus = 2").simulate(GATE).exits(1).says("gpus = 2");
     assert_eq!(sandbox.exceptions(), ["fail s/three"]);
+    sandbox.run(&format!("judge {RESULTS}")).exits(1);
+    sandbox.edit_json(RESULTS, |results| drop(results["compared_with"].take()));
     sandbox.run(&format!("judge {RESULTS}")).exits(0);
     assert_eq!(sandbox.exceptions(), ["skipped s/three"]);
 }

@@ -18,7 +18,8 @@ pub const ONE: &str = "s/pair[exe=D,a=0,b=1]";
 /// Has the suite, and `template.db` with one run of it.
 pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with_scenario(SUITE);
-    sandbox.host("", "").simulate("--history template.db").exits(0);
+    sandbox.host("", "").simulate("").exits(0);
+    sandbox.run(&format!("history add {RESULTS} --db template.db")).exits(0);
     sandbox
 }
 

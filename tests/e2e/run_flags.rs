@@ -76,9 +76,34 @@ fn failed_takes_ids_literally_and_says_what_it_could_not_rerun() {
     let sandbox = Sandbox::with_scenario(&[test("a*", 99), test("ab", 1), test("gone", 99)].concat());
     sandbox.simulate("--out first").exits(1);
     sandbox.write("s.toml", test("a*", 1) + &test("ab", 1));
-    let outcome = sandbox.simulate("--failed first/results.json").exits(0);
+    let outcome = sandbox.simulate("--failed first/results.json").exits(3);
     outcome.says("1 of the 2 red cases that `--failed` chose did not run, such as s/gone");
-    assert_eq!(ids(&sandbox), ["s/a*"]);
+    assert_eq!(ids(&sandbox), ["s/a*", "incomplete"]);
+    sandbox.simulate("--failed first/results.json --exclude s/gone").exits(0);
+}
+
+#[test]
+fn failed_takes_what_fail_fast_never_reached() {
+    let sandbox = with_slow_link("expect.min = 40");
+    sandbox.simulate("--fail-fast --out first").exits(1);
+    sandbox.machine(&fault("G2->G0", "factor = 0.5")).simulate("--failed first").exits(1);
+    assert_eq!(ids(&sandbox).len(), 5);
+}
+
+#[test]
+fn judge_and_failed_keep_the_comparison_that_made_a_case_red() {
+    let sandbox = with_slow_link("");
+    sandbox.write("good.toml", "gpus = 3").run("run s.toml --simulate good.toml --repeat 5 --out good").exits(0);
+    sandbox.run("baseline save good --to base.json").exits(0);
+    sandbox.run("history add good --db h.db").exits(0);
+    for comparison in ["--against simulate=good.toml", "--history h.db", "--baseline base.json"] {
+        sandbox.simulate(&format!("{comparison} --out first")).exits(1);
+        sandbox.run("judge first --out again").exits(1);
+        sandbox.run("judge again --out third").exits(1);
+        sandbox.simulate("--failed first").exits(1);
+    }
+    std::fs::remove_file(sandbox.path("base.json")).unwrap();
+    sandbox.run("judge first --out again").exits(3).says("the baseline base.json, which is not here");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::{flags, results_path, spelling};
 use crate::diagnostic::Diagnostic;
+use crate::figures::Flaw;
 use crate::model::options::{self, Spec};
 use crate::model::selection::{Dialect, Selection};
 use crate::model::setting::Setting;
@@ -26,8 +27,11 @@ fn parse_option(text: &str) -> Result<(&'static Spec, Setting), Diagnostic> {
 }
 
 fn red_cases(path: &Path) -> Result<BTreeSet<String>, Diagnostic> {
-    let verdicts = StoredResults::load(path)?.verdicts.into_iter();
-    let red: BTreeSet<String> = verdicts.filter(|case| case.gate != Gate::Green).map(|case| case.id).collect();
+    let StoredResults { record, figures, verdicts, .. } = StoredResults::load(path)?;
+    // What `--fail-fast` never reached has not passed either.
+    let unreached = record.cases().filter(|(place, _)| matches!(figures[*place], Err(Flaw::NotReached)));
+    let red = verdicts.into_iter().filter(|case| case.gate != Gate::Green).map(|case| case.id);
+    let red: BTreeSet<String> = red.chain(unreached.map(|(_, run)| run.id.clone())).collect();
     if red.is_empty() {
         let message = format!("nothing to choose: no case is red in {}", path.display());
         return Err(Diagnostic::new(message, "give the results of a run that failed, or leave `--failed` out"));
@@ -35,7 +39,7 @@ fn red_cases(path: &Path) -> Result<BTreeSet<String>, Diagnostic> {
     Ok(red)
 }
 
-#[derive(Args, Debug)]
+#[derive(Args, Debug, Clone)]
 #[command(next_help_heading = "Choosing")]
 pub struct Choosing {
     /// Take only the cases whose id matches, where `*` is any text and `?` any character. Repeat it to take more
@@ -44,7 +48,7 @@ pub struct Choosing {
     /// Leave out the cases whose id matches. They are still measured if the limit of another case refers to them
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Take only the cases that are red in this `results.json` or its folder, and the runs that are needed to judge them
+    /// Take only the cases that are red or were not reached in this `results.json` or its folder, and the runs that are needed to judge them
     #[arg(long, value_name = "RESULTS", value_parser = results_path())]
     pub failed: Option<PathBuf>,
     /// Take only the tests that have this tag. Repeat it to take more

@@ -14,7 +14,7 @@ use crate::sys::discover::Access;
 use crate::sys::storage::StorageAccess;
 use crate::sys::{environment, nic};
 
-#[derive(Args, Debug)]
+#[derive(Args, Debug, Clone)]
 #[command(next_help_heading = "Hardware")]
 pub struct HardwareArgs {
     /// Load the ROCm that is installed in this folder, and no other

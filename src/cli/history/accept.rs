@@ -72,21 +72,16 @@ fn accept_change(args: &AcceptArgs, id: &str) -> Result<String> {
     let (change, title) = (&trends.changes[place], title(&trends, &trends.changes[place]));
     let mut drops = change.to_accept(&trends.hosts);
     drops.retain(|drop| args.host.as_ref().is_none_or(|host| drop.host == host));
-    match () {
-        () if change.drop < 0.0 => Ok(format!("nothing to accept, since a gain becomes the level by itself: {title}")),
-        () if change.reason.is_some() => Ok(format!("already accepted: {title}")),
-        () if drops.is_empty() => {
-            bail!(
-                Diagnostic::new(format!("`{id}` has nothing left to accept on that host"), "check `--host`")
-                    .note(title)
-            )
-        }
-        () => {
-            let (time, subject) = (now(), id.to_owned());
-            file.accept(&Acceptance { time, subject, reason: &args.reason, drops, ..Acceptance::default() })?;
-            Ok(format!("accepted{}: {title}", args.host.as_ref().map_or(String::new(), |host| format!(" on {host}"))))
-        }
+    if change.drop < 0.0 {
+        return Ok(format!("nothing to accept, since a gain becomes the level by itself: {title}"));
+    } else if change.reason.is_some() {
+        return Ok(format!("already accepted: {title}"));
+    } else if drops.is_empty() {
+        bail!(Diagnostic::new(format!("`{id}` has nothing left to accept on that host"), "check `--host`").note(title));
     }
+    let (time, subject) = (now(), id.to_owned());
+    file.accept(&Acceptance { time, subject, reason: &args.reason, drops, ..Acceptance::default() })?;
+    Ok(format!("accepted{}: {title}", args.host.as_ref().map_or(String::new(), |host| format!(" on {host}"))))
 }
 
 fn accept_cases(args: &AcceptArgs) -> Result<String> {

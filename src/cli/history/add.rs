@@ -1,6 +1,7 @@
 //! `tb-suite history add`, and the end of `tb-suite run --history`
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -11,10 +12,13 @@ use crate::cli::finding::find_results;
 use crate::cli::output::print_lines;
 use crate::cli::refusal::trustworthy;
 use crate::diagnostic::Diagnostic;
-use crate::figures;
+use crate::figures::{self, Flaw};
 use crate::history::{Addition, HistoryFile, Patience};
+use crate::judge::HistoryStanding;
+use crate::model::case::Run;
 use crate::model::counted;
-use crate::record::Record;
+use crate::model::verdict::Gate;
+use crate::record::{Header, Record};
 use crate::report::progress::tell;
 use crate::stored::StoredResults;
 
@@ -27,11 +31,25 @@ pub struct AddArgs {
     database: DatabaseArgs,
 }
 
+/// 2026-01-01, in seconds since 1970.
+const EARLIEST_START: Duration = Duration::from_secs(1_767_225_600);
+/// A clock that is set to local time is up to so far ahead.
+const MOST_AHEAD: Duration = Duration::from_secs(86_400);
+
+/// A wrong date would put a night at the wrong end of its history, and turn a loss into a gain.
+fn is_possible_start(header: &Header) -> bool {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    header.start_time().is_some_and(|start| (EARLIEST_START..=now + MOST_AHEAD).contains(&start))
+}
+
 /// Says why these results cannot be added, if they cannot.
 fn usable(path: &Path, trouble: Option<Diagnostic>) -> Result<StoredResults, Exit> {
     let stored = trouble.map_or_else(|| StoredResults::load(path), Err).map_err(|error| report(&error.into()))?;
     let has_figures = stored.record.cases().any(|(place, _)| stored.figures[place].is_ok());
     let (why, exit) = match trustworthy([&stored.record].into_iter()) {
+        Ok(()) if !is_possible_start(&stored.record.header) => {
+            ("it is dated in the future or before tb-suite existed, so its host's clock was wrong", Exit::Error)
+        }
         Ok(()) if has_figures => return Ok(stored),
         Ok(()) => ("no case has a figure", Exit::Error),
         Err(refused) => (refused.why, refused.exit),
@@ -74,17 +92,32 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
     outcome.map(|()| left_out.into_iter().max().unwrap_or(Exit::Passed))
 }
 
-/// Returns what became of the figures, for the log.
-pub fn add_run(record: &Record, path: &Path, patience: Patience) -> Result<String> {
-    let (figures, name) = (figures::of(record), path.display());
-    Ok(match trustworthy([record].into_iter()) {
-        Err(refused) => format!("nothing was added to {name}, because {}", refused.why),
-        Ok(()) if record.cases().all(|(place, _)| figures[place].is_err()) => {
-            format!("there is no figure to add to {name}")
-        }
-        Ok(()) => {
-            HistoryFile::open_or_create(path, patience)?.add(record, &figures, true)?;
-            format!("the figures are in {name}")
-        }
-    })
+/// Returns what became of the figures, for the log. `gate` is the run's.
+pub fn add_run(
+    record: &Record,
+    standing: &HistoryStanding,
+    gate: Gate,
+    path: &Path,
+    patience: Patience,
+) -> Result<String> {
+    let (mut figures, name) = (figures::of(record), path.display());
+    if let Err(refused) = trustworthy([record].into_iter()) {
+        return Ok(format!("nothing was added to {name}, because {}", refused.why));
+    }
+    if standing.is_rerun {
+        return Ok(format!("nothing was added to {name}, because only a part of the last night's cases was chosen"));
+    }
+    // Stored, the figures of a red run would be the level that its retry passes against.
+    let begin_no_level = |run: &Run| gate != Gate::Green && !standing.with_own_level.contains(&run.id);
+    for (place, _) in record.cases().filter(|(_, run)| begin_no_level(run)) {
+        figures[place] = Err(Flaw::NotMeasured);
+    }
+    if record.cases().any(|(place, _)| figures[place].is_ok()) {
+        HistoryFile::open_or_create(path, patience)?.add(record, &figures, true)?;
+        Ok(format!("the figures are in {name}"))
+    } else if gate == Gate::Green {
+        Ok(format!("there is no figure to add to {name}"))
+    } else {
+        Ok(format!("nothing was added to {name}, because a red run begins no level; `history add` would take it"))
+    }
 }

@@ -205,7 +205,7 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
     let names = names.dedup().collect_vec();
 
     // The start of a drift is vague, and would give it another id each night.
-    let what = format!("{:?} {} {:?}", parts[0].of(hosts).1.scope, size > 0.0, is_step.then_some(middle));
+    let what = serde_json::json!([parts[0].of(hosts).1.scope, size > 0.0, is_step.then_some(middle)]).to_string();
     let whose = if let [only] = names.as_slice() { prefix(only) } else { OF_SEVERAL_HOSTS.to_owned() };
     TrendChange {
         id: format!("{whose}-{:06x}", crc32fast::hash(what.as_bytes()) >> 8),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use serde::Serialize;
 
 use crate::history::Timeline;
 use crate::model::family::Family;
@@ -10,7 +11,7 @@ use crate::model::link::{Link, LinkClass};
 use crate::model::location::Device;
 
 /// What the transfers of a group have in common. Of several that hold the same transfers, the first names them.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum GroupScope {
     /// By the id of its case, and its place there.
     Transfer(String, usize),

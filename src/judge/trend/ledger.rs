@@ -56,7 +56,8 @@ fn forgiven(timeline: &Timeline, drop: &Movement, spent: &mut [Vec<f64>]) -> Vec
         all.iter_mut().filter(|(amount, _)| *amount == 0.0).for_each(|own| *own = usual.clone());
     }
     for (own, (row, size)) in all.iter_mut().zip(&drop.members) {
-        let Some(restart) = &timeline.case_of(*row).restart else { continue };
+        let case = timeline.case_of(*row);
+        let Some(restart) = case.retirement.as_ref().or(case.restart.as_ref()) else { continue };
         let by_then = -size * drop.course.progress(restart.night);
         if by_then > own.0 {
             *own = (by_then, Some(restart.reason.clone()));

@@ -42,17 +42,24 @@ impl NightlySignal {
     /// Pulls each night to within reach of the median of its neighbours. That keeps steps sharp, and tames bad nights.
     pub fn tamed(self) -> Self {
         const WIDTH: usize = 2 * SHORTEST_LEVEL - 1;
+        const MOST_LONE: usize = 2;
         // Few nights may understate the noise by far, and taming them by it would make that seem true.
         let count = self.scores.len();
         let reach = self.noise() * crate::stats::student(FARTHEST, (count as f64 - 4.0).max(2.0));
         let width = WIDTH.min(count);
-        let neighbours = |at: usize| &self.scores[at.saturating_sub(WIDTH / 2).min(count - width)..][..width];
-        let centre = |at: usize| ranked(&mut neighbours(at).to_vec(), width / 2);
+        let neighbours = |at: usize| at.saturating_sub(WIDTH / 2).min(count - width)..;
+        let centre_in = |scores: &[f64], at: usize| ranked(&mut scores[neighbours(at)][..width].to_vec(), width / 2);
+        let centre = |at: usize| centre_in(&self.scores, at);
+        // Lone nights go first. One of them would otherwise side with a step nearby, and outvote the nights between.
         let mut scores = self.scores.clone();
-        for (at, score) in scores.iter_mut().enumerate() {
-            // Counting is much faster than finding the median, and settles nearly every night.
-            if neighbours(at).iter().filter(|other| (**other - *score).abs() <= reach).count() <= width / 2 {
-                *score = score.clamp(centre(at) - reach, centre(at) + reach);
+        for most_alike in [MOST_LONE.min(width / 2), width / 2] {
+            let before = scores.clone();
+            for (at, score) in scores.iter_mut().enumerate() {
+                // Counting is much faster than finding the median, and settles nearly every night.
+                let alike = before[neighbours(at)][..width].iter().filter(|other| (**other - *score).abs() <= reach);
+                if alike.count() <= most_alike {
+                    *score = score.clamp(centre_in(&before, at) - reach, centre_in(&before, at) + reach);
+                }
             }
         }
         // A short level at either end is outvoted by its neighbours, and is restored if its nights agree.

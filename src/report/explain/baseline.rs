@@ -19,26 +19,26 @@ pub fn path(policy: &Policy) -> &str {
     policy.baseline.as_ref().map_or("", |(_, path)| path)
 }
 
-/// A container's random name makes every run the first of a history. In a baseline it leads to other hosts' figures,
-/// which are a much weaker test than the host's own.
-pub fn warning(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String) -> Option<String> {
-    let lack = match policy.is_history {
-        true if cases.is_empty() => {
-            format!("no results of `{host}` with this hardware, so every case is new, and a loss goes unseen")
-        }
-        false if !hosts.contains(host) => {
-            format!("no entry for `{host}`, so it is compared with other hosts of its model, and a loss may go unseen")
-        }
-        _ => return None,
-    };
-    Some(format!("{} has {lack}. If it is there under another name, pass `--host NAME`", path(policy)))
+/// A container's random name leads to other hosts' figures, which are a much weaker test than the host's own.
+pub fn warning(Reference { hosts, .. }: &Reference, policy: &Policy, host: &String) -> Option<String> {
+    let path = path(policy);
+    if policy.history.as_ref().is_some_and(|history| history.is_first_run) {
+        return Some(format!("{path} has no results of this hardware, so every case is new, and a loss goes unseen"));
+    }
+    (!hosts.contains(host)).then(|| {
+        format!(
+            "{path} has no entry for `{host}`, so it is compared with other hosts of its model, and a loss may go unseen. \
+             If it is there under another name, pass `--host NAME`"
+        )
+    })
 }
 
 /// Whose figures they are, and how old.
 fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String) -> Option<String> {
     let path = path(policy);
-    if policy.is_history {
-        return (!cases.is_empty()).then(|| format!("the baseline is this host's present level in {path}"));
+    if policy.history.is_some() {
+        let whose = if hosts.contains(host) { "this host".to_owned() } else { joined_briefly(hosts.iter(), ", ") };
+        return (!cases.is_empty()).then(|| format!("the baseline is the present level of {whose} in {path}"));
     }
     let whose = match hosts.as_slice() {
         [own] if own == host => "this host's own entry".to_owned(),
@@ -53,7 +53,7 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
 
 pub fn notes(reference: &Reference, policy: &Policy, header: &Header) -> Vec<String> {
     let few = format!("fewer than {ENOUGH_ATTEMPTS} attempts");
-    let doubt = match policy.is_history {
+    let doubt = match policy.history.is_some() {
         true => format!("the level of some cases rests on {few}, so it may be off by their noise"),
         false => format!("the baseline has {few} of some cases, so their noise is estimated from this run"),
     };

@@ -74,7 +74,7 @@ impl Explainer<'_> {
             }
             CaseNote::FasterThanReference(position) => gain("reference", &self.case.against, position),
             CaseNote::Gained(position) => {
-                let advice = match self.policy.is_history {
+                let advice = match self.policy.history.is_some() {
                     true => "if it lasts, it becomes the new level",
                     false => "record the gain with `baseline update`, or a later loss can hide in it",
                 };
@@ -103,7 +103,7 @@ impl Explainer<'_> {
 
     /// How to say that a case is meant to be as it is now. `with_baseline` is how in a baseline's file.
     fn consent(&self, with_baseline: &str, id: &str) -> String {
-        if !self.policy.is_history {
+        if self.policy.history.is_none() {
             return with_baseline.to_owned();
         }
         let flags = history_flags(baseline::path(self.policy), Some(&self.record.header.host));
