@@ -10,7 +10,8 @@ const SEEDS: usize = 200;
 const HEALTHY_SEEDS: usize = 100;
 const MACHINES: [&str; 9] =
     ["gfx942-published", "h100", "mi210", "mi250", "mi300x", "mi300x-cpx", "mi300x-guide", "mi350x", "mi355x"];
-const UNCHANGED_SUITES: usize = 50;
+const SERIES: usize = 5;
+const UNCHANGED_SUITES: usize = 20;
 const LOADED_SUITES: usize = 10;
 
 /// The ids of the cases with one of these verdicts.
@@ -77,19 +78,40 @@ fn healthy(bench: &Bench) {
     println!("| Shipped machines, healthy, no baseline: red suites | {red} of {} |", MACHINES.len() * HEALTHY_SEEDS);
 }
 
+/// With all figures a quarter higher, so that the unchanged host has lost 20%.
+fn write_faster_baseline(bench: &Bench) {
+    let text = std::fs::read_to_string(bench.path("host.json")).expect("a baseline");
+    let lists = regex_lite::Regex::new(r#"("(?:median|fast)":)(\[[^\]]*\])"#).expect("a fixed expression");
+    let faster = lists.replace_all(&text, |found: &regex_lite::Captures<'_>| {
+        let rates: Vec<f64> = serde_json::from_str(&found[2]).expect("a list of rates");
+        format!("{}{:?}", &found[1], rates.iter().map(|rate| rate * 1.25).collect::<Vec<_>>())
+    });
+    bench.write("faster.json", &faster);
+}
+
 fn measured(bench: &Bench) {
     bench.write("host.cfg", "## copy\n1 1 (C0->C0->C0)\n## read\n1 1 (C0->C0->N)\n## write\n1 1 (N->C0->C0)\n");
     let run = "run host.cfg --size 128M --cpu-only";
-    let healthy = bench.rates(&format!("{run} --repeat 10"));
-    assert_eq!(bench.exit_code("baseline save reports/latest/results.json --to host.json"), 0);
     let gate = || bench.exit_code(&format!("{run} --baseline host.json --allow inconclusive"));
-    let (mut red, mut decided) = (0, 0);
-    for _ in 0..UNCHANGED_SUITES {
-        red += usize::from(gate() != 0);
-        decided += ids(bench, &["pass", "fail"]).len();
+    let (mut red, mut decided, mut caught, mut healthy) = (0, 0, 0, Vec::new());
+    for _ in 0..SERIES {
+        healthy = bench.rates(&format!("{run} --repeat 10"));
+        std::fs::remove_file(bench.path("host.json")).ok();
+        assert_eq!(bench.exit_code("baseline save reports/latest --to host.json"), 0);
+        write_faster_baseline(bench);
+        for suite in 0..UNCHANGED_SUITES {
+            red += usize::from(gate() != 0);
+            decided += ids(bench, &["pass", "fail"]).len();
+            if suite % 5 == 0 {
+                bench.exit_code(&format!("{run} --baseline faster.json"));
+                caught += ids(bench, &["fail"]).len();
+            }
+        }
     }
-    println!("| Measured, unchanged: red suites | {red} of {UNCHANGED_SUITES} |");
-    println!("| Measured, unchanged: cases decided | {decided} of {} |", UNCHANGED_SUITES * healthy.len());
+    let (suites, cases) = (SERIES * UNCHANGED_SUITES, SERIES * UNCHANGED_SUITES * healthy.len());
+    println!("| Measured, unchanged: red suites | {red} of {suites} |");
+    println!("| Measured, unchanged: cases decided | {decided} of {cases} |");
+    println!("| Measured, 20% under the baseline: cases that fail | {caught} of {} |", cases / 5);
 
     // A busy thread on every core takes half of the measuring thread's time.
     let (is_over, mut shares) = (AtomicBool::new(false), Vec::new());

@@ -44,6 +44,8 @@ pub struct AttemptFigures {
     /// Its place among the attempts of its run.
     pub attempt: usize,
     pub purpose: Purpose,
+    /// Half of a further pair. Its few samples say much beside the other half, and little alone.
+    pub is_brief: bool,
     pub transfers: Vec<Figure>,
     pub wall_ms: f64,
 }
@@ -108,13 +110,21 @@ impl RunFigures {
             return Err(if header.failed_fast && !header.complete { Flaw::NotReached } else { Flaw::NotMeasured });
         }
         let ceilings: Vec<f64> = run.transfers.iter().map(|transfer| ceiling(transfer, &header.machine)).collect();
-        let each = attempts.iter().enumerate().map(|(number, attempt)| of_attempt(run, &ceilings, number, attempt));
+        let each = attempts.iter().enumerate().map(|(number, attempt)| {
+            let is_brief = header.against.is_some() && attempt.purpose == Purpose::Confirm;
+            of_attempt(run, &ceilings, number, attempt).map(|figures| AttemptFigures { is_brief, ..figures })
+        });
         Ok(Self { attempts: each.collect::<Result<_, _>>()? })
     }
 
-    /// Every attempt that was not a retry.
-    pub fn rounds(&self) -> impl Iterator<Item = &AttemptFigures> {
+    /// The attempts that the other side of a paired run has too.
+    pub fn halves(&self) -> impl Iterator<Item = &AttemptFigures> {
         self.attempts.iter().filter(|attempt| attempt.purpose != Purpose::Retry)
+    }
+
+    /// The attempts that have a vote.
+    pub fn rounds(&self) -> impl Iterator<Item = &AttemptFigures> {
+        self.halves().filter(|attempt| !attempt.is_brief)
     }
 
     pub fn made_for(&self, purpose: Purpose) -> Vec<&AttemptFigures> {
@@ -146,7 +156,7 @@ fn of_attempt(run: &Run, ceilings: &[f64], number: usize, attempt: &Attempt) -> 
     let transfers = transfers.collect::<Result<_, _>>()?;
     match run.transfers[0].expect.statistic.of(&attempt.wall_ms) {
         wall_ms if wall_ms > 0.0 && wall_ms.is_finite() => {
-            Ok(AttemptFigures { attempt: number, purpose: attempt.purpose, transfers, wall_ms })
+            Ok(AttemptFigures { attempt: number, purpose: attempt.purpose, is_brief: false, transfers, wall_ms })
         }
         wall_ms => Err(Flaw::ImpossibleWallSpan(wall_ms)),
     }

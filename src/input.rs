@@ -1,6 +1,5 @@
 //! Users' files as text, and as the typed values that serde reads from it.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -11,18 +10,27 @@ use serde::de::DeserializeOwned;
 use toml_parser::lexer::{Token, TokenKind};
 
 use crate::diagnostic::{Diagnostic, Source, Span};
+use crate::model::is_pasted_blank;
 use crate::model::units::Size;
 
-/// For files that people write.
-pub const LARGEST_WRITTEN: Size = Size(16 << 20);
-/// For results and baselines.
-pub const LARGEST_STORED: Size = Size(2 << 30);
+const LARGEST_WRITTEN: Size = Size(16 << 20);
+const LARGEST_STORED: Size = Size(2 << 30);
 
 pub fn unreadable(path: &Path, error: std::io::Error) -> Diagnostic {
     Diagnostic::new(format!("cannot read {}: {error}", path.display()), "check the path and its permissions")
 }
 
-pub fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
+/// A file that people write.
+pub fn read_written(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    read(path, LARGEST_WRITTEN)
+}
+
+/// Results or a baseline.
+pub fn read_stored(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    read(path, LARGEST_STORED)
+}
+
+fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
     let name = path.display().to_string();
     let unreadable = |error| unreadable(path, error);
     let too_large =
@@ -36,7 +44,7 @@ pub fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
         return Err(too_large());
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let source = Source::new(name, with_plain_blanks(text));
+    let source = Source::new(name, text.replace(is_pasted_blank, " "));
     match source.text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
         None => Ok(source),
         Some(at) => {
@@ -44,21 +52,6 @@ pub fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
             Err(Diagnostic::new("this is not UTF-8 text", remedy).at(&source.span(at..at + 1)))
         }
     }
-}
-
-/// A no-break space, or another that web pages and word processors put for a blank.
-pub fn is_pasted_blank(character: char) -> bool {
-    matches!(character, '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}')
-}
-
-/// One outside quotes and remarks shows that the text was pasted, and then all are blanks. Otherwise one in a name
-/// is part of it. JSON's quotes are TOML's too.
-fn with_plain_blanks(text: Cow<'_, str>) -> Cow<'_, str> {
-    let is_pasted = |token: Token| {
-        token.kind() == TokenKind::Atom && text[token.span().start()..token.span().end()].contains(is_pasted_blank)
-    };
-    let was_pasted = !text.is_ascii() && toml_parser::Source::new(&text).lex().any(is_pasted);
-    if was_pasted { text.replace(is_pasted_blank, " ").into() } else { text }
 }
 
 pub fn from_json<T: DeserializeOwned>(source: &Arc<Source>, remedy: &str) -> Result<T, Diagnostic> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, METHOD};
@@ -40,6 +41,9 @@ pub struct Header {
     pub software: Software,
     /// The platform whose limits were used; the names of several, if suites differ.
     pub platform: Option<String>,
+    /// The data that arrived was not checked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unverified: bool,
     /// The flags that bore on planning and measuring, for rerun commands.
     #[serde(default)]
     pub flags: Vec<String>,
@@ -93,10 +97,6 @@ impl Header {
         self.flags.retain(|flag| !flag.starts_with("--host="));
         self.flags.push(format!("--host={host}"));
     }
-
-    pub fn is_verified(&self) -> bool {
-        !self.flags.iter().any(|flag| flag == "--no-verify")
-    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -124,6 +124,13 @@ impl RecordedRun {
     pub fn fault(&self) -> Option<&Fault> {
         let faults = self.attempts.iter().filter_map(|attempt| attempt.fault.as_ref());
         faults.min_by_key(|fault| (fault.kind != FaultKind::Corrupt, !fault.kind.is_failure()))
+    }
+
+    /// Those of another kind than the gravest, or of another transfer.
+    pub fn other_faults(&self) -> impl Iterator<Item = &Fault> {
+        let counted = self.timeline.iter().flat_map(|timeline| &timeline.faults).map(|tally| &tally.fault);
+        let all = self.fault().into_iter().chain(counted).chain(self.attempts.iter().flat_map(|own| own.faults()));
+        all.unique_by(|fault| fault.key()).skip(1)
     }
 
     /// Whether data was damaged: on its way, or within a device that says so.

@@ -145,7 +145,10 @@ fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagn
 }
 
 fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
-    let ResultsFile { header, facts, causes, runs, supporting_runs, checks } = input::stored(source, FORMAT, REMEDY)?;
+    let ResultsFile { mut header, facts, causes, runs, supporting_runs, checks } =
+        input::stored(source, FORMAT, REMEDY)?;
+    // Released files of format 1 say so only among their flags.
+    header.unverified |= header.flags.iter().any(|flag| flag == "--no-verify");
     // Dates are compared as text, so one in another spelling could make a waiver last forever.
     let is_date = |text: &str| text.parse::<toml::value::Datetime>().is_ok_and(|time| time.date.is_some());
     if let Some(Waiver { until, .. }) = header.waivers.iter().find(|waiver| !is_date(&waiver.until)) {
@@ -186,12 +189,12 @@ fn parse(source: &Arc<Source>) -> Result<StoredResults, Diagnostic> {
 
 /// The facts alone, for a command that judges them anew.
 pub fn record(path: &Path) -> Result<Record, Diagnostic> {
-    Ok(parse(&input::read(path, input::LARGEST_STORED)?)?.record)
+    Ok(parse(&input::read_stored(path)?)?.record)
 }
 
 impl StoredResults {
     pub fn load(path: &Path) -> Result<Self, Diagnostic> {
-        Self::read(&input::read(path, input::LARGEST_STORED)?)
+        Self::read(&input::read_stored(path)?)
     }
 
     /// Refuses a file with a green verdict that its own attempts contradict.

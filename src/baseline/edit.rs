@@ -23,7 +23,8 @@ fn rounded(figures: &mut [f64]) {
 
 fn case_of(run: &Run, figures: &RunFigures, header: &Header, reason: &str) -> BaselineCase {
     let transfers = run.transfers.iter().enumerate().map(|(position, transfer)| {
-        let mut figures = TransferFigures::of(transfer, figures.of_transfer(position));
+        let full = figures.attempts.iter().filter(|attempt| !attempt.is_brief);
+        let mut figures = TransferFigures::of(transfer, full.map(|attempt| attempt.transfers[position]));
         [&mut figures.median, &mut figures.fast].into_iter().for_each(|figures| rounded(figures));
         figures
     });

@@ -43,7 +43,7 @@ fn with_list(object: &impl Serialize, indent: &str, name: &str, items: impl Iter
 
 impl Baseline {
     pub fn load(path: &Path) -> Result<Self, Diagnostic> {
-        Self::read(&input::read(path, input::LARGEST_STORED)?)
+        Self::read(&input::read_stored(path)?)
     }
 
     pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {

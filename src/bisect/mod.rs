@@ -14,7 +14,7 @@ pub use self::comparison::{Answer, Breakage, BuildComparison, CaseDrop, Question
 const DEVIATIONS_PER_ROUND: f64 = 4.0;
 const MOST_FOLLOWED: usize = 8;
 
-/// Cases that became slower between two builds, with none between them that runs.
+/// Cases that became slower between two builds.
 #[derive(Debug)]
 pub struct BuildChange {
     pub last_good: usize,
@@ -22,6 +22,8 @@ pub struct BuildChange {
     pub cases: Vec<CaseDrop>,
     /// The allowed drop at which those two builds were compared.
     pub threshold: f64,
+    /// The loss is spread over the builds between them. Otherwise none of those runs.
+    pub is_creep: bool,
 }
 
 /// Builds are known by their places in the list, oldest first.
@@ -31,17 +33,25 @@ pub struct Bisection {
     pub changes: Vec<BuildChange>,
     /// The builds that do not run, and why.
     pub skipped: BTreeMap<usize, String>,
-    /// Cases that may have become slower, at no build that could be named.
+    /// Cases that were too noisy to tell, or that a build did not run.
     pub unclear: BTreeSet<String>,
     /// Whether both ends could be measured.
     pub has_both_ends: bool,
 }
 
 /// Cases that are slower in the build `bad` than in `good`.
+#[derive(Clone)]
 struct Suspicion {
     good: usize,
     bad: usize,
     cases: Vec<CaseDrop>,
+}
+
+impl Suspicion {
+    fn into_change(self, is_creep: bool) -> BuildChange {
+        let threshold = self.cases.iter().map(|case| case.allowed).fold(1.0, f64::min);
+        BuildChange { last_good: self.good, first_bad: self.bad, cases: self.cases, threshold, is_creep }
+    }
 }
 
 struct Search<'a, E> {
@@ -99,13 +109,16 @@ impl<E> Search<'_, E> {
         (self.compare)(Question { older, newer, cases: Some(ids(cases)), threshold: Some(threshold) })
     }
 
+    fn middle(&self, good: usize, bad: usize) -> Option<usize> {
+        let between = (good + 1..bad).filter(|build| !self.found.skipped.contains_key(build));
+        between.min_by_key(|build| (2 * build).abs_diff(good + bad))
+    }
+
     /// The neighbours between which one of the `followed` cases first lost more than `threshold`. Every build is
     /// compared with the same good one, so that small steps add up.
     fn locate(&mut self, ends: (usize, usize), followed: &[CaseDrop], threshold: f64) -> Result<(usize, usize), E> {
         let (mut good, mut bad) = ends;
-        loop {
-            let between = (good + 1..bad).filter(|build| !self.found.skipped.contains_key(build));
-            let Some(middle) = between.min_by_key(|build| (2 * build).abs_diff(good + bad)) else { break };
+        while let Some(middle) = self.middle(good, bad) {
             let answer = self.ask(ends.0, middle, followed, threshold)?;
             // Where it is too noisy to tell, the estimate has to do. The neighbours are compared in the end.
             let is_bad =
@@ -133,10 +146,10 @@ impl<E> Search<'_, E> {
         let steps: BTreeMap<String, CaseDrop> =
             steps.into_iter().filter(|case| case.is_slower).map(|case| (case.id.clone(), case)).collect();
 
-        let (explained, mut others): (Vec<_>, Vec<_>) = cases.into_iter().partition(|own| steps.contains_key(&own.id));
         if !followed.iter().any(|case| steps.contains_key(&case.id)) {
-            self.found.unclear.extend(others.drain(..followed.len()).map(|case| case.id));
+            return self.sift(Suspicion { good, bad, cases }).map(|()| Vec::new());
         }
+        let (explained, others): (Vec<_>, Vec<_>) = cases.into_iter().partition(|own| steps.contains_key(&own.id));
         let mut open = vec![Suspicion { good, bad, cases: others }];
         // A case that lost more than this step explains has regressed twice.
         let rest = |case: &CaseDrop| 1.0 - (1.0 - case.drop) / (1.0 - steps[&case.id].drop);
@@ -148,13 +161,46 @@ impl<E> Search<'_, E> {
                 open.push(self.suspicion(older, newer, answer));
             }
         }
-        self.add(BuildChange { last_good, first_bad, cases: steps.into_values().collect(), threshold });
+        self.add(BuildChange {
+            last_good,
+            first_bad,
+            cases: steps.into_values().collect(),
+            threshold,
+            is_creep: false,
+        });
         Ok(open)
     }
 
+    /// Where one loss crept in, others likely did, and a search for each would be wasted. So all cases go down both
+    /// halves together, for as long as they are slower within one. What reaches two neighbours is a step.
+    fn sift(&mut self, whole: Suspicion) -> Result<(), E> {
+        let (mut open, mut stepped) = (vec![whole.clone()], BTreeSet::new());
+        while let Some(part @ Suspicion { good, bad, .. }) = open.pop() {
+            let Some(middle) = self.middle(good, bad) else {
+                stepped.extend(ids(&part.cases));
+                self.add(part.into_change(false));
+                continue;
+            };
+            for (older, newer) in [(good, middle), (middle, bad)] {
+                let question = Question { older, newer, cases: Some(ids(&part.cases)), threshold: None };
+                let Answer { mut drops, breakage, .. } = (self.compare)(question)?;
+                if let Some(Breakage { why, .. }) = breakage.filter(|_| drops.is_empty()) {
+                    self.found.skipped.insert(middle, why);
+                    open.push(part);
+                    break;
+                }
+                drops.retain(|case| case.is_slower);
+                open.extend((!drops.is_empty()).then_some(Suspicion { good: older, bad: newer, cases: drops }));
+            }
+        }
+        let cases = whole.cases.into_iter().filter(|case| !stepped.contains(&case.id)).collect();
+        self.add(Suspicion { cases, ..whole }.into_change(true));
+        Ok(())
+    }
+
     fn add(&mut self, change: BuildChange) {
-        let changes = &mut self.found.changes;
-        match changes.iter_mut().find(|known| known.first_bad == change.first_bad) {
+        let (changes, ends) = (&mut self.found.changes, |change: &BuildChange| (change.last_good, change.first_bad));
+        match changes.iter_mut().find(|known| ends(known) == ends(&change)) {
             Some(known) => {
                 known.cases = known.cases.drain(..).chain(change.cases).unique_by(|case| case.id.clone()).collect();
                 known.threshold = known.threshold.min(change.threshold);

@@ -69,7 +69,10 @@ fn a_broken_end_is_stepped_over_but_vouches_for_nothing() {
 }
 
 #[test]
-fn a_slow_creep_is_blamed_on_no_build() {
-    let (found, _) = bisect(&(1..BUILDS).map(|build| (build, "c", 0.995)).collect_vec(), &[]);
-    assert_eq!((changes(&found), found.unclear.into_iter().collect_vec()), (vec![], vec!["c".to_owned()]));
+fn a_creep_is_reported_with_its_range_and_hides_no_step() {
+    let creep = (1..BUILDS).flat_map(|build| [(build, "a", 0.995), (build, "c", 0.99)]);
+    let (found, questions) = bisect(&creep.chain([(20, "b", 0.9)]).collect_vec(), &[8]);
+    assert_eq!(changes(&found), [(19, 20, "b".to_owned()), (0, 31, "ac".to_owned())]);
+    assert_eq!(found.changes.iter().map(|change| change.is_creep).collect_vec(), [false, true]);
+    assert!(questions < BUILDS, "{questions}");
 }

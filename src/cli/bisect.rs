@@ -1,5 +1,6 @@
 //! `tb-suite bisect`
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ use crate::runner::{MachineSource, Runner};
 use crate::schedule::Schedule;
 use crate::{input, sys};
 
+pub const DEFAULT_OUT: &str = "reports/bisect";
 pub const EXIT_CODES: &str = "Exit codes: 0 the last build is no slower than the first, 1 found a regression, \
     2 bad input, 3 could not tell, 130 interrupted.";
 
@@ -41,7 +43,7 @@ pub struct BisectArgs {
     #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
     max_regression: Option<f64>,
     /// The folder for the reports. An unfinished search that is found there goes on
-    #[arg(long, value_name = "DIR", default_value = "reports/bisect")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     out: PathBuf,
     /// Require exactly N usable GPUs [default: all that are on the PCI bus]
     #[arg(long, value_name = "N", conflicts_with = "cpu_only")]
@@ -105,33 +107,52 @@ impl BisectArgs {
         Ok(request)
     }
 
-    /// It changes with the host, the command, and the time of any scenario or build.
+    /// It changes with the host, the command, and any scenario or library of a build.
     fn fingerprint(&self) -> u32 {
-        let scenarios = self.paths.iter().flat_map(walkdir::WalkDir::new).flatten().map(walkdir::DirEntry::into_path);
-        let scenarios = scenarios.filter(|file| file.extension().is_some_and(|own| own == "toml" || own == "cfg"));
-        let files = scenarios.chain(self.builds.iter().filter_map(Variation::path).chain(&self.simulate).cloned());
-        let times = files.map(|file| file.metadata().and_then(|own| own.modified()).ok()).sorted().collect_vec();
-        crc32fast::hash(format!("{} {self:?} {times:?}", sys::hostname()).as_bytes())
+        let of_variables = self.builds.iter().flat_map(Variation::search_path);
+        let named = self.builds.iter().filter_map(Variation::path).chain(&self.simulate).chain(&self.hardware.rocm);
+        let roots = self.paths.iter().chain(named).cloned().chain(of_variables);
+        let files = roots.flat_map(walkdir::WalkDir::new).flatten().filter(|file| {
+            let name = file.file_name().to_string_lossy();
+            name.ends_with(".toml")
+                || name.ends_with(".cfg")
+                || name.contains(".so")
+                || !file.file_type().is_dir() && file.depth() == 0
+        });
+        // An installer may keep a file's modification time, but cannot keep this one.
+        let times = files.map(|file| file.path().metadata().map(|own| (own.ctime(), own.ctime_nsec())).ok());
+        crc32fast::hash(format!("{} {self:?} {:?}", sys::hostname(), times.sorted().collect_vec()).as_bytes())
     }
 }
 
 /// Anything else in that place is an old report, and is replaced.
 fn unfinished_search(path: &Path) -> Option<BisectReport> {
-    let source = input::read(path, input::LARGEST_STORED).ok()?;
+    let source = input::read_stored(path).ok()?;
     input::stored::<BisectReport>(&source, BISECT_FORMAT, "").ok().filter(|stored| !stored.complete)
 }
 
-pub fn bisect(args: &BisectArgs) -> Result<Exit> {
-    let (signals, stored_path) = (Signals::catch()?, args.out.join(STORED_NAME));
-    // A mistake in the command must not cost what an interrupted search has measured.
+/// Takes the folder, and leaves red reports in it. A mistake in the command must not cost what an interrupted search
+/// has measured, so that stays, and is returned.
+pub fn begin(out: &Path) -> Result<(ReportFolder<BisectReport>, Option<BisectReport>)> {
+    let stored_path = out.join(STORED_NAME);
     let unfinished = unfinished_search(&stored_path);
     let kept = Vec::from_iter(unfinished.as_ref().map(|_| stored_path.as_path()));
-    let mut folder = ReportFolder::claim(&args.out, BISECT_FORMATS, &kept)?;
-    let request = args.request()?;
+    let mut folder = ReportFolder::claim(out, BISECT_FORMATS, &kept)?;
+    folder.publish(&BisectReport { format: BISECT_FORMAT, ..BisectReport::default() })?;
     folder.release(&stored_path);
+    Ok((folder, unfinished))
+}
 
+pub fn bisect(args: &BisectArgs) -> Result<Exit> {
+    let (signals, (mut folder, unfinished)) = (Signals::catch()?, begin(&args.out)?);
+    let request = args.request()?;
     let (fingerprint, simulated) = (args.fingerprint(), matches!(request.source, MachineSource::Simulated { .. }));
-    let comparisons = unfinished.filter(|own| own.fingerprint == fingerprint).map_or(Vec::new(), |own| own.comparisons);
+    let mut comparisons =
+        unfinished.filter(|own| own.fingerprint == fingerprint).map_or(Vec::new(), |own| own.comparisons);
+    // What kept a build from running may have been mended in any way.
+    comparisons.retain(|BuildComparison { question, answer }| {
+        answer.breakage.is_none() && question.older.max(question.newer) < args.builds.len()
+    });
     if !comparisons.is_empty() {
         progress::say(&format!("going on after {} of an earlier search", counted(comparisons.len(), "comparison")));
     }

@@ -60,7 +60,7 @@ fn read(path: &Path) -> Result<Snapshot, Diagnostic> {
     struct Kind {
         entries: Option<IgnoredAny>,
     }
-    let source = input::read(path, input::LARGEST_STORED)?;
+    let source = input::read_stored(path)?;
     let name = source.path.clone();
     Ok(match input::from_json::<Kind>(&source, REMEDY)?.entries {
         Some(_) => Snapshot { name, figures: Baseline::read(&source)?, results: None },

@@ -1,10 +1,9 @@
 //! `tb-suite fleet`
 
 mod files;
-mod owners;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use clap::Args;
@@ -14,7 +13,7 @@ use super::args::{DEFAULT_OUT, parse_duration};
 use super::exit::Exit;
 use super::output::print_lines;
 use crate::diagnostic::{self, Diagnostic};
-use crate::judge::fleet::{Expectation, Fleet, HostVerdict};
+use crate::judge::fleet::{Expectation, Fleet};
 use crate::model::units::parse_share;
 use crate::report::folder::ReportFolder;
 use crate::report::{self, progress};
@@ -33,9 +32,12 @@ pub struct FleetArgs {
     /// How far a host may fall below the median of its model
     #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = parse_share)]
     tolerance: f64,
-    /// Fail a host whose results are older than the newest results by more than this
+    /// Fail a host whose results are older than the newest by more than this. The newest may be no older either
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = parse_duration)]
     max_age: Duration,
+    /// Pass an expected host that could not be compared, since too few hosts are of its model
+    #[arg(long, value_name = "STATE", value_parser = ["skipped"])]
+    allow: Option<String>,
     /// Print every host, and all that is known of it
     #[arg(long, short)]
     verbose: bool,
@@ -55,18 +57,28 @@ pub fn fleet(args: &FleetArgs) -> Result<Exit> {
     let mut folder = begin(&args.out, "the fleet was not judged to the end")?;
     let mut fleet = Fleet::default();
     let outcome = judge(args, &mut fleet);
-    fleet.stopped = outcome.as_ref().err().map(diagnostic::explain);
+    fleet.stopped = outcome.as_ref().err().map(diagnostic::explain).or_else(|| all_too_old(&fleet));
     folder.publish(&fleet).and(outcome)?;
+    fleet.stopped.iter().for_each(|why| progress::say(&format!("error: {why}")));
     progress::tell(&format!("reports are in {}", args.out.display()));
     print_lines(report::fleet_log::log(&fleet, args.verbose))?;
     Ok(fleet.gate().into())
 }
 
+/// That is no host's fault: the job that measures them has stopped, or this is the wrong folder.
+fn all_too_old(fleet: &Fleet) -> Option<String> {
+    let newest = fleet.digests().map(|digest| &digest.header).max_by_key(|header| header.start_time())?;
+    let age = UNIX_EPOCH.elapsed().ok()?.checked_sub(newest.start_time()?)?;
+    (age > fleet.expectation.max_age)
+        .then(|| format!("even the newest results are from {}; measure again, or raise `--max-age`", newest.started))
+}
+
 fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
     let list = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
-    let expectation = Expectation { count: args.hosts, list, max_age: args.max_age, tolerance: args.tolerance };
+    let &FleetArgs { hosts: count, max_age, tolerance, .. } = args;
+    let expectation = Expectation { count, list, max_age, tolerance, allows_skipped: args.allow.is_some() };
     *fleet = read_fleet(&args.results, expectation, &args.out)?;
-    if fleet.hosts().all(HostVerdict::is_skipped) {
+    if fleet.hosts().all(|host| host.is_skipped) {
         let why =
             if fleet.groups.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };
         let error =

@@ -1,11 +1,10 @@
 //! What `run` and `judge` share: red reports from the first moment, and the closing verdict.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
-use super::args::{DEFAULT_OUT, Judging, now};
+use super::args::{Judging, now};
 use super::exit::{Exit, explain, report, why};
 use super::output::{print, print_lines};
 use crate::diagnostic::printable;
@@ -17,7 +16,6 @@ use crate::record::{Header, Record};
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::report::{FORMATS, csv, log, progress};
-use crate::stored::results_file;
 use crate::sys;
 
 pub struct GateSession {
@@ -88,47 +86,9 @@ impl GateSession {
 }
 
 /// After a mistake, nobody expects the last results to have moved.
-fn tell_of_replaced(folder: &ReportFolder<Results>) {
+pub fn tell_of_replaced(folder: &ReportFolder<Results>) {
     folder
         .replaced
         .iter()
         .for_each(|path| progress::tell(&format!("note: the last results are now {}", path.display())));
-}
-
-/// Even a mistyped flag must not leave yesterday's green reports for CI to collect.
-pub fn refuse_arguments(why: &str) {
-    let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let is_of_history = words.starts_with(&["history".into(), "report".into()]);
-    let values = words.iter().map(|word| {
-        word.to_str()
-            .and_then(|word| word.strip_prefix("--")?.split_once('='))
-            .map_or(word.into(), |(_, value)| PathBuf::from(value))
-    });
-    let mut values: Vec<PathBuf> = values.collect();
-    let place_of = |flag: &str| {
-        words.iter().enumerate().find_map(|(at, word)| match word.to_str()?.strip_prefix(flag)? {
-            "" => Some(at + 1).filter(|next| *next < words.len()),
-            rest => rest.starts_with('=').then_some(at),
-        })
-    };
-    let (out_place, failed_place) = (place_of("--out"), place_of("--failed"));
-    let default_out = if is_of_history { super::history::DEFAULT_OUT } else { DEFAULT_OUT };
-    let out = out_place.map_or(default_out.into(), |at| values[at].clone());
-    for (at, value) in values.iter_mut().enumerate() {
-        if Some(at) == failed_place || (words[0] == "judge" && Some(at) != out_place) {
-            *value = results_file(value.clone());
-        }
-    }
-    let inputs: Vec<&Path> = values.iter().map(PathBuf::as_path).collect();
-    match words.first().and_then(|command| command.to_str()) {
-        _ if !out.is_dir() => {}
-        _ if is_of_history => drop(super::history::begin(&out, &inputs, why)),
-        Some("fleet") => drop(super::fleet::begin(&out, why)),
-        Some("run" | "judge") => {
-            let mut record = empty_record(None, None, false);
-            record.header.stop(why.to_owned());
-            GateSession::open(&out, &inputs, record).iter().for_each(|gate| tell_of_replaced(&gate.folder));
-        }
-        _ => {}
-    }
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod args;
+mod bad_arguments;
 mod baseline;
 mod bisect;
 mod compare;
@@ -104,7 +105,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli.command,
         Err(error) => {
             if error.use_stderr() {
-                gate::refuse_arguments(&error.to_string());
+                bad_arguments::spoil_reports(&error.to_string());
             }
             error.exit()
         }

@@ -27,7 +27,7 @@ pub enum PlatformCommand {
 
 #[derive(Args, Debug)]
 pub struct NewPlatformArgs {
-    /// `results.json` files of one hardware model, or their folders; more hosts and rounds give safer floors
+    /// `results.json` files of one hardware model, or their folders; more hosts give safer floors
     #[arg(required = true, value_name = "RESULTS", value_parser = results_path())]
     results: Vec<PathBuf>,
     /// The platform's name

@@ -57,7 +57,7 @@ pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Record> + Clone) -> Result<
         remedy,
     )?;
     let unverified =
-        headers().filter(|header| !header.is_verified()).map(|header| format!("{}, {}", header.host, header.started));
+        headers().filter(|header| header.unverified).map(|header| format!("{}, {}", header.host, header.started));
     let remedy = "run again without `--no-verify`; `--force` does not take these";
     refuse_if(unverified.collect(), Exit::Failed, "the data was not verified", remedy)
 }

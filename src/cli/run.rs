@@ -124,7 +124,7 @@ pub fn measure(
         let reference = (!args.against.is_empty()).then(ReferenceSide::default);
         *policy = args.judging.policy(reference.as_ref(), args.duration.is_some())?;
     }
-    record.header.compared_with = args.judging.stored_reference();
+    (record.header.compared_with, record.header.unverified) = (args.judging.stored_reference(), args.no_verify);
     policy.flags.splice(0..0, selection_flags(&selection));
     let source = args.hardware.source(args.simulate.as_deref(), !args.no_verify)?;
     let schedule = Schedule {

@@ -168,15 +168,18 @@ impl HistoryFile {
             Some(code) => matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown),
             None => error.is::<Damage>() || error.is::<serde_json::Error>() || error.is::<rusqlite::Error>(),
         };
-        match () {
-            () if is_damage => Diagnostic::new(
+        if is_damage {
+            Diagnostic::new(
                 format!("{name} is damaged: {error}"),
                 "restore it from a copy, or add the results to a new file",
             )
-            .into(),
-            () if error.is::<Diagnostic>() => error,
-            () if code_of(&error).is_some() => anyhow!("cannot {verb} {name}, which is as it was: {error}"),
-            () => error.context(format!("cannot {verb} {name}")),
+            .into()
+        } else if error.is::<Diagnostic>() {
+            error
+        } else if code_of(&error).is_some() {
+            anyhow!("cannot {verb} {name}, which is as it was: {error}")
+        } else {
+            error.context(format!("cannot {verb} {name}"))
         }
     }
 

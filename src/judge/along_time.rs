@@ -9,6 +9,7 @@ use crate::stats;
 /// A level is the median of a tenth of the slots, and of at least so many.
 const FEWEST_IN_WINDOW: usize = 3;
 const WINDOWS: usize = 10;
+const SHORTEST_OUTAGE_SECONDS: f64 = 60.0;
 /// Standard errors by which a fade is proven, and by which it is worth a mention.
 const PROVEN: f64 = 4.0;
 const SUSPECTED: f64 = 2.0;
@@ -38,13 +39,10 @@ pub struct Dips {
     pub attempts: usize,
     /// The second of the first.
     pub first: f64,
-}
-
-impl Dips {
-    /// As for gross misses of a fixed limit.
-    pub fn are_recurring(&self) -> bool {
-        is_recurring(self.count, self.attempts)
-    }
+    /// The seconds between which it had under half its rate, if that was for long.
+    pub outage: Option<(f64, f64)>,
+    /// Otherwise they may be passing disturbances.
+    pub are_recurring: bool,
 }
 
 /// The standard deviation of the attempts' logarithms. It comes from the fast ones, so dips do not widen it.
@@ -67,9 +65,11 @@ pub fn fade(timeline: &TransferTimeline, allowed: f64) -> Option<Fade> {
     let wander = stats::robust_deviation(&steps) / std::f64::consts::SQRT_2;
     let error_of = |attempts: usize| wander.hypot(MEDIAN_OVER_MEAN_ERROR * spread(timeline) / (attempts as f64).sqrt());
     let window_error = error_of(timeline.attempts() * width / levels.len());
-    // A host can warm within the first slot, which only the opening attempts show.
-    let starts = [(timeline.opening_rate().ln(), error_of(timeline.opening.len())), (windows[0], window_error)];
-    let drops = starts.into_iter().map(|(start, error)| (start, start - windows[slowest], error.hypot(window_error)));
+    // A host can warm within the first slot, or even its first minute, which only the opening attempts show.
+    let openings = [FEWEST_IN_WINDOW, timeline.opening.len()];
+    let openings = openings.map(|attempts| (timeline.rate_of_first(attempts).ln(), error_of(attempts)));
+    let starts = openings.into_iter().chain([(windows[0], window_error)]);
+    let drops = starts.map(|(start, error)| (start, start - windows[slowest], error.hypot(window_error)));
     let beyond_allowed = drops.filter(|(_, drop, error)| share(*drop) > allowed && *drop > SUSPECTED * error);
     let (start, drop, error) = beyond_allowed.max_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)))?;
 
@@ -81,13 +81,27 @@ pub fn fade(timeline: &TransferTimeline, allowed: f64) -> Option<Fade> {
 }
 
 /// The attempts of a fade are no dips, unless they lie far under even its level.
-pub fn dips(timeline: &TransferTimeline, fade: Option<&Fade>) -> Option<Dips> {
+pub fn dips(timeline: &TransferTimeline, fade: Option<&Fade>, allowed: f64) -> Option<Dips> {
     let usual = fade.map_or(timeline.quantile(0.75), |fade| fade.is.min(timeline.quantile(0.75)));
+    let (attempts, beyond_noise) = (timeline.attempts(), (-PROVEN * spread(timeline)).exp());
     // A fade widens the spread too, which must not hide a link that halves.
-    let threshold = usual * (-PROVEN * spread(timeline)).exp().clamp(1.0 - 1.5 * GROSS_MISS, 1.0 - GROSS_MISS);
+    let deep = usual * beyond_noise.clamp(1.0 - 1.5 * GROSS_MISS, 1.0 - GROSS_MISS);
+    let shallow = usual * beyond_noise.min(1.0 - 2.0 * allowed);
+    // A quarter of the attempts are no disturbance, but a second speed.
+    let has_two_speeds = attempts >= WINDOWS * FEWEST_IN_WINDOW && 4 * timeline.attempts_under(shallow) >= attempts;
+    let threshold = if has_two_speeds { shallow.max(deep) } else { deep };
     let count = Some(timeline.attempts_under(threshold)).filter(|count| *count > 0)?;
-    let (lowest, first) = (timeline.lowest()?, timeline.first_under(threshold)?);
-    Some(Dips { usual: timeline.quantile(0.5).max(threshold), lowest, count, attempts: timeline.attempts(), first })
+    let outage = timeline.outage.map(|(from, to)| (f64::from(from), f64::from(to)));
+    let outage = outage.filter(|(from, to)| to - from >= SHORTEST_OUTAGE_SECONDS);
+    Some(Dips {
+        usual: timeline.quantile(0.5).max(threshold).max(if has_two_speeds { usual } else { 0.0 }),
+        lowest: timeline.lowest()?,
+        first: timeline.first_under(threshold)?,
+        are_recurring: outage.is_some() || is_recurring(count, attempts),
+        count,
+        attempts,
+        outage,
+    })
 }
 
 #[cfg(test)]
@@ -125,11 +139,11 @@ mod tests {
     #[test]
     fn a_deep_fade_is_no_dip_and_dips_are_no_fade() {
         let halved = timeline(|at| if at > 20000.0 { 25.0 } else { 50.0 });
-        assert_eq!(dips(&halved, fade(&halved, 0.05).as_ref()), None);
+        assert_eq!(dips(&halved, fade(&halved, 0.05).as_ref(), 0.05), None);
         for (every, count) in [(500.0, 57), (20.0, 1439)] {
             let dipping = timeline(|at| if at > 0.0 && at % every == 0.0 { 25.0 } else { 50.0 });
-            let found = dips(&dipping, None).unwrap();
-            assert_eq!((found.count, found.first, found.are_recurring()), (count, every, true));
+            let found = dips(&dipping, None, 0.05).unwrap();
+            assert_eq!((found.count, found.first, found.are_recurring), (count, every, true));
         }
         assert_eq!(onset(|at| if at % 500.0 == 490.0 { 25.0 } else { 50.0 }), None);
     }

@@ -1,25 +1,43 @@
 //! The findings that only a burn-in's timeline can give. A fault in one attempt hides none of them.
 
 use super::along_time;
-use super::findings::{CaseVerdict, Finding};
+use super::findings::{CaseNote, CaseVerdict, Finding};
 use super::policy::Policy;
+use super::regression::is_rare;
 use super::waivers::Waivers;
-use crate::figures::Flaw;
+use crate::figures;
+use crate::model::location::Device;
+use crate::model::telemetry::{DeviceTimeline, Throttling};
 use crate::record::Record;
+
+/// The GPUs of this run that throttled for heat in a tenth of their attempts, each with the second of the first.
+fn overheated(place: usize, record: &Record) -> impl Iterator<Item = (Device, f64)> {
+    record.header.machine.devices(&record.runs()[place].run.transfers).into_iter().filter_map(|device| {
+        let DeviceTimeline { throttled, attempts, .. } = record.header.telemetry.get(&device)?;
+        let heat = throttled.get(&Throttling::Heat).filter(|heat| heat.count > 1 && heat.count <= *attempts)?;
+        (10 * heat.count >= *attempts).then_some((device, heat.first?))
+    })
+}
 
 pub fn judge<'a>(place: usize, record: &Record, policy: &Policy, waivers: &Waivers<'a>, case: &mut CaseVerdict<'a>) {
     let recorded = &record.runs()[place];
     let Some(timeline) = &recorded.timeline else { return };
-    let gravest = recorded.fault().map(|fault| fault.kind);
-    let other_faults = timeline.faults.iter().filter(|tally| Some(tally.fault.kind) != gravest);
-    case.findings.extend(other_faults.map(|tally| Finding::NoFigures(Flaw::Fault(tally.fault.clone()))));
+    case.findings.extend(overheated(place, record).map(|(device, since)| Finding::Overheated(device, since)));
+    if let Some(glitch) = &timeline.first_glitch {
+        if is_rare(timeline.glitches, timeline.attempts) {
+            case.notes.push(CaseNote::Glitches(timeline.glitches));
+        } else {
+            let flaw = figures::of_one(&recorded.run, glitch, &record.header.machine).err();
+            case.findings.extend(flaw.map(Finding::NoFigures));
+        }
+    }
 
     let transfers = timeline.transfers.iter().zip(&recorded.run.transfers).enumerate();
-    for (position, (own, transfer)) in transfers.filter(|(_, (_, transfer))| !transfer.expect.unlimited) {
-        let fade = along_time::fade(own, policy.allowed_drop(transfer));
-        let waiver = |rate| waivers.status((place, position), None, rate);
+    for (position, (rates, transfer)) in transfers.filter(|(_, (_, transfer))| !transfer.expect.unlimited) {
+        let allowed = policy.allowed_drop(transfer);
+        let (fade, waiver) = (along_time::fade(rates, allowed), |rate| waivers.status((place, position), None, rate));
         case.findings.extend(fade.map(|fade| Finding::Faded(position, fade, waiver(fade.is))));
-        let dips = along_time::dips(own, fade.as_ref());
+        let dips = along_time::dips(rates, fade.as_ref(), allowed);
         case.findings.extend(dips.map(|dips| Finding::Dipped(position, dips, waiver(dips.lowest))));
     }
 }

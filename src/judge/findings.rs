@@ -12,6 +12,7 @@ use crate::model::attempt::Purpose;
 use crate::model::case::Unmet;
 use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
+use crate::model::location::Device;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
 use crate::record::TransferIndex;
@@ -141,20 +142,22 @@ pub enum Finding<'a> {
     /// In a burn-in, of the transfer at this position.
     Faded(usize, Fade, WaiverStatus<'a>),
     Dipped(usize, Dips, WaiverStatus<'a>),
+    /// In a burn-in, from this second on.
+    Overheated(Device, f64),
 }
 
 impl<'a> Finding<'a> {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::NoFigures(Flaw::Unmet(Unmet::When(_)) | Flaw::NotReached) | Self::NeedsLeftOut(_) => Verdict::Skipped,
-            Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Self::LostGpus(_) => Verdict::Fail,
+            Self::NoFigures(Flaw::Unmet(Unmet::Require(_))) | Self::LostGpus(_) | Self::Overheated(..) => Verdict::Fail,
             Self::NoFigures(Flaw::Fault(fault)) if fault.kind.is_failure() => Verdict::Fail,
             Self::NoFigures(_) | Self::NeedsFigure(_) | Self::NoReference(_) => Verdict::Error,
             Self::Missed { verdict, .. } => *verdict,
             Self::PassedOnRetry { .. } | Self::Disturbed { .. } | Self::OftenSlower { .. } => Verdict::Flaky,
             Self::Faded(.., waiver) | Self::Dipped(.., waiver) if waiver.is_waived() => Verdict::Waived,
             Self::Faded(_, fade, _) if fade.is_proven => Verdict::Fail,
-            Self::Dipped(_, dips, _) if dips.are_recurring() => Verdict::Fail,
+            Self::Dipped(_, dips, _) if dips.are_recurring => Verdict::Fail,
             Self::Faded(..) | Self::Dipped(..) => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
@@ -188,6 +191,8 @@ impl<'a> Finding<'a> {
 pub enum CaseNote {
     RetriesMissed(usize),
     TooFewSiblings,
+    /// So many attempts of a burn-in had an impossible figure, and were set aside.
+    Glitches(usize),
     /// The transfer at this position is far faster than its baseline.
     Gained(usize),
     FasterThanReference(usize),
@@ -295,7 +300,11 @@ impl<'a> CaseVerdict<'a> {
 
     /// The finding of a fault that lies with a device, and with no transfer.
     pub fn device_fault(&self) -> Option<&Finding<'a>> {
-        self.findings.iter().find(|own| matches!(own.flaw(), Some(Flaw::Fault(fault)) if fault.kind.is_of_device()))
+        self.findings.iter().find(|finding| match finding {
+            Finding::NoFigures(Flaw::Fault(fault)) => fault.kind.is_of_device(),
+            // Heat that slowed a transfer is told with that transfer's cause.
+            other => matches!(other, Finding::Overheated(..)) && self.shortfalls().next().is_none(),
+        })
     }
 
     pub fn has_lost_gpus(&self) -> bool {

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
 use super::peers::Peers;
-use super::votes::{Vote, tally};
+use super::regression::GROSS_MISS;
+use super::votes::{Vote, fails, tally};
 use super::waivers::Waivers;
 use crate::figures::{AttemptFigures, RunFigures};
 use crate::model::attempt::Purpose;
@@ -34,7 +35,7 @@ pub struct FixedLimits<'j, 'a> {
 }
 
 impl<'a> FixedLimits<'_, 'a> {
-    /// The findings, and whether any limit bound the run.
+    /// The findings, and whether any stated limit bound the run.
     pub fn judge(&self, place: usize, run: &'a Run, figures: &RunFigures) -> (CaseVerdict<'a>, bool) {
         let all = (0..run.transfers.len()).flat_map(|position| self.demands((place, position)));
         let (targets, demands): (Vec<_>, Vec<_>) = all.partition(|demand| demand.bound == Bound::Target);
@@ -49,8 +50,7 @@ impl<'a> FixedLimits<'_, 'a> {
             tally(&mut case, figures.rounds().map(vote).collect(), retries.len(), |retry, _| vote(retries[retry]));
         case.counted = counted.iter().map(|vote| vote.attempt).collect();
 
-        let unkept = demands.iter().filter_map(|demand| self.miss_in_any_round(*demand, &case)).collect_vec();
-        case.findings.extend(unkept);
+        demands.iter().for_each(|demand| self.count_all_rounds(*demand, &mut case));
 
         let failed: HashSet<_> =
             case.findings.iter().filter_map(Finding::failed_limit).map(|miss| miss.index).collect();
@@ -76,20 +76,39 @@ impl<'a> FixedLimits<'_, 'a> {
             (with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(CaseNote::TooFewSiblings),
         );
         let is_bound = demands.len() + targets.len() > 0 || limits().any(|own| own.unlimited || own.wall_min.is_some());
-        (case, is_bound)
+        (case, is_bound && !limits().any(|own| own.is_general))
     }
 
-    /// Most rounds of a burn-in have no vote, but a miss in one of them still makes the case flaky.
-    fn miss_in_any_round(&self, demand: Demand<'a>, case: &CaseVerdict<'a>) -> Option<Finding<'a>> {
-        let timeline = self.record.runs()[demand.index.0].timeline.as_ref()?.transfers.get(demand.index.1)?;
-        let miss = self.miss(demand, timeline.lowest()?).filter(|miss| miss.bound != Bound::Max)?;
-        let is_same = |other: &Miss<'_>| (other.bound, other.index) == (miss.bound, miss.index);
-        if case.findings.iter().any(|own| matches!(own, Finding::Missed { miss, .. } if is_same(miss))) {
-            return None;
+    /// A burn-in keeps few rounds whole. Its timeline lets all of them vote on a floor.
+    fn count_all_rounds(&self, demand @ Demand { index, .. }: Demand<'a>, case: &mut CaseVerdict<'a>) {
+        let Some(timeline) = self.record.runs()[index.0].timeline.as_ref().and_then(|all| all.transfers.get(index.1))
+        else {
+            return;
+        };
+        let worst = timeline.lowest().and_then(|lowest| self.miss(demand, lowest));
+        let Some(worst) = worst.filter(|miss| miss.bound != Bound::Max) else { return };
+        let floor = worst.figure / (1.0 - worst.by);
+        let counted =
+            if let WaiverStatus::Exceeded(waiver) = worst.waiver { waiver.min.value.min(floor) } else { floor };
+        let (missed, rounds) = (timeline.attempts_under(counted).max(1), timeline.attempts());
+        let verdict = if worst.waiver.is_waived() {
+            Verdict::Waived
+        } else if fails(missed, timeline.attempts_under(counted.min(floor * (1.0 - GROSS_MISS))), rounds) {
+            Verdict::Fail
+        } else {
+            Verdict::Flaky
+        };
+        let is_of_limit = |finding: &Finding<'_>| matches!(finding, Finding::Missed { miss, .. } if (miss.bound, miss.index) == (worst.bound, index));
+        if !case.findings.iter().any(|kept| is_of_limit(kept) && kept.verdict() > verdict) {
+            let miss = self.miss(demand, timeline.quantile(missed as f64 / 2.0 / rounds as f64)).unwrap_or(worst);
+            case.findings.retain(|kept| !is_of_limit(kept));
+            case.findings.push(Finding::Missed {
+                miss: Miss { waiver: worst.waiver, ..miss },
+                missed,
+                rounds,
+                verdict,
+            });
         }
-        let missed = timeline.attempts_under(miss.figure / (1.0 - miss.by)).max(1);
-        let verdict = if miss.waiver.is_waived() { Verdict::Waived } else { Verdict::Flaky };
-        Some(Finding::Missed { miss, missed, rounds: timeline.attempts(), verdict })
     }
 
     fn demands(&self, index: TransferIndex) -> impl Iterator<Item = Demand<'a>> {

@@ -26,6 +26,14 @@ pub struct Expectation {
     pub max_age: Duration,
     /// How far below the median a host may be, as a share.
     pub tolerance: f64,
+    /// Whether an expected host may pass without having been compared.
+    pub allows_skipped: bool,
+}
+
+impl Expectation {
+    fn demands_comparison_of(&self, host: &str) -> bool {
+        !self.allows_skipped && (self.count.is_some() || self.list.find(host).is_some())
+    }
 }
 
 /// A file that should have held a host's results.
@@ -55,6 +63,8 @@ pub struct HostVerdict {
     pub exclusion: Option<Exclusion>,
     pub digest: Option<Arc<Digest>>,
     pub gate: Gate,
+    /// Too few hosts are of its model, and its own run was green.
+    pub is_skipped: bool,
     /// Each transfer's speed as a share of the median, from the slowest. Empty if the host was not compared.
     pub speeds: Vec<f64>,
     pub slowest: Option<Gap>,
@@ -76,7 +86,7 @@ pub struct Fleet {
     pub groups: Vec<HostGroup>,
     pub catalogue: Catalogue,
     pub expectation: Expectation,
-    /// Why nothing was judged.
+    /// Why there is no verdict on the fleet as a whole.
     pub stopped: Option<String>,
 }
 
@@ -84,11 +94,6 @@ impl HostVerdict {
     fn excluded(name: Option<&str>, digest: Option<&Arc<Digest>>, why: Exclusion) -> Self {
         let (name, digest) = (name.map(str::to_owned), digest.cloned());
         Self { name, digest, exclusion: Some(why), gate: Gate::Failure, ..Self::default() }
-    }
-
-    /// Neither compared nor red.
-    pub fn is_skipped(&self) -> bool {
-        self.gate == Gate::Green && self.speeds.is_empty()
     }
 }
 
@@ -108,7 +113,7 @@ impl Fleet {
 
     pub fn to_drain(&self) -> Vec<&str> {
         self.hosts()
-            .filter(|host| host.gate != Gate::Green)
+            .filter(|host| host.gate != Gate::Green && !host.is_skipped)
             .filter_map(|host| host.name.as_deref())
             .sorted()
             .dedup()
@@ -181,7 +186,8 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
         let gate = match &digest.red {
             _ if is_slow || !lacking.is_empty() => Gate::Failure,
             Some(red) => red.gate,
-            None if norm.is_some() && gaps.is_empty() => Gate::Error,
+            None if norm.as_ref().is_some_and(|norm| !norm.compares(digest)) => Gate::Error,
+            None if norm.is_none() && expectation.demands_comparison_of(&digest.header.host) => Gate::Error,
             None => Gate::Green,
         };
         let own_version = |name| digest.header.software.get(name).map_or("absent", String::as_str);
@@ -194,6 +200,7 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
             exclusion: None,
             digest: Some(digest.clone()),
             gate,
+            is_skipped: norm.is_none() && digest.red.is_none(),
             speeds,
             slowest,
             slowness,

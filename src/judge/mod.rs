@@ -1,8 +1,8 @@
 //! A record's figures, its limits and a baseline in; typed verdicts and causes out. It changes nothing, and writes no
 //! prose.
 
-mod against;
 pub mod along_time;
+mod baseline;
 mod burn_in;
 pub mod causes;
 mod checks;
@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
-use self::against::BaselineJudge;
+use self::baseline::BaselineJudge;
 use self::checks::Checks;
 use self::findings::{CaseVerdict, Finding, Subject};
 use self::fixed::FixedLimits;
@@ -34,8 +34,8 @@ pub use self::peers::FEWEST_SIBLINGS;
 use self::peers::Peers;
 pub use self::policy::{Deniable, HistoryStanding, Policy};
 use self::waivers::Waivers;
-use crate::baseline::{self, BaselineCase, HostKey, Reference};
-use crate::figures::Figures;
+use crate::baseline::{BaselineCase, HostKey, Reference};
+use crate::figures::{Figures, Flaw};
 use crate::model::attempt::Purpose;
 use crate::model::limits::Waiver;
 use crate::model::verdict::{Mark, Verdict};
@@ -59,12 +59,12 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
     let (header, waivers) = (&record.header, &Waivers::new(record, &policy.today));
     let stored = policy.baseline.as_ref().filter(|_| !record.runs().is_empty());
     let reference = stored.and_then(|(stored, _)| stored.reference(&HostKey::of(header), header.selection.cpu_only));
-    let against = reference.as_ref().map(|reference| BaselineJudge::new(reference, header, policy, waivers));
-    let missing = reference.iter().flat_map(|reference| baseline::missing(&reference.cases, record));
+    let baseline = reference.as_ref().map(|reference| BaselineJudge::new(reference, header, policy, waivers));
+    let missing = reference.iter().flat_map(|reference| crate::baseline::missing(&reference.cases, record));
     let mut missing: BTreeMap<&String, &BaselineCase> = missing.map(|case| (&case.id, case)).collect();
 
     let with_missing = |mut case: CaseVerdict<'a>, stored: &BaselineCase| {
-        let lost_gpus = against.as_ref().and_then(|against| against.lost_gpus(stored));
+        let lost_gpus = baseline.as_ref().and_then(|baseline| baseline.lost_gpus(stored));
         case.findings.splice(0..0, lost_gpus.into_iter().chain([Finding::Missing(Box::new(stored.clone()))]));
         case.marks.push(Mark::Missing);
         case
@@ -83,15 +83,17 @@ pub fn judge<'a>(record: &'a Record, figures: &Figures, policy: &Policy, can_mea
             Ok(figures) => figures,
             Err(flaw) => {
                 // A test without axes that is now skipped has the very id of its missing case, and the two are one case.
-                let mut case = CaseVerdict::new(Subject::Run(place), vec![Finding::NoFigures(flaw.clone())]);
+                let flaws =
+                    [flaw.clone()].into_iter().chain(record.runs()[place].other_faults().cloned().map(Flaw::Fault));
+                let mut case = CaseVerdict::new(Subject::Run(place), flaws.map(Finding::NoFigures).collect());
                 burn_in::judge(place, record, policy, waivers, &mut case);
                 return missing.remove(&run.id).into_iter().fold(case, with_missing);
             }
         };
         let (mut case, is_bound) = fixed.judge(place, run, figures);
         burn_in::judge(place, record, policy, waivers, &mut case);
-        match &against {
-            Some(against) => against.judge(place, run, figures, can_measure, &mut case),
+        match &baseline {
+            Some(baseline) => baseline.judge(place, run, figures, can_measure, &mut case),
             None => case.findings.extend(stored.map(|_| Finding::NoBaselineEntry)),
         }
         paired.iter().for_each(|paired| paired.judge(place, figures, &mut case));

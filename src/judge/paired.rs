@@ -58,7 +58,7 @@ fn interval(estimate: PairedEstimate) -> [f64; 2] {
 
 fn pairs_of(record: &Record, index: TransferIndex, sides: [&RunFigures; 2], policy: &Policy) -> TransferPairs {
     let (transfer, machine) = (record.transfer(index), &record.header.machine);
-    let [candidate, reference] = sides.map(|side| side.rounds().map(move |attempt| attempt.transfers[index.1]));
+    let [candidate, reference] = sides.map(|side| side.halves().map(move |attempt| attempt.transfers[index.1]));
     let halves = candidate.zip(reference).collect_vec();
     let drops = |figure: fn(&Figure) -> f64| {
         let score = |half: &Figure| transfer.unit().speed(figure(half)).ln();

@@ -19,6 +19,11 @@ const FEWEST_TO_FAIL: usize = 3;
 const PROOF: f64 = 4.0;
 /// Standard errors that make the median worth another look, and by which a drop must be too large to fail early.
 const SUSPICION: f64 = 2.0;
+/// Attempts are seconds apart, and a host wanders further over minutes: by up to so many of their deviations. More
+/// attempts do not average that out.
+const WANDER: f64 = 2.5;
+/// A host whose attempts agree within this deviation is taken to be left alone, and not to wander.
+const QUIET: f64 = 0.0125;
 /// How many attempts' worth of say the like transfers have in a transfer's spread.
 const WEIGHT_OF_LIKE: f64 = 10.0;
 /// The samples within an attempt understate the spread between attempts about this much.
@@ -33,9 +38,14 @@ pub const GROSS_MISS: f64 = 0.25;
 pub const FEWEST_GROSS: usize = 2;
 const ROUNDS_PER_GROSS: usize = 100;
 
+/// Whether so few of the rounds can be chance.
+pub fn is_rare(count: usize, rounds: usize) -> bool {
+    count * ROUNDS_PER_GROSS < rounds
+}
+
 /// Whether so many gross misses in so many rounds fail a case.
 pub fn is_recurring(gross_misses: usize, rounds: usize) -> bool {
-    gross_misses >= FEWEST_GROSS && gross_misses * ROUNDS_PER_GROSS >= rounds
+    gross_misses >= FEWEST_GROSS && !is_rare(gross_misses, rounds)
 }
 
 /// The scores without the few that a passing disturbance spoiled.
@@ -76,6 +86,7 @@ pub struct Estimate {
     was: f64,
     drop: f64,
     error: f64,
+    wander: f64,
     attempts: usize,
     /// How many of those attempts were set aside for being slow.
     pub outliers: usize,
@@ -108,6 +119,7 @@ impl Estimate {
             was,
             drop,
             error: deviation * (1.0 / new.len() as f64 + 1.0 / old.len() as f64).sqrt(),
+            wander: if deviation > QUIET { WANDER * deviation } else { 0.0 },
             attempts: candidate.len(),
             outliers: candidate.iter().filter(|score| **score < stats::min(&new)).count(),
             knows_spread: baseline.len() >= ENOUGH_ATTEMPTS || candidate.len() >= FEWEST_TO_FAIL,
@@ -121,13 +133,14 @@ impl Estimate {
 
     fn is_proven(self, allowed: f64, is_last: bool) -> bool {
         let is_beyond_doubt = self.is_consistent && self.drop > logarithm(allowed) + SUSPICION * self.error;
-        self.exceeds(allowed, PROOF) && (is_last || is_beyond_doubt)
+        self.exceeds(allowed, PROOF) && self.drop > logarithm(allowed) + self.wander && (is_last || is_beyond_doubt)
     }
 
     pub fn comparison(self, unit: Unit, allowed: f64) -> Comparison {
         let [was, is] = [self.was, self.was - self.drop].map(|score| unit.speed(score.exp()));
         let interval = [-BOUND, BOUND].map(|errors| share(self.drop + errors * self.error));
-        Comparison { was, is, drop: share(self.drop), interval, detectable: allowed.max(share(PROOF * self.error)) }
+        let detectable = share((logarithm(allowed) + self.wander).max(PROOF * self.error));
+        Comparison { was, is, drop: share(self.drop), interval, detectable }
     }
 }
 
@@ -154,12 +167,16 @@ pub fn decide([fast, median]: [Estimate; 2], allowed: f64, can_measure: bool) ->
     // Within the allowed drop, and surely not at twice that.
     let is_cleared = !fast.exceeds(allowed, 0.0) && fast.drop + BOUND * fast.error <= 2.0 * logarithm(allowed) + 1e-5;
     let needs_no_more = fast.knows_spread && !median.exceeds(allowed, SUSPICION);
-    match () {
-        () if fast.is_proven(allowed, is_last) => (Decision::Regressed, fast),
-        () if median.is_proven(allowed, is_last) => (Decision::MedianRegressed, median),
-        () if is_cleared && (is_last || needs_no_more) => (Decision::Pass, fast),
-        () if is_last => (Decision::Inconclusive, fast),
-        () => (Decision::MeasureAgain, fast),
+    if fast.is_proven(allowed, is_last) {
+        (Decision::Regressed, fast)
+    } else if median.is_proven(allowed, is_last) {
+        (Decision::MedianRegressed, median)
+    } else if is_cleared && (is_last || needs_no_more) {
+        (Decision::Pass, fast)
+    } else if is_last {
+        (Decision::Inconclusive, fast)
+    } else {
+        (Decision::MeasureAgain, fast)
     }
 }
 
@@ -202,6 +219,14 @@ mod tests {
     fn noise_ends_inconclusive_rather_than_either_way() {
         assert_eq!(decision(&NOISY, &[100.0]), Decision::MeasureAgain);
         assert_eq!(decision(&NOISY, &[88.0; 10]), Decision::Inconclusive);
+    }
+
+    #[test]
+    fn a_drop_that_the_host_could_have_wandered_is_inconclusive() {
+        let restless = [97.0, 103.0, 100.0, 102.0, 98.0].repeat(2);
+        let slower = |factor: f64| restless.iter().map(|rate| rate * factor).collect_vec();
+        assert_eq!(decision(&restless, &slower(0.92)), Decision::Inconclusive);
+        assert_eq!(decision(&restless, &slower(0.85)), Decision::Regressed);
     }
 
     #[test]

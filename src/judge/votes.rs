@@ -28,6 +28,11 @@ fn limit_of(miss: &Miss<'_>) -> (Discriminant<Bound>, Option<TransferIndex>) {
     (discriminant(&miss.bound), (!binds_many).then_some(miss.index))
 }
 
+/// Whether a limit fails that was `missed` in so many of the rounds, and by far in `gross` of those.
+pub fn fails(missed: usize, gross: usize, rounds: usize) -> bool {
+    2 * missed >= rounds || is_recurring(gross, rounds)
+}
+
 /// A finding for each limit that any round missed.
 fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
     let (all, rounds) = (votes.iter().flat_map(|vote| vote.misses.iter().copied()), votes.len());
@@ -36,7 +41,7 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
         let (waived, counted): (Vec<Miss<'a>>, Vec<Miss<'a>>) =
             by_limit[&limit].iter().partition(|own| own.waiver.is_waived());
         let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
-        let fails = 2 * counted.len() >= rounds || is_recurring(gross, rounds);
+        let fails = fails(counted.len(), gross, rounds);
         let (mut misses, verdict) = match counted.is_empty() {
             true => (waived, Verdict::Waived),
             false => (counted, if fails { Verdict::Fail } else { Verdict::Flaky }),

@@ -149,7 +149,7 @@ fn execute(invocation: Invocation<'_>, runner: &mut Runner, console: &mut Consol
         }
         (Some("cmdline"), _) => lines::run(&mut session()?, &typed(), &selection).or_exit(BAD_INPUT),
         (Some(path), _) => {
-            let source = input::read(Path::new(path), input::LARGEST_WRITTEN);
+            let source = input::read_written(Path::new(path));
             let source =
                 source.map_err(|error| error.note("if you meant a preset, `TransferBench presets` lists their names"));
             lines::run(&mut session()?, &source.or_exit(BAD_INPUT)?, &selection).or_exit(BAD_INPUT)

@@ -14,12 +14,10 @@ use crate::model::transfer::{Probe, Transfer, Work};
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
+/// The positions of one or more transfers, each with what is wrong.
 #[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Corruption {
-    pub transfer: usize,
-    pub message: String,
-}
+#[error("{}", .0[0].1)]
+pub struct Corruption(pub Vec<(usize, String)>);
 
 struct Expected {
     sum: Pattern,
@@ -51,9 +49,7 @@ fn needs_no_poison(Transfer { route, .. }: &Transfer, options: &Options) -> bool
 }
 
 fn blame(placed: &PlacedTransfer<'_>, what: impl FnOnce() -> String, flaw: Option<String>) -> Result<()> {
-    flaw.map_or(Ok(()), |flaw| {
-        Err(Corruption { transfer: placed.position, message: format!("{}: {flaw}", what()) }.into())
-    })
+    flaw.map_or(Ok(()), |flaw| Err(Corruption(vec![(placed.position, format!("{}: {flaw}", what()))]).into()))
 }
 
 impl<'a> RunData<'a> {
@@ -166,14 +162,23 @@ impl<'a> RunData<'a> {
             .iter()
             .zip(&self.expected)
             .filter(|(placed, _)| self.verifies && placed.transfer.work() == Work::Copy);
+        let mut flaws = Vec::new();
         for (placed, expected) in copies {
             for (buffer, location) in
                 placed.destinations.iter().zip(&placed.transfer.route.dsts).filter(|(buffer, _)| !buffer.is_remote())
             {
-                blame(placed, || format!("in destination {location}"), check(placed, buffer, expected.sum)?)?;
+                match check(placed, buffer, expected.sum) {
+                    Ok(flaw) => {
+                        flaws.extend(flaw.map(|flaw| (placed.position, format!("in destination {location}: {flaw}"))))
+                    }
+                    // Corruption that was found says more than a call that failed after it.
+                    Err(error) if flaws.is_empty() => return Err(error),
+                    Err(_) => {}
+                }
             }
         }
-        Ok(())
+        flaws.dedup_by_key(|(position, _)| *position);
+        if flaws.is_empty() { Ok(()) } else { Err(Corruption(flaws).into()) }
     }
 
     /// After this, nothing that an earlier sample or run wrote can pass for the work of the next. Where a transfer

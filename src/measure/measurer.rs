@@ -71,7 +71,7 @@ impl Measurer {
         self.sensors.before_attempt(devices.into_iter(), machine);
         let monitor = ConditionsMonitor::start();
         let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
-            Ok(Corruption { transfer, message }) => Attempt::failed(FaultKind::Corrupt, message, Some(transfer)),
+            Ok(Corruption(flaws)) => Attempt::corrupt(flaws),
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;

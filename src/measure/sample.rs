@@ -137,7 +137,7 @@ fn whole_transfers(
         (whole.start_ms, whole.end_ms) = (whole.start_ms.min(start_ms), whole.end_ms.max(end_ms));
         whole.checksum = whole.checksum.wrapping_add(part.checksum);
     }
-    let never_ran = |transfer| Corruption { transfer, message: "none of its sub-executors ran".to_owned() };
+    let never_ran = |transfer| Corruption(vec![(transfer, "none of its sub-executors ran".to_owned())]);
     transfers.map(|transfer| wholes.remove(&transfer).ok_or_else(|| never_ran(transfer))).collect()
 }
 

@@ -58,7 +58,7 @@ pub enum Purpose {
     Retry,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FaultKind {
     /// The data that arrived is not the data that was sent.
@@ -94,6 +94,13 @@ pub struct Fault {
     /// The transfer at fault, if it is one alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub transfer: Option<usize>,
+}
+
+impl Fault {
+    /// Faults that agree in this count as one that recurs.
+    pub fn key(&self) -> (FaultKind, Option<usize>) {
+        (self.kind, self.transfer)
+    }
 }
 
 /// What timed a transfer.
@@ -178,6 +185,9 @@ pub struct Attempt {
     /// How much of that the transfers took, warm-ups included.
     pub transfer_seconds: f64,
     pub fault: Option<Fault>,
+    /// Of further transfers that were found corrupt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_faults: Vec<Fault>,
     /// For each transfer, the duration of each sample.
     pub samples_ms: Vec<Vec<f64>>,
     /// For each transfer, what timed it.
@@ -212,12 +222,23 @@ impl Attempt {
         let new_positions: BTreeMap<&usize, usize> = order.iter().zip(0..).collect();
         let (samples_ms, clocks) = (picked(&self.samples_ms, order), picked(&self.clocks, order));
         let mut attempt = Self { samples_ms, clocks, ..self.clone() };
-        let at_fault = attempt.fault.iter_mut().flat_map(|fault| &mut fault.transfer);
+        let at_fault = attempt.fault.iter_mut().chain(&mut attempt.other_faults).flat_map(|fault| &mut fault.transfer);
         let of_loops = attempt.details.cpu_loops.iter_mut().map(|(position, _)| position);
         for position in attempt.details.cus.iter_mut().map(|(position, _)| position).chain(of_loops).chain(at_fault) {
             *position = new_positions.get(position).copied().unwrap_or(*position);
         }
         attempt
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.fault.iter().chain(&self.other_faults)
+    }
+
+    /// `flaws` are the positions of the transfers, each with what is wrong.
+    pub fn corrupt(flaws: Vec<(usize, String)>) -> Self {
+        let mut faults =
+            flaws.into_iter().map(|(at, message)| Fault { kind: FaultKind::Corrupt, message, transfer: Some(at) });
+        Self { fault: faults.next(), other_faults: faults.collect(), ..Self::default() }
     }
 
     pub fn failed(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {

@@ -112,7 +112,7 @@ pub fn case_key(id: &str) -> String {
     if parts[1..].iter().all(|entry| entry.contains("->") && entry.ends_with(')')) {
         parts[1..].sort_unstable();
     }
-    format!("{}[{}]", parts.join(" ("), axes.join(","))
+    format!("{}[{}]", parts.join(" ("), axes.join(",")).replace(super::is_pasted_blank, " ")
 }
 
 /// Firmware that only one side could read is no difference.

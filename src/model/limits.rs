@@ -54,6 +54,8 @@ pub struct Limits {
     pub source: Option<Arc<str>>,
     /// Set by `min = "none"`: without a floor on purpose.
     pub unlimited: bool,
+    /// Nobody stated a limit, and `min` is only the floor that any working link keeps.
+    pub is_general: bool,
 }
 
 /// Lowers the limits of one known slow link to `min`, through the day `until`.

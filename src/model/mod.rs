@@ -17,6 +17,7 @@ pub mod margin;
 pub mod network;
 pub mod options;
 pub mod renames;
+pub mod runtime_settings;
 pub mod selection;
 pub mod setting;
 pub mod setup;
@@ -57,4 +58,9 @@ pub fn in_natural_order(name: &str) -> (String, usize, String) {
 /// `1 GPU`, `2 GPUs`
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A no-break space, or another that web pages and word processors put for a blank.
+pub fn is_pasted_blank(character: char) -> bool {
+    matches!(character, '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{3000}')
 }

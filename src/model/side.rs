@@ -13,6 +13,8 @@ use super::setting::Setting;
 use crate::diagnostic::Diagnostic;
 
 const FORMS: &str = "write rocm=DIR, env:NAME=VALUE, env:NAME (to unset it), option:KEY=VALUE or simulate=MACHINE";
+/// People choose a ROCm with these, and the loader silently takes another if they lead nowhere.
+const FOLDER_VARIABLES: [&str; 2] = ["ROCM_PATH", "LD_LIBRARY_PATH"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -72,6 +74,16 @@ impl Variation {
 
     pub fn path(&self) -> Option<&PathBuf> {
         if let Self::Rocm(path) | Self::Simulate(path) = self { Some(path) } else { None }
+    }
+
+    /// The folders in which a variable makes the loader look for a ROCm.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Variable(name, Some(value)) if FOLDER_VARIABLES.contains(&name.as_str()) => {
+                value.split(':').filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Only workers get a side's variables, so one that tb-suite itself reads would change nothing.

@@ -140,6 +140,8 @@ impl Summary for DeviceSlot {
 pub struct DeviceTimeline {
     /// A counter that is absent is unknown.
     pub counters: BTreeMap<Counter, Occurrences>,
+    /// Those in which it was known whether it throttled. Earlier releases did not count them.
+    pub attempts: u64,
     /// In attempts, for each reason.
     pub throttled: BTreeMap<Throttling, Occurrences>,
     pub slots: Slots<DeviceSlot>,

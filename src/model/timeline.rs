@@ -22,7 +22,7 @@ pub struct BurnIn {
     pub seconds: f64,
     /// Those that were begun.
     pub rounds: usize,
-    /// One round in so many is kept whole, and votes on the fixed limits.
+    /// One round in so many is kept whole.
     pub keeps_one_in: usize,
 }
 
@@ -47,6 +47,11 @@ pub struct TransferTimeline {
     histogram: BTreeMap<i32, u32>,
     /// The second and the figure of each attempt that was clearly slower than all before it.
     lows: Vec<(f32, f32)>,
+    /// The longest stretch of attempts at under half the opening rate: the seconds at which its first and last began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outage: Option<(f32, f32)>,
+    #[serde(skip)]
+    down_since: Option<f32>,
 }
 
 fn bin(rate: f64) -> i32 {
@@ -61,6 +66,9 @@ impl TransferTimeline {
         *self.histogram.entry(bin(rate)).or_default() += 1;
         let is_new_low = self.lows.last().is_none_or(|(_, low)| short < low * NEW_LOW);
         self.lows.extend(is_new_low.then_some((at as f32, short)));
+        self.down_since = (rate < self.opening_rate() / 2.0).then(|| self.down_since.unwrap_or(at as f32));
+        let stretches = self.outage.into_iter().chain(self.down_since.map(|since| (since, at as f32)));
+        self.outage = stretches.max_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)));
     }
 
     pub fn attempts(&self) -> usize {
@@ -93,13 +101,17 @@ impl TransferTimeline {
 
     /// The median of the first attempts.
     pub fn opening_rate(&self) -> f64 {
-        let mut rates = self.opening.clone();
+        self.rate_of_first(OPENING_ATTEMPTS)
+    }
+
+    pub fn rate_of_first(&self, attempts: usize) -> f64 {
+        let mut rates = self.opening[..attempts.min(self.opening.len())].to_vec();
         rates.sort_by(f32::total_cmp);
         rates.get(rates.len() / 2).map_or(f64::NAN, |rate| f64::from(*rate))
     }
 }
 
-/// All faults of one kind.
+/// All faults of one kind in one transfer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FaultTally {
     /// The first of them.
@@ -118,6 +130,11 @@ pub struct RunTimeline {
     pub transfers: Vec<TransferTimeline>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults: Vec<FaultTally>,
+    /// The attempts with an impossible figure, which are set aside, and the first of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub glitches: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_glitch: Option<Arc<Attempt>>,
     /// The attempt in which a transfer fell furthest under its opening rate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worst: Option<Arc<Attempt>>,
@@ -131,6 +148,8 @@ impl RunTimeline {
             *position = order.iter().position(|old| old == position).unwrap_or(*position);
         }
         let transfers = order.iter().map(|old| self.transfers[*old].clone()).collect();
-        Self { transfers, faults, worst: self.worst.as_ref().map(|worst| worst.reordered(order).into()), ..*self }
+        let [worst, first_glitch] =
+            [&self.worst, &self.first_glitch].map(|kept| kept.as_ref().map(|attempt| attempt.reordered(order).into()));
+        Self { transfers, faults, worst, first_glitch, ..*self }
     }
 }

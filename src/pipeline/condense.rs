@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::figures::{self, AttemptFigures};
-use crate::model::attempt::Attempt;
+use crate::model::attempt::Fault;
 use crate::model::timeline::{FaultTally, RunTimeline, TransferTimeline};
 use crate::model::units::Unit;
 use crate::record::{Record, RecordedRun};
@@ -21,7 +21,6 @@ struct Landmarks {
     /// The rounds of the first fault of each kind.
     first_faults: Vec<usize>,
     last_fault: Option<usize>,
-    first_impossible: Option<usize>,
     /// The worst attempt's rate, as a share of the opening rate.
     worst_share: Option<f64>,
 }
@@ -32,17 +31,27 @@ pub struct Condenser {
 
 impl Landmarks {
     fn has(&self, round: usize) -> bool {
-        self.first_faults.contains(&round) || [self.last_fault, self.first_impossible].contains(&Some(round))
+        self.first_faults.contains(&round) || self.last_fault == Some(round)
     }
 }
 
+/// Whether this is the round that is kept of its `keeps_one_in`, which is a power of two. A coin chooses at each
+/// halving, since a fixed stride would never see a fault that strikes every second round.
+fn is_chosen(round: usize, keeps_one_in: usize) -> bool {
+    (0..keeps_one_in.ilog2()).all(|halving| {
+        let pair = (round >> (halving + 1)) as u64;
+        let takes_later = pair > 0 && fastrand::Rng::with_seed(pair << 6 | u64::from(halving)).bool();
+        (round >> halving & 1 == 1) == takes_later
+    })
+}
+
 /// Returns whether it is the first of its kind.
-fn count_fault(timeline: &mut RunTimeline, attempt: &Attempt) -> bool {
-    let (Some(fault), at) = (&attempt.fault, attempt.began.unwrap_or(0.0)) else { return false };
-    let known = timeline.faults.iter_mut().find(|tally| tally.fault.kind == fault.kind);
+fn count_fault(timeline: &mut RunTimeline, fault: &Fault, at: f64) -> bool {
+    let is_first_of_kind = timeline.faults.iter().all(|tally| tally.fault.kind != fault.kind);
+    let known = timeline.faults.iter_mut().find(|tally| tally.fault.key() == fault.key());
     let is_first = known.map(|tally| (tally.count, tally.last) = (tally.count + 1, at)).is_none();
     timeline.faults.extend(is_first.then(|| FaultTally { fault: fault.clone(), count: 1, first: at, last: at }));
-    is_first
+    is_first_of_kind
 }
 
 /// Returns the lowest of the attempt's rates, each as a share of its opening rate.
@@ -69,15 +78,21 @@ impl Condenser {
         timeline.transfers.resize_with(recorded.run.transfers.len(), TransferTimeline::default);
         (timeline.attempts, timeline.seconds) = (timeline.attempts + 1, timeline.seconds + attempt.seconds);
         if attempt.fault.is_some() {
-            landmarks.first_faults.extend(count_fault(&mut timeline, &attempt).then_some(round));
+            for fault in attempt.faults() {
+                let is_first = count_fault(&mut timeline, fault, attempt.began.unwrap_or(0.0));
+                landmarks.first_faults.extend(is_first.then_some(round));
+            }
             landmarks.last_fault = Some(round);
         } else if let Ok(figures) = figures::of_one(&recorded.run, &attempt, &header.machine) {
             let share = count_rates(&mut timeline, recorded, &figures, attempt.began.unwrap_or(0.0));
             if landmarks.worst_share.is_none_or(|worst| share < worst) {
                 (landmarks.worst_share, timeline.worst) = (Some(share), Some(attempt.clone()));
             }
-        } else {
-            landmarks.first_impossible.get_or_insert(round);
+        } else if !recorded.attempts.is_empty() {
+            timeline.glitches += 1;
+            timeline.first_glitch.get_or_insert(attempt);
+            recorded.timeline = Some(timeline.into());
+            return;
         }
         recorded.timeline = Some(timeline.into());
         recorded.attempts.push(attempt);
@@ -86,7 +101,7 @@ impl Condenser {
 
     fn drop_unwanted(&self, place: usize, record: &mut Record) {
         let keeps_one_in = record.header.burn_in.map_or(1, |burn_in| burn_in.keeps_one_in);
-        let is_wanted = |round: usize| round.is_multiple_of(keeps_one_in) || self.landmarks[place].has(round);
+        let is_wanted = |round: usize| is_chosen(round, keeps_one_in) || self.landmarks[place].has(round);
         record.run_to_condense(place).1.attempts.retain(|attempt| attempt.round.is_none_or(is_wanted));
     }
 

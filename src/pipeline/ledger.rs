@@ -27,6 +27,7 @@ impl CounterLedger {
         for (device, reading) in &mut attempt.telemetry {
             let timeline = header.telemetry.entry(*device).or_default();
             self.count(*device, reading, at, timeline);
+            timeline.attempts += u64::from(reading.gauges.throttling.is_some());
             if let Some(reason) = reading.gauges.throttling.filter(|reason| *reason != Throttling::None) {
                 timeline.throttled.entry(reason).or_default().add(1, at);
             }

@@ -13,14 +13,12 @@ use crate::model::case::{Run, Unmet};
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
 use crate::model::machine::Host;
+use crate::model::runtime_settings::{WITHHELD, is_known};
 use crate::model::side::{ReferenceSide, Variation};
 use crate::model::transfer::Transfer;
 use crate::record::{Record, RecordedRun};
 use crate::runner::serve::Role;
 use crate::runner::{MachineSource, Runner};
-
-/// People choose a ROCm with these, and the loader silently takes another if they lead nowhere.
-const FOLDER_VARIABLES: [&str; 2] = ["ROCM_PATH", "LD_LIBRARY_PATH"];
 
 /// Says of an error that the candidate is not to blame for it.
 #[derive(Debug, thiserror::Error)]
@@ -102,7 +100,9 @@ impl RunRequest {
         match (variation, &self.source) {
             (Variation::Variable(name, value), MachineSource::Hardware { access, .. }) => {
                 let own = access.variables.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok());
-                Difference::of(name, value.as_deref().unwrap_or("unset"), own.as_deref().unwrap_or("unset"))
+                let shown = own.as_deref().map_or("unset", |own| if is_known(name) { own } else { WITHHELD });
+                let was = value.as_deref().unwrap_or("unset").to_owned();
+                (own != *value).then(|| Difference { field: name.clone(), was, is: shown.to_owned() })
             }
             (Variation::Option(spec, setting), _) => {
                 let own = self.selection.options.stated(spec).map(ToString::to_string);
@@ -117,10 +117,7 @@ impl RunRequest {
         let MachineSource::Hardware { access, .. } = &self.source else { return false };
         self.against.iter().any(|variation| match variation {
             Variation::Rocm(folder) => access.rocm.as_ref() != Some(folder),
-            Variation::Variable(name, Some(value)) if FOLDER_VARIABLES.contains(&name.as_str()) => {
-                !value.is_empty() && self.difference_in(variation).is_some()
-            }
-            _ => false,
+            _ => !variation.search_path().is_empty() && self.difference_in(variation).is_some(),
         })
     }
 }

@@ -4,6 +4,7 @@ mod bounds;
 mod checks;
 mod expand;
 mod facts;
+mod general_floor;
 mod platform;
 mod points;
 mod scope;
@@ -296,6 +297,7 @@ impl<'a> Planner<'a> {
         let evidence = self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
         self.plan.supporting.extend(evidence.into_iter().map(|(run, _)| run));
         platform::apply_floors(floors, &origin.id(), runs.iter_mut().map(|(run, _)| run));
+        runs.iter_mut().for_each(|(run, _)| general_floor::apply(run, scope, self.machine));
         self.plan.runs.extend(runs.into_iter().map(|(run, _)| run));
         self.plan.checks.extend(checks);
     }

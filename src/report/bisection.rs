@@ -27,6 +27,11 @@ const COLUMNS: [&str; 5] = ["Build", "Against", "Cases", "Attempts", "Outcome"];
 pub struct ChangeResult {
     last_good: String,
     first_bad: String,
+    /// The builds between those two. They do not run, unless the loss crept in over them.
+    #[serde(default)]
+    between: Vec<String>,
+    #[serde(default)]
+    creep: bool,
     cases: Vec<String>,
     /// The median of those cases.
     drop: f64,
@@ -64,6 +69,8 @@ fn change_result(change: &BuildChange, builds: &[Variation], flags: &[String]) -
     ChangeResult {
         last_good: good.to_string(),
         first_bad: bad.to_string(),
+        between: builds[change.last_good + 1..change.first_bad].iter().map(ToString::to_string).collect(),
+        creep: change.is_creep,
         cases: change.cases.iter().map(|case| case.id.clone()).collect(),
         drop: stats::median(&change.cases.iter().map(|case| case.drop).collect_vec()),
         command: variable + &command.for_cases(change.cases.iter().map(|case| (&*case.test, case.id.as_str()))),
@@ -84,7 +91,16 @@ fn outcome_of(Answer { drops, unclear, breakage, .. }: &Answer) -> String {
 impl ChangeResult {
     fn title(&self) -> String {
         let (cases, drop) = (counted(self.cases.len(), "case"), percent(self.drop));
-        format!("{} is the first bad build: {cases} lost {drop} since {}", self.first_bad, self.last_good)
+        let Self { last_good, first_bad, between, .. } = self;
+        let culprit = if self.creep {
+            format!("a loss crept in up to {first_bad}, in no single step")
+        } else if between.is_empty() {
+            format!("{first_bad} is the first bad build")
+        } else {
+            let skipped = joined_briefly(between.iter(), ", ");
+            format!("the first bad build is {first_bad}, or one that does not run ({skipped})")
+        };
+        format!("{culprit}: {cases} lost {drop} since {last_good}")
     }
 }
 
@@ -93,10 +109,12 @@ impl BisectReport {
         self.changes = found.changes.iter().map(|change| change_result(change, builds, flags)).collect();
         self.skipped = found.skipped.keys().map(|build| builds[*build].to_string()).collect();
         self.unclear = found.unclear.iter().cloned().collect();
-        self.gate = match () {
-            () if !self.changes.is_empty() => Gate::Failure,
-            () if self.complete && found.has_both_ends && self.unclear.is_empty() => Gate::Green,
-            () => Gate::Error,
+        self.gate = if !self.changes.is_empty() {
+            Gate::Failure
+        } else if self.complete && found.has_both_ends && self.unclear.is_empty() {
+            Gate::Green
+        } else {
+            Gate::Error
         };
     }
 

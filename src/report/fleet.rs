@@ -22,7 +22,7 @@ pub fn verdict(host: &HostVerdict) -> &'static str {
     match host.gate {
         Gate::Failure => "fail",
         Gate::Error => "error",
-        Gate::Green if host.is_skipped() => "skipped",
+        Gate::Green if host.is_skipped => "skipped",
         Gate::Green => "pass",
     }
 }
@@ -90,10 +90,10 @@ pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
 
 fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
     let (name, lines) = (name(host), lines(host, fleet));
-    let message = if host.is_skipped() { too_small(group) } else { lines.first().cloned() };
+    let message = if host.is_skipped { too_small(group) } else { lines.first().cloned() };
     let objection =
         Objection { gate: host.gate, kind: verdict(host), message: message.unwrap_or_default(), lines: lines.clone() };
-    let objection = (host.gate != Gate::Green || host.is_skipped()).then_some(objection);
+    let objection = (host.gate != Gate::Green || host.is_skipped).then_some(objection);
     TestCase { name, classname: "fleet".to_owned(), objection, output: lines, ..TestCase::default() }
 }
 

@@ -74,7 +74,7 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
     let fallback = verdicts.reference.iter().flat_map(|reference| baseline::warning(reference, policy, &header.host));
     let of_baseline = verdicts.reference.iter().flat_map(|reference| baseline::notes(reference, policy, header));
-    let unverified = (!header.is_verified()).then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
+    let unverified = header.unverified.then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =
         |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);

@@ -23,7 +23,7 @@ pub struct Floor {
     min: f64,
 }
 
-/// A case's lowest figure among its transfers of one size.
+/// A case's lowest typical figure, among hosts and its transfers of one size.
 struct Lowest<'a> {
     run: &'a Run,
     position: usize,
@@ -36,7 +36,8 @@ impl Floor {
         let mut lowest: BTreeMap<(&str, u64), Lowest<'_>> = BTreeMap::new();
         for (_, run, figures) in distinct(all) {
             for (position, transfer) in run.transfers.iter().enumerate().filter(|(_, own)| own.unit() == Unit::GbPerS) {
-                let rate = figures.of_transfer(position).map(|figure| figure.value).fold(f64::INFINITY, f64::min);
+                // One flaky round must not become the floor of every link.
+                let rate = figures.typical(position);
                 let known = lowest.entry((&run.id, transfer.bytes)).or_insert(Lowest { run, position, rate });
                 if rate < known.rate {
                     *known = Lowest { run, position, rate };
@@ -100,7 +101,8 @@ pub fn render(name: &str, base: Option<String>, all: &[StoredResults], floors: &
         .map(|own| &own.record.header)
         .map(|own| format!("#   {}, {}", printable(&own.host), printable(&own.started)));
     let kind = if header.simulated { "SIMULATED results, which say nothing of real hardware" } else { "results" };
-    let mut lines = vec![format!("# Each floor lies {} under the lowest figure in these {kind}:", percent(margin))];
+    let mut lines =
+        vec![format!("# Each floor lies {} under the lowest median of rounds in these {kind}:", percent(margin))];
     lines.extend(sources);
     lines.push(format!("description = {}", Value::from(format!("{name}: {}", HardwareModel::of(&header.machine)))));
     lines.extend(base.map(|base| format!("like = {}", Value::from(base))));

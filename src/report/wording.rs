@@ -102,10 +102,12 @@ pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
     Some(match &result.check.rule {
         Rule::Bound { min, target, .. } => {
             let is_it = |bound: &Option<Limit>| bound.as_ref().is_some_and(|bound| bound.value == limit);
-            let key = match () {
-                () if is_it(min) => "min",
-                () if is_it(target) => "target",
-                () => "max",
+            let key = if is_it(min) {
+                "min"
+            } else if is_it(target) {
+                "target"
+            } else {
+                "max"
             };
             beside_limit(Unit::GbPerS, value, key, limit)
         }

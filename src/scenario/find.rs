@@ -77,7 +77,7 @@ fn read_regular(path: &Path) -> Result<Arc<Source>, Diagnostic> {
         let message = format!("{} is not a regular file", path.display());
         return Err(Diagnostic::new(message, "put a file in its place, or remove it"));
     }
-    input::read(path, input::LARGEST_WRITTEN)
+    input::read_written(path)
 }
 
 /// Of any kind, so that one which cannot be read is an error and is not passed over.

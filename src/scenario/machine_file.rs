@@ -29,7 +29,7 @@ pub fn load(path: &Path) -> Result<(Machine, Simulation), Diagnostic> {
     let source = if is_name {
         shipped(&name).map_err(|error| error.note("there is no file of that name either"))?
     } else {
-        input::read(path, input::LARGEST_WRITTEN)?
+        input::read_written(path)?
     };
     read(&source)
 }

@@ -21,7 +21,6 @@ pub use self::text::text_of;
 use self::text::{Bounded, LARGEST_RENDERED, too_large};
 use super::MOST_COMBINATIONS;
 use crate::diagnostic::Diagnostic;
-use crate::input;
 use crate::model::units::Size;
 
 /// minijinja compiles a chain of operators by recursion, so a long one would overflow the stack.
@@ -125,7 +124,7 @@ impl Template {
         if let Some(Ok(expression)) = sole_expression(text).map(Self::expression) {
             return Ok(expression);
         }
-        let text = sums::in_template(&with_plain_blanks(text)).map_err(explain)?;
+        let text = sums::in_template(text).map_err(explain)?;
         // A compiled template borrows its text, and scenarios live until the process ends.
         let compiled = ENVIRONMENT.template_from_str(String::leak(text));
         compiled.map(|template| Self::Text(Box::new(template))).map_err(explain)
@@ -133,7 +132,7 @@ impl Template {
 
     pub fn expression(text: &str) -> Result<Self, Diagnostic> {
         check_length(text)?;
-        let text = sums::in_expression(&with_plain_blanks(text)).map_err(explain)?;
+        let text = sums::in_expression(text).map_err(explain)?;
         let compiled = ENVIRONMENT.compile_expression_owned(text);
         compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
     }
@@ -175,11 +174,7 @@ fn sole_expression(text: &str) -> Option<&str> {
 
 /// The values that some names must have for a condition to hold. It may stand in braces.
 pub fn required_values(condition: &str) -> HashMap<String, Value> {
-    equalities::in_expression(&with_plain_blanks(sole_expression(condition).unwrap_or(condition)))
-}
-
-fn with_plain_blanks(text: &str) -> String {
-    text.replace(input::is_pasted_blank, " ")
+    equalities::in_expression(sole_expression(condition).unwrap_or(condition))
 }
 
 fn check_length(text: &str) -> Result<(), Diagnostic> {

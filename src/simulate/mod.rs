@@ -5,7 +5,7 @@ mod noise;
 
 use self::noise::Noise;
 use crate::measure::stopping::{MOST_SAMPLES, StoppingRule};
-use crate::model::attempt::{Attempt, FaultKind, Job};
+use crate::model::attempt::{Attempt, Job};
 use crate::model::link::Link;
 use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
@@ -94,15 +94,6 @@ impl Simulator {
         gb_per_s.min(per_subexec * subexecs)
     }
 
-    /// In millions of draws, a heavy tail doubles a rate now and then. No noise lifts a real link above its rating.
-    fn least_ms(&self, transfer: &Transfer) -> f64 {
-        if self.simulation.degrees_of_freedom.is_none() || transfer.unit() != Unit::GbPerS {
-            return 0.0;
-        }
-        let peaks = self.machine.links(transfer).into_iter().filter_map(|link| self.machine.rating(link).peak);
-        peaks.reduce(f64::min).map_or(0.0, |peak| transfer.bytes as f64 / peak / 1e6)
-    }
-
     pub fn attempt(&self, job: &Job) -> Attempt {
         let (mut noise, stated) = (Noise::new(&self.simulation, job), job.options.get(NUM_ITERATIONS));
         let stops_when_steady = self.simulation.real_stopping && stated.is_none();
@@ -113,7 +104,7 @@ impl Simulator {
             overlap: (job.transfers.len() > 1).then_some(1.0),
             ..Attempt::default()
         };
-        let (striking, mut corruption) = (faults::striking(&self.simulation, job), None);
+        let (striking, mut corruption) = (faults::striking(&self.simulation, job), Vec::new());
         for (position, transfer) in job.transfers.iter().enumerate() {
             let own = striking.iter().filter(|fault| is_run_by(transfer, &fault.exe));
             let own = own.filter(|fault| faults::lies_on(fault, transfer, &self.machine));
@@ -121,10 +112,9 @@ impl Simulator {
             for fault in own.filter(|fault| !noise.happens(fault.spares)) {
                 match fault.kind {
                     Some(InjectedKind::Corrupt) => {
-                        let message = format!("simulated corruption on {}", fault.place());
-                        corruption.get_or_insert(Attempt::failed(FaultKind::Corrupt, message, Some(position)));
+                        corruption.push((position, format!("simulated corruption on {}", fault.place())));
                     }
-                    Some(InjectedKind::Crash | InjectedKind::Hang) if corruption.is_some() => {}
+                    Some(InjectedKind::Crash | InjectedKind::Hang) if !corruption.is_empty() => {}
                     Some(InjectedKind::Crash) => std::process::abort(),
                     Some(InjectedKind::Hang) => loop {
                         std::thread::park();
@@ -139,9 +129,7 @@ impl Simulator {
                 Unit::Microseconds => self.simulation.latency_us / 1e3,
             };
             let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * noise.shared_factor * noise.factor();
-            let least_ms = self.least_ms(transfer).min(healthy_ms / factor.max(SLOWEST_FACTOR));
-            let durations: Vec<f64> =
-                (0..samples).map(|_| (typical_ms * noise.factor()).max(least_ms).min(f64::MAX)).collect();
+            let durations: Vec<f64> = (0..samples).map(|_| (typical_ms * noise.factor()).min(f64::MAX)).collect();
             let laps = f64::from(transfer.laps.max(1));
             attempt
                 .wall_ms
@@ -161,6 +149,6 @@ impl Simulator {
         attempt.best_subexecs = searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32);
         let seconds = job.moment.map_or(0.0, |_| seconds_of(job, &attempt.wall_ms));
         let telemetry = faults::telemetry(&self.simulation, &striking, job, &self.machine);
-        Attempt { seconds, telemetry, ..corruption.unwrap_or(attempt) }
+        Attempt { seconds, telemetry, ..if corruption.is_empty() { attempt } else { Attempt::corrupt(corruption) } }
     }
 }

@@ -216,3 +216,13 @@ fn both_sides_of_a_real_run_are_measured() {
     let samples = |side: &str| list(&sandbox.case("s/copy")[side][0]["samples_ms"][0]).len();
     assert_eq!([samples("attempts"), samples("reference_attempts")], [5, 7]);
 }
+
+#[test]
+fn brief_pairs_have_no_vote_on_a_floor_and_enter_no_baseline() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 40"));
+    sandbox.write("good.toml", "gpus = 3").machine(&fault("G0->G1", "factor = 0.8\nattempts = [1]"));
+    sandbox.simulate("--against simulate=good.toml").exits(1).says("under its min of");
+    assert!(list(&sandbox.case("s/pair[a=0,b=1]")["attempts"]).len() > 2);
+    sandbox.run("baseline save reports/latest --to base.json --force").exits(0);
+    assert!(!sandbox.read("base.json").contains("48.0,48.0"), "{}", sandbox.read("base.json"));
+}

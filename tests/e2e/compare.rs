@@ -169,3 +169,16 @@ fn every_line_names_its_host() {
         sandbox.shell("tb-suite compare ?/results.json").exits(1).says("overall 1.6% faster than at first").stdout;
     assert!(text.lines().all(|line| line.is_empty() || line.contains("node7")), "{text}");
 }
+
+#[test]
+fn what_judge_cannot_tell_compare_does_not_pass() {
+    let sandbox = Sandbox::with_scenario(&pairs(""));
+    sandbox.machine("noise = '10%'").record();
+    sandbox.machine("noise = '10%'\nseed = 9\nbandwidth.peer = 49").simulate("--out new").exits(0);
+    sandbox.run("judge new --baseline base.json");
+    let unclear = sandbox.exceptions();
+    assert!(!unclear.is_empty());
+    for id in unclear.iter().filter_map(|line| line.strip_prefix("inconclusive ")) {
+        sandbox.run(&format!("compare base.json new --filter '{id}'")).exits(3).says("too noisy to tell");
+    }
+}

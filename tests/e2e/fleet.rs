@@ -61,9 +61,40 @@ fn models_are_judged_apart_and_a_small_group_says_so() {
     (4..=5).for_each(|number| add_host(&sandbox, number, "cus = 104", "bandwidth.peer = 20"));
     sandbox.run("fleet hosts").exits(0).says("too small to compare: it has 2 hosts");
     assert_eq!(not_passed(&sandbox), ["skipped n4", "skipped n5"]);
+    for expected in ["--hosts 5", "--host-list names"] {
+        sandbox
+            .write("names", "n1 n4")
+            .run(&format!("fleet hosts {expected}"))
+            .exits(3)
+            .says("n4: it could not be judged");
+        assert_eq!(sandbox.read(DRAIN), "");
+        sandbox.run(&format!("fleet hosts {expected} --allow skipped")).exits(0);
+    }
     sandbox.run("fleet hosts/n4 hosts/n5").exits(2).says("too small");
     add_host(&sandbox, 6, "cus = 104", "bandwidth.peer = 21");
     sandbox.run("fleet hosts").exits(0).says("6 pass");
+}
+
+#[test]
+fn results_that_are_all_old_pass_nobody_and_drain_nobody() {
+    let sandbox = fleet_of(3, "0%");
+    for number in 1..=3 {
+        sandbox
+            .edit_json(&format!("hosts/n{number}/results.json"), |own| own["started"] = "2024-01-01T00:00:00Z".into());
+    }
+    sandbox.run("fleet hosts").exits(3).says("even the newest results are from 2024");
+    assert!(sandbox.read(DRAIN).is_empty() && sandbox.read(JUNIT).contains("<error"));
+    sandbox.run("fleet hosts --max-age 100y").exits(0);
+}
+
+#[test]
+fn a_waiver_holds_down_to_its_floor() {
+    let sandbox = fleet_of(4, "0%");
+    sandbox.write("suite.toml", "[[waiver]]\nlink = 'G1->G2'\nmin = 30\nuntil = 2999-12-31\nreason = 'cable'");
+    for (factor, code) in [(0.7, 0), (0.5, 1)] {
+        add_host(&sandbox, 4, "", &fault("G1->G2", &format!("factor = {factor}")));
+        sandbox.run("fleet hosts").exits(code);
+    }
 }
 
 #[test]
@@ -129,13 +160,12 @@ fn an_unreadable_file_fails_its_own_host_and_the_others_are_judged() {
     outcome
         .says("n1: its results cannot be read: hosts/n1/results.json:1: this file ends too early")
         .says("FAIL  stray.json: its results");
-    assert_eq!(sandbox.read(DRAIN), "n1\nn5\nn6\nn7\nn8\nn9\n");
+    assert_eq!(sandbox.read(DRAIN), "n1\nn5\n");
 
-    // A folder's name is taken for a host's only where the list or the other folders show that it is one.
     sandbox.shell("rm -r hosts/n[5789]; mv hosts/n2 hosts/job17").exits(0);
     sandbox.run("fleet hosts").exits(1).says("FAIL  hosts/n6/results.json: its results cannot be read");
     assert_eq!(sandbox.read(DRAIN), "n1\n");
-    sandbox.write("names", "n1 n2 n3 n4 n6").run("fleet hosts --host-list names").exits(1).says("2 fail, 3 pass");
+    sandbox.write("names", "n1 n2 n3 n4 n6").run("fleet hosts --host-list names").exits(1).says("n6: absent");
     assert_eq!(sandbox.read(DRAIN), "n1\nn6\n");
     sandbox.run("fleet hosts/n1 hosts/n6").exits(2).says("hosts/n1/results.json:1:");
     assert_eq!(sandbox.read(DRAIN), "");

@@ -71,3 +71,11 @@ fn every_variable_of_transferbench_is_an_option_or_is_accounted_for() {
         variables.iter().filter(|name| !listing.to_uppercase().contains(&format!("| `{name}` |"))).collect();
     assert!(variables.len() > 60 && absent.is_empty(), "{absent:?}");
 }
+
+#[test]
+fn results_that_are_unverified_only_by_their_flags_become_no_baseline() {
+    let sandbox = Sandbox::with_scenario(&crate::sandbox::pairs(""));
+    sandbox.simulate("--no-verify --out old").exits(0);
+    sandbox.edit_json("old/results.json", |results| drop(results.as_object_mut().unwrap().remove("unverified")));
+    sandbox.run("baseline save old --to base.json --force").exits(1).says("not verified");
+}

@@ -171,3 +171,17 @@ fn each_check_gets_its_own_members_whatever_names_the_last_where_used() {
     let all: Vec<String> = list(&sandbox.results()["checks"]).iter().map(members).collect();
     assert_eq!(all, ["01 02", "10 12", "01 10 20 21", "20 21", "20 21", "01 02 10 12 20 21"]);
 }
+
+#[test]
+fn a_large_copy_without_a_limit_has_the_general_floor() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.cfg", "1 8 (G0->G0->G1)").machine("bandwidth.peer = 0.05");
+    let run = |flags: &str| sandbox.run(&format!("run s.cfg --simulate m.toml {flags}"));
+    run("").exits(1).says("the general `link_floor`");
+    run("--size 1M").exits(0);
+    sandbox.write("suite.toml", "vars.link_floor = '0.01 GB/s'");
+    run("").exits(0);
+    run("--deny unchecked").exits(1);
+    sandbox.write("suite.toml", "defaults.expect.min = 'none'");
+    run("").exits(0);
+}

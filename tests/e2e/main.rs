@@ -32,6 +32,7 @@ mod limits;
 mod log;
 mod manual;
 mod margins;
+mod modes;
 mod operations;
 mod ordinary_files;
 mod page;

@@ -56,9 +56,11 @@ fn every_kind_of_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_no_break_space_in_a_name_alone_is_part_of_it() {
+fn a_name_that_was_stored_with_a_no_break_space_still_matches() {
     let sandbox = Sandbox::with_scenario("[[test]]\nname = \"a\u{a0}b\"\ntransfers = '1 1 (C0->C0->C0)'");
-    assert_eq!(sandbox.run("plan s.toml --machine m.toml --json").exits(0).ids(), ["s/a\u{a0}b"]);
+    assert_eq!(sandbox.run("plan s.toml --machine m.toml --json").exits(0).ids(), ["s/a b"]);
+    sandbox.record().write("base.json", sandbox.read("base.json").replace("a b", "a\u{a0}b"));
+    sandbox.simulate("--baseline base.json --deny new").exits(0);
 }
 
 #[test]

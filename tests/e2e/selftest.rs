@@ -188,3 +188,10 @@ mod cuda {
         assert_eq!(workers("63"), workers("2"));
     }
 }
+
+#[test]
+fn a_mistyped_flag_leaves_no_earlier_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("reports/latest/selftest.json", r#"{"passed": true}"#).run("selftest --timeout soon").exits(2);
+    assert!(sandbox.read("reports/latest/selftest.json").contains(r#""passed": false"#));
+}

@@ -1,13 +1,16 @@
 //! Finds and reads the files of a fleet, many at once.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
+use regex_lite::Regex;
 
-use super::owners::OwnerFinder;
+use crate::cli::args::today;
 use crate::cli::finding::{FoundFile, find_results};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::input;
@@ -22,7 +25,7 @@ const MOST_READERS: usize = 8;
 
 /// Names stand on lines of their own, or between blanks or commas; `#` starts a comment.
 pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
-    let source = input::read(path, input::LARGEST_WRITTEN)?;
+    let source = input::read_written(path)?;
     let lines = source.text.split(['\n', '\r']).filter_map(|line| line.split('#').next());
     let words = lines.flat_map(|line| line.split(|character: char| character.is_whitespace() || character == ','));
     let mut names = BTreeSet::new();
@@ -43,6 +46,14 @@ pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
     Ok(HostList::new(names))
 }
 
+/// Results name their host in their first line, and a file that was cut off still has that.
+fn stated_host(path: &Path) -> Option<String> {
+    let (file, mut beginning) = (path.is_file().then(|| File::open(path).ok())??, Vec::new());
+    file.take(4096).read_to_end(&mut beginning).ok()?;
+    let field = Regex::new(r#""host"\s*:\s*"([^"\\]+)""#).expect("a fixed expression");
+    Some(field.captures(&String::from_utf8_lossy(&beginning))?[1].to_owned())
+}
+
 /// The page that was written with `results`, as a relative path from `out`, so that both can be archived together.
 fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
     let (page, out) = (results.with_file_name("report.html").canonicalize().ok()?, out.canonicalize().ok()?);
@@ -56,7 +67,7 @@ fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogu
         let mut catalogue = Catalogue::new();
         let results =
             files.iter().map(|(path, trouble)| trouble.clone().map_or_else(|| StoredResults::load(path), Err));
-        (results.map_ok(|results| Digest::of(results, &mut catalogue)).collect_vec(), catalogue)
+        (results.map_ok(|results| Digest::of(results, &mut catalogue, &today())).collect_vec(), catalogue)
     };
     let shares = files.par_chunks(files.len().div_ceil(rayon::current_num_threads()).max(1));
     let (outcomes, catalogues): (Vec<_>, Vec<_>) = shares.map(read_some).unzip();
@@ -83,9 +94,8 @@ pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Re
             errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
         }
     }
-    let owners = OwnerFinder::new(&expectation.list, &readable);
     let unreadable = unreadable.into_iter().map(|(path, error)| UnreadableFile {
-        host: owners.owner(path),
+        host: stated_host(path),
         path: path.display().to_string(),
         why: error.in_one_line(),
     });

@@ -1,10 +1,11 @@
 //! The little of a host's results that a fleet is judged on, so that thousands fit in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::judge::waivers::Waivers;
 use crate::model::case::Origin;
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::{Identity, case_key};
@@ -36,6 +37,8 @@ pub struct Digest {
     pub causes: Vec<String>,
     /// Logarithms of speed.
     pub scores: Vec<(Signature, f64)>,
+    /// The transfers that a waiver covers at their present rate.
+    pub waived: HashSet<Signature>,
     /// The way from the fleet's reports to the host's own page, if it has one.
     pub page: Option<PathBuf>,
 }
@@ -44,10 +47,13 @@ impl Digest {
     pub fn of(
         StoredResults { record, figures, verdicts, causes, facts }: StoredResults,
         catalogue: &mut Catalogue,
+        today: &str,
     ) -> Self {
+        let (waivers, mut waived) = (Waivers::new(&record, today), HashSet::new());
         let (mut scores, mut occurrences) = (Vec::new(), HashMap::<Signature, usize>::new());
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        for (run, figures) in record.cases().filter_map(|(place, run)| Some((run, figures[place].as_ref().ok()?))) {
+        for (place, run) in record.cases() {
+            let Ok(figures) = &figures[place] else { continue };
             let case = case_key(&run.id);
             for (position, transfer) in run.transfers.iter().enumerate() {
                 let identity = hasher.hash_one((&case, Identity::of(transfer, &run.options), record.header.method));
@@ -59,12 +65,23 @@ impl Digest {
                     test: run.test.clone(),
                     transfer: transfer.clone(),
                 });
-                scores.push((signature, transfer.unit().speed(figures.typical(position)).ln()));
+                let typical = figures.typical(position);
+                waived.extend(waivers.status((place, position), None, typical).is_waived().then_some(signature));
+                scores.push((signature, transfer.unit().speed(typical).ln()));
             }
         }
         scores.retain(|(_, score)| score.is_finite());
         let red = verdicts.into_iter().filter(|own| own.gate != Gate::Green).rev().max_by_key(|own| own.gate);
         let (model, header) = (HardwareModel::of(&record.header.machine), record.header);
-        Self { header: Header { machine: Machine::default(), ..header }, model, facts, red, causes, scores, page: None }
+        Self {
+            header: Header { machine: Machine::default(), ..header },
+            model,
+            facts,
+            red,
+            causes,
+            scores,
+            waived,
+            page: None,
+        }
     }
 }

@@ -82,9 +82,14 @@ impl<'a> FleetNorm<'a> {
         norm
     }
 
-    /// From the slowest.
+    pub fn compares(&self, host: &Digest) -> bool {
+        host.scores.iter().any(|(signature, _)| self.usual.contains_key(signature))
+    }
+
+    /// From the slowest, and without what is waived.
     pub fn gaps(&self, host: &Digest) -> Vec<Gap> {
-        let gaps = host.scores.iter().filter_map(|&(signature, score)| {
+        let scores = host.scores.iter().filter(|(signature, _)| !host.waived.contains(signature));
+        let gaps = scores.filter_map(|&(signature, score)| {
             self.usual.get(&signature).map(|&usual| Gap { size: score - usual.median, signature, usual })
         });
         gaps.sorted_by(|a, b| a.size.total_cmp(&b.size)).collect()

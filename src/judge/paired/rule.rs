@@ -53,12 +53,16 @@ fn decide([fast, median]: [PairedEstimate; 2], allowed: f64, limit: f64, proof: 
     let worst = fast.drop + fast.margin(if is_last { BOUND } else { clearance(fast) });
     let is_cleared = !is_over(fast) && worst <= 2.0 * allowed + ROUNDING;
     let is_median_suspicious = is_over(median) && median.drop > median.margin(CLEAR_OF_LIMIT);
-    match () {
-        () if has_regressed(fast) => Decision::Regressed,
-        () if has_regressed(median) => Decision::MedianRegressed,
-        () if is_cleared && (is_last || !is_median_suspicious) => Decision::Pass,
-        () if is_last => Decision::Inconclusive,
-        () => Decision::MeasureAgain,
+    if has_regressed(fast) {
+        Decision::Regressed
+    } else if has_regressed(median) {
+        Decision::MedianRegressed
+    } else if is_cleared && (is_last || !is_median_suspicious) {
+        Decision::Pass
+    } else if is_last {
+        Decision::Inconclusive
+    } else {
+        Decision::MeasureAgain
     }
 }
 

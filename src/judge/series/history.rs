@@ -159,7 +159,7 @@ fn against(was: &BaselineCase, is: &BaselineCase, steps: &Steps<'_>, rules: &Ser
         let kind = match gain {
             _ if loss.is_proven_drop() => Some(ChangeKind::Regressed),
             Decision::Regressed => Some(ChangeKind::Gained),
-            _ => (comparison.drop > allowed + 1e-5).then_some(ChangeKind::Unclear),
+            _ => (loss == Decision::Inconclusive).then_some(ChangeKind::Unclear),
         };
         Standing {
             kind,

@@ -125,10 +125,12 @@ pub fn data(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
                         .flatten()
                         .filter(|run| is_one_row || axis(run, "g") == gpu);
                     let outcomes: Vec<_> = runs.map(|run| session.try_measure(run)).try_collect()?;
-                    cell.push(match () {
-                        () if outcomes.is_empty() => '.',
-                        () if outcomes.iter().any(Option::is_none) => 'F',
-                        () => '*',
+                    cell.push(if outcomes.is_empty() {
+                        '.'
+                    } else if outcomes.iter().any(Option::is_none) {
+                        'F'
+                    } else {
+                        '*'
                     });
                 }
                 cells.push(cell);

@@ -5,6 +5,7 @@ use super::times::{moment, span};
 use crate::judge::along_time::{Dips, Fade};
 use crate::model::attempt::Fault;
 use crate::model::counted;
+use crate::model::location::Device;
 use crate::model::units::Unit;
 use crate::record::{Header, RecordedRun};
 
@@ -17,16 +18,26 @@ pub fn fade(&Fade { was, is, since, allowed, is_proven }: &Fade, header: &Header
     format!("it {verb} from about {since}{doubt}: {is} is {change} than the {was} that it began with; {allowance}")
 }
 
-pub fn dips(&Dips { usual, lowest, count, attempts, first }: &Dips, header: &Header) -> String {
+pub fn dips(&Dips { usual, lowest, count, attempts, first, outage, .. }: &Dips, header: &Header) -> String {
     let [lowest, usual] = figures_apart(Unit::GbPerS, [lowest, usual]);
     let first = moment(first, header);
-    format!("it dipped in {count} of {attempts} attempts, first at {first}: as low as {lowest}, where {usual} is usual")
+    let outage = outage.map_or(String::new(), |(from, to)| {
+        format!("; it had under half its rate from {} to {}", moment(from, header), moment(to, header))
+    });
+    format!(
+        "it dipped in {count} of {attempts} attempts, first at {first}: as low as {lowest}, where {usual} is usual{outage}"
+    )
+}
+
+pub fn overheated(device: Device, since: f64, header: &Header) -> String {
+    let (name, since) = (header.machine.name(device), moment(since, header));
+    format!("{name} throttled for heat in a tenth of the attempts or more, first at {since}; check its cooling")
 }
 
 /// What a fault's sentence starts with in a burn-in.
 pub fn fault_times(fault: &Fault, recorded: &RecordedRun, header: &Header) -> Option<String> {
     let timeline = recorded.timeline.as_ref()?;
-    let tally = timeline.faults.iter().find(|tally| tally.fault.kind == fault.kind)?;
+    let tally = timeline.faults.iter().find(|tally| tally.fault.key() == fault.key())?;
     let first = moment(tally.first, header);
     Some(match tally.count {
         1 => format!("once, at {first}: "),

@@ -6,14 +6,15 @@ use super::facts::{self, Fact};
 use super::findings::Explainer;
 use super::paired;
 use super::phrases::{executor_name, with_links};
+use crate::figures::Flaw;
 use crate::judge::causes::{Blame, Cause, CauseKind, Place, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
-use crate::model::counted;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::DeviceKind;
 use crate::model::units::percent;
 use crate::model::verdict::{Basis, Verdict};
+use crate::model::{counted, joined_briefly};
 use crate::record::Record;
 use crate::report::results::{Case, CauseText};
 
@@ -89,7 +90,9 @@ fn telling_finding<'v, 'a>(
 ) -> Option<&'v Finding<'a>> {
     let mut findings = verdict.findings.iter();
     match suspect.symptom {
-        Symptom::Corrupt => findings.find(|own| own.flaw().is_some()),
+        Symptom::Corrupt => {
+            findings.find(|own| matches!(own.flaw(), Some(Flaw::Fault(fault)) if fault.transfer == Some(position)))
+        }
         Symptom::Error => findings.find(|own| own.verdict() == Verdict::Error),
         Symptom::Fading | Symptom::Dipping => findings.find(|own| verdict.shortfall(own) == suspect.shortfall),
         Symptom::Slow | Symptom::Noisy => clearest_miss(verdict, position),
@@ -156,7 +159,7 @@ impl CauseExplainer<'_> {
         Explainer { record: self.record, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
     }
 
-    fn evidence(&self, Blame { worst, loss, .. }: &Blame<'_>) -> Vec<String> {
+    fn evidence(&self, Blame { worst, loss, indices, .. }: &Blame<'_>) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
         let (transfer, header) = (self.record.transfer(index), &self.record.header);
         let verdict = &self.verdicts.cases[worst.case];
@@ -188,7 +191,13 @@ impl CauseExplainer<'_> {
                 counted(loss.green, "transfer")
             )
         });
-        loss.into_iter().chain(how_far.into_iter().flatten()).chain(since).collect()
+        let others = indices.iter().filter(|other| worst.symptom == Symptom::Corrupt && other.0 == place);
+        let others = others.filter(|other| !worst.indices.contains(other)).collect_vec();
+        let others = (!others.is_empty()).then(|| {
+            let names = others.iter().map(|other| self.record.transfer(**other).name());
+            format!("also corrupt in that case: {}", joined_briefly(names, ", "))
+        });
+        loss.into_iter().chain(how_far.into_iter().flatten()).chain(others).chain(since).collect()
     }
 
     /// A fact that touches only a few of the transfers cannot be their cause.

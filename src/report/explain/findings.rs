@@ -67,6 +67,7 @@ impl Explainer<'_> {
         };
         self.case.notes.iter().map(move |note| match *note {
             CaseNote::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
+            CaseNote::Glitches(count) => format!("{} had an impossible figure, and no vote", counted(count, "attempt")),
             CaseNote::TooFewSiblings => {
                 format!(
                     "`siblings` was not checked, because fewer than {FEWEST_SIBLINGS} transfers of the test are alike"
@@ -150,6 +151,7 @@ impl Explainer<'_> {
             }
             Finding::Faded(position, fade, waiver) => self.about(*position, &along_time::fade(fade, header), *waiver),
             Finding::Dipped(position, dips, waiver) => self.about(*position, &along_time::dips(dips, header), *waiver),
+            &Finding::Overheated(device, since) => along_time::overheated(device, since, header),
             &Finding::Disturbed { position, count } => {
                 let (name, all) = (self.transfer(self.index(position)), recorded().attempts.len());
                 format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")

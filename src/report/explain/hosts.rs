@@ -105,8 +105,13 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
         let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")
     });
-    let uncompared = (host.gate == Gate::Error && digest.red.is_none())
-        .then(|| format!("nothing that it measured compares with {FEWEST_HOSTS} hosts' figures"));
+    let uncompared = (host.gate == Gate::Error && digest.red.is_none()).then(|| match host.is_skipped {
+        true => format!(
+            "it could not be judged: fewer than {FEWEST_HOSTS} hosts are a {}; `--allow skipped` passes it",
+            digest.model
+        ),
+        false => format!("nothing that it measured compares with {FEWEST_HOSTS} hosts' figures"),
+    });
     let allowed = percent(fleet.expectation.tolerance);
     let slowness = host.slowness.as_ref().map(|slowness| match slowness {
         Slowness::Throughout { drop, gaps } => {

@@ -133,11 +133,14 @@ fn sensitivity(verdicts: &Verdicts<'_>) -> Option<String> {
 }
 
 fn family_result(number: usize, verdict: &FamilyVerdict, record: &Record, red: &[usize]) -> FamilyResult {
-    let change = match () {
-        () if verdict.moved.is_empty() => None,
-        () if red.contains(&number) => Some(FamilyChange::Regressed),
-        () if verdict.drop > 0.0 => Some(FamilyChange::Slower),
-        () => Some(FamilyChange::Faster),
+    let change = if verdict.moved.is_empty() {
+        None
+    } else if red.contains(&number) {
+        Some(FamilyChange::Regressed)
+    } else if verdict.drop > 0.0 {
+        Some(FamilyChange::Slower)
+    } else {
+        Some(FamilyChange::Faster)
     };
     let places = verdict.moved.iter().map(|(place, _)| *place).dedup();
     let &FamilyVerdict { family, transfers, rounds, drop, interval, detectable, .. } = verdict;

@@ -80,11 +80,14 @@ impl<'a> TrendTable<'a> {
         let moved_text = if changes.is_empty() { String::new() } else { format!("{sign}{}", percent(moved)) };
         Row {
             id: printable(id),
-            verdict: match () {
-                () if red => "fail",
-                () if !changes.is_empty() => "changed",
-                () if points < FEWEST_NIGHTS => "skipped",
-                () => "pass",
+            verdict: if red {
+                "fail"
+            } else if !changes.is_empty() {
+                "changed"
+            } else if points < FEWEST_NIGHTS {
+                "skipped"
+            } else {
+                "pass"
             },
             red,
             marks: vec![mark.to_owned()],

@@ -1,5 +1,4 @@
-//! Variables and kernel parameters that may change a figure. Results are passed around, so whatever could be a secret
-//! is left out.
+//! Variables and kernel parameters that may change a figure. Results are passed around, so no secret may be among them.
 
 use std::sync::LazyLock;
 
@@ -8,6 +7,7 @@ use regex_lite::Regex;
 use super::missing::VISIBILITY_VARIABLES;
 use crate::model::joined;
 use crate::model::machine::Software;
+use crate::model::runtime_settings::{WITHHELD, is_known};
 use crate::sys::sysfs;
 
 const PREFIXES: [&str; 4] = ["HSA_", "HIP_", "ROCR_", "GPU_"];
@@ -52,8 +52,8 @@ fn recorded_variables(all: impl Iterator<Item = (String, String)>) -> Software {
         }
         let is_ours =
             PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || OTHER_VARIABLES.contains(&name.as_str());
-        let value = value.trim();
-        (is_ours && !value.is_empty() && is_setting(&name, value)).then(|| (name, value.to_owned()))
+        let recorded = if is_known(&name) { value.trim() } else { WITHHELD };
+        (is_ours && !value.trim().is_empty()).then(|| (name, recorded.to_owned()))
     });
     recorded.collect()
 }
@@ -93,20 +93,11 @@ mod tests {
             ("ROCR_VISIBLE_DEVICES", "GPU-8932f937d72c4106"),
             ("ROC_P2P_SDMA_SIZE", "1024"),
         ];
-        let others = [
-            ("GPU_CLOUD_API_KEY", "1"),
-            ("GPU_FARM_PASS", "hunter2"),
-            ("HIP_CI_TOKEN", "abc"),
-            ("GPU_BROKER", "https://broker.example/t/1"),
-            ("GPU_LOGIN", "ann:hunter2@db"),
-            ("GPU_POOL", "xyz_16C7e42F292c6912E7710c838347Ae178B4a"),
-            ("GPU_LEASE", "8932f937-d72c-4106-c12f-20bd9faed9f6"),
-            ("GPU_DATABASE", "host=db password=hunter2"),
-            ("HSA_XNACK", " "),
-            ("HOME", "/root"),
-        ];
+        let unknown = [("GPU_SLACK", "xoxb-1234-5678"), ("HIP_CI_TOKEN", "abc"), ("HSA_NEW_SETTING", "1")];
+        let left_out = [("HSA_XNACK", " "), ("HOME", "/root")];
         let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
-        assert_eq!(recorded_variables(settings.into_iter().chain(others).map(owned)), settings.map(owned).into());
+        let expected = settings.into_iter().chain(unknown.map(|(name, _)| (name, "set"))).map(owned).collect();
+        assert_eq!(recorded_variables(settings.into_iter().chain(unknown).chain(left_out).map(owned)), expected);
     }
 
     #[test]

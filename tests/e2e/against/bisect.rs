@@ -76,9 +76,28 @@ fn an_interrupted_search_goes_on_where_it_stopped() {
     Outcome::of(child).exits(130).says("INCOMPLETE");
 
     sandbox.run(&format!("{command} --builds simulate=typo.toml")).exits(2);
+    let interrupted = sandbox.read(STORED);
     let resumed = sandbox.run(&command).exits(1).says("of an earlier search");
     assert!(!resumed.stderr.contains("on every case"), "{}", resumed.stderr);
     assert_eq!(changes(&sandbox), [json!(["simulate=b5.toml", "simulate=b6.toml", ["s/pair[a=0,b=1]"]])]);
+
+    sandbox.write(STORED, &interrupted).edit_json(STORED, |own| own["comparisons"][0]["question"]["newer"] = json!(99));
+    sandbox.run(&command).exits(1).says("on every case");
+    // An installer may give a new file the old one's modification time.
+    sandbox.write(STORED, &interrupted).shell("cp -p b7.toml new && mv new b7.toml").exits(0);
+    assert!(!sandbox.run(&command).exits(1).stderr.contains("of an earlier search"));
+}
+
+#[test]
+fn a_creep_and_a_skipped_neighbour_are_reported_as_ranges() {
+    let sandbox = Sandbox::with_scenario(&pairs(""));
+    let command = builds(&sandbox, 8, 4, |build| format!("rate = [{{ factor = {} }}]", 1.0 - 0.015 * build as f64));
+    sandbox.run(&command).exits(1).says("a loss crept in up to simulate=b7.toml, in no single step: 56 cases lost");
+    assert!(list(&stored(&sandbox)["comparisons"]).len() <= 12);
+
+    let faults = |build| if build == 2 { fault("G0->G1", "kind = 'crash'") } else { slow_from(3, build, "G0->G1") };
+    let outcome = sandbox.run(&builds(&sandbox, 5, 5, faults)).exits(1);
+    outcome.says("the first bad build is simulate=b3.toml, or one that does not run (simulate=b2.toml)");
 }
 
 #[test]
@@ -105,6 +124,9 @@ fn builds_that_are_no_series_are_refused_and_no_old_verdict_survives() {
     for (builds, words) in refusals {
         sandbox.run(&format!("bisect s.toml --builds {builds}")).exits(2).says(words);
     }
-    assert!(!sandbox.path(STORED).exists());
+    assert_eq!(stored(&sandbox)["gate"], "error");
+    sandbox.run("bisect s.toml --builds simulate=m.toml simulate=./m.toml").exits(0);
+    sandbox.run("bisect s.toml --builds simulate=m.toml simulate=./m.toml --max-regression 2").exits(2);
+    assert!(stored(&sandbox)["gate"] == "error" && sandbox.read("reports/bisect/summary.md").contains("INCOMPLETE"));
     sandbox.write("s.toml", "[[test").run("bisect s.toml --builds simulate=m.toml simulate=./m.toml").exits(2);
 }

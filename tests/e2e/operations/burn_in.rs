@@ -82,16 +82,56 @@ fn what_happens_in_a_round_that_is_not_kept_still_counts() {
     for (faults, code, verdict, words) in [
         ("factor = 0.5\nattempts = [78]", 0, "flaky", "it dipped in 1 of 358 attempts"),
         ("factor = 0.5\nevery = 2", 1, "fail", "it dipped in 179 of 358 attempts"),
-        ("factor = 1e6\nattempts = [78]", 3, "error", "is an impossible figure"),
+        ("factor = 0.77\nspares = '50%'", 1, "fail", "G0->G1: recurring dips"),
+        ("factor = 1e6\nattempts = [78]", 0, "pass", "1 attempt had an impossible figure"),
+        ("factor = 1e6\nevery = 50", 3, "error", "is an impossible figure"),
         ("kind = 'crash'\nattempts = [78]", 3, "error", "once, at "),
     ] {
         let sandbox = ring(&fault("G0->G1", faults));
-        sandbox.simulate("--duration 1h").exits(code).says(words);
+        sandbox.simulate("--duration 1h --verbose").exits(code).says(words);
         assert_eq!(sandbox.case("s/ring")["verdict"], verdict, "{faults}");
     }
     let sandbox = ring(&fault("G0->G1", "factor = 0.9\nattempts = [78]"));
     sandbox.write("s.toml", RING.replace("min = 20", "min = 45"));
     sandbox.simulate("--duration 1h --deny flaky").exits(1).says("in 1 of 358 rounds");
+    sandbox.machine(&fault("G0->G1", "factor = 0.92\nevery = 2"));
+    sandbox.simulate("--duration 1h").exits(1).says("in 179 of 358 rounds");
+}
+
+#[test]
+fn a_link_that_dies_near_the_end_fails_however_few_attempts_that_is() {
+    let sandbox = ring(&fault("G0->G1", "factor = 0.45\nafter = '7h 58m'"));
+    sandbox.simulate("--duration 8h").exits(1).says("it had under half its rate from");
+}
+
+#[test]
+fn a_loss_in_the_second_minute_and_one_on_every_link_fail_the_shipped_burn_in() {
+    let sandbox = Sandbox::new();
+    let command = format!("run '{}' --tag burn-in --simulate m.toml --duration 2h", project("scenarios").display());
+    let of_all_gpus = (0..8).map(|gpu| format!("{{ device = 'G{gpu}', factor = 0.85, after = '80s' }},"));
+    for (simulate, words) in [
+        (format!("fault = [{}]", of_all_gpus.collect::<String>()), "slows down over time"),
+        ("rate = [{ class = 'peer', transfers = 3, factor = 0.4 }]".to_owned(), "under its min of"),
+    ] {
+        sandbox.write("m.toml", format!("like = 'mi300x'\nsimulate.{simulate}")).run(&command).exits(1).says(words);
+    }
+}
+
+#[test]
+fn lasting_heat_fails_a_gpu_that_keeps_its_rate() {
+    for (after, code) in [("30m", 1), ("57m", 0)] {
+        let sandbox = ring(&format!("fault = [{{ device = 'G1', factor = 1, after = '{after}', celsius = 105 }}]"));
+        sandbox.simulate("--duration 1h").exits(code).says("throttled for heat");
+    }
+}
+
+#[test]
+fn every_corrupt_link_is_named() {
+    for (later, flags) in [("", ""), ("", "--duration 1h"), ("at = '30m'", "--duration 1h")] {
+        let sandbox =
+            ring(&(fault("G0->G1", "kind = 'corrupt'") + &fault("G2->G0", &format!("kind = 'corrupt'\n{later}"))));
+        sandbox.simulate(flags).exits(1).says("corruption on G0->G1").says("also corrupt in that case: G2->G2->G0");
+    }
 }
 
 #[test]

@@ -72,3 +72,11 @@ fn a_circle_of_likes_and_a_floor_without_a_size_are_refused_with_their_place() {
     sandbox.write("d/platforms/b.toml", "floors = [{ cases = '*', min = 1 }]");
     sandbox.run("plan d --machine m.toml").exits(2).says("`size`").says("b.toml:1:");
 }
+
+#[test]
+fn a_flaky_round_lowers_no_floor() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 40"));
+    sandbox.machine(&fault("G0->G1", "factor = 0.2\nattempts = [2]")).simulate("--repeat 5").exits(0);
+    sandbox.run("platform new reports/latest --name ours --to ours.toml").exits(0);
+    assert!(sandbox.read("ours.toml").contains("min = \"43.20 GB/s\""), "{}", sandbox.read("ours.toml"));
+}
