@@ -280,7 +280,8 @@ fn main() {
     let (bench, only) = (Bench::new(), std::env::args().skip(1).find(|argument| !argument.starts_with('-')));
     bench.write("s.toml", SUITE);
     bench.write("m.toml", "gpus = 8\nnuma_nodes = 2\n");
-    assert_eq!(bench.exit_code("run s.toml --simulate m.toml --history template.db --allow first_run"), 0);
+    assert_eq!(bench.exit_code("run s.toml --simulate m.toml"), 0);
+    assert_eq!(bench.exit_code("history add reports/latest --db template.db"), 0);
     assert_eq!(whole_results(&bench, "template.db"), 1);
     println!("| Trial | Outcome |\n|---|---|");
     let parts = [

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use crate::baseline::{BaselineCase, ENOUGH_ATTEMPTS, TransferFigures};
 use crate::model::identity::likeness;
+use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::units::Unit;
 use crate::model::verdict::Comparison;
@@ -21,9 +22,10 @@ const PROOF: f64 = 4.0;
 const SUSPICION: f64 = 2.0;
 /// Attempts are seconds apart, and a host wanders further over minutes: by up to so many of their deviations. More
 /// attempts do not average that out.
-const WANDER: f64 = 2.5;
-/// A host whose attempts agree within this deviation is taken to be left alone, and not to wander.
-const QUIET: f64 = 0.0125;
+const WANDER: f64 = 3.5;
+/// A link whose attempts agree within this deviation is taken to be left alone. A CPU never is, since everything on the
+/// host shares it.
+const QUIET: f64 = 0.025;
 /// How many attempts' worth of say the like transfers have in a transfer's spread.
 const WEIGHT_OF_LIKE: f64 = 10.0;
 /// The samples within an attempt understate the spread between attempts about this much.
@@ -78,7 +80,8 @@ pub fn scatter_of_like<'a>(
 /// one attempt.
 pub fn estimates(was: &TransferFigures, is: &TransferFigures, others: [Scatter; 2], within: f64) -> [Estimate; 2] {
     let (baseline, candidate) = (was.scores(), is.scores());
-    [0, 1].map(|at| Estimate::new(&baseline[at], &candidate[at], others[at], within))
+    let quiet = if was.transfer.route.exe.kind == ExecutorKind::Cpu { 0.0 } else { QUIET };
+    [0, 1].map(|at| Estimate::new(&baseline[at], &candidate[at], others[at], within, quiet))
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -105,7 +108,7 @@ pub fn logarithm(share: f64) -> f64 {
 }
 
 impl Estimate {
-    fn new(baseline: &[f64], candidate: &[f64], others: Scatter, within: f64) -> Self {
+    fn new(baseline: &[f64], candidate: &[f64], others: Scatter, within: f64, quiet: f64) -> Self {
         let (old, new) = (steady(baseline), steady(candidate));
         let weight = others.freedom.min(WEIGHT_OF_LIKE);
         let others = Scatter { squares: weight * others.deviation().unwrap_or(0.0).powi(2), freedom: weight };
@@ -119,7 +122,7 @@ impl Estimate {
             was,
             drop,
             error: deviation * (1.0 / new.len() as f64 + 1.0 / old.len() as f64).sqrt(),
-            wander: if deviation > QUIET { WANDER * deviation } else { 0.0 },
+            wander: if deviation > quiet { WANDER * deviation } else { 0.0 },
             attempts: candidate.len(),
             outliers: candidate.iter().filter(|score| **score < stats::min(&new)).count(),
             knows_spread: baseline.len() >= ENOUGH_ATTEMPTS || candidate.len() >= FEWEST_TO_FAIL,
@@ -186,7 +189,7 @@ mod tests {
 
     fn estimate(baseline: &[f64], candidate: &[f64]) -> Estimate {
         let logarithms = |rates: &[f64]| rates.iter().map(|rate| rate.ln()).collect_vec();
-        Estimate::new(&logarithms(baseline), &logarithms(candidate), Scatter::default(), 0.0)
+        Estimate::new(&logarithms(baseline), &logarithms(candidate), Scatter::default(), 0.0, QUIET)
     }
 
     fn decision(baseline: &[f64], candidate: &[f64]) -> Decision {
@@ -223,10 +226,10 @@ mod tests {
 
     #[test]
     fn a_drop_that_the_host_could_have_wandered_is_inconclusive() {
-        let restless = [97.0, 103.0, 100.0, 102.0, 98.0].repeat(2);
+        let restless = [96.0, 104.0, 100.0, 103.0, 97.0].repeat(2);
         let slower = |factor: f64| restless.iter().map(|rate| rate * factor).collect_vec();
-        assert_eq!(decision(&restless, &slower(0.92)), Decision::Inconclusive);
-        assert_eq!(decision(&restless, &slower(0.85)), Decision::Regressed);
+        assert_eq!(decision(&restless, &slower(0.9)), Decision::Inconclusive);
+        assert_eq!(decision(&restless, &slower(0.8)), Decision::Regressed);
     }
 
     #[test]

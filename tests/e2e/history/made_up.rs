@@ -48,8 +48,7 @@ impl MadeUp {
         std::fs::copy(template, path).expect("a writable folder");
         let (db, mut rng) = (Connection::open(path)?, Rng::with_seed(self.seed));
         let healthy = "SELECT transfer_id, cases.name, median FROM figures \
-                       JOIN transfers ON transfers.id = transfer_id JOIN cases ON cases.id = case_id \
-                       WHERE attempt = 1 ORDER BY 1";
+                       JOIN transfers ON transfers.id = transfer_id JOIN cases ON cases.id = case_id ORDER BY 1";
         let healthy: Vec<(i64, String, f64)> =
             db.prepare(healthy)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         db.execute_batch("PRAGMA synchronous = OFF; BEGIN; DELETE FROM figures; DELETE FROM results")?;
