@@ -76,7 +76,7 @@ impl Scatter {
 }
 
 /// How many deviations none of so many normal draws exceeds, in 99 of 100 trials.
-pub fn most_deviations(draws: usize) -> f64 {
+pub fn bonferroni_bound(draws: usize) -> f64 {
     (2.0 * (100.0 * draws as f64).ln()).sqrt()
 }
 

@@ -189,7 +189,7 @@ mod tests {
 
     fn estimate(baseline: &[f64], candidate: &[f64]) -> Estimate {
         let logarithms = |rates: &[f64]| rates.iter().map(|rate| rate.ln()).collect_vec();
-        Estimate::new(&logarithms(baseline), &logarithms(candidate), Scatter::default(), 0.0, QUIET)
+        Estimate::new(&logarithms(baseline), &logarithms(candidate), Scatter::default(), 0.0, super::QUIET)
     }
 
     fn decision(baseline: &[f64], candidate: &[f64]) -> Decision {

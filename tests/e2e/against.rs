@@ -226,3 +226,18 @@ fn brief_pairs_have_no_vote_on_a_floor_and_enter_no_baseline() {
     sandbox.run("baseline save reports/latest --to base.json --force").exits(0);
     assert!(!sandbox.read("base.json").contains("48.0,48.0"), "{}", sandbox.read("base.json"));
 }
+
+#[test]
+fn the_value_of_a_variable_that_no_runtime_reads_is_in_no_report() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.cfg", "1 1 (C0->C0->C0)").set("CI_JOB_TOKEN", "hunter2").set("HSA_XNACK", "1");
+    let sides = "--against env:CI_JOB_TOKEN --against env:HSA_XNACK --max-regression 95% --allow inconclusive";
+    let outcome = sandbox.run(&format!("run s.cfg --cpu-only --size 64K {sides}"));
+    let differences = json!([
+        {"field": "CI_JOB_TOKEN", "was": "unset", "is": "set"},
+        {"field": "HSA_XNACK", "was": "unset", "is": "1"},
+    ]);
+    assert_eq!(sandbox.results()["against"]["settings"], differences);
+    assert!(!(outcome.stdout + &outcome.stderr).contains("hunter2"));
+    sandbox.shell("grep -r hunter2 reports").exits(1);
+}

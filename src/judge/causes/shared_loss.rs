@@ -30,7 +30,7 @@ pub fn among(
     is_red: impl Fn(&TransferIndex) -> bool,
 ) -> Option<SharedLoss> {
     let all = slowness.iter().map(|(_, own)| *own).collect_vec();
-    let (median, noise) = (stats::median(&all), stats::robust_deviation(&all) * stats::most_deviations(all.len()));
+    let (median, noise) = (stats::median(&all), stats::robust_deviation(&all) * stats::bonferroni_bound(all.len()));
     let (red, green): (Vec<_>, Vec<_>) = slowness.iter().partition(|(index, _)| is_red(index));
     let is_near = |own: f64| (own - median).abs() <= noise.min(WIDEST_NOISE);
     // Only a baseline says where a healthy transfer would be. Then a member has lost at least half as much as the other.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::digest::{Catalogue, Digest, Signature};
 use crate::model::link::Link;
 use crate::model::machine::Machine;
-use crate::stats::{self, most_deviations};
+use crate::stats::{self, bonferroni_bound};
 
 /// Of two hosts that differ, neither is the odd one.
 pub const FEWEST_HOSTS: usize = 3;
@@ -98,12 +98,13 @@ impl<'a> FleetNorm<'a> {
     /// `tolerance` is how far below the median a host may be, as a share.
     pub fn slowness(&self, gaps: &[Gap], tolerance: f64) -> Option<Slowness> {
         let is_beyond = |size: f64| size < (1.0 - tolerance).ln() - 1e-9;
-        let proof = most_deviations(self.hosts * self.usual.len());
+        let proof = bonferroni_bound(self.hosts * self.usual.len());
         let beyond = gaps.iter().filter(|gap| is_beyond(gap.size));
         let (slow, doubtful): (Vec<Gap>, Vec<Gap>) = beyond.partition(|gap| -gap.size > proof * gap.usual.deviation);
         let overall = stats::median(&gaps.iter().map(|gap| gap.size).collect_vec());
         let listed = |gaps: &[Gap]| gaps.iter().take(MOST_LISTED).copied().collect();
-        if is_beyond(overall) && (!slow.is_empty() || -overall > most_deviations(self.hosts) * self.overall_deviation) {
+        if is_beyond(overall) && (!slow.is_empty() || -overall > bonferroni_bound(self.hosts) * self.overall_deviation)
+        {
             return Some(Slowness::Throughout { drop: 1.0 - overall.exp(), gaps: listed(gaps) });
         }
         if slow.is_empty() {

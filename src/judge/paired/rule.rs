@@ -69,7 +69,7 @@ fn decide([fast, median]: [PairedEstimate; 2], allowed: f64, limit: f64, proof: 
 /// The more transfers there are, the more it takes to prove a change. `can_measure` says whether more pairs can
 /// still be had.
 pub fn rule(all: &[TransferPairs], can_measure: bool) -> Rulings {
-    let (estimates, proof) = (transfers::estimates(all), stats::most_deviations(all.len() * TESTS_PER_TRANSFER));
+    let (estimates, proof) = (transfers::estimates(all), stats::bonferroni_bound(all.len() * TESTS_PER_TRANSFER));
     let singles: Vec<PairedEstimate> = estimates.iter().map(|[fast, _]| *fast).collect();
     let families = families::find(all, &singles, proof);
     let ruling = |(at, both @ [fast, median]): (usize, [PairedEstimate; 2])| {

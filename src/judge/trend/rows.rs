@@ -67,7 +67,7 @@ impl ScoreRows {
     pub fn new(mut rows: Vec<Vec<f64>>) -> Self {
         let (mut weights, nights) = (Vec::new(), rows.first().map_or(0, Vec::len));
         for row in &mut rows {
-            let signal = NightlySignal::of(row.iter().copied()).tamed();
+            let signal = NightlySignal::of(row.iter().copied()).winsorised();
             signal.nights.iter().zip(&signal.scores).for_each(|(night, score)| row[*night] = *score);
             weights.push(signal.noise().powi(-2));
             centre(row);

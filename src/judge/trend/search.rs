@@ -66,7 +66,7 @@ impl ChangeSearch<'_> {
         let dismissed =
             |night| self.dismissed[group].iter().map(|own| own.size * own.course.progress(night)).sum::<f64>();
         let row = self.scores.contrast(&self.groups[group]).into_iter().enumerate();
-        let signal = NightlySignal::of(row.map(|(night, score)| score - dismissed(night))).tamed();
+        let signal = NightlySignal::of(row.map(|(night, score)| score - dismissed(night))).winsorised();
         sighting::clearest(&signal, &self.known, self.signals)
     }
 

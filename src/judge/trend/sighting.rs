@@ -185,5 +185,5 @@ pub fn clearest(signal: &NightlySignal, known: &[Course], signals: usize) -> Opt
         size: fit.size,
         error: (variance / fit.information).sqrt(),
     };
-    (sighting.clarity() > crate::stats::student(crate::stats::most_deviations(tries), freedom)).then_some(sighting)
+    (sighting.clarity() > crate::stats::student(crate::stats::bonferroni_bound(tries), freedom)).then_some(sighting)
 }

@@ -39,11 +39,11 @@ impl NightlySignal {
         (ranked(&mut jumps, rank) / expected).max(LEAST_NOISE)
     }
 
-    /// Pulls each night to within reach of the median of its neighbours. That keeps steps sharp, and tames bad nights.
-    pub fn tamed(self) -> Self {
+    /// Pulls each night to within reach of the median of its neighbours. That keeps steps sharp, and blunts bad nights.
+    pub fn winsorised(self) -> Self {
         const WIDTH: usize = 2 * SHORTEST_LEVEL - 1;
         const MOST_LONE: usize = 2;
-        // Few nights may understate the noise by far, and taming them by it would make that seem true.
+        // Few nights may understate the noise by far, and pulling them in by it would make that seem true.
         let count = self.scores.len();
         let reach = self.noise() * crate::stats::student(FARTHEST, (count as f64 - 4.0).max(2.0));
         let width = WIDTH.min(count);
