@@ -108,7 +108,10 @@ fn transferbench_cases_hold() {
                 let unsized_copies =
                     expected.iter_mut().filter(|transfer| transfer["bytes"] == 0 && transfer.get("pong").is_none());
                 unsized_copies.for_each(|transfer| transfer["bytes"] = json!(256 << 20));
-                assert_eq!(planned(&outcome.exits(if expected.is_empty() { 2 } else { 0 }).json()), expected, "{line}");
+                let mut found = planned(&outcome.exits(if expected.is_empty() { 2 } else { 0 }).json());
+                // TransferBench's lines have no limits, and ours may have the general floor.
+                found.iter_mut().for_each(|transfer| drop(transfer.as_object_mut().unwrap().remove("expect")));
+                assert_eq!(found, expected, "{line}");
             }
         }
     }
