@@ -176,9 +176,10 @@ fn what_judge_cannot_tell_compare_does_not_pass() {
     sandbox.machine("noise = '10%'").record();
     sandbox.machine("noise = '10%'\nseed = 9\nbandwidth.peer = 49").simulate("--out new").exits(0);
     sandbox.run("judge new --baseline base.json");
-    let unclear = sandbox.exceptions();
-    assert!(!unclear.is_empty());
-    for id in unclear.iter().filter_map(|line| line.strip_prefix("inconclusive ")) {
+    let exceptions = sandbox.exceptions();
+    let unclear: Vec<&str> = exceptions.iter().filter_map(|line| line.strip_prefix("inconclusive ")).collect();
+    assert!(!unclear.is_empty(), "{exceptions:?}");
+    for id in unclear {
         sandbox.run(&format!("compare base.json new --filter '{id}'")).exits(3).says("too noisy to tell");
     }
 }

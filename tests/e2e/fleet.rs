@@ -165,7 +165,12 @@ fn an_unreadable_file_fails_its_own_host_and_the_others_are_judged() {
     sandbox.shell("rm -r hosts/n[5789]; mv hosts/n2 hosts/job17").exits(0);
     sandbox.run("fleet hosts").exits(1).says("FAIL  hosts/n6/results.json: its results cannot be read");
     assert_eq!(sandbox.read(DRAIN), "n1\n");
-    sandbox.write("names", "n1 n2 n3 n4 n6").run("fleet hosts --host-list names").exits(1).says("n6: absent");
+    sandbox
+        .write("names", "n1 n2 n3 n4 n6")
+        .run("fleet hosts --host-list names")
+        .exits(1)
+        .says("n6: absent")
+        .says("3 fail, 3 pass");
     assert_eq!(sandbox.read(DRAIN), "n1\nn6\n");
     sandbox.run("fleet hosts/n1 hosts/n6").exits(2).says("hosts/n1/results.json:1:");
     assert_eq!(sandbox.read(DRAIN), "");

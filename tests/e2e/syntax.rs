@@ -110,7 +110,9 @@ fn transferbench_cases_hold() {
                 unsized_copies.for_each(|transfer| transfer["bytes"] = json!(256 << 20));
                 let mut found = planned(&outcome.exits(if expected.is_empty() { 2 } else { 0 }).json());
                 // TransferBench's lines have no limits, and ours may have the general floor.
-                found.iter_mut().for_each(|transfer| drop(transfer.as_object_mut().unwrap().remove("expect")));
+                for limits in found.iter_mut().filter_map(|transfer| transfer.as_object_mut()?.remove("expect")) {
+                    assert_eq!(limits["is_general"], true, "{line}");
+                }
                 assert_eq!(found, expected, "{line}");
             }
         }

@@ -93,7 +93,18 @@ mod tests {
             ("ROCR_VISIBLE_DEVICES", "GPU-8932f937d72c4106"),
             ("ROC_P2P_SDMA_SIZE", "1024"),
         ];
-        let unknown = [("GPU_SLACK", "xoxb-1234-5678"), ("HIP_CI_TOKEN", "abc"), ("HSA_NEW_SETTING", "1")];
+        let unknown = [
+            ("GPU_CLOUD_API_KEY", "1"),
+            ("GPU_FARM_PASS", "hunter2"),
+            ("HIP_CI_TOKEN", "abc"),
+            ("GPU_BROKER", "https://broker.example/t/1"),
+            ("GPU_LOGIN", "ann:hunter2@db"),
+            ("GPU_POOL", "xyz_16C7e42F292c6912E7710c838347Ae178B4a"),
+            ("GPU_LEASE", "8932f937-d72c-4106-c12f-20bd9faed9f6"),
+            ("GPU_DATABASE", "host=db password=hunter2"),
+            ("GPU_SLACK", "xoxb-1234-5678"),
+            ("HSA_NEW_SETTING", "1"),
+        ];
         let left_out = [("HSA_XNACK", " "), ("HOME", "/root")];
         let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
         let expected = settings.into_iter().chain(unknown.map(|(name, _)| (name, "set"))).map(owned).collect();

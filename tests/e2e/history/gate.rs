@@ -28,7 +28,7 @@ fn consent(sandbox: &Sandbox, case: &str) -> Outcome {
 fn a_loss_stays_red_from_the_second_run_on_until_it_is_accepted() {
     let sandbox = sandbox();
     begin(&sandbox, "").exits(0).says("every case is new").says("the figures are in h.db");
-    let slow = |seed: usize| format!("seed = {seed}\nnoise = '0.3%'\n{}", fault("G0->G1", "factor = 0.9\nexe = 'D'"));
+    let slow = |seed: usize| format!("seed = {seed}\nnoise = '0.3%'\n{}", slow_link(0.9));
     for seed in 0..12 {
         gate(&sandbox, &slow(seed)).exits(1);
         assert_eq!(sandbox.exceptions(), [format!("fail {ONE}")]);
@@ -40,7 +40,7 @@ fn a_loss_stays_red_from_the_second_run_on_until_it_is_accepted() {
         .exits(0)
         .says("accepted 1 case at");
     gate(&sandbox, &slow(12)).exits(0);
-    gate(&sandbox, &fault("G0->G1", "factor = 0.8\nexe = 'D'")).exits(1);
+    gate(&sandbox, &slow_link(0.8)).exits(1);
 }
 
 #[test]
