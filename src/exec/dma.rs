@@ -7,7 +7,6 @@ use super::gated_stream::{GatedStream, StreamSpec, Timer};
 use super::thread_group::ThreadGroup;
 use super::work::{PreparedWork, WorkList};
 use crate::model::location::MemoryKind;
-use crate::model::options::USE_HSA_DMA;
 use crate::sys::gpu::{Copy, Stream};
 
 pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
@@ -15,7 +14,7 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
         let (route, from) = (&placed.transfer.route, placed.sources[0].address());
         let copies: Vec<Copy> =
             placed.destinations.iter().map(|to| Copy { to: to.address(), from, bytes: placed.words() * 4 }).collect();
-        if route.exe.sub.is_some() || context.options.is_on(USE_HSA_DMA) {
+        if context.options.copies_through_hsa(route.exe) {
             return through_hsa(context, placed, &copies);
         }
         let between_gpus: Vec<bool> =

@@ -41,8 +41,13 @@ pub struct Dips {
     pub first: f64,
     /// The seconds between which it had under half its rate, if that was for long.
     pub outage: Option<(f64, f64)>,
+}
+
+impl Dips {
     /// Otherwise they may be passing disturbances.
-    pub are_recurring: bool,
+    pub fn are_recurring(&self) -> bool {
+        self.outage.is_some() || is_recurring(self.count, self.attempts)
+    }
 }
 
 /// The standard deviation of the attempts' logarithms. It comes from the fast ones, so dips do not widen it.
@@ -97,7 +102,6 @@ pub fn dips(timeline: &TransferTimeline, fade: Option<&Fade>, allowed: f64) -> O
         usual: timeline.quantile(0.5).max(threshold).max(if has_two_speeds { usual } else { 0.0 }),
         lowest: timeline.lowest()?,
         first: timeline.first_under(threshold)?,
-        are_recurring: outage.is_some() || is_recurring(count, attempts),
         count,
         attempts,
         outage,
@@ -143,7 +147,7 @@ mod tests {
         for (every, count) in [(500.0, 57), (20.0, 1439)] {
             let dipping = timeline(|at| if at > 0.0 && at % every == 0.0 { 25.0 } else { 50.0 });
             let found = dips(&dipping, None, 0.05).unwrap();
-            assert_eq!((found.count, found.first, found.are_recurring), (count, every, true));
+            assert_eq!((found.count, found.first, found.are_recurring()), (count, every, true));
         }
         assert_eq!(onset(|at| if at % 500.0 == 490.0 { 25.0 } else { 50.0 }), None);
     }

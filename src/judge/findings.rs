@@ -157,7 +157,7 @@ impl<'a> Finding<'a> {
             Self::PassedOnRetry { .. } | Self::Disturbed { .. } | Self::OftenSlower { .. } => Verdict::Flaky,
             Self::Faded(.., waiver) | Self::Dipped(.., waiver) if waiver.is_waived() => Verdict::Waived,
             Self::Faded(_, fade, _) if fade.is_proven => Verdict::Fail,
-            Self::Dipped(_, dips, _) if dips.are_recurring => Verdict::Fail,
+            Self::Dipped(_, dips, _) if dips.are_recurring() => Verdict::Fail,
             Self::Faded(..) | Self::Dipped(..) => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,

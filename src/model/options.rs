@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::location::ExecutorKind;
+use super::location::{Executor, ExecutorKind};
 use super::setting::{Setting, SettingKind};
 use super::transfer::{Probe, Transfer, Work};
 use crate::diagnostic::Diagnostic;
@@ -204,6 +204,11 @@ impl TryFrom<BTreeMap<String, Setting>> for Options {
 }
 
 impl Options {
+    /// Naming an engine sends a DMA copy through HSA, as `use_hsa_dma` does.
+    pub fn copies_through_hsa(&self, exe: Executor) -> bool {
+        exe.kind == ExecutorKind::Dma && (exe.sub.is_some() || self.is_on(USE_HSA_DMA))
+    }
+
     pub fn set(&mut self, spec: &Spec, setting: Setting) {
         self.0.insert(spec.key(), setting);
     }

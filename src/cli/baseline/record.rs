@@ -9,8 +9,7 @@ use clap::{Args, Subcommand};
 
 use super::target::BaselineTarget;
 use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
-use crate::cli::args::results_path;
-use crate::cli::args::today;
+use crate::cli::args::{results_path, today};
 use crate::cli::exit::Exit;
 use crate::cli::refusal::{Refused, refuse_if, refuse_red, trustworthy};
 use crate::diagnostic::Diagnostic;

@@ -5,7 +5,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::counted;
 use crate::model::location::{Device, ExecutorKind, MemoryKind};
 use crate::model::machine::{Feature, Machine, Storage};
-use crate::model::options::{Options, USE_HSA_DMA};
+use crate::model::options::Options;
 use crate::model::transfer::{Probe, Route, Transfer};
 
 pub fn copy(transfer: &Transfer, machine: &Machine) -> Checked {
@@ -58,7 +58,7 @@ pub fn copy(transfer: &Transfer, machine: &Machine) -> Checked {
 
 /// HSA copies only between memory that it has allocated for an agent, and only a GPU has engines.
 pub fn through_hsa(route @ Route { srcs, exe, dsts }: &Route, options: &Options, machine: &Machine) -> Checked {
-    if exe.kind != ExecutorKind::Dma || (exe.sub.is_none() && !options.is_on(USE_HSA_DMA)) {
+    if !options.copies_through_hsa(*exe) {
         return Ok(());
     }
     needs(Feature::HsaCopy, exe.device(), "`use_hsa_dma`", machine)?;

@@ -2,7 +2,7 @@
 
 use crate::model::location::{ExecutorKind, Location, MemoryKind};
 use crate::model::machine::{Machine, Software};
-use crate::model::options::{Options, USE_HSA_DMA};
+use crate::model::options::Options;
 use crate::model::transfer::Transfer;
 use crate::model::units::Size;
 
@@ -43,7 +43,7 @@ fn reason(transfer: &Transfer, to: Location, software: &Software) -> Option<Stri
 pub fn notes(transfer: &Transfer, options: &Options, machine: &Machine) -> Vec<String> {
     let exe = transfer.route.exe;
     let is_left_to_hip = match exe.kind {
-        ExecutorKind::Dma => exe.sub.is_none() && !options.is_on(USE_HSA_DMA),
+        ExecutorKind::Dma => !options.copies_through_hsa(exe),
         kind => kind == ExecutorKind::BatchedDma,
     };
     let is_amd = machine.gpu(exe.device()).is_some_and(|gpu| !gpu.is_nvidia() && !gpu.generic);
