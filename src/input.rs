@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use toml_parser::lexer::{Token, TokenKind};
 
 use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::model::is_pasted_blank;
@@ -65,25 +64,6 @@ pub fn from_json<T: DeserializeOwned>(source: &Arc<Source>, remedy: &str) -> Res
         let span = source.position(error.line(), error.column());
         Diagnostic::new(message, remedy_for_pasting(&span).unwrap_or(remedy)).at(&span)
     })
-}
-
-/// The TOML parser reads on to the end of a file after a mistake, which takes seconds for a long file of garbage.
-/// This tries ever longer beginnings of the file, and finds the first mistake if it is in one of them.
-pub fn early_toml_error(text: &str) -> Option<toml::de::Error> {
-    const TOKENS_PER_TRY: [usize; 3] = [1 << 14, 1 << 17, 1 << 20];
-    /// Cutting a file off makes mistakes of its own, but only among its last tokens.
-    const TOKENS_NEAR_THE_CUT: usize = 256;
-    let is_meaningful =
-        |token: &Token| !matches!(token.kind(), TokenKind::Whitespace | TokenKind::Newline | TokenKind::Comment);
-    let mut ends = toml_parser::Source::new(text).lex().filter(is_meaningful).map(|token| token.span().end());
-    for tokens in TOKENS_PER_TRY {
-        let (trusted, cut) = (ends.nth(tokens)?, ends.nth(TOKENS_NEAR_THE_CUT)?);
-        let mut mistakes = toml::de::DeTable::parse_recoverable(&text[..cut]).1.into_iter();
-        if let Some(mistake) = mistakes.find(|mistake| mistake.span().is_some_and(|span| span.end <= trusted)) {
-            return Some(mistake);
-        }
-    }
-    None
 }
 
 /// What pasting or saving did to a line is hard to see, so it is named in place of the usual remedy.

@@ -12,7 +12,7 @@ use super::output::{print, print_lines};
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::signals::Signals;
-use crate::pipeline::load_machine;
+use crate::pipeline::{load_machine, plan_files};
 use crate::report::{listing, progress};
 use crate::runner::discover_for_first;
 use crate::scenario::{self, machine_file};
@@ -74,8 +74,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         None => this_machine(&args.hardware)?,
     };
     let Some(machine) = machine else { return Ok(Exit::Passed) };
-    let loaded = scenario::load(&args.paths, selection.dialect);
-    let plan = crate::plan::plan(loaded, &machine, &selection, &Signals::default())?;
+    let plan = plan_files(&args.paths, &machine, &selection, &Signals::default())?;
     print(|out| match (args.json, args.cfg) {
         (true, _) => listing::plan_json(&plan, &machine, out),
         (_, true) => listing::plan_cfg(&plan, out),

@@ -9,7 +9,6 @@ use proptest::test_runner::RngSeed;
 
 use crate::diagnostic::Source;
 use crate::model::selection::{Dialect, Selection};
-use crate::model::signals::Signals;
 use crate::plan;
 use crate::scenario::{Loaded, SHIPPED, Syntax, machine_file};
 
@@ -77,7 +76,7 @@ proptest! {
         machine.hosts[0].gpus.truncate(2);
         machine.hosts[0].nics.truncate(2);
         let loaded = Loaded::from_source(&Source::new("s.toml", damaged(text, &edits)), "s", Syntax::Toml, Dialect::default());
-        match plan::plan(loaded, &machine, &Selection::default(), &Signals::default()) {
+        match plan::plan(loaded, &machine, &Selection::default()) {
             Ok(plan) => prop_assert!(plan.runs.iter().all(|run| run.unmet.is_some() == run.transfers.is_empty())),
             Err(errors) => {
                 let text = errors.to_string();

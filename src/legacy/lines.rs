@@ -19,10 +19,11 @@ use crate::scenario::{Loaded, Syntax};
 const CSV_HEADING: &str = "Test#,Transfer#,NumBytes,Src,Exe,Dst,CUs,BW(GB/s),Time(ms),SrcAddr,DstAddr";
 
 pub fn run(session: &mut Session<'_>, source: &Arc<Source>, selection: &Selection) -> Result<()> {
-    let loaded = Loaded::from_source(source, "line", Syntax::Lines, selection.dialect);
-    let tests = loaded.scenarios.iter().flat_map(|scenario| &scenario.tests);
-    let starts: HashMap<String, usize> = tests.map(|test| (test.name.clone(), test.span.range.start)).collect();
-    let runs = session.plan(loaded, selection)?.runs;
+    let (text, dialect) = (source.clone(), selection.dialect);
+    let load = move || Loaded::from_source(&text, "line", Syntax::Lines, dialect);
+    let tests = load().scenarios.into_iter().flat_map(|scenario| scenario.tests);
+    let starts: HashMap<String, usize> = tests.map(|test| (test.name, test.span.range.start)).collect();
+    let runs = session.plan(load, selection)?.runs;
     let console = session.console;
     listing::list_settings(session, &selection.options);
     if console.style.is_csv {

@@ -46,7 +46,7 @@ impl Planned {
         let selection = Selection { dialect: Dialect::default(), ..selection };
         let loaded = load(name);
         let vars = loaded.scenarios.first().map(|scenario| plan::variables(scenario, session.machine, &selection));
-        let Plan { mut runs, checks, .. } = session.plan(loaded, &selection)?;
+        let Plan { mut runs, checks, .. } = session.plan(|| load(name), &selection)?;
         let unmet = runs.extract_if(.., |run| run.unmet.is_some()).filter_map(|run| run.unmet).collect();
         Ok(Self { name, runs, checks, unmet, vars: vars.unwrap_or_default(), selection })
     }

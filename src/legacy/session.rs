@@ -19,6 +19,7 @@ use crate::model::signals::Signals;
 use crate::model::transfer::{Transfer, Work, as_line};
 use crate::model::units::Size;
 use crate::model::{counted, joined};
+use crate::pipeline::plan_watched;
 use crate::plan::{self, Plan};
 use crate::record::RecordedRun;
 use crate::report::progress;
@@ -65,8 +66,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub fn plan(&self, loaded: Loaded, selection: &Selection) -> Result<Plan> {
-        plan::plan(loaded, self.machine, selection, self.signals)
+    pub fn plan(&self, load: impl FnOnce() -> Loaded + Send + 'static, selection: &Selection) -> Result<Plan> {
+        plan_watched(|| Ok(load()), self.machine, selection, self.signals)
     }
 
     /// A fault is an error.

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
 use super::observer::Observer;
+use super::planning::plan_watched;
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::simulation::Simulation;
-use crate::plan;
 use crate::record::{Header, Record};
 use crate::runner::serve::Role;
 use crate::runner::{MachineSource, Runner, Survey};
@@ -50,7 +50,6 @@ pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)
 pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
     let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
     let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
-    let loaded = scenario::load(&paths, selection.dialect);
     let Survey { machine, found, role } = runner.survey(source)?;
     let header = &mut record.header;
     if let Some(host) = machine.hosts.first() {
@@ -62,10 +61,12 @@ pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observ
     host.iter().for_each(|name| header.rename(name));
     // Without its GPUs, a sound scenario would be blamed for naming them.
     let problem = found.iter().find_map(|found| found.gpu_problem(gpus));
-    if let Some((problem, remedy)) = problem.filter(|_| loaded.errors.is_empty()) {
-        bail!("{problem}. If that is meant, {remedy}");
-    }
-    let plan = plan::plan(loaded, &header.machine, &selection, &runner.signals)?;
+    let load = move || {
+        let loaded = scenario::load(&paths, selection.dialect);
+        let problem = problem.filter(|_| loaded.errors.is_empty());
+        problem.map_or(Ok(loaded), |(problem, remedy)| Err(anyhow!("{problem}. If that is meant, {remedy}")))
+    };
+    let plan = plan_watched(load, &header.machine, &selection, &runner.signals)?;
     plan.check_not_empty()?;
     for unmatched in &plan.coverage.unmatched_filters {
         warn(unmatched.to_string());

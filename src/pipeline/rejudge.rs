@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::planning::plan_files;
 use crate::model::attempt::{Attempt, FaultKind};
 use crate::model::case::{Run, Unmet};
 use crate::model::groups::Grouping;
@@ -17,7 +18,6 @@ use crate::model::selection::Filter;
 use crate::model::signals::Signals;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::record::{Record, RecordedRun};
-use crate::{plan, scenario};
 
 /// The selected cases, the runs that selected checks need, and the evidence that their limits refer to.
 pub fn narrowed(stored: &Record) -> Record {
@@ -74,8 +74,7 @@ fn attempts_for(run: &Run, old: &RecordedRun, attempts: &[Arc<Attempt>]) -> Vec<
 /// Plans the scenarios for the stored machine, and gives each run the attempts that were stored for it.
 pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Result<Record> {
     let header = &stored.header;
-    let loaded = scenario::load(paths, header.selection.dialect);
-    let plan = plan::plan(loaded, &header.machine, &header.selection, signals)?;
+    let plan = plan_files(paths, &header.machine, &header.selection, signals)?;
     plan.check_not_empty()?;
     let (planned, mut runs) = (plan.into_record(header.clone()), Vec::new());
     let is_lost = |old: &RecordedRun| {

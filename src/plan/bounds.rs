@@ -1,6 +1,6 @@
 //! The limits that keep the time and the memory of planning in bounds.
 
-use super::points::{self, ShouldStop};
+use super::points;
 use crate::diagnostic::Diagnostic;
 use crate::scenario::{Scope, Test, Transfers};
 
@@ -20,20 +20,20 @@ pub struct Forecast {
 
 impl Forecast {
     /// An error if the test by itself has too many combinations.
-    pub fn of(test: &Test, scope: &Scope, should_stop: ShouldStop<'_>) -> Result<Self, Diagnostic> {
-        let combinations = points::count(&test.sweep, scope, should_stop)?;
+    pub fn of(test: &Test, scope: &Scope) -> Result<Self, Diagnostic> {
+        let combinations = points::count(&test.sweep, scope)?;
         let (tables, mut least_transfers) = match &test.transfers {
             Transfers::Compact(_) => (&[][..], combinations),
             Transfers::Structured(tables) => (&tables[..], 0),
         };
         let mut room = MOST_COMBINATIONS_WITH_EACH;
-        for each in tables.iter().map(|table| &table.each).take_while(|_| !should_stop()) {
+        for each in tables.iter().map(|table| &table.each) {
             let together = match each.axes.first() {
                 None => combinations,
                 // Without a sweep, `each` has only its own limit, which is checked when its run is built.
                 Some(_) if test.sweep.axes.is_empty() => 0,
                 Some(first) => {
-                    let count = points::count_together(&test.sweep, each, scope, room, should_stop);
+                    let count = points::count_together(&test.sweep, each, scope, room);
                     room = room.checked_sub(count.work).ok_or_else(|| too_many_together().at(&first.span))?;
                     count.combinations
                 }

@@ -10,7 +10,6 @@ use itertools::Itertools;
 use minijinja::Value;
 
 use super::bounds::PlanSize;
-use super::points::ShouldStop;
 use crate::diagnostic::Diagnostic;
 use crate::model::case::{Axes, Origin, Run, id_with_axes};
 use crate::model::check::{Check, Member, Rule};
@@ -89,7 +88,6 @@ type ClassIndex = HashMap<Vec<Value>, Vec<Vec<usize>>>;
 /// Holds what all checks of a test have in common, so that each costs little more than its own members.
 pub struct Grouper<'a> {
     origin: &'a Arc<Origin>,
-    should_stop: ShouldStop<'a>,
     candidates: Vec<Candidate<'a>>,
     indexes: HashMap<FilterNames<'a>, ClassIndex>,
 }
@@ -106,14 +104,9 @@ fn index(candidates: &[Candidate<'_>], names: &FilterNames<'_>) -> ClassIndex {
 }
 
 impl<'a> Grouper<'a> {
-    pub fn new(
-        runs: &'a [(Run, Scope)],
-        origin: &'a Arc<Origin>,
-        machine: &Machine,
-        should_stop: ShouldStop<'a>,
-    ) -> Self {
+    pub fn new(runs: &'a [(Run, Scope)], origin: &'a Arc<Origin>, machine: &Machine) -> Self {
         let (mut candidates, mut labels_of) = (Vec::new(), HashMap::new());
-        for (run, run_scope) in runs.iter().take_while(|_| !should_stop()) {
+        for (run, run_scope) in runs.iter() {
             for (position, transfer) in
                 run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
             {
@@ -122,7 +115,7 @@ impl<'a> Grouper<'a> {
                 candidates.push(Candidate { run, run_scope, position, labels });
             }
         }
-        Self { origin, should_stop, candidates, indexes: HashMap::new() }
+        Self { origin, candidates, indexes: HashMap::new() }
     }
 
     /// Counts what a check will cost, so that too many are refused before any is made. Comes before its `groups`.
@@ -148,7 +141,7 @@ impl<'a> Grouper<'a> {
         let Some(filter) = filter else { return Ok((0..self.candidates.len()).collect()) };
         let is_used = |name: &str| filter.uses.iter().any(|used| **used == *name);
         let mut kept = Vec::new();
-        for class in self.classes(filter).iter().take_while(|_| !(self.should_stop)()) {
+        for class in self.classes(filter).iter() {
             if filter.holds(&self.candidates[class[0]].scope(is_used))? {
                 size.add_members(class.len())?;
                 kept.extend(class);
@@ -163,7 +156,7 @@ impl<'a> Grouper<'a> {
         let mut checks: Vec<Check> = Vec::new();
         let mut group_of: HashMap<Vec<&str>, usize> = HashMap::new();
         let mut curve_of: HashMap<(usize, Vec<&str>, usize), usize> = HashMap::new();
-        for candidate in kept.into_iter().map(|at| &self.candidates[at]).take_while(|_| !(self.should_stop)()) {
+        for candidate in kept.into_iter().map(|at| &self.candidates[at]) {
             let Candidate { run, position, .. } = *candidate;
             let group = *group_of.entry(spec.by.iter().map(|by| candidate.label(by)).collect()).or_insert(checks.len());
             if group == checks.len() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::diagnostic::Diagnostic;
 use crate::model::case::Run;
 use crate::model::family::LARGE_FROM;
 use crate::model::limits::{Limit, Limits};
@@ -10,7 +11,7 @@ use crate::model::location::{ExecutorKind, MemoryKind};
 use crate::model::machine::Machine;
 use crate::model::transfer::{Transfer, Work};
 use crate::model::units::parse_rate;
-use crate::scenario::Scope;
+use crate::scenario::{Scope, unless_none};
 
 /// Each with the variable that replaces it, and in GB/s.
 const HOST_FLOOR: (&str, f64) = ("host_floor", 0.5);
@@ -36,13 +37,19 @@ fn floor_of(transfer: &Transfer, machine: &Machine) -> Option<(&'static str, f64
     }
 }
 
-pub fn apply(run: &mut Run, scope: &Scope, machine: &Machine) {
-    let [transfer] = &mut run.transfers[..] else { return };
+pub fn apply(run: &mut Run, scope: &Scope, machine: &Machine) -> Result<(), Diagnostic> {
+    let [transfer] = &mut run.transfers[..] else { return Ok(()) };
     let Limits { max_regression, statistic, source, .. } = (*transfer.expect).clone();
     let bare = Limits { max_regression, statistic, source, ..Limits::default() };
-    let Some((variable, usual)) = floor_of(transfer, machine).filter(|_| *transfer.expect == bare) else { return };
-    // As a limit, a variable may be `none`.
-    let Some(value) = scope.get(variable).map_or(Some(usual), |own| parse_rate(&own.to_string()).ok()) else { return };
-    let min = Some(Limit { value, at: format!("the general `{variable}`").into() });
-    transfer.expect = Arc::new(Limits { min, is_general: true, source: None, ..bare });
+    let Some((variable, usual)) = floor_of(transfer, machine).filter(|_| *transfer.expect == bare) else {
+        return Ok(());
+    };
+    let floor = scope.get(variable).map_or(Ok(Some(usual)), |stated| unless_none(&stated.to_string(), parse_rate));
+    if let Some(value) =
+        floor.map_err(|error| error.note(format!("in `{variable}`, the general floor of this test")))?
+    {
+        let min = Some(Limit { value, at: format!("the general `{variable}`").into() });
+        transfer.expect = Arc::new(Limits { min, is_general: true, source: None, ..bare });
+    }
+    Ok(())
 }

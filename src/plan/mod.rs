@@ -22,7 +22,6 @@ use itertools::Itertools;
 use self::bounds::{Forecast, PlanSize};
 use self::checks::Grouper;
 pub use self::expand::routes;
-use self::points::ShouldStop;
 use self::scope::{FileScope, VariableResolver};
 use self::transfers::RunBuilder;
 pub use self::validate::warnings;
@@ -34,7 +33,6 @@ use crate::model::joined;
 use crate::model::limits::Waiver;
 use crate::model::machine::Machine;
 use crate::model::selection::{Coverage, Filter, Selection};
-use crate::model::signals::Signals;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::record::{Header, Record, RecordedRun};
 use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
@@ -96,7 +94,6 @@ struct Admitted<'a> {
 struct Planner<'a> {
     machine: &'a Machine,
     selection: &'a Selection,
-    should_stop: ShouldStop<'a>,
     filter: Filter,
     size: PlanSize,
     ids: HashSet<String>,
@@ -104,15 +101,13 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-/// A signal ends the planning soon, with an error.
-pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection, signals: &Signals) -> anyhow::Result<Plan> {
-    let should_stop = &|| signals.check().is_err();
+pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<Plan, Diagnostics> {
     let Loaded { scenarios, folders, waivers, errors, .. } = loaded;
     let files = scenarios.iter().map(|scenario| scenario.id.clone()).collect();
     let has_tests = scenarios.iter().any(|scenario| !scenario.tests.is_empty());
     let coverage = Coverage { folders, files, ..Coverage::default() };
     let plan = Plan { waivers, coverage, has_tests, ..Plan::default() };
-    let mut planner = Planner { errors, plan, ..Planner::new(machine, selection, should_stop, Filter::of(selection)) };
+    let mut planner = Planner { errors, plan, ..Planner::new(machine, selection, Filter::of(selection)) };
     let by_suite = || scenarios.chunk_by(|a, b| Rc::ptr_eq(&a.suite, &b.suite));
     if planner.errors.is_empty() {
         let suites: Vec<&Suite> = by_suite().map(|files| &*files[0].suite).collect();
@@ -138,14 +133,13 @@ pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection, signals: &
         let unmatched = idle.map(|glob| UnmatchedFilter::new(glob, planner.ids.iter().map(String::as_str))).collect();
         planner.plan.coverage.unmatched_filters = unmatched;
     }
-    signals.check()?;
-    Ok(planner.errors.or(planner.plan)?)
+    planner.errors.or(planner.plan)
 }
 
 /// What a scenario's templates see, after `--set`. Mistakes are left for `plan` to report.
 pub fn variables(scenario: &Scenario, machine: &Machine, selection: &Selection) -> Scope {
     let facts = facts::facts(machine);
-    let resolver = VariableResolver { facts: &facts, platform: None, selection, should_stop: &|| false };
+    let resolver = VariableResolver { facts: &facts, platform: None, selection };
     let errors = &mut Diagnostics::default();
     let file = resolver.of_suite(&scenario.suite, errors).and_then(|shared| resolver.of_file(scenario, shared, errors));
     file.map_or(facts, |file| file.scope)
@@ -157,9 +151,9 @@ fn too_many_runs(test: &Test) -> Diagnostic {
 }
 
 impl<'a> Planner<'a> {
-    fn new(machine: &'a Machine, selection: &'a Selection, should_stop: ShouldStop<'a>, filter: Filter) -> Self {
+    fn new(machine: &'a Machine, selection: &'a Selection, filter: Filter) -> Self {
         let (size, ids, errors, plan) = Default::default();
-        Self { machine, selection, should_stop, filter, size, ids, errors, plan }
+        Self { machine, selection, filter, size, ids, errors, plan }
     }
 
     /// A mistake in a run that the filter leaves out is no error; that run is then no evidence.
@@ -167,7 +161,7 @@ impl<'a> Planner<'a> {
         let grouping = Grouping::new(self.machine);
         let needed = grouping.needed_by(&self.plan.runs);
         let planned: HashSet<&String> = self.plan.runs.iter().chain(&self.plan.supporting).map(|run| &run.id).collect();
-        let mut unfiltered = Planner::new(self.machine, self.selection, self.should_stop, Filter::new([]));
+        let mut unfiltered = Planner::new(self.machine, self.selection, Filter::new([]));
         let files: HashSet<&str> = needed.iter().map(|group| group.file()).collect();
         let tests = admitted.iter().filter(|own| files.contains(own.origin.file.as_str()));
         let runs = tests.filter_map(|own| unfiltered.expand(own.test, &own.origin, own.scope.as_ref().ok()?));
@@ -176,14 +170,14 @@ impl<'a> Planner<'a> {
     }
 
     fn can_go_on(&self) -> bool {
-        !self.errors.is_full() && self.size.check().is_ok() && !(self.should_stop)()
+        !self.errors.is_full() && self.size.check().is_ok()
     }
 
     /// `files` are one or more of a single suite.
     fn admit_suite<'s>(&mut self, files: &'s [Scenario], facts: &Scope) -> Vec<Admitted<'s>> {
         let suite = &files[0].suite;
         let platform = platform::choose(suite, facts, self.selection, &mut self.errors);
-        let resolver = VariableResolver { facts, platform, selection: self.selection, should_stop: self.should_stop };
+        let resolver = VariableResolver { facts, platform, selection: self.selection };
         let Some(shared) = resolver.of_suite(suite, &mut self.errors) else { return Vec::new() };
         self.plan.coverage.lacks_platform |= platform.is_none() && !suite.platforms.is_empty();
         if let Some(platform) = platform {
@@ -205,8 +199,7 @@ impl<'a> Planner<'a> {
         file_scope: &FileScope,
         floors: &'s [CaseFloor],
     ) -> Vec<Admitted<'s>> {
-        let should_stop = self.should_stop;
-        let admitted = scenario.tests.iter().take_while(|_| !should_stop()).filter_map(|test| {
+        let admitted = scenario.tests.iter().filter_map(|test| {
             let tags = scenario.tags.iter().chain(&test.tags).sorted().dedup().cloned().collect();
             let (path, file) = (scenario.path.clone(), scenario.id.clone());
             let origin = Arc::new(Origin { path, file, name: test.name.clone(), was: test.was.clone(), tags });
@@ -231,7 +224,7 @@ impl<'a> Planner<'a> {
         let mut forecasts = Vec::new();
         admitted.retain(|Admitted { test, scope, .. }| {
             let forecast = match scope {
-                Ok(scope) if !(self.should_stop)() => Forecast::of(test, scope, self.should_stop),
+                Ok(scope) => Forecast::of(test, scope),
                 _ => Ok(Forecast { combinations: 1, least_transfers: 0 }),
             };
             self.errors.keep(forecast).map(|forecast| forecasts.push(forecast)).is_some()
@@ -258,9 +251,7 @@ impl<'a> Planner<'a> {
         let mut total = 0;
         for (Admitted { test, scope, .. }, forecast) in admitted.iter().zip(forecasts) {
             total += match scope {
-                Ok(scope) if test.sweep.filter.is_some() => {
-                    points::count_kept(&test.sweep, scope, MOST_RUNS - total, self.should_stop)
-                }
+                Ok(scope) if test.sweep.filter.is_some() => points::count_kept(&test.sweep, scope, MOST_RUNS - total),
                 _ => forecast.combinations,
             };
             if total > MOST_RUNS {
@@ -297,7 +288,8 @@ impl<'a> Planner<'a> {
         let evidence = self.filter.narrow(&mut runs, |(run, _)| run, &mut checks, |check| check);
         self.plan.supporting.extend(evidence.into_iter().map(|(run, _)| run));
         platform::apply_floors(floors, &origin.id(), runs.iter_mut().map(|(run, _)| run));
-        runs.iter_mut().for_each(|(run, _)| general_floor::apply(run, scope, self.machine));
+        let floors = runs.iter_mut().try_for_each(|(run, _)| general_floor::apply(run, scope, self.machine));
+        self.errors.keep(floors.map_err(|error| error.at(&test.span)));
         self.plan.runs.extend(runs.into_iter().map(|(run, _)| run));
         self.plan.checks.extend(checks);
     }
@@ -306,7 +298,7 @@ impl<'a> Planner<'a> {
         if test.checks.is_empty() {
             return Vec::new();
         }
-        let (mut grouper, mut checks) = (Grouper::new(runs, origin, self.machine, self.should_stop), Vec::new());
+        let (mut grouper, mut checks) = (Grouper::new(runs, origin, self.machine), Vec::new());
         for spec in &test.checks {
             if self.can_go_on() {
                 self.errors.keep(grouper.prepare(spec, &mut self.size).map_err(|error| error.at(&spec.span)));
@@ -324,10 +316,10 @@ impl<'a> Planner<'a> {
 
     /// The runs of a test, with their scopes if it has checks, and whether those are all its runs.
     fn expand(&mut self, test: &Test, origin: &Arc<Origin>, scope: &Scope) -> Option<(Vec<(Run, Scope)>, bool)> {
-        let mut builder = RunBuilder::new(test, self.machine, self.selection, self.should_stop);
+        let mut builder = RunBuilder::new(test, self.machine, self.selection);
         let (mut runs, mut points, mut is_whole) = (Vec::new(), 0, true);
         let (stem, nothing) = (origin.id(), Scope::default());
-        let outcome = points::for_each(&test.sweep, scope, self.should_stop, &mut |point| {
+        let outcome = points::for_each(&test.sweep, scope, &mut |point| {
             points += 1;
             let labels = test
                 .sweep

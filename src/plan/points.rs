@@ -7,15 +7,11 @@ use minijinja::Value;
 use crate::diagnostic::Diagnostic;
 use crate::scenario::{Axis, MOST_COMBINATIONS, Scope, Sweep};
 
-/// Asked often, and says whether to give up. Whatever was made by then is incomplete.
-pub type ShouldStop<'a> = &'a dyn Fn() -> bool;
-
 /// Called with each combination; returns whether to go on.
 type Visit<'a> = &'a mut dyn FnMut(&Scope) -> Result<bool, Diagnostic>;
 
 struct Walk<'a> {
     axes: Vec<&'a Axis>,
-    should_stop: ShouldStop<'a>,
     /// The values of axes that depend on no earlier one.
     known: Vec<Option<Rc<[Value]>>>,
     /// Values gone through, which bounds the work even where the last axis turns out empty.
@@ -32,9 +28,9 @@ pub struct Count {
 }
 
 impl<'a> Walk<'a> {
-    fn new(axes: impl IntoIterator<Item = &'a Axis>, should_stop: ShouldStop<'a>) -> Self {
+    fn new(axes: impl IntoIterator<Item = &'a Axis>) -> Self {
         let axes: Vec<&Axis> = axes.into_iter().collect();
-        Self { known: vec![None; axes.len()], axes, should_stop, steps: 0, most_steps: 0 }
+        Self { known: vec![None; axes.len()], axes, steps: 0, most_steps: 0 }
     }
 
     fn count_all(mut self, scope: &Scope, limit: usize) -> Result<Count, Diagnostic> {
@@ -73,7 +69,7 @@ impl<'a> Walk<'a> {
         for value in self.values(depth, scope)?.iter() {
             total =
                 total.saturating_add(self.count(depth + 1, &scope.with(&axis.name, value.clone()), room - total)?);
-            if total > room || self.steps > self.most_steps || (self.should_stop)() {
+            if total > room || self.steps > self.most_steps {
                 break;
             }
         }
@@ -81,9 +77,6 @@ impl<'a> Walk<'a> {
     }
 
     fn visit(&mut self, depth: usize, scope: &Scope, visit: Visit<'_>) -> Result<bool, Diagnostic> {
-        if (self.should_stop)() {
-            return Ok(false);
-        }
         let Some(&axis) = self.axes.get(depth) else { return visit(scope) };
         for value in self.values(depth, scope)?.iter() {
             if !self.visit(depth + 1, &scope.with(&axis.name, value.clone()), visit)? {
@@ -95,8 +88,8 @@ impl<'a> Walk<'a> {
 }
 
 /// The number of combinations before `where`, or an error if that is over the limit.
-pub fn count(sweep: &Sweep, scope: &Scope, should_stop: ShouldStop<'_>) -> Result<usize, Diagnostic> {
-    let count = Walk::new(&sweep.axes, should_stop).count_all(scope, MOST_COMBINATIONS)?;
+pub fn count(sweep: &Sweep, scope: &Scope) -> Result<usize, Diagnostic> {
+    let count = Walk::new(&sweep.axes).count_all(scope, MOST_COMBINATIONS)?;
     match sweep.axes.first() {
         Some(first) if count.work > MOST_COMBINATIONS => {
             let message = format!("these axes are over the limit of {MOST_COMBINATIONS} combinations before `where`");
@@ -107,14 +100,14 @@ pub fn count(sweep: &Sweep, scope: &Scope, should_stop: ShouldStop<'_>) -> Resul
 }
 
 /// Counts the combinations of a test's `sweep` with the `each` of one of its transfers, up to `limit`.
-pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize, should_stop: ShouldStop<'_>) -> Count {
-    if let Ok(count) = Walk::new(sweep.axes.iter().chain(&each.axes), should_stop).count_all(scope, limit) {
+pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize) -> Count {
+    if let Ok(count) = Walk::new(sweep.axes.iter().chain(&each.axes)).count_all(scope, limit) {
         return count;
     }
     // `each` may have no values at the points that `where` drops. An error at another is reported with its run.
     let mut total = Count::default();
-    let _ = for_each(sweep, scope, should_stop, &mut |point| {
-        let count = Walk::new(&each.axes, should_stop).count_all(point, limit - total.work)?;
+    let _ = for_each(sweep, scope, &mut |point| {
+        let count = Walk::new(&each.axes).count_all(point, limit - total.work)?;
         total.combinations = total.combinations.saturating_add(count.combinations);
         total.work = total.work.saturating_add(count.work);
         Ok(total.work <= limit)
@@ -123,10 +116,10 @@ pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize, 
 }
 
 /// The number of combinations that `where` keeps, counted no further than one past `room`.
-pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize, should_stop: ShouldStop<'_>) -> usize {
+pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize) -> usize {
     let mut kept = 0;
     // An error will be met again, and reported, when the runs are built.
-    let _ = for_each(sweep, scope, should_stop, &mut |_| {
+    let _ = for_each(sweep, scope, &mut |_| {
         kept += 1;
         Ok(kept <= room)
     });
@@ -134,10 +127,10 @@ pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize, should_stop: Should
 }
 
 /// Visits the combinations that `where` keeps, the last axis moving fastest.
-pub fn for_each(sweep: &Sweep, scope: &Scope, should_stop: ShouldStop<'_>, visit: Visit<'_>) -> Result<(), Diagnostic> {
+pub fn for_each(sweep: &Sweep, scope: &Scope, visit: Visit<'_>) -> Result<(), Diagnostic> {
     let mut visit_kept = |point: &Scope| match &sweep.filter {
         Some(filter) if !filter.holds(point)? => Ok(true),
         _ => visit(point),
     };
-    Walk::new(&sweep.axes, should_stop).visit(0, scope, &mut visit_kept).map(drop)
+    Walk::new(&sweep.axes).visit(0, scope, &mut visit_kept).map(drop)
 }

@@ -5,13 +5,10 @@ use std::collections::{HashMap, HashSet};
 use minijinja::Value;
 
 use super::facts::may_be_shadowed;
-use super::points::ShouldStop;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::case::Unmet;
 use crate::model::selection::Selection;
-use crate::scenario::{
-    Budget, Condition, Mention, Platform, Scenario, Scope, Suite, Test, Variable, Variables, is_builtin,
-};
+use crate::scenario::{Condition, Mention, Platform, Scenario, Scope, Suite, Test, Variable, Variables, is_builtin};
 
 /// A `--set` value is TOML where it reads as such, and otherwise text.
 fn setting_value(text: &str) -> Value {
@@ -70,7 +67,6 @@ pub struct VariableResolver<'a> {
     pub facts: &'a Scope,
     pub platform: Option<&'a Platform>,
     pub selection: &'a Selection,
-    pub should_stop: ShouldStop<'a>,
 }
 
 impl VariableResolver<'_> {
@@ -81,30 +77,28 @@ impl VariableResolver<'_> {
     /// `None` after an error that leaves nothing of the suite to plan.
     pub fn of_suite(&self, suite: &Suite, errors: &mut Diagnostics) -> Option<FileScope> {
         let mut shared = FileScope { scope: self.facts.clone(), deferred_error: None, is_sound: true };
-        let budget = &mut Budget::default();
         let overrides: HashMap<&str, &Variable> = self.of_platform().iter().map(|own| (&*own.name, own)).collect();
         // An override takes its variable's place if it can, so that later variables of the suite follow it.
         for variable in &suite.vars.0 {
             let is_ready = |own: &&Variable| own.mentions.iter().all(|mention| is_known(&shared.scope, mention));
             let variable = overrides.get(&*variable.name).copied().filter(is_ready).unwrap_or(variable);
-            self.define(variable, &mut shared, budget, errors);
+            self.define(variable, &mut shared, errors);
         }
-        self.of_platform().iter().for_each(|variable| self.define(variable, &mut shared, budget, errors));
+        self.of_platform().iter().for_each(|variable| self.define(variable, &mut shared, errors));
         let mentions = self.platform.map_or(&[][..], |platform| &platform.mentions);
         (knows_all(&shared.scope, mentions, errors) && shared.is_sound).then_some(shared)
     }
 
     /// `None` after an error that leaves nothing of the file to plan.
     pub fn of_file(&self, scenario: &Scenario, mut file: FileScope, errors: &mut Diagnostics) -> Option<FileScope> {
-        let budget = &mut Budget::default();
         let overridden: HashSet<&str> = self.of_platform().iter().map(|own| &*own.name).collect();
         for variable in scenario.vars.0.iter().filter(|variable| !overridden.contains(&*variable.name)) {
-            self.define(variable, &mut file, budget, errors);
+            self.define(variable, &mut file, errors);
         }
         (knows_all(&file.scope, &scenario.mentions, errors) && file.is_sound).then_some(file)
     }
 
-    fn define(&self, variable: &Variable, file: &mut FileScope, budget: &mut Budget, errors: &mut Diagnostics) {
+    fn define(&self, variable: &Variable, file: &mut FileScope, errors: &mut Diagnostics) {
         if self.facts.get(&variable.name).is_some() && !may_be_shadowed(&variable.name) {
             let message = format!("`{}` is a fact of the machine, and cannot be a variable", variable.name);
             errors.refuse(&variable.span, message, "choose another name");
@@ -112,15 +106,10 @@ impl VariableResolver<'_> {
         file.is_sound &= knows_all(&file.scope, &variable.mentions, errors);
         let value = match self.selection.set.iter().rfind(|(name, _)| **name == *variable.name) {
             Some((_, text)) => setting_value(text),
-            None if budget.is_spent() || (self.should_stop)() => Value::UNDEFINED,
-            None => variable
-                .value
-                .render(&file.scope)
-                .and_then(|value| budget.spend(value).map_err(|error| error.at(&variable.span)))
-                .unwrap_or_else(|error| {
-                    file.deferred_error.get_or_insert(error);
-                    Value::UNDEFINED
-                }),
+            None => variable.value.render(&file.scope).unwrap_or_else(|error| {
+                file.deferred_error.get_or_insert(error);
+                Value::UNDEFINED
+            }),
         };
         file.scope.define(&variable.name, value);
     }

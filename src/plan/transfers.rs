@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::points::{self, ShouldStop};
+use super::points;
 use super::sizes::{DEFAULT_HBM_SIZE, DEFAULT_SIZE};
 use super::{expand, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
@@ -23,7 +23,6 @@ pub struct RunBuilder<'a> {
     test: &'a Test,
     machine: &'a Machine,
     selection: &'a Selection,
-    should_stop: ShouldStop<'a>,
     /// Those of the run before, shared for as long as they stay the same.
     options: Option<Arc<Options>>,
     limits: Arc<Limits>,
@@ -62,8 +61,8 @@ fn mentions_gpu(triple: &Triple) -> bool {
 }
 
 impl<'a> RunBuilder<'a> {
-    pub fn new(test: &'a Test, machine: &'a Machine, selection: &'a Selection, should_stop: ShouldStop<'a>) -> Self {
-        Self { test, machine, selection, should_stop, options: None, limits: Arc::default() }
+    pub fn new(test: &'a Test, machine: &'a Machine, selection: &'a Selection) -> Self {
+        Self { test, machine, selection, options: None, limits: Arc::default() }
     }
 
     /// Under `--size 0`, each size of the sweep, if some transfer names none. Otherwise a single `None`.
@@ -106,9 +105,9 @@ impl<'a> RunBuilder<'a> {
             Transfers::Compact(line) => self.add_line(line, scope, &mut draft)?,
             Transfers::Structured(tables) => {
                 for table in tables {
-                    points::count(&table.each, scope, self.should_stop)?;
+                    points::count(&table.each, scope)?;
                     let mut add = |point: &Scope| self.add_structured(table, point, &mut draft).map(|()| true);
-                    points::for_each(&table.each, scope, self.should_stop, &mut add)?;
+                    points::for_each(&table.each, scope, &mut add)?;
                 }
             }
         }

@@ -46,8 +46,7 @@ fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T, Diagnostic> {
     if source.text.trim_start().starts_with('{') {
         return input::from_json(source, REMEDY);
     }
-    let parsed = input::early_toml_error(&source.text).map_or_else(|| toml::from_str(&source.text), Err);
-    parsed.map_err(|error| input::toml_error(source, &error, REMEDY))
+    toml::from_str(&source.text).map_err(|error| input::toml_error(source, &error, REMEDY))
 }
 
 fn read(source: &Arc<Source>) -> Result<(Machine, Simulation), Diagnostic> {

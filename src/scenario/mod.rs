@@ -23,10 +23,10 @@ pub use expect::unless_none;
 pub use file::Scenario;
 pub use find::{Loaded, Syntax, load};
 pub use platform::{CaseFloor, Platform};
-pub use reader::{Condition, Field, Mention, is_cache_key};
+pub use reader::{Condition, Field, Mention, is_cache_key, template_at_work};
 pub use schema::schema;
 pub use suite::Suite;
-pub use template::{Budget, Scope, invalid, is_builtin, is_scalar, text_of};
+pub use template::{Scope, invalid, is_builtin, is_scalar, text_of};
 pub use test::{Structured, Test, Transfers};
 pub use variables::{Variable, Variables};
 

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
 use minijinja::Value;
@@ -33,11 +33,27 @@ pub enum Dynamic {
     Table(Vec<(String, Dynamic)>),
 }
 
+/// How many templates were begun, and the place of the one that has not ended.
+static AT_WORK: Mutex<(u64, Option<Span>)> = Mutex::new((0, None));
+
+/// For another thread, which watches the planner.
+pub fn template_at_work() -> (u64, Option<Span>) {
+    AT_WORK.lock().map_or((0, None), |at_work| at_work.clone())
+}
+
+fn watched<T>(span: &Span, work: impl FnOnce() -> Result<T, Diagnostic>) -> Result<T, Diagnostic> {
+    let note = |span| AT_WORK.lock().map(|mut at_work| *at_work = (at_work.0 + 1, span)).ok();
+    note(Some(span.clone()));
+    let outcome = work();
+    note(None);
+    outcome.map_err(|error| error.at(span))
+}
+
 impl Dynamic {
     pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {
         match self {
             Self::Fixed(value) => Ok(value.clone()),
-            Self::Template(template, span) => template.render(scope).map_err(|error| error.at(span)),
+            Self::Template(template, span) => watched(span, || template.render(scope)),
             Self::List(items) => {
                 items.iter().map(|item| item.render(scope)).collect::<Result<Vec<_>, _>>().map(Value::from)
             }
@@ -208,12 +224,14 @@ impl<'a> Reader<'a> {
         Table::new(node, what, keys, self.errors)
     }
 
-    fn template(&mut self, text: &str, compiled: Result<Template, Diagnostic>, span: &Span) -> Option<Dynamic> {
+    fn template(&mut self, text: &str, span: &Span) -> Option<Dynamic> {
         // minijinja overlooks some names, such as the `a` of `a[1:]`, and a value is reused until a used axis changes.
         let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
         let visible = self.axes.iter().rev().unique();
         self.used_axes.extend(visible.filter(|axis| words.clone().any(|word| word == &***axis)).cloned());
-        let template = self.errors.keep(compiled.map_err(|error| error.at(span)))?;
+        // Compiling works out constants, which can take as long as rendering.
+        let compile = if Template::is_one(text) { Template::new } else { Template::expression };
+        let template = self.errors.keep(watched(span, || compile(text)))?;
         let others = template.names().into_iter().filter(|name| self.axes.iter().all(|axis| **axis != **name));
         self.mentions.extend(others.map(|name| Mention { name, span: span.clone() }));
         Some(Dynamic::Template(template, span.clone()))
@@ -221,7 +239,7 @@ impl<'a> Reader<'a> {
 
     pub fn dynamic(&mut self, node: &Node) -> Option<Dynamic> {
         match &node.kind {
-            NodeKind::Text(text) if Template::is_one(text) => self.template(text, Template::new(text), &node.span),
+            NodeKind::Text(text) if Template::is_one(text) => self.template(text, &node.span),
             NodeKind::Text(text) => Some(Dynamic::Fixed(Value::from(&**text))),
             NodeKind::Plain(value) => Some(Dynamic::Fixed(value.clone())),
             NodeKind::List(items) => Some(Dynamic::List(items.iter().filter_map(|item| self.dynamic(item)).collect())),
@@ -279,10 +297,7 @@ impl<'a> Reader<'a> {
     pub fn condition(&mut self, table: Table<'_>, key: &'static str) -> Option<Condition> {
         let (node, first_use) = (table.get(key)?, self.used_axes.len());
         let (text, value) = match &node.kind {
-            NodeKind::Text(text) => {
-                let compiled = if Template::is_one(text) { Template::new(text) } else { Template::expression(text) };
-                (text.to_string(), self.template(text, compiled, &node.span)?)
-            }
+            NodeKind::Text(text) => (text.to_string(), self.template(text, &node.span)?),
             _ => (node.span.text().to_owned(), self.dynamic(node)?),
         };
         let uses = self.used_axes[first_use..].to_vec();

@@ -1,10 +1,8 @@
 //! minijinja, with limits on what a template may cost.
 
-mod budget;
 mod equalities;
 mod errors;
 mod lists;
-mod sums;
 mod text;
 
 use std::collections::HashMap;
@@ -13,7 +11,6 @@ use std::sync::{Arc, LazyLock};
 use minijinja::value::Object;
 use minijinja::{Environment, ErrorKind, Expression, UndefinedBehavior, Value};
 
-pub use self::budget::Budget;
 pub use self::equalities::is_scalar;
 use self::errors::explain;
 pub use self::errors::invalid;
@@ -39,8 +36,6 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("turns", lists::turns);
     environment.add_filter("strided", lists::strided);
     environment.add_filter("subsets", lists::subsets);
-    environment.add_filter("chain", sums::chain);
-    environment.add_filter(sums::PAID, sums::paid);
     environment.add_filter("bytes", |size: Value| match text_of(&size, None).and_then(|text| text.parse()) {
         Ok(Size(bytes)) => Ok(bytes),
         Err(error) => Err(invalid(error)),
@@ -124,16 +119,14 @@ impl Template {
         if let Some(Ok(expression)) = sole_expression(text).map(Self::expression) {
             return Ok(expression);
         }
-        let text = sums::in_template(text).map_err(explain)?;
         // A compiled template borrows its text, and scenarios live until the process ends.
-        let compiled = ENVIRONMENT.template_from_str(String::leak(text));
+        let compiled = ENVIRONMENT.template_from_str(String::leak(text.to_owned()));
         compiled.map(|template| Self::Text(Box::new(template))).map_err(explain)
     }
 
     pub fn expression(text: &str) -> Result<Self, Diagnostic> {
         check_length(text)?;
-        let text = sums::in_expression(text).map_err(explain)?;
-        let compiled = ENVIRONMENT.compile_expression_owned(text);
+        let compiled = ENVIRONMENT.compile_expression_owned(text.to_owned());
         compiled.map(|expression| Self::Expression(Box::new(expression))).map_err(explain)
     }
 

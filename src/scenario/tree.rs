@@ -40,7 +40,7 @@ impl Node {
     pub fn parse(source: &Arc<Source>, errors: &mut Diagnostics) -> Option<Self> {
         let (table, mistakes) = match source.text.len() <= LONGEST_RECOVERED {
             true => DeTable::parse_recoverable(&source.text),
-            false => match input::early_toml_error(&source.text).map_or_else(|| DeTable::parse(&source.text), Err) {
+            false => match DeTable::parse(&source.text) {
                 Ok(table) => (table, Vec::new()),
                 Err(first) => (Spanned::new(0..0, DeTable::new()), vec![first]),
             },

@@ -12,7 +12,6 @@ use crate::measure::Trial;
 use crate::model::attempt::{Attempt, Effort, FaultKind, Job};
 use crate::model::machine::Machine;
 use crate::model::selection::Selection;
-use crate::model::signals::Signals;
 use crate::model::{counted, joined};
 use crate::plan;
 use crate::runner::serve::Role;
@@ -138,7 +137,7 @@ fn jobs(step: &Step, machine: &Machine) -> Result<Vec<Job>> {
     let source = diagnostic::Source::new("selftest", BRIEF_DEFAULTS.to_owned() + &tests.collect::<String>());
     let selection = Selection::default();
     let loaded = Loaded::from_source(&source, "selftest", Syntax::Toml, selection.dialect);
-    let plan = plan::plan(loaded, machine, &selection, &Signals::default())?;
+    let plan = plan::plan(loaded, machine, &selection)?;
     plan.check_not_empty()?;
     Ok(plan.runs.into_iter().map(|run| Job { transfers: run.transfers, options: run.options, ..idle_job() }).collect())
 }

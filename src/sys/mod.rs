@@ -1,5 +1,6 @@
 //! The outside world, and the home of bindings.
 
+pub mod allowance;
 pub mod conditions;
 pub mod discover;
 pub mod environment;

@@ -251,33 +251,48 @@ fn sizes_past_a_limit_are_refused_by_its_name_within_little_memory() {
 }
 
 #[test]
-fn a_list_cannot_be_doubled_past_the_fuel() {
-    let doubled =
-        |start: &str, step: &str| format!("{{% set a = {start} %}}{}", format!("{{% set a = {step} %}}").repeat(40));
+fn a_template_that_fuel_cannot_bound_is_stopped_from_outside() {
+    let doubled = |step: &str| format!("{{% set a = [1] %}}{}", format!("{{% set a = {step} %}}").repeat(40));
     let templates = [
-        doubled("[1]", "a + a"),
-        doubled("[1]", "a | chain(a)"),
-        "{% set n = namespace(a=[1]) %}{% for _ in range(40) %}{% set n.a = n.a + n.a %}{% endfor %}".to_owned(),
-        format!("{{{{ ([1] * 9000000{}) | length }}}}", " + [1] * 9000000".repeat(40)),
-        doubled("[1]", "[a, a]") + "{{ share_of(a, 50) }}",
+        (doubled("[a, a]") + "{{ share_of(a, 50) }}", "template fuel"),
+        (doubled("[a, a]") + &doubled("[a, a]").replace('a', "b") + "{{ a == b }}", "5 seconds for a template"),
+        // Constants are worked out while it is compiled.
+        (format!("{{{{ ([1] * 9000000{}) | length }}}}", " + [1] * 9000000".repeat(40)), "planning is over the limit"),
     ];
-    for template in templates {
-        let sandbox = Sandbox::with_scenario(&format!("{HEAD}size = '{template}4'"));
-        sandbox.shell("ulimit -v 2000000; tb-suite plan s.toml --machine m.toml").exits(2).says("template fuel");
-    }
+    std::thread::scope(|scope| {
+        for (template, limit) in templates {
+            let sandbox = Sandbox::with_scenario(&format!("{HEAD}size = '{template}4'"));
+            scope.spawn(move || drop(sandbox.simulate("").exits(2).says(limit).says("--> s.toml:")));
+        }
+    });
 }
 
 #[test]
-fn a_long_file_is_read_no_further_than_needed_to_refuse_it() {
-    // The tokens of the whole file would not fit in this memory.
-    let (sandbox, limit) = (Sandbox::with_scenario(HEAD), "ulimit -v 300000");
-    sandbox.write("bad.toml", format!("a = 1\n{}", "= =\n".repeat(4_000_000)));
+fn planning_that_runs_out_of_memory_is_refused() {
+    let variables: String =
+        (0..4000).map(|number| format!("v{number} = \"{{{{ 'x' * (999000 + gpus) }}}}\"\n")).collect();
+    let sandbox = Sandbox::with_scenario(&format!("{HEAD}[vars]\n{variables}"));
+    sandbox.shell("ulimit -v 600000; tb-suite plan s.toml --machine m.toml").exits(2).says("limit of 2 GiB of memory");
+}
+
+#[test]
+fn a_long_file_is_read_or_refused_at_its_first_mistake() {
+    let sandbox = Sandbox::with_scenario(HEAD);
+    sandbox.write("bad.toml", format!("a = 1\n{}", "= =\n".repeat(400_000)));
     for words in ["bad.toml --machine m.toml", "s.toml --machine bad.toml"] {
-        sandbox.shell(&format!("{limit}; tb-suite plan {words}")).exits(2).says("bad.toml:2:");
+        sandbox.run(&format!("plan {words}")).exits(2).says("bad.toml:2:");
     }
     let long_list =
         format!("{HEAD}[vars]\nlist = [\n{}]", "'''a\nb''', # a remark to fill the line with\n".repeat(30_000));
     sandbox.write("s.toml", long_list).run("plan s.toml --machine m.toml").exits(0);
+}
+
+#[test]
+fn a_general_floor_that_is_no_rate_is_refused() {
+    let sandbox =
+        Sandbox::with_scenario("[vars]\nlink_floor = 'fast'\n[[test]]\nname = 't'\ntransfers = '1 8 (G0->G0->G1)'");
+    sandbox.simulate("").exits(2).says("in `link_floor`");
+    sandbox.simulate("--set link_floor=none").exits(0);
 }
 
 #[test]

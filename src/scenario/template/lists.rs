@@ -9,7 +9,7 @@ use minijinja::{Error, State, Value};
 use super::errors::invalid;
 use super::text::text_of;
 
-pub fn items(state: &State, list: &Value) -> Result<Vec<Value>, Error> {
+fn items(state: &State, list: &Value) -> Result<Vec<Value>, Error> {
     list.try_iter()?.map(|item| state.consume_fuel(1).map(|()| item)).collect()
 }
 
