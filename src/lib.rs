@@ -2,14 +2,12 @@
 //!
 //! The interface is the command line, so that is all this library exports. `docs/architecture.md` maps the modules.
 
-mod baseline;
 mod bisect;
 mod cli;
 mod diagnostic;
 mod exec;
 mod figures;
 mod grammar;
-mod history;
 mod input;
 mod judge;
 mod legacy;
@@ -26,7 +24,7 @@ mod schedule;
 mod selftest;
 mod simulate;
 mod stats;
-mod stored;
+mod store;
 mod sys;
 
 pub use cli::main;

@@ -34,6 +34,16 @@ pub fn to_digits(value: f64, digits: i32) -> f64 {
     if value.is_finite() && decimals <= 22.0 { (value * scale).round() / scale } else { value }
 }
 
+/// A drop in the logarithm of a speed, as a share of that speed.
+pub fn share(drop: f64) -> f64 {
+    1.0 - (-drop).exp()
+}
+
+/// The inverse of `share`.
+pub fn logarithm(share: f64) -> f64 {
+    -(1.0 - share).ln()
+}
+
 pub fn min(values: &[f64]) -> f64 {
     values.iter().copied().fold(f64::NAN, f64::min)
 }

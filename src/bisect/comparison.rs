@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::figures::{self, Flaw};
+use crate::figures::{Figures, Flaw};
 use crate::judge::findings::{CaseVerdict, Finding, Subject, Versus};
 use crate::judge::{self, Policy, Verdicts};
 use crate::model::case::{Origin, Unmet};
 use crate::model::verdict::Verdict;
-use crate::record::Record;
 
 /// How much slower is the newer build?
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,8 +58,8 @@ pub struct BuildComparison {
     pub answer: Answer,
 }
 
-fn case_drop(record: &Record, place: usize, case: &CaseVerdict<'_>, verdicts: &Verdicts<'_>) -> Option<CaseDrop> {
-    let run = &record.runs()[place].run;
+fn case_drop(table: &Figures, place: usize, case: &CaseVerdict<'_>, verdicts: &Verdicts<'_>) -> Option<CaseDrop> {
+    let run = &table.runs[place].run;
     let failures = case.findings.iter().filter(|finding| finding.verdict() == Verdict::Fail);
     let proven = failures.filter_map(|finding| {
         let Finding::Regressed(own) = finding else { return None };
@@ -75,13 +74,16 @@ fn case_drop(record: &Record, place: usize, case: &CaseVerdict<'_>, verdicts: &V
 
 impl Answer {
     /// Fixed limits have no part in it. `explain` gives the reason of a case that has no figures.
-    pub fn of(question: &Question, record: &Record, policy: &Policy, explain: impl Fn(&str) -> String) -> Self {
-        let verdicts = judge::judge(record, &figures::of(record), policy, false);
-        let attempts = record.runs().iter().map(|own| own.attempts.len() + own.reference_attempts.len()).sum();
+    pub fn of(question: &Question, table: &Figures, policy: &Policy, explain: impl Fn(&str) -> String) -> Self {
+        let verdicts = judge::judge(table, policy, false);
+        let sides = table.runs.iter().flat_map(|side| side.reference.as_deref().into_iter().chain([side]));
+        let attempts = sides
+            .map(|side| side.attempts().max(side.flaws.iter().filter(|flaw| matches!(flaw, Flaw::Fault(_))).count()))
+            .sum();
         let mut answer = Self { attempts, ..Self::default() };
         for case in &verdicts.cases {
             let Subject::Run(place) = case.subject else { continue };
-            let id = &record.runs()[place].run.id;
+            let id = &table.runs[place].run.id;
             let broken = case.findings.iter().find_map(|finding| match finding {
                 Finding::NoFigures(Flaw::Unmet(Unmet::When(_))) => None,
                 Finding::NoFigures(_) => Some(question.newer),
@@ -89,7 +91,7 @@ impl Answer {
                 _ => None,
             });
             let is_noisy = case.findings.iter().any(|finding| finding.verdict() == Verdict::Inconclusive);
-            let drop = case_drop(record, place, case, &verdicts);
+            let drop = case_drop(table, place, case, &verdicts);
             if broken.is_some() || (is_noisy && drop.as_ref().is_some_and(|own| !own.is_slower)) {
                 answer.unclear.push(id.clone());
             }

@@ -3,6 +3,7 @@
 mod choosing;
 mod hardware;
 mod judging;
+mod run;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -14,7 +15,10 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 pub use self::choosing::{Choosing, selection_flags};
 pub use self::hardware::HardwareArgs;
 pub use self::judging::Judging;
+pub use self::run::RunArgs;
 use crate::diagnostic::Diagnostic;
+use crate::figures::Header;
+use crate::record::Record;
 
 pub const DEFAULT_OUT: &str = "reports/latest";
 
@@ -25,6 +29,11 @@ pub fn now() -> String {
 
 pub fn today() -> String {
     now()[.."YYYY-MM-DD".len()].to_owned()
+}
+
+/// A record that holds nothing yet.
+pub fn empty_record(host: Option<&str>, label: Option<String>, simulated: bool) -> Record {
+    Record::begun(Header::begun(host.map_or_else(crate::sys::hostname, str::to_owned), now(), label, simulated))
 }
 
 /// `--name=value` for each value, as rerun commands store flags.
@@ -42,7 +51,7 @@ fn spelling(value: &impl ValueEnum) -> String {
 
 /// For an argument that names results, or their folder.
 pub fn results_path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(crate::stored::results_file)
+    PathBufValueParser::new().map(crate::store::results::results_file)
 }
 
 /// A bare number is seconds.

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::args::DEFAULT_OUT;
-use super::gate::{GateSession, empty_record, tell_of_replaced};
+use super::args::{DEFAULT_OUT, empty_record};
+use super::gate::{GateSession, tell_of_replaced};
 use crate::selftest::SelftestFile;
-use crate::stored::results_file;
+use crate::store::results::results_file;
 
 /// Makes the reports red that the process's arguments would have replaced.
 pub fn spoil_reports(why: &str) {
@@ -47,7 +47,7 @@ pub fn spoil_reports(why: &str) {
         Some("run" | "judge") => {
             let mut record = empty_record(None, None, false);
             record.header.stop(why.to_owned());
-            GateSession::open(&out, &inputs, record).iter().for_each(|gate| tell_of_replaced(&gate.folder));
+            GateSession::open(&out, &inputs, &record).iter().for_each(|gate| tell_of_replaced(&gate.folder));
         }
         _ => {}
     }

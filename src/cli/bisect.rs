@@ -8,9 +8,8 @@ use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
 
-use super::args::{Choosing, HardwareArgs, flags, parse_duration, selection_flags, today};
+use super::args::{Choosing, HardwareArgs, empty_record, flags, parse_duration, selection_flags, today};
 use super::exit::{Exit, report};
-use super::gate::empty_record;
 use super::output::print_lines;
 use crate::bisect::{self, Bisection, BuildComparison, Question};
 use crate::diagnostic::Diagnostic;
@@ -91,7 +90,7 @@ impl BisectArgs {
         let source = self.hardware.source(simulated.map(PathBuf::as_path), true)?;
         let simulate = flags("simulate", self.simulate.iter().map(|path| path.display()));
         let request = RunRequest {
-            history: None,
+            max_regression: self.max_regression,
             flags: [simulate, flags("gpus", self.gpus), self.hardware.flags(), selection_flags(&selection)].concat(),
             paths: self.paths.clone(),
             selection,
@@ -162,9 +161,8 @@ pub fn bisect(args: &BisectArgs) -> Result<Exit> {
     folder.publish(&results)?;
 
     let runner = Runner::alone(signals, args.hardware.timeout);
-    let (header, max_regression) = (empty_record(None, None, simulated).header, args.max_regression);
-    let measurer =
-        BuildMeasurer { request, builds: &args.builds, runner: &runner, header, max_regression, today: today() };
+    let begun = empty_record(None, None, simulated);
+    let measurer = BuildMeasurer { request, builds: &args.builds, runner: &runner, begun, today: today() };
     let mut found = Bisection::default();
     let outcome = bisect::search(args.builds.len(), &mut found, &mut |question: Question| {
         if let Some(known) = results.comparisons.iter().find(|known| known.question == question) {

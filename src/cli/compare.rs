@@ -11,15 +11,16 @@ use serde::de::IgnoredAny;
 use super::args::results_path;
 use super::exit::Exit;
 use super::output::{print, print_lines};
-use crate::baseline::Baseline;
 use crate::diagnostic::Diagnostic;
+use crate::figures::Baseline;
+use crate::figures::StoredResults;
 use crate::input;
 use crate::judge::series::{self, ChangeKind, SeriesRules, Snapshot};
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::report::series::SeriesReport;
-use crate::stored::StoredResults;
+use crate::store::baseline::recorded;
 
 const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote, or a file from `tb-suite baseline save`";
 
@@ -64,11 +65,11 @@ fn read(path: &Path) -> Result<Snapshot, Diagnostic> {
     let name = source.path.clone();
     Ok(match input::from_json::<Kind>(&source, REMEDY)?.entries {
         Some(_) => Snapshot { name, figures: Baseline::read(&source)?, results: None },
-        None => StoredResults::read(&source).map(|own| Snapshot {
-            name,
-            figures: Baseline::of(&own),
-            results: Some(own),
-        })?,
+        None => {
+            let results = StoredResults::read(&source)?;
+            let figures = recorded(&[&results.figures], &Filter::default(), "").unwrap_or_default();
+            Snapshot { name, figures, results: Some(results) }
+        }
     })
 }
 

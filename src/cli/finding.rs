@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
-use crate::stored::RESULTS_NAME;
+use crate::store::results::RESULTS_NAME;
 
 /// A path, and what keeps it from being read, if that is known already.
 pub type FoundFile = (PathBuf, Option<Diagnostic>);

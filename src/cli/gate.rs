@@ -1,64 +1,57 @@
 //! What `run` and `judge` share: red reports from the first moment, and the closing verdict.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{Judging, now};
+use super::args::Judging;
 use super::exit::{Exit, explain, report, why};
+use super::history::add_run;
 use super::output::{print, print_lines};
 use crate::diagnostic::printable;
 use crate::judge::Policy;
-use crate::model::signals::Signals;
-use crate::model::verdict::Gate;
-use crate::pipeline::conclude;
-use crate::record::{Header, Record};
+use crate::model::signals::{Interrupted, Signals};
+use crate::pipeline::{Ending, conclude};
+use crate::record::Record;
 use crate::report::folder::ReportFolder;
 use crate::report::results::Results;
 use crate::report::{FORMATS, csv, log, progress};
-use crate::sys;
+use crate::store::history::Patience;
+use crate::sys::ranks::Lost;
 
 pub struct GateSession {
     pub folder: ReportFolder<Results>,
-    pub record: Record,
-    pub policy: Policy,
     pub signals: Signals,
 }
 
-/// A record that holds nothing yet.
-pub fn empty_record(host: Option<&str>, label: Option<String>, simulated: bool) -> Record {
-    Record::begun(Header::begun(host.map_or_else(sys::hostname, str::to_owned), now(), label, simulated))
-}
-
 impl GateSession {
-    pub fn open(out: &Path, inputs: &[&Path], record: Record) -> Result<Self> {
-        let signals = Signals::catch()?;
-        let (mut folder, policy) = (ReportFolder::claim(out, FORMATS, inputs)?, Policy::default());
-        folder.publish(&conclude(&record, &policy))?;
-        Ok(Self { folder, record, policy, signals })
+    pub fn open(out: &Path, inputs: &[&Path], begun: &Record) -> Result<Self> {
+        let (signals, mut folder) = (Signals::catch()?, ReportFolder::claim(out, FORMATS, inputs)?);
+        folder.publish(&conclude(begun, &Policy::default()))?;
+        Ok(Self { folder, signals })
     }
 
-    /// Judges what there is, writes the reports, and prints the log. `keep` may store the record elsewhere too, and
-    /// say so. It comes after the reports, so that they are whole even if it fails.
+    /// Judges what there is, writes the reports, and prints the log. With `history_wait`, the figures join the history
+    /// that they were judged by. That comes after the reports, so that they are whole even if it fails.
     pub fn close(
         self,
-        outcome: Result<()>,
+        Ending { mut record, policy, error }: Ending,
         judging: &Judging,
-        keep: impl FnOnce(&Record, &Policy, Gate) -> Result<Option<String>>,
+        history_wait: Option<Duration>,
     ) -> Exit {
-        let Self { mut folder, mut record, policy, signals } = self;
-        let mut exit = Exit::Passed;
-        let mut last_words = None;
-        if let Err(error) = signals.check().map_err(Into::into).and(outcome) {
-            let (text, how) = explain(&error);
-            record.header.stop(why(&error));
-            (last_words, exit) = (Some(text), how);
-        }
+        let Self { mut folder, signals } = self;
+        // The signal that a launcher sends when a rank dies must not hide which it was.
+        let says_more = error.as_ref().is_some_and(|error| error.is::<Lost>() || error.is::<Interrupted>());
+        let error = signals.check().err().filter(|_| !says_more).map(Into::into).or(error);
+        error.iter().for_each(|error| record.header.stop(why(error)));
+        let (mut last_words, exit) = error.as_ref().map(explain).unzip();
         let mut results = conclude(&record, &policy);
         let why_incomplete = results.header.why_incomplete().filter(|_| !results.header.failed_fast || judging.csv);
         last_words =
             last_words.or(why_incomplete.map(|why| printable(&format!("error: the results are incomplete: {why}"))));
-        let (mut written, kept) = match (folder.publish(&results), keep(&record, &policy, results.gate())) {
+        let add = |wait| add_run(&record, &policy, results.gate(), Patience { wait, signals });
+        let (mut written, kept) = match (folder.publish(&results), history_wait.map_or(Ok(None), add)) {
             (written, Ok(kept)) => (written, kept),
             (written, Err(error)) => (written.and(Err(error)), None),
         };
@@ -81,7 +74,9 @@ impl GateSession {
         if results.runs.is_empty() {
             tell_of_replaced(&folder);
         }
-        exit.max(results.gate().into()).max(written.map_or_else(|error| report(&error), |()| Exit::Passed))
+        exit.unwrap_or(Exit::Passed)
+            .max(results.gate().into())
+            .max(written.map_or_else(|error| report(&error), |()| Exit::Passed))
     }
 }
 

@@ -8,16 +8,17 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::args::{Choosing, Judging, results_path, selection_flags};
+use super::args::{Choosing, Judging, empty_record, results_path};
 use super::exit::Exit;
-use super::gate::{GateSession, empty_record};
+use super::gate::GateSession;
 use crate::diagnostic::Diagnostic;
-use crate::history::Patience;
+use crate::figures::Header;
 use crate::model::case::Unmet;
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
-use crate::pipeline::{history, rejudge};
+use crate::pipeline::{Ending, rejudge};
 use crate::record::Record;
-use crate::stored;
+use crate::store::history::Patience;
+use crate::store::results;
 
 const HISTORY_WAIT: Duration = Duration::from_secs(600);
 
@@ -38,26 +39,29 @@ pub struct JudgeArgs {
 pub fn judge(args: &JudgeArgs) -> Result<Exit> {
     let files = args.choosing.failed.iter().chain([&args.results]);
     let inputs: Vec<&Path> = files.map(PathBuf::as_path).chain(args.judging.input()).collect();
-    let mut gate =
-        GateSession::open(&args.judging.out, &inputs, empty_record(args.judging.host.as_deref(), None, false))?;
-    let outcome = load(args, &mut gate);
-    Ok(gate.close(outcome, &args.judging, |_, _, _| Ok(None)))
+    let begun = empty_record(args.judging.host.as_deref(), None, false);
+    let mut gate = GateSession::open(&args.judging.out, &inputs, &begun)?;
+    let ending = load(args, &mut gate).unwrap_or_else(|error| begun.ended_by(error).into());
+    Ok(gate.close(ending, &args.judging, None))
 }
 
-fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
-    let mut stored = stored::record(&args.results)?;
-    args.judging.host.iter().for_each(|name| stored.header.rename(name));
+fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<Ending> {
+    let mut stored = results::record(&args.results)?;
     let judging = args.judging.or_as_before(&stored.header)?;
-    stored.header.compared_with = judging.stored_reference();
-    gate.policy = judging.policy(stored.header.against.as_ref(), stored.header.burn_in.is_some())?;
-    stored.header.against.iter_mut().for_each(|reference| reference.max_regression = gate.policy.max_regression);
+    judging.check(stored.header.against.is_some() || stored.header.burn_in.is_some())?;
+    stored.header =
+        Header { compared_with: judging.stored_reference(), ..stored.header }.renamed(judging.host.as_deref());
+    stored
+        .header
+        .against
+        .iter_mut()
+        .for_each(|side| side.max_regression = judging.max_regression.or(side.max_regression));
     let stored_tags = stored.header.selection.tags.clone();
     stored.header.selection = args.choosing.over(stored.header.selection)?;
     if args.scenarios.is_empty() && stored.header.complete {
-        let tags = stored.cases().flat_map(|(_, run)| &run.test.tags);
+        let tags = stored.cases().flat_map(|run| &run.test.tags);
         check_tags(&stored.header.selection.tags, tags.chain(&stored_tags))?;
     }
-    gate.policy.flags.splice(0..0, selection_flags(&stored.header.selection));
     let record = match args.scenarios.is_empty() {
         true if args.choosing.changes_plan() => {
             bail!(
@@ -68,28 +72,23 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<()> {
         false if stored.header.machine.hosts.iter().all(|host| host.numa_nodes.is_empty()) => stored.clone(),
         false => rejudge::replanned(&stored, &args.scenarios, &gate.signals)?,
     };
-    if record.header.complete && record.cases().all(|(_, run)| matches!(run.unmet, Some(Unmet::When(_)))) {
+    if record.header.complete && record.cases().all(|run| matches!(run.unmet, Some(Unmet::When(_)))) {
         let error = Diagnostic::new("nothing to judge: no measured case is selected", "check the filters and tags");
         bail!(UnmatchedFilter::explain(&record.header.coverage.unmatched_filters, error));
     }
-    if let Some(path) = &judging.history {
-        let patience = Patience { wait: HISTORY_WAIT, signals: gate.signals.clone() };
-        history::judge_by_levels(&mut gate.policy, path, &record, Some(&record.header.started), patience)?;
-    }
+    let patience = Patience { wait: HISTORY_WAIT, signals: gate.signals.clone() };
+    let policy = judging.policy(&record, Some(&record.header.started), patience)?;
     if record.header.complete && has_all_of(&record, &stored) && gate.signals.check().is_ok() {
         gate.folder.release(&args.results);
     }
-    gate.record = record;
-    Ok(())
+    Ok(Ending { record, policy, error: None })
 }
 
 /// Whether every attempt of a stored case is still in a case, and so the input may be replaced.
 fn has_all_of(record: &Record, stored: &Record) -> bool {
     let attempts = |record: &Record| {
-        let each = record
-            .runs()
-            .iter()
-            .flat_map(|own| own.attempts.iter().map(|attempt| (Arc::as_ptr(attempt), own.is_case())));
+        let each =
+            record.runs.iter().flat_map(|own| own.attempts.iter().map(|attempt| (Arc::as_ptr(attempt), own.is_case())));
         each.collect::<HashSet<_>>()
     };
     attempts(record) == attempts(stored)

@@ -16,7 +16,6 @@ mod judge;
 mod legacy;
 mod output;
 mod platform;
-mod ranks;
 mod refusal;
 mod run;
 mod selftest;
@@ -57,7 +56,7 @@ enum Command {
     Selftest(selftest::SelftestArgs),
     /// Measure scenarios, judge them, and write the reports
     #[command(after_help = EXIT_CODES)]
-    Run(Box<run::RunArgs>),
+    Run(Box<args::RunArgs>),
     /// Find the builds at which transfers became slower
     #[command(after_help = bisect::EXIT_CODES)]
     Bisect(Box<bisect::BisectArgs>),
@@ -112,7 +111,7 @@ pub fn main() -> ExitCode {
     };
     let outcome = match command {
         Command::Init { dir } => install::init(&dir),
-        Command::Run(args) => ranks::run(&args),
+        Command::Run(args) => run::run(&args),
         Command::Bisect(args) => bisect::bisect(&args),
         Command::Selftest(args) => selftest::selftest(&args),
         Command::Plan(args) => inspect::plan(&args),

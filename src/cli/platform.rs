@@ -11,12 +11,12 @@ use super::exit::Exit;
 use super::output::print_lines;
 use super::refusal::{Refused, refuse_if, refuse_red, trustworthy};
 use crate::diagnostic::{Diagnostic, printable};
+use crate::figures::StoredResults;
 use crate::model::counted;
 use crate::model::hardware::HardwareModel;
 use crate::model::units::parse_share;
 use crate::report::platform::{self, Floor};
 use crate::report::progress::tell;
-use crate::stored::StoredResults;
 use crate::sys::locked_file::LockedFile;
 
 #[derive(Subcommand, Debug)]
@@ -45,10 +45,10 @@ pub struct NewPlatformArgs {
 }
 
 fn check(all: &[StoredResults], force: bool) -> Result<(), Refused> {
-    trustworthy(all.iter().map(|results| &results.record))?;
+    trustworthy(all.iter().map(|results| &results.figures))?;
     let verdicts = all.iter().flat_map(|results| &results.verdicts).filter(|_| !force);
     refuse_red(verdicts.map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
-    let (headers, first) = (all.iter().map(|results| &results.record.header), &all[0].record.header);
+    let (headers, first) = (all.iter().map(|results| &results.figures.header), &all[0].figures.header);
     let model = HardwareModel::of(&first.machine);
     let others =
         headers.filter(|own| own.simulated != first.simulated || !HardwareModel::of(&own.machine).is_same_as(&model));
@@ -59,7 +59,7 @@ fn check(all: &[StoredResults], force: bool) -> Result<(), Refused> {
 
 /// The platform that the results were judged under. If that is the one being replaced, its own base.
 fn base(results: &StoredResults, file: &Path, name: &str) -> Option<String> {
-    let judged_under = results.record.header.platform.clone().filter(|names| !names.contains(", "))?;
+    let judged_under = results.figures.header.platform.clone().filter(|names| !names.contains(", "))?;
     if judged_under != name && file.file_stem() != Some(judged_under.as_ref()) {
         return Some(judged_under);
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::exit::Exit;
+use crate::figures::Figures;
 use crate::model::verdict::{Gate, Verdict};
-use crate::record::Record;
 use crate::report::progress::tell;
 use crate::report::wording::at_most;
 
@@ -39,8 +39,8 @@ pub fn refuse_red<'a>(cases: impl Iterator<Item = (&'a str, Verdict, Gate)>) -> 
 }
 
 /// Refuses what not even `--force` takes.
-pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Record> + Clone) -> Result<(), Refused> {
-    let headers = || all.clone().map(|record| &record.header);
+pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Figures> + Clone) -> Result<(), Refused> {
+    let headers = || all.clone().map(|table| &table.header);
     let incomplete = headers().filter_map(|header| Some(format!("{}: {}", header.host, header.why_incomplete()?)));
     refuse_if(
         incomplete.collect(),
@@ -48,10 +48,10 @@ pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Record> + Clone) -> Result<
         "the results are incomplete",
         "run again; `--force` does not take these",
     )?;
-    let corrupt = all.clone().flat_map(Record::runs).filter(|recorded| recorded.is_corrupt());
+    let corrupt = all.clone().flat_map(|table| &table.runs).filter(|figures| figures.is_corrupt());
     let remedy = "repair the hardware and run again; `--force` does not take these";
     refuse_if(
-        corrupt.map(|recorded| recorded.run.id.clone()).collect(),
+        corrupt.map(|figures| figures.run.id.clone()).collect(),
         Exit::Failed,
         "data was corrupt or had uncorrected errors",
         remedy,

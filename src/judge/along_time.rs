@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::regression::{GROSS_MISS, is_recurring, share};
+use super::regression::{GROSS_MISS, is_recurring};
 use crate::model::timeline::TransferTimeline;
-use crate::stats;
+use crate::stats::{self, share};
 
 /// A level is the median of a tenth of the slots, and of at least so many.
 const FEWEST_IN_WINDOW: usize = 3;

@@ -5,34 +5,32 @@ use super::findings::{CaseNote, CaseVerdict, Finding};
 use super::policy::Policy;
 use super::regression::is_rare;
 use super::waivers::Waivers;
-use crate::figures;
+use crate::figures::Figures;
 use crate::model::location::Device;
 use crate::model::telemetry::{DeviceTimeline, Throttling};
-use crate::record::Record;
 
 /// The GPUs of this run that throttled for heat in a tenth of their attempts, each with the second of the first.
-fn overheated(place: usize, record: &Record) -> impl Iterator<Item = (Device, f64)> {
-    record.header.machine.devices(&record.runs()[place].run.transfers).into_iter().filter_map(|device| {
-        let DeviceTimeline { throttled, attempts, .. } = record.header.telemetry.get(&device)?;
+fn overheated(place: usize, table: &Figures) -> impl Iterator<Item = (Device, f64)> {
+    table.header.machine.devices(&table.runs[place].run.transfers).into_iter().filter_map(|device| {
+        let DeviceTimeline { throttled, attempts, .. } = table.header.telemetry.get(&device)?;
         let heat = throttled.get(&Throttling::Heat).filter(|heat| heat.count > 1 && heat.count <= *attempts)?;
         (10 * heat.count >= *attempts).then_some((device, heat.first?))
     })
 }
 
-pub fn judge<'a>(place: usize, record: &Record, policy: &Policy, waivers: &Waivers<'a>, case: &mut CaseVerdict<'a>) {
-    let recorded = &record.runs()[place];
-    let Some(timeline) = &recorded.timeline else { return };
-    case.findings.extend(overheated(place, record).map(|(device, since)| Finding::Overheated(device, since)));
-    if let Some(glitch) = &timeline.first_glitch {
+pub fn judge<'a>(place: usize, table: &Figures, policy: &Policy, waivers: &Waivers<'a>, case: &mut CaseVerdict<'a>) {
+    let figures = &table.runs[place];
+    let Some(timeline) = &figures.timeline else { return };
+    case.findings.extend(overheated(place, table).map(|(device, since)| Finding::Overheated(device, since)));
+    if let Some(glitch) = &figures.glitch {
         if is_rare(timeline.glitches, timeline.attempts) {
             case.notes.push(CaseNote::Glitches(timeline.glitches));
         } else {
-            let flaw = figures::of_one(&recorded.run, glitch, &record.header.machine).err();
-            case.findings.extend(flaw.map(Finding::NoFigures));
+            case.findings.push(Finding::NoFigures(glitch.clone()));
         }
     }
 
-    let transfers = timeline.transfers.iter().zip(&recorded.run.transfers).enumerate();
+    let transfers = timeline.transfers.iter().zip(&figures.run.transfers).enumerate();
     for (position, (rates, transfer)) in transfers.filter(|(_, (_, transfer))| !transfer.expect.unlimited) {
         let allowed = policy.allowed_drop(transfer);
         let (fade, waiver) = (along_time::fade(rates, allowed), |rate| waivers.status((place, position), None, rate));

@@ -1,21 +1,21 @@
 //! What the judge can find of a case. `report` puts it into words.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::along_time::{Dips, Fade};
-use super::lost_gpus::GpuLoss;
 use super::policy::{Deniable, Policy};
 use super::regression::Decision;
-use crate::baseline::BaselineCase;
-use crate::figures::Flaw;
+use crate::figures::TransferIndex;
+use crate::figures::{Figures, Flaw};
 use crate::model::attempt::Purpose;
-use crate::model::case::Unmet;
+use crate::model::case::{Run, Unmet};
 use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
 use crate::model::location::Device;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
-use crate::record::TransferIndex;
 
 /// An inconclusive case that may have dropped this far is red even where it is allowed.
 const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
@@ -101,6 +101,12 @@ pub enum Versus {
     Reference { pairs: usize, noise: f64, family: Option<usize> },
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct GpuLoss {
+    pub had: usize,
+    pub has: usize,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Finding<'a> {
     NoFigures(Flaw),
@@ -128,7 +134,7 @@ pub enum Finding<'a> {
         count: usize,
     },
     /// It is in the baseline, and no longer planned.
-    Missing(Box<BaselineCase>),
+    Missing(Arc<Run>),
     /// Its case in the baseline needs a GPU that is gone.
     LostGpus(GpuLoss),
     /// The other side of a paired run has no figures.
@@ -291,8 +297,16 @@ impl<'a> CaseVerdict<'a> {
         self
     }
 
+    pub fn id<'s>(&'s self, table: &'s Figures) -> &'s str {
+        match self.subject {
+            Subject::Run(place) => &table.runs[place].run.id,
+            Subject::Check(number) => &table.checks[number].id,
+            Subject::Missing => self.missing().map_or("", |stored| &stored.id),
+        }
+    }
+
     /// Its case in the baseline, if that is no longer planned.
-    pub fn missing(&self) -> Option<&BaselineCase> {
+    pub fn missing(&self) -> Option<&Run> {
         self.findings
             .iter()
             .find_map(|finding| if let Finding::Missing(stored) = finding { Some(&**stored) } else { None })

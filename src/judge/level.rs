@@ -5,11 +5,13 @@
 
 use itertools::Itertools;
 
-use super::regression::logarithm;
 use super::trend::{NightlySignal, SHORTEST_LEVEL};
-use crate::baseline::{BaselineCase, Cases, DEFAULT_MAX_REGRESSION, TransferFigures};
-use crate::history::{Timeline, TrackedCase};
+use crate::figures::timeline::{Timeline, TrackedCase};
+use crate::figures::{Cases, Figure, Provenance, RunFigures};
+use crate::model::case::Run;
+use crate::model::limits::DEFAULT_MAX_REGRESSION;
 use crate::stats;
+use crate::stats::logarithm;
 
 const MOST_NIGHTS: usize = 20;
 /// A night belongs to a level if it lies within so many deviations of it, or within this share.
@@ -42,7 +44,7 @@ fn ratchet(points: impl Iterator<Item = ScoredNight>, reach: f64) -> Vec<ScoredN
 }
 
 /// With the last night on which the transfer was at this level. `None` if it was not measured from `since` on.
-fn of_row(timeline: &Timeline, row: usize, since: usize) -> Option<(TransferFigures, usize)> {
+fn of_row(timeline: &Timeline, row: usize, since: usize) -> Option<(Vec<Figure>, usize)> {
     let (stored, transfer, nights) = (&timeline.rows[row], timeline.transfer(row), &timeline.nights);
     let is_current = |earliest: &String, latest: &String| {
         nights.last().is_some_and(|last| *earliest <= last.started) && (since == 0 || *latest > nights[since].started)
@@ -66,41 +68,31 @@ fn of_row(timeline: &Timeline, row: usize, since: usize) -> Option<(TransferFigu
     let in_all: f64 = accepted.iter().map(|drop| logarithm(drop.share)).sum();
     let lowered = |night: usize, figure: f64| figure * transfer.unit().speed((accepted_by(night) - in_all).exp());
     let attempts = stored.attempts.iter().filter(|attempt| members.iter().any(|(night, _)| *night == attempt.night));
-    let (median, fast) = attempts.map(|at| (lowered(at.night, at.median), lowered(at.night, at.fast))).unzip();
-    Some((TransferFigures { transfer: transfer.clone(), median, fast, max_regression: None }, last_good))
+    let column = attempts.map(|at| Figure::stored(lowered(at.night, at.median), lowered(at.night, at.fast)));
+    Some((column.collect(), last_good))
 }
 
-fn of_case(timeline: &Timeline, case: &TrackedCase) -> Option<BaselineCase> {
+fn of_case(timeline: &Timeline, case: &TrackedCase) -> Option<RunFigures> {
     let since = case.restart.as_ref().map_or(0, |restart| restart.night);
     let rows = case.rows.iter().map(|row| of_row(timeline, *row, since));
-    let (transfers, last_good): (Vec<_>, Vec<_>) = rows.collect::<Option<_>>()?;
-    let (night, definition) = (&timeline.nights[last_good.into_iter().min()?], &case.latest.definition);
-    Some(BaselineCase {
-        id: case.name.clone(),
-        path: case.latest.path.clone(),
-        file: definition.file.clone(),
-        test: definition.test.clone(),
-        tags: definition.tags.clone(),
-        options: definition.options.clone(),
-        method: definition.method,
-        date: night.date().to_owned(),
-        reason: "the last night at its level".to_owned(),
-        software: (*night.software).clone(),
-        transfers,
-    })
+    let (columns, last_good): (Vec<_>, Vec<_>) = rows.collect::<Option<_>>()?;
+    let night = &timeline.nights[last_good.into_iter().min()?];
+    let (date, reason) = (night.date().to_owned(), "the last night at its level".to_owned());
+    let provenance = Provenance { method: case.latest.method, date, reason, software: (*night.software).clone() };
+    Some(RunFigures::stored(Run { id: case.name.clone(), ..case.latest.run.clone() }, provenance.into(), columns))
 }
 
 /// The timeline must hold its attempts. Where a case came to measure something else, the earlier one stands until
 /// someone accepts the later. A retired case is not expected, but keeps its level for a run that `is_planned`.
-pub fn levels(timeline: &Timeline, is_planned: impl Fn(&BaselineCase) -> bool) -> Cases {
+pub fn levels(timeline: &Timeline, is_planned: impl Fn(&str) -> bool) -> Cases {
     let first_night = |case: &TrackedCase| {
         let mut scores = timeline.rows[case.rows[0]].scores.iter().skip(case.last_accepted);
         scores.position(|score| score.is_finite()).unwrap_or(usize::MAX)
     };
     let cases = timeline.cases.iter().sorted_by_cached_key(|case| first_night(case));
-    let levels =
-        cases.filter_map(|case| of_case(timeline, case).filter(|own| case.retirement.is_none() || is_planned(own)));
-    levels.unique_by(|case| case.id.clone()).collect()
+    let levels = cases
+        .filter_map(|case| of_case(timeline, case).filter(|_| case.retirement.is_none() || is_planned(&case.name)));
+    levels.unique_by(|case| case.run.id.clone()).collect()
 }
 
 #[cfg(test)]

@@ -14,15 +14,16 @@ use self::rule::{Ruling, Rulings};
 use self::transfers::TransferPairs;
 use super::findings::{CaseNote, CaseVerdict, Finding, Regression, Versus};
 use super::policy::Policy;
-use super::regression::{Decision, FEWEST_GROSS, GROSS_MISS, logarithm, share};
+use super::regression::{Decision, FEWEST_GROSS, GROSS_MISS};
 use super::waivers::Waivers;
-use crate::figures::{self, Figure, Figures, Flaw, RunFigures};
+use crate::figures::{Figure, RunFigures};
+use crate::figures::{Figures, TransferIndex};
+use crate::model::attempt::Purpose;
 use crate::model::family::Family;
 use crate::model::identity::likeness;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Comparison;
-use crate::record::{Record, TransferIndex};
-use crate::stats::{self, BOUND};
+use crate::stats::{self, BOUND, logarithm, share};
 
 /// The samples within the attempts of a pair understate its spread about this much.
 const PAIR_OVER_SAMPLES: f64 = 3.0;
@@ -43,10 +44,10 @@ pub struct FamilyVerdict {
 }
 
 pub struct PairedJudge<'j, 'a> {
-    record: &'a Record,
+    table: &'a Figures,
     waivers: &'j Waivers<'a>,
-    /// For each run whose candidate has figures: the reference's, and the place of its first transfer in `pairs`.
-    references: HashMap<usize, Result<(RunFigures, usize), Flaw>>,
+    /// For each run that has figures on both sides, the place of its first transfer in `pairs`.
+    firsts: HashMap<usize, usize>,
     pairs: Vec<TransferPairs>,
     rulings: Rulings,
 }
@@ -56,63 +57,55 @@ fn interval(estimate: PairedEstimate) -> [f64; 2] {
     [share(estimate.drop - margin), share(estimate.drop + margin)]
 }
 
-fn pairs_of(record: &Record, index: TransferIndex, sides: [&RunFigures; 2], policy: &Policy) -> TransferPairs {
-    let (transfer, machine) = (record.transfer(index), &record.header.machine);
-    let [candidate, reference] = sides.map(|side| side.halves().map(move |attempt| attempt.transfers[index.1]));
+fn pairs_of(table: &Figures, index: TransferIndex, sides: [&RunFigures; 2], policy: &Policy) -> TransferPairs {
+    let (transfer, machine) = (table.transfer(index), &table.header.machine);
+    let [candidate, reference] =
+        sides.map(|side| side.columns[index.1].iter().filter(|half| half.purpose != Purpose::Retry));
     let halves = candidate.zip(reference).collect_vec();
     let drops = |figure: fn(&Figure) -> f64| {
         let score = |half: &Figure| transfer.unit().speed(figure(half)).ln();
         halves.iter().map(|(candidate, reference)| score(reference) - score(candidate)).collect()
     };
     let errors = halves.iter().map(|(candidate, reference)| candidate.error.hypot(reference.error)).collect_vec();
-    let recorded = &record.runs()[index.0];
     TransferPairs {
         index,
         family: Family::of(transfer, machine),
-        likeness: likeness(transfer, &recorded.run.options, machine),
+        likeness: likeness(transfer, &sides[0].run.options, machine),
         drops: [drops(|figure| figure.fast), drops(|figure| figure.median)],
         guess: PAIR_OVER_SAMPLES * stats::median(&errors).max(0.0),
         allowed: logarithm(policy.allowed_drop(transfer)),
-        seconds: recorded.attempts.iter().chain(&recorded.reference_attempts).map(|own| own.seconds).sum(),
+        seconds: sides[0].seconds + sides[1].seconds,
     }
 }
 
 impl<'j, 'a> PairedJudge<'j, 'a> {
     /// Runs that are out of view are evidence too. `can_measure` says whether more pairs can still be had.
-    pub fn new(
-        record: &'a Record,
-        figures: &Figures,
-        policy: &Policy,
-        waivers: &'j Waivers<'a>,
-        can_measure: bool,
-    ) -> Self {
-        let (mut references, mut pairs) = (HashMap::new(), Vec::new());
-        let measured = figures.iter().enumerate().filter_map(|(place, own)| Some((place, own.as_ref().ok()?)));
+    pub fn new(table: &'a Figures, policy: &Policy, waivers: &'j Waivers<'a>, can_measure: bool) -> Self {
+        let (mut firsts, mut pairs) = (HashMap::new(), Vec::new());
         // A filter changes the order of the runs, which must not change even the last digit of a sum.
-        for (place, candidate) in measured.sorted_by_key(|(place, _)| &record.runs()[*place].run.id) {
-            let recorded = &record.runs()[place];
-            let reference = figures::of_reference(recorded, &record.header).map(|own| (own, pairs.len()));
-            if let Ok((reference, _)) = &reference {
-                let positions = 0..recorded.run.transfers.len();
-                pairs.extend(positions.map(|at| pairs_of(record, (place, at), [candidate, reference], policy)));
+        for (place, candidate) in table.runs.iter().enumerate().sorted_by_key(|(_, figures)| &figures.run.id) {
+            let Some(reference) = &candidate.reference else { continue };
+            if candidate.flaws.is_empty() && reference.flaws.is_empty() {
+                firsts.insert(place, pairs.len());
+                let positions = 0..candidate.run.transfers.len();
+                pairs.extend(positions.map(|at| pairs_of(table, (place, at), [candidate, reference], policy)));
             }
-            references.insert(place, reference);
         }
-        Self { record, waivers, references, rulings: rule::rule(&pairs, can_measure), pairs }
+        Self { table, waivers, firsts, rulings: rule::rule(&pairs, can_measure), pairs }
     }
 
-    pub fn judge(&self, place: usize, figures: &RunFigures, case: &mut CaseVerdict<'a>) {
-        let (reference, first) = match &self.references[&place] {
-            Ok(own) => own,
-            Err(flaw) => return case.findings.push(Finding::NoReference(flaw.clone())),
+    pub fn judge(&self, place: usize, case: &mut CaseVerdict<'a>) {
+        let Some(reference) = &self.table.runs[place].reference else { return };
+        let Some(first) = self.firsts.get(&place) else {
+            return case.findings.extend(reference.flaws.first().cloned().map(Finding::NoReference));
         };
-        for position in 0..self.record.runs()[place].run.transfers.len() {
+        for position in 0..self.table.runs[place].run.transfers.len() {
             let (pairs, ruling) = (&self.pairs[first + position], self.rulings.transfers[first + position]);
             let (Ruling { decision, family, .. }, allowed) = (ruling, share(pairs.allowed));
             // In an allowed change of its family, a transfer that does not pass stands alone.
             let shared = family.filter(|number| self.rulings.families[*number].estimate.drop > pairs.allowed);
             let comparison = self.comparison(pairs.index, reference, ruling);
-            let waiver = self.waivers.status(pairs.index, None, figures.typical(position));
+            let waiver = self.waivers.status(pairs.index, None, self.table.typical(pairs.index).unwrap_or(0.0));
             if decision == Decision::Pass {
                 case.findings.extend(often_slower(pairs));
                 case.notes.extend(ruling.has_gained.then_some(CaseNote::FasterThanReference(position)));
@@ -124,7 +117,7 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
             }
             case.wants_pair |= ruling.wants_pair;
             // The member of a finding is judged by its family's drop, and not by its own.
-            let (key, unit) = (LimitKey::MaxRegression, self.record.transfer(pairs.index).unit());
+            let (key, unit) = (LimitKey::MaxRegression, self.table.transfer(pairs.index).unit());
             let margin = Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed);
             case.note_margins(family.is_none().then_some(margin));
             case.against.push(comparison);
@@ -132,9 +125,10 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
     }
 
     fn comparison(&self, index: TransferIndex, reference: &RunFigures, ruling: Ruling) -> Comparison {
-        let (unit, drop) = (self.record.transfer(index).unit(), ruling.estimate.drop);
+        let (unit, drop) = (self.table.transfer(index).unit(), ruling.estimate.drop);
         let figure = |own: Figure| if ruling.decision == Decision::MedianRegressed { own.median } else { own.fast };
-        let (score, _) = trimmed(&reference.of_transfer(index.1).map(|own| unit.speed(figure(own)).ln()).collect_vec());
+        let (score, _) =
+            trimmed(&reference.columns[index.1].iter().map(|own| unit.speed(figure(*own)).ln()).collect_vec());
         let [was, is] = [score, score - drop].map(|score| unit.speed(score.exp()));
         let detectable = share(ruling.detectable.min(WIDEST_MARGIN));
         Comparison { was, is, drop: share(drop), interval: interval(ruling.estimate), detectable }

@@ -1,8 +1,10 @@
 //! What the user asked of the judge, beyond the limits in the scenarios.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-use crate::baseline::{Baseline, DEFAULT_MAX_REGRESSION};
+use crate::figures::{Baseline, Header, HostKey, Reference};
+use crate::model::limits::DEFAULT_MAX_REGRESSION;
 use crate::model::transfer::Transfer;
 
 /// States and marks that pass unless they are denied.
@@ -29,13 +31,26 @@ pub struct HistoryStanding {
     pub is_rerun: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct Policy {
-    /// With the path that it was read from.
-    pub baseline: Option<(Baseline, String)>,
-    /// If the baseline is the present level of a history.
+/// A baseline, or the present levels of a history, as they bear on one host.
+pub struct Yardstick {
+    pub path: PathBuf,
+    /// Absent if there is nothing of this hardware.
+    pub reference: Option<Reference>,
+    /// All the hosts that there is something of.
+    pub keys: Vec<HostKey>,
     pub history: Option<HistoryStanding>,
-    pub allows_first_run: bool,
+}
+
+impl Yardstick {
+    pub fn new(baseline: &Baseline, path: &Path, header: &Header, history: Option<HistoryStanding>) -> Self {
+        let reference = baseline.reference(&HostKey::of(header), header.selection.cpu_only);
+        Self { path: path.to_owned(), reference, keys: baseline.keys().cloned().collect(), history }
+    }
+}
+
+#[derive(Default)]
+pub struct Policy {
+    pub yardstick: Option<Yardstick>,
     /// For transfers that name none.
     pub max_regression: Option<f64>,
     pub deny: Vec<Deniable>,
@@ -47,6 +62,14 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub fn reference(&self) -> Option<&Reference> {
+        self.yardstick.as_ref()?.reference.as_ref()
+    }
+
+    pub fn history(&self) -> Option<&HistoryStanding> {
+        self.yardstick.as_ref()?.history.as_ref()
+    }
+
     /// The share of its speed that a transfer may lose.
     pub fn allowed_drop(&self, transfer: &Transfer) -> f64 {
         let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);

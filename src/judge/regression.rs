@@ -5,14 +5,16 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::baseline::{BaselineCase, ENOUGH_ATTEMPTS, TransferFigures};
+use crate::figures::RunFigures;
 use crate::model::identity::likeness;
 use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
 use crate::model::units::Unit;
 use crate::model::verdict::Comparison;
-use crate::stats::{self, BOUND, Scatter};
+use crate::stats::{self, BOUND, Scatter, logarithm, share};
 
+/// With fewer attempts behind a case, its own spread says too little.
+pub const ENOUGH_ATTEMPTS: usize = 5;
 const MOST_ATTEMPTS: usize = 10;
 /// One or two attempts can be a disturbance that passes.
 const FEWEST_TO_FAIL: usize = 3;
@@ -62,25 +64,29 @@ fn steady(scores: &[f64]) -> Vec<f64> {
 }
 
 /// Of the fast figures, and of the medians.
-pub fn scatter_of(figures: &TransferFigures) -> [Scatter; 2] {
-    figures.scores().map(|scores| Scatter::of(&steady(&scores)))
+pub fn scatter_of(figures: &RunFigures, position: usize) -> [Scatter; 2] {
+    figures.scores(position).map(|scores| Scatter::of(&steady(&scores)))
 }
 
 /// As `scatter_of`, over all transfers of these cases that have the same `likeness`.
 pub fn scatter_of_like<'a>(
-    cases: impl Iterator<Item = &'a BaselineCase>,
+    cases: impl Iterator<Item = &'a RunFigures>,
     machine: &Machine,
 ) -> HashMap<String, [Scatter; 2]> {
-    let all = cases.flat_map(|case| case.transfers.iter().map(move |own| (case, own)));
-    let keyed = all.map(|(case, own)| (likeness(&own.transfer, &case.options, machine), scatter_of(own)));
+    let keyed = cases.flat_map(|case| {
+        let transfers = case.run.transfers.iter().enumerate();
+        transfers
+            .map(|(position, transfer)| (likeness(transfer, &case.run.options, machine), scatter_of(case, position)))
+    });
     keyed.into_grouping_map().reduce(|sum, _, own| [sum[0] + own[0], sum[1] + own[1]])
 }
 
-/// Of the fast figures, and of the medians. `others` is the scatter of like transfers. `within` is the error within
-/// one attempt.
-pub fn estimates(was: &TransferFigures, is: &TransferFigures, others: [Scatter; 2], within: f64) -> [Estimate; 2] {
-    let (baseline, candidate) = (was.scores(), is.scores());
-    let quiet = if was.transfer.route.exe.kind == ExecutorKind::Cpu { 0.0 } else { QUIET };
+/// Of the fast figures, and of the medians. `others` is the scatter of like transfers.
+pub fn estimates(was: &RunFigures, is: &RunFigures, position: usize, others: [Scatter; 2]) -> [Estimate; 2] {
+    let (baseline, candidate) = (was.scores(position), is.scores(position));
+    let within =
+        was.columns[position].iter().chain(&is.columns[position]).map(|figure| figure.error).fold(0.0, f64::max);
+    let quiet = if was.run.transfers[position].route.exe.kind == ExecutorKind::Cpu { 0.0 } else { QUIET };
     [0, 1].map(|at| Estimate::new(&baseline[at], &candidate[at], others[at], within, quiet))
 }
 
@@ -96,15 +102,6 @@ pub struct Estimate {
     knows_spread: bool,
     /// Whether enough attempts show the drop that no chance run of disturbances explains it.
     is_consistent: bool,
-}
-
-/// A drop in logarithms, as a share of the baseline.
-pub fn share(drop: f64) -> f64 {
-    1.0 - (-drop).exp()
-}
-
-pub fn logarithm(share: f64) -> f64 {
-    -(1.0 - share).ln()
 }
 
 impl Estimate {

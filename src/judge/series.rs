@@ -14,7 +14,7 @@ pub use self::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
 use self::history::CaseHistory;
 pub use self::snapshot::Snapshot;
 use self::snapshot::{HostSnapshot, Steps};
-use crate::baseline::HostKey;
+use crate::figures::HostKey;
 use crate::model::identity::{Difference, software_differences};
 use crate::model::verdict::Gate;
 use crate::stats;

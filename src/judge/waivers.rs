@@ -9,14 +9,14 @@ use wildmatch::WildMatch;
 
 use self::index::GlobIndex;
 use super::findings::WaiverStatus;
+use crate::figures::{Figures, TransferIndex};
 use crate::model::limits::Waiver;
 use crate::model::link::Link;
 use crate::model::location::{Device, Rank};
 use crate::model::units::Unit;
-use crate::record::{Record, TransferIndex};
 
 pub struct Waivers<'a> {
-    record: &'a Record,
+    table: &'a Figures,
     /// By their links and their globs of cases, each with its number.
     current: HashMap<Link, GlobIndex<'a, (usize, &'a Waiver)>>,
     pub expired: Vec<&'a Waiver>,
@@ -29,25 +29,24 @@ fn spellings(link: Link) -> impl Iterator<Item = Link> {
 }
 
 impl<'a> Waivers<'a> {
-    pub fn new(record: &'a Record, today: &str) -> Self {
-        let is_here = |waiver: &&Waiver| {
-            waiver.host.as_ref().is_none_or(|host| WildMatch::new(host).matches(&record.header.host))
-        };
+    pub fn new(table: &'a Figures, today: &str) -> Self {
+        let is_here =
+            |waiver: &&Waiver| waiver.host.as_ref().is_none_or(|host| WildMatch::new(host).matches(&table.header.host));
         let (current, expired): (Vec<&Waiver>, _) =
-            record.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
+            table.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
         let current = current.into_iter().unique_by(|waiver| (waiver.link, &waiver.cases)).enumerate();
         let by_link = current.map(|(number, own)| (own.link, (own.cases.as_deref().unwrap_or("*"), (number, own))));
         let current = by_link.into_group_map().into_iter().map(|(link, globs)| (link, GlobIndex::new(globs)));
-        Self { record, current: current.collect(), expired }
+        Self { table, current: current.collect(), expired }
     }
 
     /// For a transfer at this rate, in its own run or under the check with this id. The first waiver that fits decides.
     pub fn status(&self, index: TransferIndex, check: Option<&str>, rate: f64) -> WaiverStatus<'a> {
-        let (transfer, id) = (self.record.transfer(index), &self.record.runs()[index.0].run.id);
+        let (transfer, id) = (self.table.transfer(index), &self.table.runs[index.0].run.id);
         if self.current.is_empty() || transfer.unit() != Unit::GbPerS {
             return WaiverStatus::None;
         }
-        let links = self.record.header.machine.links(transfer).into_iter().flat_map(spellings);
+        let links = self.table.header.machine.links(transfer).into_iter().flat_map(spellings);
         let globs = links.filter_map(|link| self.current.get(&link));
         let fitting = globs.flat_map(|globs| check.into_iter().chain([id.as_str()]).flat_map(|id| globs.matching(id)));
         match fitting.min_by_key(|(number, ..)| number) {

@@ -4,7 +4,7 @@ use super::details::DetailsCollector;
 use super::merging::Merger;
 use super::sample::TimedSample;
 use crate::model::attempt::{Attempt, Clock, Details, Job};
-use crate::{stats, stored};
+use crate::{stats, store::results};
 
 pub struct SampleCollector {
     attempt: Attempt,
@@ -57,7 +57,7 @@ impl SampleCollector {
     }
 
     pub fn finish(mut self, from_executors: Details) -> Attempt {
-        stored::round_samples(&mut self.attempt);
+        results::round_samples(&mut self.attempt);
         let Merger { taken, group_size, .. } = self.merger;
         let note = (group_size > 1).then(|| {
             format!(

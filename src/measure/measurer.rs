@@ -71,7 +71,7 @@ impl Measurer {
         self.sensors.before_attempt(devices.into_iter(), machine);
         let monitor = ConditionsMonitor::start();
         let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
-            Ok(Corruption(flaws)) => Attempt::corrupt(flaws),
+            Ok(Corruption(flaws)) => Attempt::default().with_corruption(flaws),
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;
@@ -119,8 +119,9 @@ impl Measurer {
             data.check_between_samples()?;
         }
         self.sensors.after_last_sample(&self.hardware.machine);
-        data.verify(true)?;
-        let mut attempt = samples.finish(context.details.take());
+        let Corruption(flaws) =
+            data.verify(true).map_or_else(|error| error.downcast(), |()| Ok(Corruption(Vec::new())))?;
+        let mut attempt = samples.finish(context.details.take()).with_corruption(flaws);
         attempt.notes.extend(context.notes.take().into_iter().chain(sampler.note()).chain(data.notes()));
         Ok(Attempt { transfer_seconds: sampler.all_seconds, best_subexecs, ..attempt })
     }

@@ -235,10 +235,10 @@ impl Attempt {
     }
 
     /// `flaws` are the positions of the transfers, each with what is wrong.
-    pub fn corrupt(flaws: Vec<(usize, String)>) -> Self {
+    pub fn with_corruption(self, flaws: Vec<(usize, String)>) -> Self {
         let mut faults =
             flaws.into_iter().map(|(at, message)| Fault { kind: FaultKind::Corrupt, message, transfer: Some(at) });
-        Self { fault: faults.next(), other_faults: faults.collect(), ..Self::default() }
+        Self { fault: faults.next(), other_faults: faults.collect(), ..self }
     }
 
     pub fn failed(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {

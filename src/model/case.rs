@@ -60,7 +60,7 @@ pub enum Unmet {
 }
 
 /// Transfers that are made at the same time, or a test that has none here, and why.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run<T = Transfer> {
     pub id: String,
     pub test: Arc<Origin>,
@@ -83,6 +83,12 @@ impl<T> Run<T> {
         let Self { id, test, axes, options, unmet, transfers } = self;
         let transfers = transfers.into_iter().enumerate().map(|(position, own)| convert(position, own)).collect();
         Run { id, test, axes, options, unmet, transfers }
+    }
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::without_transfers(String::new(), Arc::default(), None)
     }
 }
 

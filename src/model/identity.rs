@@ -4,6 +4,7 @@ use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::case::Run;
 use super::firmware::is_below_the_system;
 use super::location::Location;
 use super::machine::{Machine, Software};
@@ -70,11 +71,8 @@ fn fields(transfer: &Transfer, options: &Options) -> Vec<(String, String)> {
 
 /// For each new transfer, the position of the same transfer among the old ones. The order in which a run lists its
 /// transfers does not matter. The error has the first few reasons why the two runs are not the same.
-pub fn pairing<'a>(
-    (old, old_options): (impl Iterator<Item = &'a Transfer>, &Options),
-    (new, new_options): (impl Iterator<Item = &'a Transfer>, &Options),
-) -> Result<Vec<usize>, Vec<Difference>> {
-    let (old, new) = (old.collect_vec(), new.collect_vec());
+pub fn pairing(old: &Run, new: &Run) -> Result<Vec<usize>, Vec<Difference>> {
+    let (old_options, new_options, old, new) = (&old.options, &new.options, &old.transfers, &new.transfers);
     if let Some(count) = Difference::of("the number of transfers", old.len(), new.len()) {
         return Err(vec![count]);
     }
@@ -85,8 +83,8 @@ pub fn pairing<'a>(
         return Ok(order.into_iter().flatten().collect());
     }
     // In the order of their names, so that a transfer whose size changed meets its own earlier self.
-    let gone = unpaired.into_values().flatten().sorted().map(|position| old[position]);
-    let come = new.iter().zip(&order).filter(|(_, position)| position.is_none()).map(|(own, _)| *own);
+    let gone = unpaired.into_values().flatten().sorted().map(|position| &old[position]);
+    let come = new.iter().zip(&order).filter(|(_, position)| position.is_none()).map(|(transfer, _)| transfer);
     let unlike = gone.sorted_by_cached_key(|own| own.name()).zip(come.sorted_by_cached_key(|own| own.name()));
     let pairs =
         unlike.flat_map(|(old, new)| fields(old, old_options).into_iter().cartesian_product(fields(new, new_options)));

@@ -9,6 +9,8 @@ use super::is_default;
 use super::link::Link;
 use crate::stats;
 
+pub const DEFAULT_MAX_REGRESSION: f64 = 0.05;
+
 /// A bound, and the `path:line` that set it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Limit {

@@ -16,8 +16,9 @@ const FORMS: &str = "write rocm=DIR, env:NAME=VALUE, env:NAME (to unset it), opt
 /// People choose a ROCm with these, and the loader silently takes another if they lead nowhere.
 const FOLDER_VARIABLES: [&str; 2] = ["ROCM_PATH", "LD_LIBRARY_PATH"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
+    #[default]
     Candidate,
     Reference,
 }

@@ -135,6 +135,9 @@ pub struct RunTimeline {
     pub glitches: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_glitch: Option<Arc<Attempt>>,
+    /// How many of the last attempts could not be measured.
+    #[serde(skip)]
+    pub errors_in_a_row: usize,
     /// The attempt in which a transfer fell furthest under its opening rate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worst: Option<Arc<Attempt>>,

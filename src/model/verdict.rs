@@ -91,3 +91,16 @@ pub struct Comparison {
     /// The smallest drop that these attempts would have failed.
     pub detectable: f64,
 }
+
+/// What results say of a case.
+#[derive(Deserialize)]
+pub struct StoredVerdict {
+    pub id: String,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub gate: Gate,
+    #[serde(default)]
+    pub marks: Vec<Mark>,
+    pub reasons: Vec<String>,
+    pub rerun: Option<String>,
+}

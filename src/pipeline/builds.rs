@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::conclude::conclude;
+use super::conclude::{Ending, conclude};
 use super::observer::Observer;
 use super::prepare::RunRequest;
-use super::rounds::measure_batches;
+use super::rounds::measure;
 use super::sides::{UnusableReference, prepare_sides};
 use crate::bisect::{Answer, Breakage, Question};
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
@@ -16,7 +16,7 @@ use crate::judge::Policy;
 use crate::model::limits::Limits;
 use crate::model::side::Variation;
 use crate::model::signals::Interrupted;
-use crate::record::{Header, Record, RecordedRun};
+use crate::record::{Record, RecordedRun};
 use crate::runner::Runner;
 
 /// All that is the same for every pair of builds.
@@ -24,40 +24,39 @@ pub struct BuildMeasurer<'a> {
     pub request: RunRequest,
     pub builds: &'a [Variation],
     pub runner: &'a Runner,
-    pub header: Header,
-    pub max_regression: Option<f64>,
+    pub begun: Record,
     pub today: String,
 }
 
 /// The cases that are asked about, with no limit but that on their regression.
 fn asked_for(question: &Question, planned: &Record) -> Record {
     let asked: Option<HashSet<&String>> = question.cases.as_ref().map(|ids| ids.iter().collect());
-    let runs = planned.cases().filter(|(_, run)| asked.as_ref().is_none_or(|ids| ids.contains(&run.id)));
-    let runs = runs.map(|(_, run)| {
-        let mut run = run.clone();
+    let runs = planned.cases().filter(|run| asked.as_ref().is_none_or(|ids| ids.contains(&run.id)));
+    let runs = runs.map(|run| {
+        let mut run = (**run).clone();
         for transfer in &mut run.transfers {
             let max_regression = transfer.expect.max_regression.clone().filter(|_| question.threshold.is_none());
             transfer.expect = Arc::new(Limits { max_regression, ..Limits::default() });
         }
         RecordedRun::planned(run, false)
     });
-    Record::new(planned.header.clone(), runs.collect(), Vec::new())
+    Record { runs: runs.collect(), ..Record::begun(planned.header.clone()) }
 }
 
 impl BuildMeasurer<'_> {
     pub fn compare(&self, question: &Question) -> Result<Answer> {
         let against = vec![self.builds[question.older].clone()];
         let request = RunRequest { against, ..self.request.varied(&self.builds[question.newer..=question.newer])? };
-        let (mut planned, observer) = (Record::begun(self.header.clone()), Observer::quiet());
-        let sides = match prepare_sides(request, self.runner, &mut planned, &observer) {
-            Ok(sides) => sides,
-            Err(error) => return breakage(question, error),
+        let (planned, sides) = match prepare_sides(&request, self.runner, &self.begun, &Observer::quiet()) {
+            Ok(prepared) => prepared,
+            Err(stopped) => return breakage(question, stopped.error),
         };
-        let mut record = asked_for(question, &planned);
-        let max_regression = question.threshold.or(self.max_regression);
+        let max_regression = question.threshold.or(request.max_regression);
         let policy = Policy { max_regression, today: self.today.clone(), ..Policy::default() };
-        measure_batches(&self.request, &sides, self.runner, &policy, &mut record, observer)?;
-        Ok(Answer::of(question, &record, &policy, |id| {
+        let Ending { record, policy, error } =
+            measure((asked_for(question, &planned), sides), &request, self.runner, policy, Observer::quiet());
+        error.map_or(Ok(()), Err)?;
+        Ok(Answer::of(question, &record.figures(), &policy, |id| {
             let results = conclude(&record, &policy);
             let reasons = results.cases().filter(|case| case.id == id).flat_map(|case| &case.judgement.reasons);
             reasons.take(1).map(|reason| format!("{id}: {reason}")).collect()

@@ -2,8 +2,8 @@
 
 use std::time::{Instant, SystemTime};
 
+use crate::figures::Header;
 use crate::model::attempt::Attempt;
-use crate::record::Header;
 
 /// A simulated attempt that crashes must let time pass too.
 const SHORTEST_SIMULATED_SECONDS: f64 = 0.05;

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use crate::figures::{self, AttemptFigures};
+use crate::figures::Figure;
 use crate::model::attempt::Fault;
 use crate::model::timeline::{FaultTally, RunTimeline, TransferTimeline};
 use crate::model::units::Unit;
-use crate::record::{Record, RecordedRun};
+use crate::record::{Record, RecordedRun, figures_of};
 
 /// Once either limit is passed, every second kept round is dropped.
 const MOST_KEPT_ROUNDS: usize = 40;
@@ -55,8 +55,8 @@ fn count_fault(timeline: &mut RunTimeline, fault: &Fault, at: f64) -> bool {
 }
 
 /// Returns the lowest of the attempt's rates, each as a share of its opening rate.
-fn count_rates(timeline: &mut RunTimeline, recorded: &RecordedRun, figures: &AttemptFigures, at: f64) -> f64 {
-    let all = timeline.transfers.iter_mut().zip(&recorded.run.transfers).zip(&figures.transfers);
+fn count_rates(timeline: &mut RunTimeline, recorded: &RecordedRun, figures: &[Figure], at: f64) -> f64 {
+    let all = timeline.transfers.iter_mut().zip(&recorded.run.transfers).zip(figures);
     let rates = all.filter(|((_, transfer), _)| transfer.unit() == Unit::GbPerS).map(|((own, _), figure)| {
         own.add(at, figure.value);
         figure.value / own.opening_rate()
@@ -66,24 +66,27 @@ fn count_rates(timeline: &mut RunTimeline, recorded: &RecordedRun, figures: &Att
 
 impl Condenser {
     pub fn new(record: &Record) -> Self {
-        Self { landmarks: vec![Landmarks::default(); record.runs().len()] }
+        Self { landmarks: vec![Landmarks::default(); record.runs.len()] }
     }
 
     /// Counts the attempt that the run at this place has just had.
-    pub fn fold_last(&mut self, place: usize, round: usize, record: &mut Record) {
-        let (landmarks, (header, recorded)) = (&mut self.landmarks[place], record.run_to_condense(place));
+    pub fn fold_last(&mut self, place: usize, record: &mut Record) {
+        let (landmarks, header, recorded) = (&mut self.landmarks[place], &record.header, &mut record.runs[place]);
+        let round = header.burn_in.map_or(0, |burn_in| burn_in.rounds - 1);
         let Some(mut attempt) = recorded.attempts.pop() else { return };
         Arc::make_mut(&mut attempt).round = Some(round);
         let mut timeline = recorded.timeline.take().map_or_else(RunTimeline::default, Arc::unwrap_or_clone);
         timeline.transfers.resize_with(recorded.run.transfers.len(), TransferTimeline::default);
         (timeline.attempts, timeline.seconds) = (timeline.attempts + 1, timeline.seconds + attempt.seconds);
+        let is_error = attempt.fault.as_ref().is_some_and(|fault| !fault.kind.is_failure());
+        timeline.errors_in_a_row = if is_error { timeline.errors_in_a_row + 1 } else { 0 };
         if attempt.fault.is_some() {
             for fault in attempt.faults() {
                 let is_first = count_fault(&mut timeline, fault, attempt.began.unwrap_or(0.0));
                 landmarks.first_faults.extend(is_first.then_some(round));
             }
             landmarks.last_fault = Some(round);
-        } else if let Ok(figures) = figures::of_one(&recorded.run, &attempt, &header.machine) {
+        } else if let Ok(figures) = figures_of(&recorded.run, &attempt, &header.machine) {
             let share = count_rates(&mut timeline, recorded, &figures, attempt.began.unwrap_or(0.0));
             if landmarks.worst_share.is_none_or(|worst| share < worst) {
                 (landmarks.worst_share, timeline.worst) = (Some(share), Some(attempt.clone()));
@@ -102,17 +105,18 @@ impl Condenser {
     fn drop_unwanted(&self, place: usize, record: &mut Record) {
         let keeps_one_in = record.header.burn_in.map_or(1, |burn_in| burn_in.keeps_one_in);
         let is_wanted = |round: usize| is_chosen(round, keeps_one_in) || self.landmarks[place].has(round);
-        record.run_to_condense(place).1.attempts.retain(|attempt| attempt.round.is_none_or(is_wanted));
+        record.runs[place].attempts.retain(|attempt| attempt.round.is_none_or(is_wanted));
     }
 
-    /// Between rounds. All runs keep the same rounds, because a check compares its members round by round.
-    pub fn thin(&self, record: &mut Record) {
+    /// Thins the rounds so far. All runs keep the same rounds, because a check compares its members round by round.
+    pub fn begin_round(&self, record: &mut Record) {
         let rounds = record.header.burn_in.map_or(0, |burn_in| burn_in.rounds.div_ceil(burn_in.keeps_one_in));
-        let attempts = record.runs().iter().flat_map(|recorded| &recorded.attempts);
+        let attempts = record.runs.iter().flat_map(|recorded| &recorded.attempts);
         let samples = || attempts.flat_map(|attempt| &attempt.samples_ms).map(Vec::len).sum::<usize>();
         if rounds > MOST_KEPT_ROUNDS || (rounds >= FEWEST_TO_THIN && samples() > MOST_KEPT_SAMPLES) {
             record.header.burn_in.iter_mut().for_each(|burn_in| burn_in.keeps_one_in *= 2);
             (0..self.landmarks.len()).for_each(|place| self.drop_unwanted(place, record));
         }
+        record.header.burn_in.iter_mut().for_each(|burn_in| burn_in.rounds += 1);
     }
 }

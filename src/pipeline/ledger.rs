@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 
+use crate::figures::Header;
 use crate::model::attempt::{Attempt, Fault, FaultKind};
 use crate::model::counted;
 use crate::model::location::{Device, DeviceKind};
 use crate::model::machine::Machine;
 use crate::model::telemetry::{Counter, DeviceSlot, DeviceTimeline, Reading, Throttling};
-use crate::record::Header;
 
 /// Each counter as it last stood.
 #[derive(Default)]

@@ -1,11 +1,9 @@
 //! From scenarios to results, with nothing of the command line in it.
 
 mod builds;
-mod burn_in;
 mod clock;
 mod conclude;
 mod condense;
-mod fail_fast;
 pub mod history;
 mod ledger;
 mod observer;
@@ -17,8 +15,9 @@ mod sides;
 mod turns;
 
 pub use self::builds::BuildMeasurer;
-pub use self::conclude::conclude;
+pub use self::conclude::{Early, Ending, conclude};
 pub use self::observer::Observer;
 pub use self::planning::{plan_files, plan_watched};
 pub use self::prepare::{RunRequest, load_machine};
 pub use self::rounds::measure;
+pub use self::sides::prepare_sides;

@@ -38,7 +38,7 @@ pub fn plan_watched(
     let (is_halted, (sender, receiver)) = (&*Box::leak(Box::new(AtomicBool::new(false))), channel());
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         limit_this_thread(MOST_GIB << 30, is_halted);
-        sender.send(load().and_then(|loaded| Ok(plan::plan(loaded, &machine, &selection)?)))
+        sender.send(load().and_then(|loaded| Ok(plan::plan(loaded, &machine, &selection)?))).ok()
     })?;
     let (mut looks, mut latest) = (0, (0, 0));
     let (limit, span) = loop {

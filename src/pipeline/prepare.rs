@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::conclude::Early;
 use super::observer::Observer;
 use super::planning::plan_watched;
-use crate::model::machine::Machine;
+use crate::figures::Header;
+use crate::model::machine::{Host, Machine};
 use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::simulation::Simulation;
-use crate::record::{Header, Record};
+use crate::record::Record;
 use crate::runner::serve::Role;
 use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{self, machine_file};
@@ -30,8 +32,8 @@ pub struct RunRequest {
     /// How many GPUs must be usable, in place of the number on the PCI bus.
     pub gpus: Option<usize>,
     pub schedule: Schedule,
-    /// The history whose levels the run is judged against.
-    pub history: Option<PathBuf>,
+    /// For results with a reference to remember.
+    pub max_regression: Option<f64>,
     /// For another job on this host to end.
     pub wait: Duration,
     /// Those that say all this, for rerun commands.
@@ -46,19 +48,15 @@ pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)
     Ok((machine, simulation))
 }
 
-/// Puts the machine and the plan into `record`, and returns what workers are to do.
-pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observer: &Observer<'_>) -> Result<Role> {
+/// The record with the machine and the plan, and what workers are to do.
+pub fn prepare(request: RunRequest, runner: &Runner, begun: &Record, observer: &Observer<'_>) -> Early<(Record, Role)> {
     let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
     let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
-    let Survey { machine, found, role } = runner.survey(source)?;
-    let header = &mut record.header;
-    if let Some(host) = machine.hosts.first() {
-        header.software = host.software.clone();
-        header.host = if host.name.is_empty() { &header.host } else { &host.name }.clone();
-    }
+    let Survey { machine, found, role } = runner.survey(source).map_err(|error| begun.ended_by(error))?;
     machine.unevenness().and_then(|unevenness| warn(format!("{unevenness}; templates count the devices of rank 0")));
-    (header.machine, header.flags) = (machine, flags);
-    host.iter().for_each(|name| header.rename(name));
+    let Host { name, software, .. } = machine.hosts.first().cloned().unwrap_or_default();
+    let name = if name.is_empty() { begun.header.host.clone() } else { name };
+    let header = Header { host: name, software, machine, flags, ..begun.header.clone() }.renamed(host.as_deref());
     // Without its GPUs, a sound scenario would be blamed for naming them.
     let problem = found.iter().find_map(|found| found.gpu_problem(gpus));
     let load = move || {
@@ -66,13 +64,16 @@ pub fn prepare(request: RunRequest, runner: &Runner, record: &mut Record, observ
         let problem = problem.filter(|_| loaded.errors.is_empty());
         problem.map_or(Ok(loaded), |(problem, remedy)| Err(anyhow!("{problem}. If that is meant, {remedy}")))
     };
-    let plan = plan_watched(load, &header.machine, &selection, &runner.signals)?;
-    plan.check_not_empty()?;
-    for unmatched in &plan.coverage.unmatched_filters {
-        warn(unmatched.to_string());
-    }
-    *record = plan.into_record(Header { selection, ..std::mem::take(header) });
-    runner.agree_on_plan(record)?;
-    runner.agree("flags", &(schedule.rounds, schedule.fails_fast, schedule.duration))?;
-    Ok(role)
+    let plan = plan_watched(load, &header.machine, &selection, &runner.signals);
+    let plan = plan.and_then(|plan| Ok(plan.check_not_empty().map(|()| plan)?));
+    let record = plan
+        .map_err(|error| Record::begun(header.clone()).ended_by(error))?
+        .into_record(Header { selection, ..header });
+    record.header.coverage.unmatched_filters.iter().for_each(|unmatched| _ = warn(unmatched.to_string()));
+    let flags = (schedule.rounds, schedule.fails_fast, schedule.duration);
+    runner
+        .agree_on_plan(&record)
+        .and_then(|()| runner.agree("flags", &flags))
+        .map_err(|error| record.ended_by(error))?;
+    Ok((record, role))
 }

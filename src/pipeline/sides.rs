@@ -1,13 +1,16 @@
 //! Prepares the candidate and its reference, each as a run of its own, and checks that the two compare.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::conclude::Early;
 use super::observer::Observer;
 use super::prepare::{RunRequest, load_machine, prepare};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::figures::Header;
 use crate::model::attempt::{Effort, Job};
 use crate::model::case::{Run, Unmet};
 use crate::model::hardware::HardwareModel;
@@ -30,7 +33,7 @@ pub struct PreparedSides {
     pub candidate: Role,
     pub reference: Option<Role>,
     /// The reference's plan, by id. Its options, and so its launch shapes, may differ.
-    reference_runs: HashMap<String, Run>,
+    reference_runs: HashMap<String, Arc<Run>>,
 }
 
 impl PreparedSides {
@@ -148,50 +151,46 @@ fn check_comparable(candidate: &Record, reference: &Record, names_two_folders: b
 }
 
 /// A case that only the reference can run, such as one on a GPU that the candidate does not see, must not vanish.
-fn with_lost_cases(candidate: &Record, reference: &Record) -> Record {
-    let is_planned = |(_, run): &(usize, &Run)| run.unmet.is_none();
-    let own: HashSet<&String> = candidate.cases().filter(is_planned).map(|(_, run)| &run.id).collect();
-    let lost = reference.cases().filter(is_planned).map(|(_, run)| run).filter(|run| !own.contains(&run.id));
+fn with_lost_cases(candidate: &Record, reference: &Record) -> Vec<RecordedRun> {
+    let own: HashSet<&String> = candidate.cases().filter(|run| run.unmet.is_none()).map(|run| &run.id).collect();
+    let lost = reference.cases().filter(|run| run.unmet.is_none() && !own.contains(&run.id));
     let lost = lost.collect_vec();
     let lost_ids: HashSet<&String> = lost.iter().map(|run| &run.id).collect();
-    let kept = candidate.runs().iter().filter(|recorded| !lost_ids.contains(&recorded.run.id)).cloned();
+    let kept = candidate.runs.iter().filter(|recorded| !lost_ids.contains(&recorded.run.id)).cloned();
     let unmet = Unmet::Require("the reference has this case, and the candidate does not".to_owned());
     let failed = lost.iter().map(|run| Run::without_transfers(run.id.clone(), run.test.clone(), Some(unmet.clone())));
-    let runs = kept.chain(failed.map(|run| RecordedRun::planned(run, false))).collect();
-    Record::new(candidate.header.clone(), runs, candidate.checks().to_vec())
+    kept.chain(failed.map(|run| RecordedRun::planned(run, false))).collect()
 }
 
-/// Puts the machine, the plan and what differs in the reference into `record`.
+/// The record with the machine, the plan and what differs in the reference.
 pub fn prepare_sides(
-    request: RunRequest,
+    request: &RunRequest,
     runner: &Runner,
-    record: &mut Record,
+    begun: &Record,
     observer: &Observer<'_>,
-) -> Result<PreparedSides> {
-    runner.agree("flags", &request.against.iter().map(Variation::key).collect_vec())?;
+) -> Early<(Record, PreparedSides)> {
+    let agreed = runner.agree("flags", &request.against.iter().map(Variation::key).collect_vec());
+    let other = agreed.and_then(|()| request.of_reference()).map_err(|error| begun.ended_by(error))?;
+    let (record, candidate) = prepare(request.clone(), runner, begun, observer)?;
     if request.against.is_empty() {
-        let candidate = prepare(request, runner, record, observer)?;
-        return Ok(PreparedSides { candidate, reference: None, reference_runs: HashMap::new() });
+        return Ok((record, PreparedSides { candidate, reference: None, reference_runs: HashMap::new() }));
     }
-    let (other, names_two_folders) = (request.of_reference()?, request.names_two_folders());
     let side = request.against.iter().map(ToString::to_string).collect_vec();
-    let settings = request.against.iter().filter_map(|variation| request.difference_in(variation)).collect();
-    let mut planned = Record::begun(record.header.clone());
-
-    let candidate = prepare(request, runner, record, observer)?;
-    let reference = prepare(other, runner, &mut planned, observer).map_err(|error| {
-        let unusable = UnusableReference(side.join(", "));
+    let (planned, reference) = prepare(other, runner, begun, observer).map_err(|stopped| {
+        let (unusable, error) = (UnusableReference(side.join(", ")), stopped.error);
         // These are printed without their context.
         if runner.is_first() && (error.is::<Diagnostic>() || error.is::<Diagnostics>()) {
             observer.remark(&unusable.to_string());
         }
-        error.context(unusable)
+        record.ended_by(error.context(unusable))
     })?;
-    check_comparable(record, &planned, names_two_folders)?;
+    check_comparable(&record, &planned, request.names_two_folders()).map_err(|error| record.ended_by(error))?;
 
-    *record = with_lost_cases(record, &planned);
-    let software = planned.header.software.clone();
-    record.header.against = Some(ReferenceSide { side, software, settings, max_regression: None });
-    let runs = planned.cases().filter(|(_, run)| run.unmet.is_none()).map(|(_, run)| (run.id.clone(), run.clone()));
-    Ok(PreparedSides { candidate, reference: Some(reference), reference_runs: runs.collect() })
+    let settings = request.against.iter().filter_map(|variation| request.difference_in(variation)).collect();
+    let (runs, software) = (with_lost_cases(&record, &planned), planned.header.software.clone());
+    let against = Some(ReferenceSide { side, software, settings, max_regression: request.max_regression });
+    let reference_runs =
+        planned.cases().filter(|run| run.unmet.is_none()).map(|run| (run.id.clone(), run.clone())).collect();
+    let record = Record { header: Header { against, ..record.header }, runs, checks: record.checks };
+    Ok((record, PreparedSides { candidate, reference: Some(reference), reference_runs }))
 }

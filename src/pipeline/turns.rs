@@ -15,10 +15,13 @@ use crate::model::joined_briefly;
 use crate::model::options::NEEDS_IDLE_GPUS;
 use crate::model::side::Side;
 use crate::model::signals::Interrupted;
+use crate::model::timeline::BurnIn;
 use crate::record::Record;
 use crate::runner::{Round, Runner};
-use crate::schedule::pairs::{PairOrder, SideTurn};
-use crate::schedule::{TIMEOUTS_TO_ABANDON, Timeouts, Wanted};
+use crate::schedule::pairs::SideTurn;
+use crate::schedule::timeouts::{TIMEOUTS_TO_ABANDON, Timeouts};
+use crate::schedule::{Schedule, Wanted};
+use crate::sys::lock::FolderLock;
 use crate::sys::ranks::Lost;
 
 /// A side goes on opening pairs for this many times as long as a worker takes to get going. That bounds both the
@@ -27,14 +30,13 @@ const STRETCH_PER_START_UP: u32 = 3;
 
 pub struct TurnTaker<'a> {
     pub runner: &'a Runner,
-    pub record: &'a mut Record,
+    pub record: Record,
     pub observer: Observer<'a>,
     sides: &'a PreparedSides,
-    /// For the order within pairs. It is rank 0's on every rank.
-    seed: u64,
     timeouts: [Timeouts; 2],
-    order: Option<PairOrder>,
     live: Option<(Side, Round<'a>)>,
+    /// It stands after `live`, so that the worker has ended before another job gets the host.
+    host: Option<FolderLock>,
     start_up: Duration,
     stretch_began: Option<Instant>,
     clock: RunClock,
@@ -46,69 +48,62 @@ pub struct TurnTaker<'a> {
 }
 
 impl<'a> TurnTaker<'a> {
-    pub fn new(
-        runner: &'a Runner,
-        sides: &'a PreparedSides,
-        record: &'a mut Record,
-        observer: Observer<'a>,
-    ) -> Result<Self> {
-        let seed = runner.ranks.decided(&fastrand::u64(..))?;
-        let (timeouts, order, live, start_up, stretch_began) = Default::default();
-        let (clock, (last_began, ledger, busy)) = (RunClock::start(&mut record.header), Default::default());
-        Ok(Self {
+    pub fn new(runner: &'a Runner, sides: &'a PreparedSides, record: Record, observer: Observer<'a>) -> Self {
+        let (timeouts, live, host, start_up, stretch_began, last_began, ledger, busy) = Default::default();
+        let clock = RunClock::Stopped;
+        Self {
             runner,
             record,
             observer,
             sides,
-            seed,
             timeouts,
-            order,
             live,
+            host,
             start_up,
             stretch_began,
             clock,
             last_began,
             ledger,
             busy,
-        })
-    }
-
-    /// Outside any batch. The worker lives on.
-    pub fn measure_once(&mut self, place: usize) -> Result<()> {
-        self.take(SideTurn { side: Side::Candidate, place, purpose: Purpose::Round, closes_pair: true })
-    }
-
-    pub fn begin_batch(&mut self, wanted: &Wanted) {
-        self.observer.progress.batch(wanted);
-        self.order = Some(PairOrder::new(wanted, self.record, self.seed));
-    }
-
-    /// Measures until a run has all that this batch wants of it, and returns its place. The last worker ends with the batch.
-    pub fn finish_next(&mut self) -> Result<Option<usize>> {
-        while let Some(turn) = self.next_turn()? {
-            if turn.is_needed(self.record) {
-                self.take(turn)?;
-            }
-            if turn.closes_pair {
-                return Ok(Some(turn.place));
-            }
         }
+    }
+
+    /// Waits for the host, and starts the clock.
+    pub fn begin(&mut self, schedule: Schedule, wait: Duration) -> Result<()> {
+        if !self.record.header.simulated {
+            self.host = Some(self.runner.take_turn(wait, &mut |text| self.observer.remark(text))?);
+        }
+        let burn_in = |duration: Duration| BurnIn { seconds: duration.as_secs_f64(), rounds: 0, keeps_one_in: 1 };
+        self.record.header.burn_in = schedule.duration.map(burn_in);
+        self.clock = RunClock::start(&mut self.record.header);
+        self.observer.progress.begin(&self.record, schedule.rounds);
+        Ok(())
+    }
+
+    /// Each batch has a new worker.
+    pub fn begin_batch(&mut self, wanted: &Wanted) {
         self.live = None;
-        Ok(None)
+        self.observer.progress.batch(wanted);
     }
 
-    fn next_turn(&mut self) -> Result<Option<SideTurn>> {
-        let is_long = self.stretch_began.is_none_or(|began| began.elapsed() >= STRETCH_PER_START_UP * self.start_up);
-        let is_long = self.sides.reference.is_none() || self.runner.ranks.decided(&is_long)?;
-        let turn = self.order.as_mut().and_then(|order| order.next(is_long));
-        let opens_pair = turn.is_some_and(|turn| !turn.closes_pair);
-        self.stretch_began = opens_pair.then(|| self.stretch_began.unwrap_or_else(Instant::now));
-        Ok(turn)
+    pub fn is_stretch_long(&self) -> bool {
+        self.stretch_began.is_none_or(|began| began.elapsed() >= STRETCH_PER_START_UP * self.start_up)
     }
 
-    fn take(&mut self, turn: SideTurn) -> Result<()> {
+    pub fn take(&mut self, turn: SideTurn) -> Result<()> {
+        self.stretch_began = (!turn.closes_pair).then(|| self.stretch_began.unwrap_or_else(Instant::now));
+        if turn.is_needed(&self.record) {
+            self.measure(turn)?;
+        }
+        if turn.closes_pair {
+            self.observer.progress.measured(turn.place, &self.record);
+        }
+        Ok(())
+    }
+
+    fn measure(&mut self, turn: SideTurn) -> Result<()> {
         let (SideTurn { side, place, purpose, closes_pair }, began) = (turn, Instant::now());
-        let recorded = &self.record.runs()[place];
+        let recorded = &self.record.runs[place];
         self.observer.progress.measuring(&recorded.run.id);
         let now = self.clock.now();
         let moment = now.zip(self.record.header.burn_in).map(|(now, burn_in)| Moment {
@@ -141,7 +136,7 @@ impl<'a> TurnTaker<'a> {
             }
             Err(error) if error.is::<Interrupted>() => {
                 let time = humantime::format_duration(Duration::from_secs(began.elapsed().as_secs()));
-                Err(error.context(format!("{} had not finished after {time}", self.record.runs()[place].run.id)))
+                Err(error.context(format!("{} had not finished after {time}", self.record.runs[place].run.id)))
             }
             Err(error) => {
                 if let Some(lost) = error.downcast_ref::<Lost>() {

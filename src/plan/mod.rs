@@ -26,6 +26,7 @@ use self::scope::{FileScope, VariableResolver};
 use self::transfers::RunBuilder;
 pub use self::validate::warnings;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::figures::Header;
 use crate::model::case::{Axes, Origin, Run, Unmet, id_with_axes};
 use crate::model::check::Check;
 use crate::model::groups::Grouping;
@@ -34,7 +35,7 @@ use crate::model::limits::Waiver;
 use crate::model::machine::Machine;
 use crate::model::selection::{Coverage, Filter, Selection};
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
-use crate::record::{Header, Record, RecordedRun};
+use crate::record::{Record, RecordedRun};
 use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
 
 #[derive(Debug, Default)]
@@ -57,7 +58,7 @@ impl Plan {
         let platform = (!platforms.is_empty()).then(|| joined(platforms, ", "));
         let runs = runs.into_iter().map(|run| RecordedRun::planned(run, false));
         let runs = runs.chain(supporting.into_iter().map(|run| RecordedRun::planned(run, true)));
-        Record::new(Header { waivers, coverage, platform, ..header }, runs.collect(), checks)
+        Record { header: Header { waivers, coverage, platform, ..header }, runs: runs.collect(), checks: checks.into() }
     }
 
     /// An error if there is nothing to measure, unless a false `require` is the news instead.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::explain::amounts::change;
 use super::explain::phrases::{hardware, went};
 use super::wording::{at_most, tally};
-use crate::baseline::{Baseline, BaselineCase, Cases, HostKey};
+use crate::figures::{Baseline, Cases, HostKey, RunFigures};
 use crate::model::firmware::is_below_the_system;
 use crate::model::identity::software_differences;
 use crate::model::selection::Filter;
@@ -27,37 +27,37 @@ fn span<T: Ord + Clone + ToString>(values: impl Iterator<Item = T>) -> String {
     joined(values.minmax().into_option().into_iter().flat_map(|(least, most)| [least, most]).dedup(), " to ")
 }
 
-fn case_lines(case: &BaselineCase) -> impl Iterator<Item = String> {
-    case.transfers.iter().map(move |own| {
-        let (figure, attempts) =
-            (own.transfer.unit().show(stats::median(&own.median)), counted(own.median.len(), "attempt"));
-        format!("    {}: {} {figure} in {attempts}, {} ({})", case.id, own.transfer.name(), case.date, case.reason)
+fn case_lines(RunFigures { run, provenance, columns, .. }: &RunFigures) -> impl Iterator<Item = String> {
+    run.transfers.iter().zip(columns).map(move |(transfer, column)| {
+        let figure = transfer.unit().show(stats::median(&column.iter().map(|figure| figure.median).collect_vec()));
+        let (name, attempts) = (transfer.name(), counted(column.len(), "attempt"));
+        format!("    {}: {name} {figure} in {attempts}, {} ({})", run.id, provenance.date, provenance.reason)
     })
 }
 
 /// The largest change of its speed, and the line that says how the case differs.
-fn case_difference(old: &BaselineCase, new: &BaselineCase) -> Option<(f64, String)> {
+fn case_difference(old: &RunFigures, new: &RunFigures) -> Option<(f64, String)> {
     let earlier = match old.in_order_of(new) {
         Ok(earlier) => earlier,
-        Err(why) => return Some((f64::INFINITY, format!("{}: not comparable: {}", new.id, joined(why, "; ")))),
+        Err(why) => return Some((f64::INFINITY, format!("{}: not comparable: {}", new.run.id, joined(why, "; ")))),
     };
-    let changed = earlier
-        .into_iter()
-        .zip(&new.transfers)
-        .filter(|(old, new)| (&old.median, &old.fast) != (&new.median, &new.fast));
-    let drops = changed.map(|(old, new)| (1.0 - new.speed_against(old), &new.transfer));
+    let changed = new.run.transfers.iter().enumerate().filter(|(at, _)| earlier.columns[*at] != new.columns[*at]);
+    let drops = changed.map(|(at, transfer)| (stats::share(earlier.level(at) - new.level(at)), transfer));
     let (drop, transfer) = drops.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
     let how = change(transfer.unit(), drop).unwrap_or("as fast as before".to_owned());
-    Some((drop.abs(), format!("{}: {} is {how} ({}, {})", new.id, transfer.name(), new.date, new.reason)))
+    Some((
+        drop.abs(),
+        format!("{}: {} is {how} ({}, {})", new.run.id, transfer.name(), new.provenance.date, new.provenance.reason),
+    ))
 }
 
 impl BaselineView<'_> {
-    fn cases<'a>(&self, cases: &'a Cases) -> impl Iterator<Item = &'a BaselineCase> + Clone {
-        cases.values().filter(|case| self.filter.matches(&case.id))
+    fn cases<'a>(&self, cases: &'a Cases) -> impl Iterator<Item = &'a RunFigures> + Clone {
+        cases.values().filter(|case| self.filter.matches(&case.run.id))
     }
 
     fn entries<'a>(&self, baseline: &'a Baseline) -> impl Iterator<Item = (&'a HostKey, &'a Cases)> {
-        let entries = baseline.entries().filter(|(key, _)| self.host.is_none_or(|host| key.host == host));
+        let entries = baseline.entries.iter().filter(|(key, _)| self.host.is_none_or(|host| key.host == host));
         entries.sorted_by_cached_key(|(key, _)| in_natural_order(&key.host))
     }
 
@@ -66,8 +66,8 @@ impl BaselineView<'_> {
         let lines = entries.iter().flat_map(|(key, cases)| {
             let cases = self.cases(cases);
             let (attempts, dates) =
-                (span(cases.clone().map(BaselineCase::attempts)), span(cases.clone().map(|own| &own.date)));
-            let software = cases.clone().flat_map(|case| &case.software).sorted().dedup();
+                (span(cases.clone().map(RunFigures::attempts)), span(cases.clone().map(|case| &case.provenance.date)));
+            let software = cases.clone().flat_map(|case| &case.provenance.software).sorted().dedup();
             let software = software.filter(|(name, _)| !name.ends_with(" library") && !is_below_the_system(name));
             let software = software.map(|(name, value)| format!("{name} {value}")).join(", ");
             let heading = [
@@ -86,11 +86,15 @@ impl BaselineView<'_> {
 
     /// `None` if the two are the same.
     fn entry_difference(&self, host: &str, old: &Cases, new: &Cases) -> Option<Vec<String>> {
-        let removed =
-            self.cases(old).filter(|case| new.find(&case.id).is_none()).map(|case| format!("{}: removed", case.id));
-        let added =
-            self.cases(new).filter(|case| old.find(&case.id).is_none()).map(|case| format!("{}: added", case.id));
-        let kept = self.cases(new).filter_map(|case| Some((old.find(&case.id)?, case))).collect_vec();
+        let removed = self
+            .cases(old)
+            .filter(|case| new.find(&case.run.id).is_none())
+            .map(|case| format!("{}: removed", case.run.id));
+        let added = self
+            .cases(new)
+            .filter(|case| old.find(&case.run.id).is_none())
+            .map(|case| format!("{}: added", case.run.id));
+        let kept = self.cases(new).filter_map(|case| Some((old.find(&case.run.id)?, case))).collect_vec();
         let changed =
             kept.iter().filter_map(|(old, new)| case_difference(old, new)).sorted_by(|a, b| b.0.total_cmp(&a.0));
         let kinds = [
@@ -99,7 +103,7 @@ impl BaselineView<'_> {
             ("added", added.collect()),
         ];
         let counts = tally(kinds.iter().map(|(name, lines)| (lines.len(), *name)));
-        let software = kept.iter().map(|(old, new)| (&old.software, &new.software)).unique();
+        let software = kept.iter().map(|(old, new)| (&old.provenance.software, &new.provenance.software)).unique();
         let software = software.flat_map(|(was, is)| software_differences(was, is)).sorted().dedup();
         let most = if self.is_verbose { usize::MAX } else { MOST_CHANGED_CASES };
         let cases = kinds.into_iter().flat_map(|(name, lines)| {

@@ -11,11 +11,11 @@ use super::markdown::{Document, code, text};
 use super::wording::Headline;
 use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
 use crate::diagnostic::printable;
+use crate::figures::Header;
 use crate::model::side::Variation;
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined_briefly};
-use crate::record::Header;
 use crate::stats;
 
 pub const BISECT_FORMAT: u32 = 1;

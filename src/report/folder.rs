@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::earlier;
 use crate::diagnostic::Diagnostic;
-use crate::stored::RESULTS_NAME;
+use crate::store::results::RESULTS_NAME;
 use crate::sys::entries;
 use crate::sys::lock::FolderLock;
 

@@ -8,29 +8,37 @@ use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
 use super::explain::{along_time, baseline, facts, paired, remarks, telemetry, unrated};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
-use crate::judge::causes::Cause;
+use crate::figures::{Figures, Header, RunFigures};
+use crate::judge::blame::Cause;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
-use crate::model::case::{Origin, Run};
+use crate::model::case::Run;
 use crate::model::counted;
 use crate::model::limits::Waiver;
 use crate::model::options::SHOW_PERCENTILES;
 use crate::model::selection::{Filter, PLATFORMS};
 use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, gb_per_s};
-use crate::model::verdict::{Gate, Verdict};
-use crate::record::{Header, Record, RecordedRun};
+use crate::model::verdict::{Gate, Mark, Verdict};
+use crate::record::{Record, RecordedRun};
 use crate::stats::{self, Scatter};
-use crate::stored::FORMAT;
+use crate::store::results::FORMAT;
 
-pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], policy: &Policy) -> Results {
+pub fn results(
+    record: &Record,
+    table: &Figures,
+    verdicts: &Verdicts<'_>,
+    causes: &[Cause<'_>],
+    policy: &Policy,
+) -> Results {
     let header = &record.header;
     let facts: Vec<_> = telemetry::facts(header).into_iter().chain(facts::of_machine(&header.machine)).collect();
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
     let command = RerunCommand::new(header, &policy.flags);
-    let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, record)).collect();
+    let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, table)).collect();
+    let unmeasured = RunFigures::default();
     for case in &verdicts.cases {
-        let explainer = Explainer { record, policy, families: &verdicts.families, case, names_transfers: true };
+        let explainer = Explainer { table, policy, families: &verdicts.families, case, names_transfers: true };
         let judgement = |rerun: &dyn Fn() -> String| Judgement {
             verdict: case.verdict,
             marks: case.marks.clone(),
@@ -42,9 +50,9 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
             missed: case.missed_limits(),
             margin: case.margin,
         };
-        let recorded = match (case.subject, case.missing()) {
+        let (recorded, figures) = match (case.subject, case.missing()) {
             (Subject::Check(number), _) => {
-                let (check, (value, limit)) = (record.checks()[number].clone(), case.value_and_limit.unzip());
+                let (check, (value, limit)) = (record.checks[number].clone(), case.value_and_limit.unzip());
                 let judgement = judgement(&|| command.for_case(&check.test, &check.id));
                 results.checks.push(CheckResult {
                     check,
@@ -54,26 +62,25 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
                 });
                 continue;
             }
-            (Subject::Run(place), _) => record.runs()[place].clone(),
-            (Subject::Missing, Some(stored)) => {
-                let (path, file, name, tags) =
-                    (stored.path.clone(), stored.file.clone(), stored.test.clone(), stored.tags.clone());
-                let test = Arc::new(Origin { path, file, name, was: None, tags });
-                RecordedRun::planned(Run::without_transfers(stored.id.clone(), test, None), false)
+            (Subject::Run(place), _) => (record.runs[place].clone(), &table.runs[place]),
+            (Subject::Missing, Some(Run { id, test, .. })) => {
+                (RecordedRun::planned(Run::without_transfers(id.clone(), test.clone(), None), false), &unmeasured)
             }
             (Subject::Missing, _) => unreachable!("a missing case is made from that finding"),
         };
         // Alone, a case that regressed with its family might prove nothing.
         let family = case.findings.iter().find_map(Finding::regressed_family).map(|(number, _)| &of_families[number]);
         let mut judgement =
-            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks, record)));
-        judgement.notes.extend(remarks::of_run(&recorded, &case.marks, &header.machine));
-        results.runs.push(run_result(recorded, case, judgement));
+            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks, table)));
+        let poor_overlap = figures.overlap.filter(|_| case.marks.contains(&Mark::PoorOverlap));
+        judgement.notes.extend(remarks::of_run(&recorded, poor_overlap, &header.machine));
+        results.runs.push(run_result(recorded, figures, case, judgement));
     }
-    let explainer = CauseExplainer { record, policy, verdicts, cases: results.cases().collect(), facts: &facts };
+    let explainer = CauseExplainer { record, table, policy, verdicts, cases: results.cases().collect(), facts: &facts };
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
-    let fallback = verdicts.reference.iter().flat_map(|reference| baseline::warning(reference, policy, &header.host));
-    let of_baseline = verdicts.reference.iter().flat_map(|reference| baseline::notes(reference, policy, header));
+    let fallback =
+        policy.reference().into_iter().flat_map(|reference| baseline::warning(reference, policy, &header.host));
+    let of_baseline = policy.reference().into_iter().flat_map(|reference| baseline::notes(reference, policy, header));
     let unverified = header.unverified.then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
     let expired =
@@ -84,14 +91,18 @@ pub fn results(record: &Record, verdicts: &Verdicts<'_>, causes: &[Cause<'_>], p
         notes: along_time::extent(header)
             .into_iter()
             .chain(of_baseline)
-            .chain(unrated::notes(record, &results))
+            .chain(unrated::notes(table, &results))
             .chain(verdicts.expired_waivers.iter().copied().map(expired))
             .collect(),
-        software_changes: verdicts.reference.iter().flat_map(|own| baseline::software_changes(own, header)).collect(),
+        software_changes: policy
+            .reference()
+            .into_iter()
+            .flat_map(|own| baseline::software_changes(own, header))
+            .collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
-        supporting_runs: record.runs().iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
+        supporting_runs: record.runs.iter().filter(|recorded| !recorded.is_case()).cloned().collect(),
         causes,
-        paired: header.against.as_ref().map(|reference| paired::results(record, reference, verdicts)),
+        paired: header.against.as_ref().map(|reference| paired::results(table, reference, verdicts)),
         ..results
     }
 }
@@ -118,16 +129,18 @@ fn not_rerun(results: &Results) -> Option<String> {
 /// The figures that reports show are those of all samples that had a part in the verdict.
 fn run_result(
     RecordedRun { run, attempts, reference_attempts, timeline, .. }: RecordedRun,
+    figures: &RunFigures,
     case: &CaseVerdict<'_>,
     judgement: Judgement,
 ) -> RunResult {
     let counted = || case.counted.iter().map(|attempt| &attempts[*attempt]);
     let walls: Vec<f64> = counted().flat_map(|attempt| &attempt.wall_ms).copied().collect();
-    let first = run.transfers.first().filter(|_| !walls.is_empty() && run.bytes() > 0);
+    let first = run.transfers.first().filter(|_| figures.flaws.is_empty() && !walls.is_empty() && run.bytes() > 0);
     let wall_gb_per_s = first.map(|first| gb_per_s(run.bytes(), first.expect.statistic.of(&walls)));
     let options = run.options.clone();
-    let run = run.map_transfers(|position, transfer: Transfer| {
-        let samples_ms: Vec<f64> = counted().flat_map(|attempt| &attempt.samples_ms[position]).copied().collect();
+    let run = Arc::unwrap_or_clone(run).map_transfers(|position, transfer: Transfer| {
+        let sound = counted().filter(|_| !figures.columns[position].is_empty());
+        let samples_ms: Vec<f64> = sound.flat_map(|attempt| &attempt.samples_ms[position]).copied().collect();
         let figure = (!samples_ms.is_empty()).then(|| transfer.figure(transfer.expect.statistic.of(&samples_ms)));
         let [gb_per_s, latency_us] =
             [Unit::GbPerS, Unit::Microseconds].map(|unit| figure.filter(|_| transfer.unit() == unit));

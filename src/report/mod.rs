@@ -40,7 +40,7 @@ use serde::Serialize;
 use self::folder::ReportFormat;
 use self::results::Results;
 use crate::judge::fleet::Fleet;
-use crate::stored::RESULTS_NAME;
+use crate::store::results::RESULTS_NAME;
 
 /// The files that `run` and `judge` write.
 pub const FORMATS: &[ReportFormat<Results>] = &[

@@ -6,15 +6,15 @@ use itertools::Itertools;
 use toml::Value;
 use wildmatch::WildMatch;
 
-use crate::baseline::distinct;
 use crate::diagnostic::printable;
+use crate::figures::{RunFigures, StoredResults};
 use crate::model::case::{Run, id_with_axes};
 use crate::model::groups::Grouping;
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Host;
 use crate::model::units::{Size, Unit, percent};
 use crate::stats;
-use crate::stored::StoredResults;
+use crate::store::baseline::distinct;
 
 pub struct Floor {
     cases: String,
@@ -34,17 +34,18 @@ impl Floor {
     /// One for each group of siblings where a glob names exactly that group, and else one for each case.
     pub fn under(all: &[StoredResults], margin: f64) -> Vec<Self> {
         let mut lowest: BTreeMap<(&str, u64), Lowest<'_>> = BTreeMap::new();
-        for (_, run, figures) in distinct(all) {
+        for (_, figures @ RunFigures { run, .. }) in distinct(&all.iter().map(|results| &results.figures).collect_vec())
+        {
             for (position, transfer) in run.transfers.iter().enumerate().filter(|(_, own)| own.unit() == Unit::GbPerS) {
                 // One flaky round must not become the floor of every link.
-                let rate = figures.typical(position);
+                let rate = figures.typical(position).unwrap_or(f64::NAN);
                 let known = lowest.entry((&run.id, transfer.bytes)).or_insert(Lowest { run, position, rate });
                 if rate < known.rate {
                     *known = Lowest { run, position, rate };
                 }
             }
         }
-        let grouping = Grouping::new(&all[0].record.header.machine);
+        let grouping = Grouping::new(&all[0].figures.header.machine);
         let of_test: HashMap<_, Vec<&str>> =
             lowest.iter().map(|((id, bytes), own)| ((own.run.test.id(), *bytes), *id)).into_group_map();
         let groups =
@@ -94,11 +95,11 @@ fn when(host: &Host) -> String {
 
 /// `base` is the platform that it builds on.
 pub fn render(name: &str, base: Option<String>, all: &[StoredResults], floors: &[Floor], margin: f64) -> String {
-    let (header, nowhere) = (&all[0].record.header, Host::default());
+    let (header, nowhere) = (&all[0].figures.header, Host::default());
     let host = header.machine.hosts.first().unwrap_or(&nowhere);
     let sources = all
         .iter()
-        .map(|own| &own.record.header)
+        .map(|own| &own.figures.header)
         .map(|own| format!("#   {}, {}", printable(&own.host), printable(&own.started)));
     let kind = if header.simulated { "SIMULATED results, which say nothing of real hardware" } else { "results" };
     let mut lines =

@@ -12,7 +12,7 @@ use super::explain::times;
 use crate::diagnostic::printable;
 use crate::model::attempt::Purpose;
 use crate::model::counted;
-use crate::record::{Header, Record, RecordedRun};
+use crate::record::{Record, RecordedRun};
 use crate::schedule::Wanted;
 use crate::stats;
 
@@ -103,8 +103,8 @@ impl Progress {
         let header = &record.header;
         self.is_burn_in = header.burn_in.is_some();
         let sides = if header.against.is_some() { 2.0 } else { 1.0 };
-        self.estimates = record.runs().iter().map(|own| sides * estimate::seconds(&own.run, &header.machine)).collect();
-        let runs = record.runs().iter().filter(|own| !own.run.transfers.is_empty()).count();
+        self.estimates = record.runs.iter().map(|own| sides * estimate::seconds(&own.run, &header.machine)).collect();
+        let runs = record.runs.iter().filter(|own| !own.run.transfers.is_empty()).count();
         self.total = Workload { attempts: runs * rounds, seconds: self.estimates.iter().sum::<f64>() * rounds as f64 };
         (self.began, self.last_milestone) = (Instant::now(), (0, Instant::now()));
         let on_both = if header.against.is_some() { " on both sides" } else { "" };
@@ -151,17 +151,12 @@ impl Progress {
         }
     }
 
-    pub fn measured(&mut self, place: usize, recorded: &RecordedRun) {
-        self.done.attempts += 1;
-        self.done.seconds += self.estimates[place];
-        self.show(recorded);
-    }
-
-    /// After an attempt of a burn-in, while it is still the last of `recorded`. Whoever watches learns of a run's first
-    /// fault at once, and not hours later.
-    pub fn burned(&mut self, recorded: &RecordedRun, header: &Header) {
-        self.done.seconds = header.measured_seconds.unwrap_or(0.0).min(self.total.seconds);
-        let was_sound = recorded.timeline.as_ref().is_none_or(|timeline| timeline.faults.is_empty());
+    /// Whoever watches a burn-in learns of a run's first fault at once, and not hours later.
+    pub fn measured(&mut self, place: usize, Record { header, runs, .. }: &Record) {
+        let (recorded, estimated) = (&runs[place], self.done.seconds + self.estimates[place]);
+        let passed = header.measured_seconds.filter(|_| self.is_burn_in).map(|seconds| seconds.min(self.total.seconds));
+        self.done = Workload { attempts: self.done.attempts + 1, seconds: passed.unwrap_or(estimated) };
+        let was_sound = self.is_burn_in && recorded.timeline.as_ref().is_none_or(|timeline| timeline.faults.is_empty());
         if let Some(fault) = recorded.fault().filter(|_| was_sound && !self.is_verbose && !self.is_quiet) {
             self.remark(&format!("after {}, {}: {}", times::span(self.done.seconds), recorded.run.id, fault.message));
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::figures::Header;
 use crate::model::attempt::Attempt;
 use crate::model::case::{Origin, Run};
 use crate::model::check::Check;
@@ -12,7 +13,7 @@ use crate::model::margin::{LimitKey, Margin};
 use crate::model::timeline::RunTimeline;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
-use crate::record::{Header, RecordedRun};
+use crate::record::RecordedRun;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Judgement {

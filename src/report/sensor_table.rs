@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use minijinja::{Value, context};
 
+use crate::figures::Header;
 use crate::model::location::{Device, DeviceKind};
 use crate::model::telemetry::{Counter, DeviceTimeline, Throttling};
-use crate::record::Header;
 
 const MOST_DEVICES: usize = 128;
 const UNKNOWN: &str = "unknown";

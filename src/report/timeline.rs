@@ -8,10 +8,10 @@ use minijinja::{Value, context};
 
 use super::explain::times::{moment, span};
 use super::results::Results;
+use crate::figures::Header;
 use crate::model::counted;
 use crate::model::location::Device;
 use crate::model::telemetry::Gauges;
-use crate::record::Header;
 use crate::stats;
 
 /// The plot's place within each panel. Names of lines stand to its right.

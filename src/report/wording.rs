@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use super::explain::amounts::{change, figures_apart, percents_apart, worsening};
 use super::results::{Case, CheckResult, Detail, Judgement, Measured, Results, RunResult};
+use crate::figures::Header;
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
 use crate::model::limits::Limit;
 use crate::model::units::{Unit, percent};
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::model::{counted, joined};
-use crate::record::Header;
 
 /// In a run of hundreds of failing transfers, the first few tell the story. `results.json` has them all.
 const MOST_REASONS_SHOWN: usize = 20;

@@ -46,7 +46,7 @@ impl Runner {
     }
 
     pub fn agree_on_plan(&self, record: &Record) -> Result<()> {
-        let runs = record.runs().iter().filter(|_| self.ranks.count() > 1).map(|recorded| &recorded.run);
+        let runs = record.runs.iter().filter(|_| self.ranks.count() > 1).map(|recorded| &recorded.run);
         let digests = runs.map(|run| (&run.id, digest(&run.transfers, &run.options)));
         self.agree("scenarios", &digests.collect::<Vec<_>>())
     }

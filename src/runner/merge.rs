@@ -65,5 +65,6 @@ fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &Ranks) -> Attempt {
     let message = joined(faults.take(MOST_NAMED).map(|(rank, why)| format!("on {rank}, {why}")).chain(more), "; ");
     let (_, mut first) = parts.swap_remove(0);
     first.fault.iter_mut().for_each(|fault| fault.message.clone_from(&message));
-    Attempt { telemetry, ..first }
+    // One rank has timed only its own transfers.
+    Attempt { telemetry, samples_ms: Vec::new(), wall_ms: Vec::new(), ..first }
 }

@@ -16,7 +16,7 @@ use crate::record::{Record, RecordedRun};
 use crate::sys::ranks::Ranks;
 
 fn stored() -> Record {
-    crate::stored::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
+    crate::store::results::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
 }
 
 fn pointers(value: &Value, own: String) -> Vec<String> {
@@ -49,7 +49,7 @@ proptest! {
     #[test]
     fn damaged_answers_are_judged_and_never_pass_without_samples(first in edits(), second in edits(), are_two in any::<bool>()) {
         let stored = stored();
-        let recorded = &stored.runs()[0];
+        let recorded = &stored.runs[0];
         let mut whole = serde_json::to_value(Reply::Done(Box::new((*recorded.attempts[0]).clone()))).unwrap();
         whole["Done"]["fault"] = Value::Null;
         let read = |edits: &[_]| serde_json::from_str::<Reply>(&damaged(whole.clone(), edits)).ok();
@@ -58,16 +58,16 @@ proptest! {
         let is_sound = attempt.fault.is_none()
             && attempt.samples_ms.len() == recorded.run.transfers.len()
             && attempt.samples_ms.iter().all(|samples| !samples.is_empty());
-        let mut record = Record::new(stored.header.clone(), vec![RecordedRun::planned(recorded.run.clone(), false)], Vec::new());
+        let mut record = Record { runs: vec![RecordedRun::planned(recorded.run.clone(), false)], ..Record::begun(stored.header.clone()) };
         record.append(0, Side::Candidate, attempt);
-        let verdicts = crate::judge::judge(&record, &crate::figures::of(&record), &Policy::default(), false);
-        let results = crate::report::join::results(&record, &verdicts, &[], &Policy::default());
+        let (table, policy) = (record.figures(), Policy::default());
+        let results = crate::report::join::results(&record, &table, &crate::judge::judge(&table, &policy, false), &[], &policy);
         prop_assert!(is_sound || results.runs[0].judgement.gate != Gate::Green);
     }
 
     #[test]
     fn a_damaged_job_is_refused_or_reads_back_the_same(edits in edits()) {
-        let text = damaged(serde_json::to_value(stored().runs()[0].next_job()).unwrap(), &edits);
+        let text = damaged(serde_json::to_value(stored().runs[0].next_job()).unwrap(), &edits);
         if let Ok(job) = serde_json::from_str::<Job>(&text) {
             let again: Job = serde_json::from_slice(&super::serve::line(&job).unwrap()).unwrap();
             prop_assert_eq!((again.transfers, again.options), (job.transfers, job.options));

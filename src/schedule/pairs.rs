@@ -5,12 +5,14 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::attempt::Purpose;
 use crate::model::side::Side;
 use crate::record::{Record, RecordedRun};
 
-/// One side's half of a pair.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// One side's half of a pair, or the one attempt of a run that has no reference.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct SideTurn {
     pub side: Side,
     pub place: usize,
@@ -18,12 +20,14 @@ pub struct SideTurn {
     pub closes_pair: bool,
 }
 
+#[derive(Default)]
 pub struct PairOrder {
     /// For each side, the pairs that it is still to open.
     waiting: [VecDeque<(usize, Purpose)>; 2],
     open: VecDeque<(usize, Purpose)>,
     side: Side,
     is_closing: bool,
+    is_paired: bool,
 }
 
 fn toss(occasion: &str) -> Side {
@@ -42,24 +46,23 @@ fn opening_side(recorded: &RecordedRun, seed: u64) -> Side {
 impl SideTurn {
     /// A reference is only measured for the sake of a pair.
     pub fn is_needed(self, record: &Record) -> bool {
-        let recorded = &record.runs()[self.place];
+        let recorded = &record.runs[self.place];
         let has_fault = recorded.attempts.iter().chain(&recorded.reference_attempts).any(|own| own.fault.is_some());
-        let is_paired = record.header.against.is_some() && self.purpose != Purpose::Retry && !recorded.is_supporting;
+        let is_paired = self.purpose != Purpose::Retry && !recorded.is_supporting;
         self.side == Side::Candidate || (is_paired && !has_fault)
     }
 }
 
 impl PairOrder {
     pub fn new(wanted: &[(usize, Purpose)], record: &Record, seed: u64) -> Self {
-        let mut waiting: [VecDeque<_>; 2] = Default::default();
+        let (mut waiting, is_paired) = (<[VecDeque<_>; 2]>::default(), record.header.against.is_some());
         for &(place, purpose) in wanted {
-            let is_paired = record.header.against.is_some();
-            let side = if is_paired { opening_side(&record.runs()[place], seed) } else { Side::Candidate };
+            let side = if is_paired { opening_side(&record.runs[place], seed) } else { Side::Candidate };
             waiting[side as usize].push_back((place, purpose));
         }
         // The side that begins a batch has more of its attempts made by a new worker, so a coin decides that too.
-        let pairs: usize = record.runs().iter().map(|recorded| recorded.reference_attempts.len()).sum();
-        Self { waiting, open: VecDeque::new(), side: toss(&format!("{seed} {pairs}")), is_closing: false }
+        let pairs: usize = record.runs.iter().map(|recorded| recorded.reference_attempts.len()).sum();
+        Self { waiting, open: VecDeque::new(), side: toss(&format!("{seed} {pairs}")), is_closing: false, is_paired }
     }
 
     /// `is_stretch_long` says that the open pairs should wait no longer.
@@ -69,8 +72,8 @@ impl PairOrder {
         }
         let may_open = !self.is_closing && (self.open.is_empty() || !is_stretch_long);
         if may_open && let Some((place, purpose)) = self.waiting[self.side as usize].pop_front() {
-            self.open.push_back((place, purpose));
-            return Some(SideTurn { side: self.side, place, purpose, closes_pair: false });
+            self.open.extend(self.is_paired.then_some((place, purpose)));
+            return Some(SideTurn { side: self.side, place, purpose, closes_pair: !self.is_paired });
         }
         let (place, purpose) = self.open.pop_front()?;
         if !self.is_closing {
@@ -86,16 +89,16 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
+    use crate::figures::Header;
     use crate::model::attempt::Attempt;
     use crate::model::case::Run;
-    use crate::record::Header;
 
     const RUNS: usize = 200;
 
     fn record() -> Record {
         let run = |number: usize| Run::without_transfers(number.to_string(), Default::default(), None);
         let runs = (0..RUNS).map(|number| RecordedRun::planned(run(number), false)).collect();
-        Record::new(Header { against: Some(Default::default()), ..Header::default() }, runs, Vec::new())
+        Record { runs, ..Record::begun(Header { against: Some(Default::default()), ..Header::default() }) }
     }
 
     fn turns(record: &Record, is_stretch_long: impl Fn(usize) -> bool) -> Vec<SideTurn> {

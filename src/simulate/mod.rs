@@ -140,7 +140,7 @@ impl Simulator {
         }
         // Without noise, a figure is exactly the rate in the machine file, and so meets a limit of that rate.
         if self.simulation.noise > 0.0 {
-            crate::stored::round_samples(&mut attempt);
+            crate::store::results::round_samples(&mut attempt);
         }
         if stops_when_steady {
             stop_when_steady(job, &mut attempt);
@@ -149,6 +149,6 @@ impl Simulator {
         attempt.best_subexecs = searches.then(|| job.options.count(MIN_VAR_SUBEXEC) as u32);
         let seconds = job.moment.map_or(0.0, |_| seconds_of(job, &attempt.wall_ms));
         let telemetry = faults::telemetry(&self.simulation, &striking, job, &self.machine);
-        Attempt { seconds, telemetry, ..if corruption.is_empty() { attempt } else { Attempt::corrupt(corruption) } }
+        Attempt { seconds, telemetry, ..attempt.with_corruption(corruption) }
     }
 }

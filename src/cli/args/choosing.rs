@@ -8,12 +8,12 @@ use clap::Args;
 use super::{flags, results_path, spelling};
 use crate::diagnostic::Diagnostic;
 use crate::figures::Flaw;
+use crate::figures::StoredResults;
 use crate::model::options::{self, Spec};
 use crate::model::selection::{Dialect, Selection};
 use crate::model::setting::Setting;
 use crate::model::units::Size;
 use crate::model::verdict::Gate;
-use crate::stored::StoredResults;
 
 fn parse_assignment(text: &str) -> Result<(String, String), Diagnostic> {
     let (name, value) = text.split_once('=').ok_or_else(|| Diagnostic::new("there is no `=`", "write NAME=VALUE"))?;
@@ -27,11 +27,11 @@ fn parse_option(text: &str) -> Result<(&'static Spec, Setting), Diagnostic> {
 }
 
 fn red_cases(path: &Path) -> Result<BTreeSet<String>, Diagnostic> {
-    let StoredResults { record, figures, verdicts, .. } = StoredResults::load(path)?;
+    let StoredResults { figures, verdicts, .. } = StoredResults::load(path)?;
     // What `--fail-fast` never reached has not passed either.
-    let unreached = record.cases().filter(|(place, _)| matches!(figures[*place], Err(Flaw::NotReached)));
+    let unreached = figures.cases().filter(|(_, case)| case.flaws == [Flaw::NotReached]);
     let red = verdicts.into_iter().filter(|case| case.gate != Gate::Green).map(|case| case.id);
-    let red: BTreeSet<String> = red.chain(unreached.map(|(_, run)| run.id.clone())).collect();
+    let red: BTreeSet<String> = red.chain(unreached.map(|(_, case)| case.run.id.clone())).collect();
     if red.is_empty() {
         let message = format!("nothing to choose: no case is red in {}", path.display());
         return Err(Diagnostic::new(message, "give the results of a run that failed, or leave `--failed` out"));

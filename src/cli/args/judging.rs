@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{DEFAULT_OUT, flags, spelling, today};
-use crate::baseline::Baseline;
+use super::{DEFAULT_OUT, flags, selection_flags, spelling, today};
 use crate::diagnostic::Diagnostic;
-use crate::judge::{Deniable, Policy};
-use crate::model::side::{ReferenceSide, StoredReference};
+use crate::figures::Baseline;
+use crate::figures::Header;
+use crate::judge::{Deniable, Policy, Yardstick};
+use crate::model::side::StoredReference;
 use crate::model::units::parse_share;
-use crate::record::Header;
+use crate::pipeline::history::levels_for;
+use crate::record::Record;
+use crate::store::history::Patience;
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -29,7 +32,7 @@ pub struct Judging {
     baseline: Option<PathBuf>,
     /// Compare every case with its present level in this history. `run` then adds its figures
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
-    pub history: Option<PathBuf>,
+    history: Option<PathBuf>,
     /// The name of this host in results and baselines. Use it in a container, whose own name is often random
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     pub host: Option<String>,
@@ -89,15 +92,26 @@ impl Judging {
         Ok(Self { baseline, history, max_regression: self.max_regression.or(before.max_regression), ..self.clone() })
     }
 
-    /// `reference` is the other side of a paired run, which may remember the allowed drop.
-    pub fn policy(&self, reference: Option<&ReferenceSide>, is_burn_in: bool) -> Result<Policy, Diagnostic> {
-        if self.max_regression.is_some() && self.input().is_none() && reference.is_none() && !is_burn_in {
+    /// `compares_itself` says that the run has a reference, or is a burn-in.
+    pub fn check(&self, compares_itself: bool) -> Result<(), Diagnostic> {
+        if self.max_regression.is_some() && self.input().is_none() && !compares_itself {
             let remedy = "use it with `--history`, `--baseline`, `--against` or `--duration`";
             return Err(Diagnostic::new("`--max-regression` has nothing to compare with", remedy));
         }
-        let max_regression = self.max_regression.or(reference.and_then(|reference| reference.max_regression));
-        let load = |path: &PathBuf| Baseline::load(path).map(|baseline| (baseline, path.display().to_string()));
+        Ok(())
+    }
+
+    /// For a record that has its plan. A history's nights after `until` are left out.
+    pub fn policy(&self, record: &Record, until: Option<&str>, patience: Patience) -> anyhow::Result<Policy> {
+        let (header, allows) = (&record.header, |state| self.allow.contains(&state));
+        let yardstick = match (&self.baseline, &self.history) {
+            (Some(path), _) => Some(Yardstick::new(&Baseline::load(path)?, path, header, None)),
+            (_, Some(path)) => Some(levels_for(&record.figures(), path, until, allows(Allowable::FirstRun), patience)?),
+            _ => None,
+        };
+        let max_regression = self.max_regression.or(header.against.as_ref().and_then(|side| side.max_regression));
         let flags = [
+            selection_flags(&header.selection),
             flags("baseline", self.baseline.iter().map(|path| path.display())),
             flags("history", self.history.iter().map(|path| path.display())),
             flags("max-regression", max_regression.map(|share| format!("{}%", (share * 1e8).round() / 1e6))),
@@ -105,12 +119,10 @@ impl Judging {
             flags("allow", self.allow.iter().map(spelling)),
         ];
         Ok(Policy {
-            baseline: self.baseline.as_ref().map(load).transpose()?,
-            history: None,
-            allows_first_run: self.allow.contains(&Allowable::FirstRun),
+            yardstick: yardstick.filter(|_| !record.runs.is_empty()),
             max_regression,
             deny: self.deny.clone(),
-            allows_inconclusive: self.allow.contains(&Allowable::Inconclusive),
+            allows_inconclusive: allows(Allowable::Inconclusive),
             today: today(),
             flags: flags.concat(),
         })

@@ -7,10 +7,10 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::target::BaselineTarget;
-use crate::baseline::Baseline;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
+use crate::figures::Baseline;
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
@@ -87,7 +87,11 @@ pub fn remove(RemoveArgs { host: hosts, target }: &RemoveArgs) -> Result<Exit> {
     }
     let (file, mut baseline) = (target.lock()?, Baseline::load(&target.to)?);
     hosts.iter().try_for_each(|host| check_host(host, &[&baseline]))?;
-    let cases: usize = hosts.iter().flat_map(|host| baseline.remove_host(host)).map(|own| own.values().count()).sum();
+    let cases: usize = baseline
+        .entries
+        .extract_if(.., |key, _| hosts.contains(&key.host))
+        .map(|(_, cases)| cases.values().count())
+        .sum();
     target.replace(
         file,
         &baseline,

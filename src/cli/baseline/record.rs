@@ -1,6 +1,5 @@
 //! `tb-suite baseline save` and `tb-suite baseline update`
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -8,18 +7,19 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 
 use super::target::BaselineTarget;
-use crate::baseline::{self, Baseline, Cases, ENOUGH_ATTEMPTS, HostKey};
 use crate::cli::args::{results_path, today};
 use crate::cli::exit::Exit;
 use crate::cli::refusal::{Refused, refuse_if, refuse_red, trustworthy};
 use crate::diagnostic::Diagnostic;
-use crate::judge::Policy;
+use crate::figures::StoredResults;
+use crate::figures::{Baseline, Cases, Figures, Header};
+use crate::judge::regression::ENOUGH_ATTEMPTS;
+use crate::judge::{self, Policy};
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
-use crate::pipeline;
 use crate::report::progress::{say, tell};
-use crate::stored::StoredResults;
+use crate::store::baseline;
 
 #[derive(Subcommand, Debug)]
 pub enum RecordCommand {
@@ -69,7 +69,7 @@ pub fn save_or_update(command: &RecordCommand) -> Result<Exit> {
         Baseline::load(&target.file.to)?
     };
     if let RecordCommand::Update { filter, .. } = command {
-        let measured = all.iter().flat_map(|results| results.record.cases()).map(|(_, run)| run.id.as_str());
+        let measured = all.iter().flat_map(|results| results.figures.cases()).map(|(_, case)| case.run.id.as_str());
         for unmatched in UnmatchedFilter::among(filter, measured.chain(baseline.ids())) {
             tell(&format!("warning: {unmatched}"));
         }
@@ -88,17 +88,18 @@ pub fn save_or_update(command: &RecordCommand) -> Result<Exit> {
 
 /// What was done; `None` if there was nothing to do.
 fn change(command: &RecordCommand, all: &[StoredResults], baseline: &mut Baseline) -> Result<Option<String>, Refused> {
-    trustworthy(all.iter().map(|results| &results.record))?;
+    let tables: Vec<&Figures> = all.iter().map(|results| &results.figures).collect();
+    trustworthy(tables.iter().copied())?;
     match command {
         RecordCommand::Save { target, reason } => {
             let (everything, label) =
-                (Filter::new([]), all.iter().find_map(|results| results.record.header.label.clone()));
+                (Filter::new([]), all.iter().find_map(|results| results.figures.header.label.clone()));
             let verdicts = all.iter().flat_map(|results| &results.verdicts);
             refuse_red(verdicts.filter(|_| !target.force).map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
-            let new = record(all, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()))?;
+            let new = record(&tables, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()))?;
             let remedy = "accept a change with `baseline update --reason`, or pass `--force`";
             refuse_if(
-                if target.force { Vec::new() } else { baseline.losses(&new, all) },
+                if target.force { Vec::new() } else { baseline.losses(&new) },
                 Exit::Failed,
                 "it would lose figures",
                 remedy,
@@ -111,26 +112,26 @@ fn change(command: &RecordCommand, all: &[StoredResults], baseline: &mut Baselin
             // The reason is consent to whatever a baseline or a reference objected to, so only other failures count.
             let policy = Policy { today: today(), ..Policy::default() };
             let filter = Filter::new(filter);
-            let unpaired = |stored: &StoredResults| {
-                let mut record = stored.record.clone();
-                record.header.against = None;
-                record
-            };
-            for results in
-                all.iter().filter(|_| !target.force).map(|stored| pipeline::conclude(&unpaired(stored), &policy))
-            {
-                let chosen = results.cases().filter(|case| filter.matches(case.id));
-                refuse_red(chosen.map(|case| (case.id, case.judgement.verdict, case.judgement.gate)))?;
+            for table in tables.iter().filter(|_| !target.force) {
+                let header = Header { against: None, ..table.header.clone() };
+                let unpaired = Figures { header, runs: table.runs.clone(), checks: table.checks.clone() };
+                let cases = judge::judge(&unpaired, &policy, false).cases;
+                refuse_red(
+                    cases
+                        .iter()
+                        .map(|case| (case.id(table), case.verdict, case.gate))
+                        .filter(|(id, ..)| filter.matches(id)),
+                )?;
             }
-            let new = record(all, &filter, reason)?;
-            let (count, pruned) = (count_and_warn(&new), baseline.update(&new, all, prune.then_some(&filter)));
+            let new = record(&tables, &filter, reason)?;
+            let (count, pruned) = (count_and_warn(&new), baseline.update(&new, &tables, prune.then_some(&filter)));
             Ok((count + pruned > 0).then(|| format!("updated {}, pruned {pruned}", counted(count, "case"))))
         }
     }
 }
 
-fn record(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<BTreeMap<HostKey, Cases>, Refused> {
-    let measured: usize = all.iter().map(|results| baseline::distinct(std::slice::from_ref(results)).count()).sum();
+fn record(all: &[&Figures], filter: &Filter, reason: &str) -> Result<Baseline, Refused> {
+    let measured: usize = all.iter().map(|table| table.measured().count()).sum();
     if baseline::distinct(all).count() < measured {
         say("warning: some measurements stand in several of these files, and count once");
     }
@@ -143,8 +144,8 @@ fn record(all: &[StoredResults], filter: &Filter, reason: &str) -> Result<BTreeM
     })
 }
 
-fn count_and_warn(new: &BTreeMap<HostKey, Cases>) -> usize {
-    let cases = || new.values().flat_map(Cases::values);
+fn count_and_warn(new: &Baseline) -> usize {
+    let cases = || new.entries.values().flat_map(Cases::values);
     let thin = cases().filter(|case| case.attempts() < ENOUGH_ATTEMPTS).count();
     if thin > 0 {
         say(&format!(

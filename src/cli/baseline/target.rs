@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::baseline::Baseline;
 use crate::cli::args::parse_duration;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
+use crate::figures::Baseline;
 use crate::model::signals::Signals;
 use crate::sys::locked_file::LockedFile;
 

@@ -13,11 +13,11 @@ use regex_lite::Regex;
 use crate::cli::args::today;
 use crate::cli::finding::{FoundFile, find_results};
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::figures::Header;
+use crate::figures::StoredResults;
 use crate::input;
 use crate::judge::fleet::{self, Catalogue, Digest, Expectation, Fleet, HostList, UnreadableFile};
 use crate::model::in_natural_order;
-use crate::record::Header;
-use crate::stored::StoredResults;
 use crate::sys::thread_pool;
 
 /// Each holds a whole file in memory.

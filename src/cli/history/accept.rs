@@ -9,13 +9,13 @@ use crate::cli::args::now;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
-use crate::history::{Acceptance, CasesAccepted, Extent, HistoryFile};
 use crate::judge::trend::{DEFAULT_MAX_DROP, Trends, is_named_after};
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::pipeline::history::trends;
 use crate::report::trend::title;
+use crate::store::history::{Acceptance, CasesAccepted, Extent, HistoryFile};
 
 #[derive(Args, Debug)]
 #[command(group(ArgGroup::new("subject").required(true)))]

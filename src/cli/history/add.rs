@@ -12,15 +12,14 @@ use crate::cli::finding::find_results;
 use crate::cli::output::print_lines;
 use crate::cli::refusal::trustworthy;
 use crate::diagnostic::Diagnostic;
-use crate::figures::{self, Flaw};
-use crate::history::{Addition, HistoryFile, Patience};
-use crate::judge::HistoryStanding;
-use crate::model::case::Run;
+use crate::figures::Header;
+use crate::figures::StoredResults;
+use crate::judge::{Policy, Yardstick};
 use crate::model::counted;
 use crate::model::verdict::Gate;
-use crate::record::{Header, Record};
+use crate::record::Record;
 use crate::report::progress::tell;
-use crate::stored::StoredResults;
+use crate::store::history::{Addition, HistoryFile, Patience};
 
 #[derive(Args, Debug)]
 pub struct AddArgs {
@@ -45,9 +44,9 @@ fn is_possible_start(header: &Header) -> bool {
 /// Says why these results cannot be added, if they cannot.
 fn usable(path: &Path, trouble: Option<Diagnostic>) -> Result<StoredResults, Exit> {
     let stored = trouble.map_or_else(|| StoredResults::load(path), Err).map_err(|error| report(&error.into()))?;
-    let has_figures = stored.record.cases().any(|(place, _)| stored.figures[place].is_ok());
-    let (why, exit) = match trustworthy([&stored.record].into_iter()) {
-        Ok(()) if !is_possible_start(&stored.record.header) => {
+    let has_figures = stored.figures.measured().next().is_some();
+    let (why, exit) = match trustworthy([&stored.figures].into_iter()) {
+        Ok(()) if !is_possible_start(&stored.figures.header) => {
             ("it is dated in the future or before tb-suite existed, so its host's clock was wrong", Exit::Error)
         }
         Ok(()) if has_figures => return Ok(stored),
@@ -77,7 +76,7 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
             Some(file) => file,
             None => file.insert(HistoryFile::open_or_create(&database.db, database.patience())?),
         };
-        let addition = file.add(&stored.record, &stored.figures, false);
+        let addition = file.add(&stored.figures, false);
         match addition.inspect_err(|_| tell(&format!("stopped at {}", path.display())))? {
             Addition::Added => added += 1,
             Addition::AlreadyThere => known += 1,
@@ -92,32 +91,26 @@ pub fn add(AddArgs { results, database }: &AddArgs) -> Result<Exit> {
     outcome.map(|()| left_out.into_iter().max().unwrap_or(Exit::Passed))
 }
 
-/// Returns what became of the figures, for the log. `gate` is the run's.
-pub fn add_run(
-    record: &Record,
-    standing: &HistoryStanding,
-    gate: Gate,
-    path: &Path,
-    patience: Patience,
-) -> Result<String> {
-    let (mut figures, name) = (figures::of(record), path.display());
-    if let Err(refused) = trustworthy([record].into_iter()) {
-        return Ok(format!("nothing was added to {name}, because {}", refused.why));
-    }
-    if standing.is_rerun {
-        return Ok(format!("nothing was added to {name}, because only a part of the last night's cases was chosen"));
-    }
-    // Stored, the figures of a red run would be the level that its retry passes against.
-    let begin_no_level = |run: &Run| gate != Gate::Green && !standing.with_own_level.contains(&run.id);
-    for (place, _) in record.cases().filter(|(_, run)| begin_no_level(run)) {
-        figures[place] = Err(Flaw::NotMeasured);
-    }
-    if record.cases().any(|(place, _)| figures[place].is_ok()) {
-        HistoryFile::open_or_create(path, patience)?.add(record, &figures, true)?;
-        Ok(format!("the figures are in {name}"))
-    } else if gate == Gate::Green {
-        Ok(format!("there is no figure to add to {name}"))
+/// Adds a run to the history that it was judged by, and says what became of its figures. `gate` is the run's.
+pub fn add_run(record: &Record, policy: &Policy, gate: Gate, patience: Patience) -> Result<Option<String>> {
+    let Some(Yardstick { path, history: Some(standing), .. }) = &policy.yardstick else { return Ok(None) };
+    let (mut table, name) = (record.figures(), path.display());
+    let why_not = if let Err(refused) = trustworthy([&table].into_iter()) {
+        refused.why
+    } else if standing.is_rerun {
+        "only a part of the last night's cases was chosen"
     } else {
-        Ok(format!("nothing was added to {name}, because a red run begins no level; `history add` would take it"))
-    }
+        // Stored, the figures of a red run would be the level that its retry passes against.
+        table.runs.retain(|case| gate == Gate::Green || standing.with_own_level.contains(&case.run.id));
+        if table.measured().next().is_some() {
+            HistoryFile::open_or_create(path, patience)?.add(&table, true)?;
+            return Ok(Some(format!("the figures are in {name}")));
+        }
+        if gate == Gate::Green {
+            "there is no figure"
+        } else {
+            "a red run begins no level; `history add` would take it"
+        }
+    };
+    Ok(Some(format!("nothing was added to {name}, because {why_not}")))
 }

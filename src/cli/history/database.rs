@@ -8,8 +8,8 @@ use clap::Args;
 
 use crate::cli::args::parse_duration;
 use crate::diagnostic::Diagnostic;
-use crate::history::{HistoryFile, Patience};
 use crate::model::signals::Signals;
+use crate::store::history::{HistoryFile, Patience};
 
 #[derive(Args, Debug)]
 pub struct DatabaseArgs {

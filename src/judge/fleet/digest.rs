@@ -5,15 +5,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::figures::{Header, RunFigures, StoredResults};
 use crate::judge::waivers::Waivers;
 use crate::model::case::Origin;
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::{Identity, case_key};
 use crate::model::machine::Machine;
 use crate::model::transfer::Transfer;
-use crate::model::verdict::Gate;
-use crate::record::Header;
-use crate::stored::{StoredResults, StoredVerdict};
+use crate::model::verdict::{Gate, StoredVerdict};
 
 /// Equal for transfers whose figures compare from host to host.
 pub type Signature = u64;
@@ -45,18 +44,17 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(
-        StoredResults { record, figures, verdicts, causes, facts }: StoredResults,
+        StoredResults { figures: table, verdicts, causes, facts }: StoredResults,
         catalogue: &mut Catalogue,
         today: &str,
     ) -> Self {
-        let (waivers, mut waived) = (Waivers::new(&record, today), HashSet::new());
+        let (waivers, mut waived) = (Waivers::new(&table, today), HashSet::new());
         let (mut scores, mut occurrences) = (Vec::new(), HashMap::<Signature, usize>::new());
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        for (place, run) in record.cases() {
-            let Ok(figures) = &figures[place] else { continue };
+        for (place, figures @ RunFigures { run, .. }) in table.cases().filter(|(_, case)| case.flaws.is_empty()) {
             let case = case_key(&run.id);
             for (position, transfer) in run.transfers.iter().enumerate() {
-                let identity = hasher.hash_one((&case, Identity::of(transfer, &run.options), record.header.method));
+                let identity = hasher.hash_one((&case, Identity::of(transfer, &run.options), table.header.method));
                 // A run may hold the same transfer twice.
                 let occurrence = occurrences.entry(identity).and_modify(|count| *count += 1).or_default();
                 let signature = hasher.hash_one((identity, *occurrence));
@@ -65,14 +63,14 @@ impl Digest {
                     test: run.test.clone(),
                     transfer: transfer.clone(),
                 });
-                let typical = figures.typical(position);
+                let typical = figures.typical(position).unwrap_or(f64::NAN);
                 waived.extend(waivers.status((place, position), None, typical).is_waived().then_some(signature));
                 scores.push((signature, transfer.unit().speed(typical).ln()));
             }
         }
         scores.retain(|(_, score)| score.is_finite());
         let red = verdicts.into_iter().filter(|own| own.gate != Gate::Green).rev().max_by_key(|own| own.gate);
-        let (model, header) = (HardwareModel::of(&record.header.machine), record.header);
+        let (model, header) = (HardwareModel::of(&table.header.machine), table.header);
         Self {
             header: Header { machine: Machine::default(), ..header },
             model,

@@ -1,6 +1,6 @@
 //! What can become of a case along a series.
 
-use crate::baseline::HostKey;
+use crate::figures::HostKey;
 use crate::model::identity::Difference;
 use crate::model::selection::Filter;
 use crate::model::units::Unit;

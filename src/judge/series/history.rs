@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
 use super::onset::first_after_step;
 use super::snapshot::Steps;
-use crate::baseline::{BaselineCase, DEFAULT_MAX_REGRESSION};
+use crate::figures::RunFigures;
 use crate::judge::regression::{Decision, decide, estimates, scatter_of};
+use crate::model::identity::likeness;
+use crate::model::limits::DEFAULT_MAX_REGRESSION;
+use crate::model::machine::Machine;
 use crate::model::verdict::{Comparison, Gate, Verdict};
 use crate::stats;
 
@@ -29,7 +32,7 @@ impl Standing {
 /// By place in the series; an input that left the case out has no entry.
 pub struct CaseHistory<'a> {
     standings: BTreeMap<usize, Standing>,
-    cases: BTreeMap<usize, &'a BaselineCase>,
+    cases: BTreeMap<usize, &'a RunFigures>,
     /// The place of the figures that the last input is held to.
     reference: usize,
 }
@@ -37,16 +40,14 @@ pub struct CaseHistory<'a> {
 impl<'a> CaseHistory<'a> {
     /// Each input is held to the first figures, or to later ones that proved faster.
     pub fn of(id: &str, steps: &'a Steps<'_>, rules: &SeriesRules) -> Self {
-        let (mut standings, mut cases, mut best) = (BTreeMap::new(), BTreeMap::new(), None::<&BaselineCase>);
+        let (mut standings, mut cases, mut best) = (BTreeMap::new(), BTreeMap::new(), None::<&RunFigures>);
         let (mut was_failing, mut reference) = (None, 0);
         for (place, step) in steps.all.iter().enumerate() {
             let case = step.cases.get(id);
             let mut standing = match (best, case) {
                 (Some(best), Some(case)) => Some(against(best, case, steps, rules)),
                 (None, Some(_)) => Some(Standing::default()),
-                (Some(best), None) if step.should_have(best) => {
-                    Some(Standing::of(ChangeKind::Missing, step.reason(id)))
-                }
+                (Some(_), None) if step.should_have(id) => Some(Standing::of(ChangeKind::Missing, step.reason(id))),
                 (_, None) => None,
             };
             let verdict = step.judged.get(id).map(|judgement| judgement.verdict);
@@ -69,7 +70,7 @@ impl<'a> CaseHistory<'a> {
         Self { standings, cases, reference }
     }
 
-    fn comparable(&self) -> impl Iterator<Item = (usize, &'a BaselineCase, &'a BaselineCase)> {
+    fn comparable(&self) -> impl Iterator<Item = (usize, &'a RunFigures, &'a RunFigures)> {
         let first = self.cases.values().next().copied();
         let all = self.cases.iter().filter_map(move |(place, case)| Some((*place, first?, *case)));
         all.filter(|(_, first, case)| first.in_order_of(case).is_ok())
@@ -78,7 +79,7 @@ impl<'a> CaseHistory<'a> {
     /// Each transfer's speed as a share of its first, with the place of its input.
     pub fn speeds(&self) -> impl Iterator<Item = (usize, f64)> {
         self.comparable().flat_map(|(place, first, case)| {
-            first.transfers.iter().zip(&case.transfers).map(move |(was, is)| (place, is.speed_against(was)))
+            (0..case.columns.len()).map(move |position| (place, (case.level(position) - first.level(position)).exp()))
         })
     }
 
@@ -86,8 +87,8 @@ impl<'a> CaseHistory<'a> {
     fn drops(&self, position: usize) -> (Vec<usize>, Vec<f64>) {
         let Some(reference) = self.cases.get(&self.reference) else { return Default::default() };
         let later = self.cases.range(self.reference..).filter(|(_, case)| reference.in_order_of(case).is_ok());
-        let Some(was) = reference.transfers.get(position) else { return Default::default() };
-        later.map(|(place, case)| (*place, 1.0 - case.transfers[position].speed_against(was))).unzip()
+        let later = later.filter(|_| position < reference.columns.len());
+        later.map(|(place, case)| (*place, stats::share(reference.level(position) - case.level(position)))).unzip()
     }
 
     /// Where the figures of the transfer in `detail` stepped down.
@@ -136,35 +137,34 @@ impl<'a> CaseHistory<'a> {
         let position = if let ChangeDetail::Transfer { position, .. } = detail { position } else { 0 };
         let mut trend = vec![None; steps.all.len()];
         for (place, _, case) in self.comparable() {
-            trend[place] = case.transfers.get(position).map(|figures| stats::geometric_mean(&figures.fast));
+            trend[place] =
+                case.run.transfers.get(position).map(|transfer| transfer.unit().speed(case.level(position).exp()));
         }
         Some(Change { id: Some(id.to_owned()), kind, detail, trend, turn, red_since })
     }
 }
 
 /// By the gate's own rule, for the transfer that fares worst, or else best.
-fn against(was: &BaselineCase, is: &BaselineCase, steps: &Steps<'_>, rules: &SeriesRules) -> Standing {
+fn against(was: &RunFigures, is: &RunFigures, steps: &Steps<'_>, rules: &SeriesRules) -> Standing {
     let earlier = match was.in_order_of(is) {
         Ok(earlier) => earlier,
         Err(differences) => return Standing::of(ChangeKind::NotComparable, ChangeDetail::Differences(differences)),
     };
-    let standings = earlier.into_iter().zip(&is.transfers).enumerate().map(|(position, (old, new))| {
-        let allowed = new.max_regression.or(rules.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
-        let (like, within) = steps.noise(is, &new.transfer);
-        let (of_old, of_new) = (scatter_of(old), scatter_of(new));
+    let standings = is.run.transfers.iter().enumerate().map(|(position, transfer)| {
+        let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
+        let allowed = stated.or(rules.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
+        let like = steps.scatters[&likeness(transfer, &is.run.options, &Machine::default())];
+        let (of_old, of_new) = (scatter_of(&earlier, position), scatter_of(is, position));
         let others = [0, 1].map(|statistic| like[statistic] - of_old[statistic] - of_new[statistic]);
-        let decision = |from, to| decide(estimates(from, to, others, within), allowed, false);
-        let ((loss, estimate), (gain, _), unit) = (decision(old, new), decision(new, old), new.transfer.unit());
+        let decision = |from, to| decide(estimates(from, to, position, others), allowed, false);
+        let ((loss, estimate), (gain, _), unit) = (decision(&earlier, is), decision(is, &earlier), transfer.unit());
         let comparison = estimate.comparison(unit, allowed);
         let kind = match gain {
             _ if loss.is_proven_drop() => Some(ChangeKind::Regressed),
             Decision::Regressed => Some(ChangeKind::Gained),
             _ => (loss == Decision::Inconclusive).then_some(ChangeKind::Unclear),
         };
-        Standing {
-            kind,
-            detail: ChangeDetail::Transfer { position, name: new.transfer.name(), unit, comparison, allowed },
-        }
+        Standing { kind, detail: ChangeDetail::Transfer { position, name: transfer.name(), unit, comparison, allowed } }
     });
     let rank = |standing: &Standing| standing.kind.unwrap_or(ChangeKind::New);
     let worst = standings.min_by(|a, b| rank(a).cmp(&rank(b)).then(b.detail.size().total_cmp(&a.detail.size())));

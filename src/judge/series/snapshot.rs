@@ -3,16 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::change::ChangeDetail;
-use crate::baseline::{self, Baseline, BaselineCase, Cases, HostKey};
+use crate::figures::Header;
+use crate::figures::{Baseline, Cases, HostKey, StoredResults};
 use crate::judge::regression::scatter_of_like;
-use crate::model::identity::likeness;
 use crate::model::machine::{Machine, Software};
 use crate::model::renames::LatestIds;
-use crate::model::transfer::Transfer;
-use crate::model::verdict::Mark;
-use crate::record::Header;
-use crate::stats::{self, Scatter};
-use crate::stored::{StoredResults, StoredVerdict};
+use crate::model::verdict::{Mark, StoredVerdict};
+use crate::stats::Scatter;
 
 /// One input of a series.
 pub struct Snapshot {
@@ -24,7 +21,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn header(&self) -> Option<&Header> {
-        self.results.as_ref().map(|results| &results.record.header)
+        self.results.as_ref().map(|results| &results.figures.header)
     }
 
     fn verdicts(&self) -> impl Iterator<Item = &StoredVerdict> + Clone {
@@ -52,9 +49,8 @@ pub struct HostSnapshot<'a> {
 
 pub struct Steps<'a> {
     pub all: Vec<HostSnapshot<'a>>,
-    /// For transfers that are alike: the scatter between attempts, and the typical error within one.
-    scatters: HashMap<String, [Scatter; 2]>,
-    errors: HashMap<String, f64>,
+    /// Between attempts, of the transfers that are alike.
+    pub scatters: HashMap<String, [Scatter; 2]>,
 }
 
 impl<'a> Steps<'a> {
@@ -69,9 +65,9 @@ impl<'a> Steps<'a> {
         let of_host: Vec<Cases> = of_host.collect::<Result<_, _>>()?;
         let mut latest_ids = LatestIds::default();
         let backwards = series.iter().zip(&of_host).rev().map(|(snapshot, cases)| {
-            let ids = cases.values().map(|case| &case.id).chain(snapshot.verdicts().map(|own| &own.id));
-            let runs = snapshot.results.iter().flat_map(|own| own.record.cases());
-            let renames = runs.filter_map(|(_, run)| Some((run.id.as_str(), run.test.earlier_id(&run.id)?)));
+            let ids = cases.values().map(|case| &case.run.id).chain(snapshot.verdicts().map(|own| &own.id));
+            let runs = snapshot.results.iter().flat_map(|own| own.figures.cases()).map(|(_, case)| &case.run);
+            let renames = runs.filter_map(|run| Some((run.id.as_str(), run.test.earlier_id(&run.id)?)));
             (snapshot, cases, latest_ids.of_input(&ids.map(String::as_str).collect(), renames))
         });
         let (mut all, mut earlier) = (Vec::new(), Cases::default());
@@ -81,56 +77,35 @@ impl<'a> Steps<'a> {
             all.push(step);
         }
         let scatters = scatter_of_like(all.iter().flat_map(|step| step.cases.values()), &Machine::default());
-        Ok(Self { all, scatters, errors: typical_errors(series) })
+        Ok(Self { all, scatters })
     }
-
-    pub fn noise(&self, case: &BaselineCase, transfer: &Transfer) -> ([Scatter; 2], f64) {
-        let key = likeness(transfer, &case.options, &Machine::default());
-        (self.scatters[&key], self.errors.get(&key).copied().unwrap_or(0.0))
-    }
-}
-
-fn typical_errors(series: &[Snapshot]) -> HashMap<String, f64> {
-    let mut errors: HashMap<String, Vec<f64>> = HashMap::new();
-    let results = series.iter().flat_map(|snapshot| &snapshot.results);
-    for (_, run, figures) in results.flat_map(|own| baseline::distinct(std::slice::from_ref(own))) {
-        for (position, transfer) in run.transfers.iter().enumerate() {
-            let widest = figures.of_transfer(position).map(|figure| figure.error).fold(0.0, f64::max);
-            errors.entry(likeness(transfer, &run.options, &Machine::default())).or_default().push(widest);
-        }
-    }
-    errors.into_iter().map(|(key, errors)| (key, stats::median(&errors))).collect()
 }
 
 impl<'a> HostSnapshot<'a> {
     /// `latest_ids` has what each of the input's cases is called in the end.
     fn new(snapshot: &'a Snapshot, cases: &Cases, latest_ids: &HashMap<&str, String>, earlier: &Cases) -> Self {
-        let record = snapshot.results.as_ref().map(|own| &own.record);
-        let newest = cases.values().max_by_key(|case| &case.date);
-        let software = record.map(|record| &record.header.software).or(newest.map(|case| &case.software));
+        let table = snapshot.results.as_ref().map(|results| &results.figures);
+        let newest = cases.values().map(|case| &case.provenance).max_by_key(|provenance| &provenance.date);
+        let software = table.map(|table| &table.header.software).or(newest.map(|provenance| &provenance.software));
         let cases = cases.values().map(|case| {
-            let id = latest_ids[case.id.as_str()].clone();
-            let reordered = earlier.get(&id).and_then(|before| case.in_order_of(before).ok());
-            let transfers = reordered.map_or_else(|| case.transfers.clone(), |own| own.into_iter().cloned().collect());
-            BaselineCase { id, transfers, ..case.clone() }
+            let id = &latest_ids[case.run.id.as_str()];
+            earlier.get(id).and_then(|before| case.in_order_of(before).ok()).unwrap_or_else(|| case.clone()).renamed(id)
         });
-        let cases = cases.collect();
         Self {
             software: software.cloned().unwrap_or_default(),
             judged: snapshot.verdicts().map(|own| (latest_ids[own.id.as_str()].clone(), own)).collect(),
-            lost: record
-                .map(|record| baseline::missing(earlier, record).into_iter().map(|case| case.id.clone()).collect()),
-            cases,
+            lost: table.map(|table| earlier.missing_from(table).into_iter().map(|case| case.run.id.clone()).collect()),
+            cases: cases.collect(),
         }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.cases.values().map(|case| &case.id).chain(self.judged.keys()).map(String::as_str)
+        self.cases.values().map(|case| &case.run.id).chain(self.judged.keys()).map(String::as_str)
     }
 
     /// False for a case that a filter, a tag or the paths left out.
-    pub fn should_have(&self, case: &BaselineCase) -> bool {
-        self.lost.as_ref().is_none_or(|lost| lost.contains(&case.id))
+    pub fn should_have(&self, id: &str) -> bool {
+        self.lost.as_ref().is_none_or(|lost| lost.contains(id))
     }
 
     pub fn reason(&self, id: &str) -> ChangeDetail {

@@ -9,9 +9,9 @@ use itertools::Itertools;
 
 use super::host::{HostTrend, Shift};
 use super::search::is_like_size;
-use crate::history::{DropAccepted, Night, Timeline};
-use crate::judge::regression::share;
+use crate::figures::timeline::{DropAccepted, Night, Timeline};
 use crate::model::identity::Difference;
+use crate::stats::share;
 use crate::stats::{self, BOUND, Scatter};
 
 /// A few hosts whose step looks like a drift, or the other way round, go with this many times as many that agree.

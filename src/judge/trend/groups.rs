@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::history::Timeline;
+use crate::figures::timeline::Timeline;
 use crate::model::family::Family;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::Device;
@@ -38,8 +38,7 @@ pub struct TransferGroups {
 
 fn scopes_of(timeline: &Timeline, row: usize, family: Family) -> Vec<GroupScope> {
     let (transfer, machine, (case, _, position)) = (timeline.transfer(row), &timeline.machine, timeline.row_key(row));
-    let definition = &timeline.case_of(row).latest.definition;
-    let test = format!("{}/{}", definition.file, definition.test);
+    let test = timeline.case_of(row).latest.run.test.id();
     let mut scopes = vec![
         GroupScope::Transfer(case.to_owned(), position),
         GroupScope::Everything,

@@ -11,7 +11,7 @@ use super::ledger::{self, ShiftStanding};
 use super::rows::ScoreRows;
 use super::search::{self, Movement};
 use super::signal::NightlySignal;
-use crate::history::Timeline;
+use crate::figures::timeline::Timeline;
 use crate::model::identity::{Difference, software_differences};
 use crate::model::setup::gpu_differences;
 use crate::stats;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::search::{CONFIRMATION, Movement, SMALLEST_CHANGE};
-use crate::history::Timeline;
-use crate::judge::regression::logarithm;
+use crate::figures::timeline::Timeline;
 use crate::stats;
+use crate::stats::logarithm;
 
 /// A change's estimated members vary a little from night to night. If this share of them was accepted, so is the rest.
 const NEARLY_ALL: f64 = 0.75;

@@ -6,6 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{axis, label, pair};
+use crate::figures::Header;
 use crate::judge::Policy;
 use crate::legacy::planned::Planned;
 use crate::legacy::session::Session;
@@ -14,7 +15,7 @@ use crate::model::counted;
 use crate::model::side::Side;
 use crate::model::verdict::Gate;
 use crate::pipeline;
-use crate::record::{Header, Record, RecordedRun};
+use crate::record::{Record, RecordedRun};
 use crate::report::results::Results;
 
 /// A figure beside its floor.
@@ -29,7 +30,7 @@ fn judged(session: &mut Session<'_>, planned: &Planned, runs: &[Run]) -> Result<
     let header = Header { machine: session.machine.clone(), complete: true, ..Header::default() };
     let checks = planned.checks.iter().filter(|check| check.test == runs[0].test).cloned().collect();
     let mut record =
-        Record::new(header, runs.iter().map(|run| RecordedRun::planned(run.clone(), false)).collect(), checks);
+        Record { header, runs: runs.iter().map(|run| RecordedRun::planned(run.clone(), false)).collect(), checks };
     for (place, run) in runs.iter().enumerate() {
         session
             .try_measure(run)?

@@ -2,12 +2,13 @@
 
 use super::amounts::{change_and_allowance, figures_apart};
 use super::times::{moment, span};
+use crate::figures::Header;
+use crate::figures::RunFigures;
 use crate::judge::along_time::{Dips, Fade};
 use crate::model::attempt::Fault;
 use crate::model::counted;
 use crate::model::location::Device;
 use crate::model::units::Unit;
-use crate::record::{Header, RecordedRun};
 
 pub fn fade(&Fade { was, is, since, allowed, is_proven }: &Fade, header: &Header) -> String {
     let [change, allowance] = change_and_allowance(Unit::GbPerS, 1.0 - is / was, allowed);
@@ -35,8 +36,8 @@ pub fn overheated(device: Device, since: f64, header: &Header) -> String {
 }
 
 /// What a fault's sentence starts with in a burn-in.
-pub fn fault_times(fault: &Fault, recorded: &RecordedRun, header: &Header) -> Option<String> {
-    let timeline = recorded.timeline.as_ref()?;
+pub fn fault_times(fault: &Fault, figures: &RunFigures, header: &Header) -> Option<String> {
+    let timeline = figures.timeline.as_ref()?;
     let tally = timeline.faults.iter().find(|tally| tally.fault.key() == fault.key())?;
     let first = moment(tally.first, header);
     Some(match tally.count {

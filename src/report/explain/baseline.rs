@@ -3,26 +3,30 @@
 use itertools::Itertools;
 
 use super::phrases::went;
-use crate::baseline::{ENOUGH_ATTEMPTS, Reference};
+use crate::figures::Header;
+use crate::figures::Reference;
 use crate::judge::Policy;
+use crate::judge::regression::ENOUGH_ATTEMPTS;
 use crate::model::identity::software_differences;
 use crate::model::{counted, joined_briefly};
-use crate::record::Header;
 
 pub fn software_changes(Reference { cases, .. }: &Reference, header: &Header) -> Vec<String> {
-    let changes =
-        cases.values().map(|case| &case.software).unique().flat_map(|was| software_differences(was, &header.software));
+    let changes = cases
+        .values()
+        .map(|case| &case.provenance.software)
+        .unique()
+        .flat_map(|was| software_differences(was, &header.software));
     changes.sorted().dedup().map(|change| format!("since the baseline, {}", went(&change))).collect()
 }
 
-pub fn path(policy: &Policy) -> &str {
-    policy.baseline.as_ref().map_or("", |(_, path)| path)
+pub fn path(policy: &Policy) -> String {
+    policy.yardstick.as_ref().map_or(String::new(), |yardstick| yardstick.path.display().to_string())
 }
 
 /// A container's random name leads to other hosts' figures, which are a much weaker test than the host's own.
 pub fn warning(Reference { hosts, .. }: &Reference, policy: &Policy, host: &String) -> Option<String> {
     let path = path(policy);
-    if policy.history.as_ref().is_some_and(|history| history.is_first_run) {
+    if policy.history().is_some_and(|history| history.is_first_run) {
         return Some(format!("{path} has no results of this hardware, so every case is new, and a loss goes unseen"));
     }
     (!hosts.contains(host)).then(|| {
@@ -36,7 +40,7 @@ pub fn warning(Reference { hosts, .. }: &Reference, policy: &Policy, host: &Stri
 /// Whose figures they are, and how old.
 fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String) -> Option<String> {
     let path = path(policy);
-    if policy.history.is_some() {
+    if policy.history().is_some() {
         let whose = if hosts.contains(host) { "this host".to_owned() } else { joined_briefly(hosts.iter(), ", ") };
         return (!cases.is_empty()).then(|| format!("the baseline is the present level of {whose} in {path}"));
     }
@@ -45,7 +49,7 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
         _ => format!("the entries of {}", joined_briefly(hosts.iter(), ", ")),
     };
     let day = |date: &str| humantime::parse_rfc3339(&format!("{date}T00:00:00Z")).ok();
-    let oldest = cases.values().map(|case| case.date.as_str()).min().unwrap_or("");
+    let oldest = cases.values().map(|case| case.provenance.date.as_str()).min().unwrap_or("");
     let age = day(&policy.today).zip(day(oldest)).and_then(|(today, then)| today.duration_since(then).ok());
     let age = age.map_or(String::new(), |age| format!(", {} old", counted(age.as_secs() as usize / 86_400, "day")));
     Some(format!("baseline {path}: {whose}, recorded {oldest}{age}"))
@@ -53,7 +57,7 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
 
 pub fn notes(reference: &Reference, policy: &Policy, header: &Header) -> Vec<String> {
     let few = format!("fewer than {ENOUGH_ATTEMPTS} attempts");
-    let doubt = match policy.history.is_some() {
+    let doubt = match policy.history().is_some() {
         true => format!("the level of some cases rests on {few}, so it may be off by their noise"),
         false => format!("the baseline has {few} of some cases, so their noise is estimated from this run"),
     };

@@ -6,8 +6,9 @@ use super::facts::{self, Fact};
 use super::findings::Explainer;
 use super::paired;
 use super::phrases::{executor_name, with_links};
+use crate::figures::Figures;
 use crate::figures::Flaw;
-use crate::judge::causes::{Blame, Cause, CauseKind, Place, Suspect, Symptom};
+use crate::judge::blame::{Blame, Cause, CauseKind, Place, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::link::{Link, LinkClass};
@@ -24,6 +25,7 @@ const NOTABLE_DROP: f64 = 0.03;
 
 pub struct CauseExplainer<'a> {
     pub record: &'a Record,
+    pub table: &'a Figures,
     pub policy: &'a Policy,
     pub verdicts: &'a Verdicts<'a>,
     /// In the order of the verdicts.
@@ -127,7 +129,7 @@ impl CauseExplainer<'_> {
                 let (family, members) = (&self.verdicts.families[number], verdict.findings.iter());
                 let own = members.filter_map(Finding::regressed_family).find(|(family, _)| *family == number);
                 let evidence = own.map(|(_, own)| paired::family_evidence(family, own.allowed));
-                let evidence = evidence.into_iter().chain([paired::family_devices(family, self.record)]).collect();
+                let evidence = evidence.into_iter().chain([paired::family_devices(family, self.table)]).collect();
                 let (title, rerun) = (paired::family_title(family), rerun(cause.cases[0]));
                 return CauseText { title, evidence, facts: Vec::new(), rerun, cases, blames_transfers: true };
             }
@@ -156,12 +158,12 @@ impl CauseExplainer<'_> {
     }
 
     fn explainer<'e>(&'e self, case: &'e CaseVerdict<'e>, names_transfers: bool) -> Explainer<'e> {
-        Explainer { record: self.record, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
+        Explainer { table: self.table, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
     }
 
     fn evidence(&self, Blame { worst, loss, indices, .. }: &Blame<'_>) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
-        let (transfer, header) = (self.record.transfer(index), &self.record.header);
+        let (transfer, header) = (self.table.transfer(index), &self.table.header);
         let verdict = &self.verdicts.cases[worst.case];
         let finding = telling_finding(verdict, worst, position).or(verdict.findings.first());
         let is_one_transfer = worst.indices.len() == 1 && matches!(verdict.subject, Subject::Run(_));
@@ -172,10 +174,10 @@ impl CauseExplainer<'_> {
             finding.map(|finding| explainer.finding(finding)),
         ];
         let has_other_basis = matches!(finding, Some(Finding::Missed { .. })) && worst.shortfall.is_some();
-        let since = self.verdicts.reference.as_ref().filter(|_| has_other_basis).and_then(|reference| {
+        let since = self.policy.reference().filter(|_| has_other_basis).and_then(|reference| {
             let run = self.verdicts.cases.iter().find(|case| case.subject == Subject::Run(place))?;
             let (comparison, stored) =
-                (run.comparisons.get(position)?, reference.cases.of_run(&self.record.runs()[place].run)?);
+                (run.comparisons.get(position)?, reference.cases.of_run(&self.table.runs[place].run)?);
             let was = transfer.unit().show(comparison.was);
             let then = if comparison.drop > NOTABLE_DROP {
                 format!("it still ran at {was}")
@@ -183,7 +185,7 @@ impl CauseExplainer<'_> {
                 format!("it was no faster, at {was},")
             };
             let whose = if reference.hosts.contains(&header.host) { "" } else { ", on other hosts" };
-            Some(format!("{then} in the baseline of {} ({}){whose}", stored.date, stored.reason))
+            Some(format!("{then} in the baseline of {} ({}){whose}", stored.provenance.date, stored.provenance.reason))
         });
         let loss = loss.as_ref().map(|loss| {
             format!(
@@ -194,7 +196,7 @@ impl CauseExplainer<'_> {
         let others = indices.iter().filter(|other| worst.symptom == Symptom::Corrupt && other.0 == place);
         let others = others.filter(|other| !worst.indices.contains(other)).collect_vec();
         let others = (!others.is_empty()).then(|| {
-            let names = others.iter().map(|other| self.record.transfer(**other).name());
+            let names = others.iter().map(|other| self.table.transfer(**other).name());
             format!("also corrupt in that case: {}", joined_briefly(names, ", "))
         });
         loss.into_iter().chain(how_far.into_iter().flatten()).chain(others).chain(since).collect()
@@ -202,18 +204,21 @@ impl CauseExplainer<'_> {
 
     /// A fact that touches only a few of the transfers cannot be their cause.
     fn facts(&self, Blame { indices, .. }: &Blame<'_>) -> Vec<String> {
-        let (record, header) = (self.record, &self.record.header);
+        let (table, header) = (self.table, &self.table.header);
         let is_most = |count: usize| 2 * count >= indices.len();
         let touched = |fact: &Fact| {
-            indices.iter().filter(|index| fact.bears_on(record.transfer(**index), &header.machine)).count()
+            indices.iter().filter(|index| fact.bears_on(table.transfer(**index), &header.machine)).count()
         };
         let standing = self.facts.iter().filter(|fact| is_most(touched(fact))).map(ToString::to_string);
         let passing = indices
             .iter()
-            .flat_map(|&index| facts::of_transfer(&record.runs()[index.0], record.transfer(index), &header.machine));
+            .flat_map(|&index| facts::of_transfer(&self.record.runs[index.0], table.transfer(index), &header.machine));
         let passing = passing.counts().into_iter().filter(|(_, count)| is_most(*count)).map(|(text, _)| text).sorted();
-        let changes =
-            self.verdicts.reference.iter().flat_map(|reference| super::baseline::software_changes(reference, header));
+        let changes = self
+            .policy
+            .reference()
+            .into_iter()
+            .flat_map(|reference| super::baseline::software_changes(reference, header));
         standing.chain(passing).chain(changes).collect()
     }
 }

@@ -9,13 +9,13 @@ use super::amounts::percents_apart;
 use super::paired::family_name;
 use super::phrases::{changed, went, with_confidence, with_links};
 use super::rerun::flag_words;
-use crate::history::{Night, Timeline};
-use crate::judge::regression::share;
+use crate::figures::timeline::{Night, Timeline};
 use crate::judge::trend::{FEWEST_NIGHTS, GroupScope, Shift, TrendChange, Trends};
 use crate::model::identity::Difference;
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
 use crate::report::wording::{Headline, tally};
+use crate::stats::share;
 
 /// A host that stops reporting shows no more changes, so it is named after this long.
 const SILENT_DAYS: u64 = 7;

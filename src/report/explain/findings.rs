@@ -9,12 +9,15 @@ use super::changes::history_flags;
 use super::phrases::{compared_with, hardware, likely_range, with_links};
 use super::rerun::flag_words;
 use super::{along_time, baseline, paired};
-use crate::baseline::HostKey;
+use crate::figures::HostKey;
+use crate::figures::{Figures, TransferIndex};
 use crate::figures::{Flaw, Impossibility};
-use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Regression, Subject, Versus, WaiverStatus};
+use crate::judge::findings::{
+    Bound, CaseNote, CaseVerdict, Finding, GpuLoss, Miss, Regression, Subject, Versus, WaiverStatus,
+};
 use crate::judge::paired::FamilyVerdict;
 use crate::judge::regression::Decision;
-use crate::judge::{FEWEST_SIBLINGS, GpuLoss, Policy};
+use crate::judge::{FEWEST_SIBLINGS, Policy};
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
@@ -22,11 +25,10 @@ use crate::model::limits::{Limit, Waiver};
 use crate::model::units::Unit;
 use crate::model::verdict::{Comparison, Verdict};
 use crate::model::{counted, joined};
-use crate::record::{Record, TransferIndex};
 
 /// Explains the verdict on one case.
 pub struct Explainer<'a> {
-    pub record: &'a Record,
+    pub table: &'a Figures,
     pub policy: &'a Policy,
     pub families: &'a [FamilyVerdict],
     pub case: &'a CaseVerdict<'a>,
@@ -62,7 +64,7 @@ impl Explainer<'_> {
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let gain = |other, comparisons: &[Comparison], position| {
-            let transfer = self.record.transfer(self.index(position));
+            let transfer = self.table.transfer(self.index(position));
             format!("{}: {}", transfer.name(), compared_with(other, &comparisons[position], transfer.unit()))
         };
         self.case.notes.iter().map(move |note| match *note {
@@ -75,7 +77,7 @@ impl Explainer<'_> {
             }
             CaseNote::FasterThanReference(position) => gain("reference", &self.case.against, position),
             CaseNote::Gained(position) => {
-                let advice = match self.policy.history.is_some() {
+                let advice = match self.policy.history().is_some() {
                     true => "if it lasts, it becomes the new level",
                     false => "record the gain with `baseline update`, or a later loss can hide in it",
                 };
@@ -89,7 +91,7 @@ impl Explainer<'_> {
     }
 
     fn transfer(&self, index: TransferIndex) -> String {
-        with_links(self.record.transfer(index), &self.record.header.machine)
+        with_links(self.table.transfer(index), &self.table.header.machine)
     }
 
     /// What a sentence about one transfer starts with.
@@ -104,16 +106,16 @@ impl Explainer<'_> {
 
     /// How to say that a case is meant to be as it is now. `with_baseline` is how in a baseline's file.
     fn consent(&self, with_baseline: &str, id: &str) -> String {
-        if self.policy.history.is_none() {
+        if self.policy.history().is_none() {
             return with_baseline.to_owned();
         }
-        let flags = history_flags(baseline::path(self.policy), Some(&self.record.header.host));
+        let flags = history_flags(&baseline::path(self.policy), Some(&self.table.header.host));
         format!("run `tb-suite history accept {} {flags} --reason WHY`", flag_words(&format!("--cases={id}")))
     }
 
     pub fn finding(&self, finding: &Finding<'_>) -> String {
-        let (header, path) = (&self.record.header, baseline::path(self.policy));
-        let recorded = || &self.record.runs()[self.index(0).0];
+        let (header, path) = (&self.table.header, baseline::path(self.policy));
+        let recorded = || &self.table.runs[self.index(0).0];
         match finding {
             Finding::NoFigures(flaw) => self.flaw(flaw),
             Finding::Missed { miss, missed, rounds, verdict } => {
@@ -153,7 +155,7 @@ impl Explainer<'_> {
             Finding::Dipped(position, dips, waiver) => self.about(*position, &along_time::dips(dips, header), *waiver),
             &Finding::Overheated(device, since) => along_time::overheated(device, since, header),
             &Finding::Disturbed { position, count } => {
-                let (name, all) = (self.transfer(self.index(position)), recorded().attempts.len());
+                let (name, all) = (self.transfer(self.index(position)), recorded().attempts());
                 format!("{name}: {count} of {all} attempts were much slower than the others, which match the baseline")
             }
             Finding::Missing(_) if self.case.has_lost_gpus() => {
@@ -161,16 +163,15 @@ impl Explainer<'_> {
             }
             Finding::Missing(stored) => format!(
                 "it is in {path} ({}), but no longer planned; if that is meant, rename it with `was` or {}",
-                joined(stored.transfers.first().map(|figures| figures.transfer.name()), ""),
+                joined(stored.transfers.first().map(|transfer| transfer.name()), ""),
                 self.consent("drop it with `baseline update --prune`", &stored.id)
             ),
         }
     }
 
     fn no_entry(&self) -> String {
-        let (header, path) = (&self.record.header, baseline::path(self.policy));
-        let (own, keys) =
-            (HostKey::of(header), || self.policy.baseline.iter().flat_map(|(baseline, _)| baseline.keys()));
+        let (header, path) = (&self.table.header, baseline::path(self.policy));
+        let (own, keys) = (HostKey::of(header), || self.policy.yardstick.iter().flat_map(|yardstick| &yardstick.keys));
         let had_gpus = |key: &&HostKey| key.host == own.host && key.simulated == own.simulated && key.model.has_gpus();
         match keys().find(had_gpus).filter(|_| !own.model.has_gpus() && !header.selection.cpu_only) {
             Some(stored) => {
@@ -190,13 +191,13 @@ impl Explainer<'_> {
         match flaw {
             Flaw::Unmet(Unmet::When(reason) | Unmet::Require(reason)) => reason.clone(),
             Flaw::Fault(fault) => {
-                let recorded = &self.record.runs()[self.index(0).0];
+                let recorded = &self.table.runs[self.index(0).0];
                 let count = if fault.kind.is_of_device() { 0 } else { recorded.run.transfers.len() };
                 let culprit = fault.transfer.or((count == 1).then_some(0)).filter(|position| *position < count);
                 let culprit = culprit.map_or(String::new(), |position| self.lead(self.index(position)));
                 format!(
                     "{culprit}{}{}{}",
-                    along_time::fault_times(fault, recorded, &self.record.header).unwrap_or_default(),
+                    along_time::fault_times(fault, recorded, &self.table.header).unwrap_or_default(),
                     if fault.kind == FaultKind::Corrupt { "corrupt data: " } else { "" },
                     fault.message
                 )
@@ -215,7 +216,7 @@ impl Explainer<'_> {
                         )
                     }
                 };
-                let figure = self.record.transfer(self.index(*transfer)).unit().show(*figure);
+                let figure = self.table.transfer(self.index(*transfer)).unit().show(*figure);
                 self.about(*transfer, &format!("{figure} is an impossible figure: {why}"), WaiverStatus::None)
             }
             Flaw::ImpossibleWallSpan(ms) => format!("a wall-clock span of {ms} ms is an impossible figure"),
@@ -227,7 +228,7 @@ impl Explainer<'_> {
         own @ &Regression { position, decision, allowed, comparison, waiver, .. }: &Regression<'_>,
     ) -> String {
         let (index, path) = (self.index(position), baseline::path(self.policy));
-        let (unit, limit) = (self.record.transfer(index).unit(), &self.record.transfer(index).expect.max_regression);
+        let (unit, limit) = (self.table.transfer(index).unit(), &self.table.transfer(index).expect.max_regression);
         let date = match own.versus {
             Versus::Baseline(ref date) => date,
             Versus::Reference { pairs, family, .. } => {
@@ -238,7 +239,7 @@ impl Explainer<'_> {
         };
         let [is, was] = figures_apart(unit, [comparison.is, comparison.was]);
         let [change, allowance] = change_and_allowance(unit, comparison.drop, allowed);
-        let attempts = counted(self.record.runs()[index.0].attempts.len(), "attempt");
+        let attempts = counted(self.table.runs[index.0].attempts(), "attempt");
         let figures = format!("{is} is {change} than the baseline's {was}");
         let what = match decision {
             Decision::Regressed => format!("regressed in {attempts}, even in its fastest samples: {figures}"),
@@ -256,14 +257,14 @@ impl Explainer<'_> {
 
     fn miss(&self, miss: &Miss<'_>) -> String {
         let sentence = match self.case.subject {
-            Subject::Check(number) => self.of_check(miss, &self.record.checks()[number]),
+            Subject::Check(number) => self.of_check(miss, &self.table.checks[number]),
             _ => self.of_transfer(miss),
         };
         sentence + &waiver_clause(miss.waiver)
     }
 
     fn of_transfer(&self, miss: &Miss<'_>) -> String {
-        let (transfer, name) = (self.record.transfer(miss.index), self.transfer(miss.index));
+        let (transfer, name) = (self.table.transfer(miss.index), self.transfer(miss.index));
         let (limits, unit) =
             (&transfer.expect, if miss.bound == Bound::WallMin { Unit::GbPerS } else { transfer.unit() });
         let [figure, expected] = figures_apart(unit, [miss.figure, miss.expected]);
@@ -289,7 +290,7 @@ impl Explainer<'_> {
                 format!("{change} than the {expected} of its {count} siblings; {allowance}")
             }
             Bound::Counterpart(other) => {
-                let other = self.record.transfer(other).name();
+                let other = self.table.transfer(other).name();
                 format!("{change} than the {expected} of its counterpart {other}; {allowance}")
             }
             Bound::Max | Bound::LatencyMax => format!("{distance} over its {} of {expected}", miss.bound.key().name()),
@@ -307,7 +308,7 @@ impl Explainer<'_> {
         match (&check.rule, miss.bound) {
             (Rule::Dip { along, .. }, bound) => {
                 let place = |(place, _): TransferIndex| {
-                    let axes = &self.record.runs()[place].run.axes;
+                    let axes = &self.table.runs[place].run.axes;
                     format!(
                         "{along}={}",
                         axes.iter().find(|(axis, _)| **axis == **along).map_or("", |(_, value)| value)

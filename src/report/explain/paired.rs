@@ -4,6 +4,8 @@ use itertools::Itertools;
 
 use super::amounts::{change_and_allowance, percent_above_zero};
 use super::phrases::{changed, executor_name, with_confidence, with_links};
+use crate::figures::Figures;
+use crate::figures::Header;
 use crate::judge::Verdicts;
 use crate::judge::findings::{CaseNote, Finding, Regression, Subject};
 use crate::judge::paired::FamilyVerdict;
@@ -14,7 +16,6 @@ use crate::model::link::LinkClass;
 use crate::model::side::ReferenceSide;
 use crate::model::units::{Size, Unit, percent};
 use crate::model::{counted, joined_briefly};
-use crate::record::{Header, Record};
 use crate::report::results::{FamilyChange, FamilyResult, PairedResults};
 use crate::stats;
 
@@ -69,9 +70,9 @@ pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
     format!("they moved together in {rounds} rounds ({}); {allowance}", with_confidence(unit, verdict.interval))
 }
 
-pub fn family_devices(verdict: &FamilyVerdict, record: &Record) -> String {
-    let transfers = verdict.moved.iter().map(|index| record.transfer(*index).clone()).collect_vec();
-    format!("their devices are {}", joined_briefly(record.header.machine.devices(&transfers).iter(), ", "))
+pub fn family_devices(verdict: &FamilyVerdict, table: &Figures) -> String {
+    let transfers = verdict.moved.iter().map(|index| table.transfer(*index).clone()).collect_vec();
+    format!("their devices are {}", joined_briefly(table.header.machine.devices(&transfers).iter(), ", "))
 }
 
 /// Why one transfer did not pass against the reference.
@@ -102,7 +103,7 @@ fn differences(header: &Header, reference: &ReferenceSide) -> Vec<String> {
         .collect()
 }
 
-fn single_gains(record: &Record, verdicts: &Verdicts<'_>) -> Vec<String> {
+fn single_gains(table: &Figures, verdicts: &Verdicts<'_>) -> Vec<String> {
     let gains = verdicts.cases.iter().flat_map(|case| {
         case.notes.iter().filter_map(|note| match (note, case.subject) {
             (&CaseNote::FasterThanReference(position), Subject::Run(place)) => {
@@ -112,9 +113,9 @@ fn single_gains(record: &Record, verdicts: &Verdicts<'_>) -> Vec<String> {
         })
     });
     let sentences = gains.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, drop)| {
-        let (transfer, id) = (record.transfer(index), &record.runs()[index.0].run.id);
+        let (transfer, id) = (table.transfer(index), &table.runs[index.0].run.id);
         let how = changed(transfer.unit(), drop);
-        format!("{}: {how} than the reference, in {id}", with_links(transfer, &record.header.machine))
+        format!("{}: {how} than the reference, in {id}", with_links(transfer, &table.header.machine))
     });
     sentences.collect()
 }
@@ -132,7 +133,7 @@ fn sensitivity(verdicts: &Verdicts<'_>) -> Option<String> {
     ))
 }
 
-fn family_result(number: usize, verdict: &FamilyVerdict, record: &Record, red: &[usize]) -> FamilyResult {
+fn family_result(number: usize, verdict: &FamilyVerdict, table: &Figures, red: &[usize]) -> FamilyResult {
     let change = if verdict.moved.is_empty() {
         None
     } else if red.contains(&number) {
@@ -144,12 +145,12 @@ fn family_result(number: usize, verdict: &FamilyVerdict, record: &Record, red: &
     };
     let places = verdict.moved.iter().map(|(place, _)| *place).dedup();
     let &FamilyVerdict { family, transfers, rounds, drop, interval, detectable, .. } = verdict;
-    let cases = places.map(|place| record.runs()[place].run.id.clone()).collect();
+    let cases = places.map(|place| table.runs[place].run.id.clone()).collect();
     FamilyResult { name: family_name(family), transfers, rounds, drop, interval, detectable, change, cases }
 }
 
 /// The findings first. Of the others, those that have one link class, executor and direction stand for the rest.
-fn shown_families(record: &Record, verdicts: &Verdicts<'_>, red: &[usize]) -> Vec<FamilyResult> {
+fn shown_families(table: &Figures, verdicts: &Verdicts<'_>, red: &[usize]) -> Vec<FamilyResult> {
     let without_size = |family: Family| Family { size: None, ..family };
     let is_of_one_kind = |family: Family| family.executor.is_some() && family.direction.is_some();
     let all = verdicts.families.iter().enumerate();
@@ -157,10 +158,10 @@ fn shown_families(record: &Record, verdicts: &Verdicts<'_>, red: &[usize]) -> Ve
         all.clone().filter(|(_, own)| is_of_one_kind(own.family)).unique_by(|(_, own)| without_size(own.family));
     let findings = all.filter(|(_, own)| !own.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
     let shown = findings.chain(kinds.sorted_by_key(|(_, own)| own.family)).unique_by(|(number, _)| *number);
-    shown.map(|(number, verdict)| family_result(number, verdict, record, red)).collect()
+    shown.map(|(number, verdict)| family_result(number, verdict, table, red)).collect()
 }
 
-pub fn results(record: &Record, reference: &ReferenceSide, verdicts: &Verdicts<'_>) -> PairedResults {
+pub fn results(table: &Figures, reference: &ReferenceSide, verdicts: &Verdicts<'_>) -> PairedResults {
     let findings = verdicts.cases.iter().flat_map(|case| &case.findings);
     let red = findings.filter_map(Finding::regressed_family).map(|(family, _)| family).unique().collect_vec();
     let green =
@@ -170,9 +171,9 @@ pub fn results(record: &Record, reference: &ReferenceSide, verdicts: &Verdicts<'
         format!("{} ({}){allowed}", family_title(own), with_confidence(unit_of(own.family), own.interval))
     });
     PairedResults {
-        differences: differences(&record.header, reference),
-        changes: green.chain(single_gains(record, verdicts)).collect(),
+        differences: differences(&table.header, reference),
+        changes: green.chain(single_gains(table, verdicts)).collect(),
         sensitivity: sensitivity(verdicts),
-        families: shown_families(record, verdicts, &red),
+        families: shown_families(table, verdicts, &red),
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::amounts::{change, worsening};
-use crate::baseline::HostKey;
+use crate::figures::HostKey;
 use crate::model::identity::Difference;
 use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;

@@ -9,16 +9,15 @@ use crate::model::attempt::Conditions;
 use crate::model::counted;
 use crate::model::machine::Machine;
 use crate::model::units::percent;
-use crate::model::verdict::Mark;
+use crate::plan;
 use crate::record::RecordedRun;
-use crate::{judge, plan};
 
 /// Less than this is the background of any host.
 pub const NOTABLE_CORES: f64 = 0.3;
 
 pub fn of_run(
-    recorded @ RecordedRun { run, attempts, .. }: &RecordedRun,
-    marks: &[Mark],
+    RecordedRun { run, attempts, .. }: &RecordedRun,
+    poor_overlap: Option<f64>,
     machine: &Machine,
 ) -> Vec<String> {
     let mut notes = plan::warnings(run.transfers.iter(), &run.options, machine);
@@ -31,8 +30,7 @@ pub fn of_run(
             .find_map(|attempt| attempt.best_subexecs)
             .map(|best| format!("the search chose {}", counted(best as usize, "sub-executor"))),
     );
-    if marks.contains(&Mark::PoorOverlap) {
-        let overlap = percent(judge::overlap(recorded));
+    if let Some(overlap) = poor_overlap.map(percent) {
         notes.push(format!(
             "its transfers overlapped by only {overlap}, so each figure may be too high; trust the wall clock"
         ));

@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use crate::diagnostic::is_unprintable;
+use crate::figures::Figures;
+use crate::figures::Header;
 use crate::judge::paired::FamilyVerdict;
 use crate::model::case::{Origin, Run};
 use crate::model::joined;
 use crate::model::verdict::Mark;
-use crate::record::{Header, Record};
 
 /// With more, a command names whole tests in place of cases, and then whole files.
 const MOST_FILTERS: usize = 4;
@@ -69,8 +70,8 @@ impl RerunCommand {
         self.line(cases.map(|(test, _)| &test.path).unique(), &globs)
     }
 
-    pub fn for_family(&self, family: &FamilyVerdict, record: &Record) -> String {
-        let runs = family.moved.iter().map(|(place, _)| &record.runs()[*place].run);
+    pub fn for_family(&self, family: &FamilyVerdict, table: &Figures) -> String {
+        let runs = family.moved.iter().map(|(place, _)| &table.runs[*place].run);
         self.for_cases(runs.map(|run| (&*run.test, run.id.as_str())))
     }
 
@@ -79,21 +80,21 @@ impl RerunCommand {
     }
 
     /// Any case shows what a host lacks, so this measures the first one, once.
-    fn for_platform(&self, run: &Run, record: &Record) -> String {
+    fn for_platform(&self, run: &Run, table: &Figures) -> String {
         let is_brief = |flag: &&String| !flag.starts_with("--duration=") && !flag.starts_with("--repeat=");
         let once = Self { flags: self.flags.iter().filter(is_brief).cloned().collect(), folders: Vec::new(), ..*self };
-        match record.cases().find(|(_, own)| !own.transfers.is_empty()) {
-            Some((_, first)) => once.for_case(&first.test, &first.id),
+        match table.cases().find(|(_, case)| !case.run.transfers.is_empty()) {
+            Some((_, first)) => once.for_case(&first.run.test, &first.run.id),
             None => once.line([&run.test.path], &[]),
         }
     }
 
-    pub fn for_run(&self, run: &Run, marks: &[Mark], record: &Record) -> String {
+    pub fn for_run(&self, run: &Run, marks: &[Mark], table: &Figures) -> String {
         if marks.contains(&Mark::Missing) && !self.folders.is_empty() {
             return self.line(&self.folders, &[format!("{}/*", run.test.file)]);
         }
         if run.is_of_platform() {
-            return self.for_platform(run, record);
+            return self.for_platform(run, table);
         }
         self.for_case(&run.test, &run.id)
     }

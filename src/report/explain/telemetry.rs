@@ -2,10 +2,10 @@
 
 use super::facts::{Fact, FactSubject};
 use super::times::moment;
+use crate::figures::Header;
 use crate::model::counted;
 use crate::model::location::{Device, DeviceKind};
 use crate::model::telemetry::{Counter, DeviceTimeline, Throttling};
-use crate::record::Header;
 
 /// Data-centre GPUs and CPUs begin to throttle near this, which tells where a driver does not report throttling.
 const HOT_CELSIUS: f32 = 95.0;

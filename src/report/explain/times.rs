@@ -1,6 +1,6 @@
 //! Times within a run, in words.
 
-use crate::record::Header;
+use crate::figures::Header;
 
 /// `45s`, `12m 30s`, `2h 5m`
 pub fn span(seconds: f64) -> String {

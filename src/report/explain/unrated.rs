@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use crate::figures::Figures;
 use crate::model::check::Rule;
 use crate::model::joined_briefly;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::DeviceKind;
 use crate::model::machine::Machine;
 use crate::model::units::Unit;
-use crate::record::Record;
 use crate::report::results::Results;
 
 /// A floor under this share of a figure would pass the link at half its speed.
@@ -28,10 +28,10 @@ fn unrated_name(link: Link, machine: &Machine) -> Option<String> {
 }
 
 /// A limit that is a share of a rating vanishes with the rating, and a green run must not hide that.
-pub fn notes(record: &Record, results: &Results) -> Vec<String> {
-    let bounded = record.checks().iter().filter(|check| matches!(check.rule, Rule::Bound { min: Some(_), .. }));
+pub fn notes(table: &Figures, results: &Results) -> Vec<String> {
+    let bounded = table.checks.iter().filter(|check| matches!(check.rule, Rule::Bound { min: Some(_), .. }));
     let checked: HashSet<&String> = bounded.flat_map(|check| &check.members).map(|member| &member.run).collect();
-    let (machine, mut floors, mut held) = (&record.header.machine, BTreeMap::new(), HashSet::new());
+    let (machine, mut floors, mut held) = (&table.header.machine, BTreeMap::new(), HashSet::new());
     for run in results.runs.iter().map(|result| &result.run) {
         for measured in &run.transfers {
             let (transfer, min) = (&measured.transfer, measured.transfer.expect.min.as_ref());

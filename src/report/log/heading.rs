@@ -4,11 +4,11 @@ use std::path::Path;
 
 use itertools::Itertools;
 
+use crate::figures::Header;
 use crate::model::counted;
 use crate::model::firmware::is_below_the_system;
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Software;
-use crate::record::Header;
 use crate::report::results::Results;
 use crate::report::wording::{SIMULATED, warnings};
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::diagnostic::printable;
-use crate::history::Timeline;
+use crate::figures::timeline::Timeline;
 use crate::judge::trend::Trends;
 use crate::model::counted;
 use crate::report::explain::phrases::went;
@@ -97,7 +97,7 @@ impl<'a> TrendPlotter<'a> {
             let counts = lines.concat().into_iter().sorted().dedup_with_count().sorted_by(|a, b| b.0.cmp(&a.0));
             (day, shortened(counts.map(|(count, line)| format!("{line} on {}", counted(count, "host"))).collect()))
         });
-        let seconds = self.days.iter().map(|day| day * crate::history::SECONDS_PER_DAY).collect();
+        let seconds = self.days.iter().map(|day| day * crate::figures::timeline::SECONDS_PER_DAY).collect();
         of_hosts.chain([TimeAxis { seconds, labels: BTreeMap::new(), marks: marks.collect() }]).collect()
     }
 

@@ -1,0 +1,51 @@
+//! Tells one small loss on many links, of which noise pushed a few over a line, from a few slow links.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use crate::figures::TransferIndex;
+use crate::model::verdict::Basis;
+use crate::stats;
+
+const FEWEST_MEMBERS: usize = 6;
+/// A transfer that is further than this from the median is a case of its own, however much the others scatter.
+const WIDEST_NOISE: f64 = 0.05;
+
+/// Transfers that are all about equally slow, although only some are red.
+pub struct SharedLoss {
+    pub basis: Basis,
+    /// The median share of the expected speed that is missing.
+    pub slowness: f64,
+    pub red: HashSet<TransferIndex>,
+    pub green: usize,
+    /// Higher where it has more members, and leaves fewer transfers unexplained.
+    pub score: f64,
+}
+
+/// `slowness` is that of every transfer in some place which has this basis.
+pub fn among(
+    slowness: &[(TransferIndex, f64)],
+    basis: Basis,
+    is_red: impl Fn(&TransferIndex) -> bool,
+) -> Option<SharedLoss> {
+    let all = slowness.iter().map(|(_, own)| *own).collect_vec();
+    let (median, noise) = (stats::median(&all), stats::robust_deviation(&all) * stats::bonferroni_bound(all.len()));
+    let (red, green): (Vec<_>, Vec<_>) = slowness.iter().partition(|(index, _)| is_red(index));
+    let is_near = |own: f64| (own - median).abs() <= noise.min(WIDEST_NOISE);
+    // Only a baseline says where a healthy transfer would be. Then a member has lost at least half as much as the other.
+    let has_lost_too = |own: f64, other: f64| basis != Basis::Baseline || own >= other / 2.0;
+    let red: HashSet<TransferIndex> =
+        red.into_iter().filter(|&(_, own)| is_near(own) && has_lost_too(median, own)).map(|(index, _)| index).collect();
+    let green =
+        green.into_iter().filter(|&(_, own): &(TransferIndex, f64)| is_near(own) && has_lost_too(own, median)).count();
+    let members = red.len() + green;
+    let score = (members * members) as f64 / all.len() as f64;
+    (!red.is_empty() && green > 0 && members >= FEWEST_MEMBERS && 2 * members > all.len()).then_some(SharedLoss {
+        basis,
+        slowness: median,
+        red,
+        green,
+        score,
+    })
+}

@@ -1,0 +1,3 @@
+//! Is a transfer slower than its reference?
+
+pub mod stored;

@@ -1,0 +1,162 @@
+//! Limits over many transfers: sums, means, extremes, and dips along a curve.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::votes::{Vote, tally};
+use crate::figures::TransferIndex;
+use crate::figures::{Figures, Flaw};
+use crate::judge::findings::{Bound, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
+use crate::judge::waivers::Waivers;
+use crate::model::attempt::Purpose;
+use crate::model::check::{Check, Rule};
+use crate::model::limits::Limit;
+use crate::model::margin::{LimitKey, Margin};
+use crate::model::verdict::Verdict;
+use crate::stats;
+
+/// One member of a check, in one round.
+#[derive(Clone, Copy)]
+struct CurvePoint {
+    index: TransferIndex,
+    curve: usize,
+    rate: f64,
+}
+
+pub struct Checks<'j, 'a> {
+    pub table: &'a Figures,
+    pub waivers: &'j Waivers<'a>,
+    /// Of the runs that checks may read, by id.
+    pub places: HashMap<&'a str, usize>,
+}
+
+impl<'a> Checks<'_, 'a> {
+    pub fn judge(&self, number: usize, check: &'a Check) -> CaseVerdict<'a> {
+        let members = match self.members(check) {
+            Ok(members) => members,
+            Err(finding) => return CaseVerdict::new(Subject::Check(number), vec![*finding]),
+        };
+        let [rounds, retries] = [Purpose::Round, Purpose::Retry].map(|purpose| {
+            let columns = members.iter().map(|point| &self.table.runs[point.index.0].columns[point.index.1]);
+            columns.map(|column| column.iter().filter(|figure| figure.purpose == purpose).collect_vec()).collect_vec()
+        });
+        // A member that was not retried so often keeps its figure of that round.
+        let vote = |round: usize, retry: Option<usize>| {
+            let attempts = rounds
+                .iter()
+                .zip(&retries)
+                .map(|(rounds, retries)| retry.and_then(|at| retries.get(at)).unwrap_or(&rounds[round]));
+            let points = members.iter().zip(attempts.clone());
+            let points = points.map(|(point, figure)| CurvePoint { rate: figure.value, ..*point }).collect_vec();
+            let (value, miss) = read(check, &points);
+            let misses = miss
+                .map(|miss| Miss { waiver: self.waiver_status(check, &miss, &points), ..miss })
+                .into_iter()
+                .collect();
+            Vote { attempt: attempts.map(|own| own.attempt).max().unwrap_or(0), value, misses }
+        };
+        let votes = (0..rounds.iter().map(Vec::len).min().unwrap_or(0)).map(|round| vote(round, None)).collect();
+        let (mut case, retries) =
+            (CaseVerdict::new(Subject::Check(number), Vec::new()), retries.iter().map(Vec::len).max());
+        let counted = tally(&mut case, votes, retries.unwrap_or(0), |retry, round| vote(round, Some(retry)));
+
+        let value = stats::median(&counted.iter().map(|vote| vote.value).collect_vec());
+        case.margin = margin(&check.rule, value);
+        case.value_and_limit = match (&case.findings[..], &check.rule) {
+            ([Finding::Missed { miss, verdict: Verdict::Fail | Verdict::Waived, .. }, ..], rule) => {
+                let value = if let Rule::Dip { .. } = rule { 1.0 - miss.figure / miss.expected } else { miss.figure };
+                Some((value, miss.limit.value))
+            }
+            (_, Rule::Bound { min, target, max, .. }) => {
+                [min, max, target].into_iter().flatten().next().map(|own| (value, own.value))
+            }
+            (_, Rule::Dip { max_dip, .. }) => Some((value, max_dip.value)),
+        };
+        if let Rule::Bound { target: Some(limit), .. } = &check.rule
+            && matches!(case.gravest(), Verdict::Pass | Verdict::Flaky)
+            && let Some(by) = under(value, limit.value)
+        {
+            let miss = miss(Bound::CheckTarget, limit, members[0].index, value, limit.value, by);
+            case.findings.push(Finding::BelowTarget(miss));
+        }
+        case
+    }
+
+    fn members(&self, check: &'a Check) -> Result<Vec<CurvePoint>, Box<Finding<'a>>> {
+        let is_left_out =
+            |id: &str| self.places.get(id).is_none_or(|place| self.table.runs[*place].flaws == [Flaw::NotReached]);
+        if let Some(absent) = check.members.iter().find(|member| is_left_out(&member.run)) {
+            return Err(Box::new(Finding::NeedsLeftOut(&absent.run)));
+        }
+        let members = check.members.iter().map(|member| {
+            let index = (self.places[member.run.as_str()], member.transfer);
+            let rate = self.table.typical(index).ok_or(Finding::NeedsFigure(&member.run))?;
+            Ok(CurvePoint { index, curve: member.curve, rate })
+        });
+        let members: Vec<_> = members.collect::<Result<_, Box<_>>>()?;
+        if members.is_empty() { Err(Box::new(Finding::NeedsFigure(&check.id))) } else { Ok(members) }
+    }
+
+    /// The waiver of a link without which the check would pass. Such links count as typical ones, and drop out of curves.
+    fn waiver_status(&self, check: &'a Check, miss: &Miss<'_>, points: &[CurvePoint]) -> WaiverStatus<'a> {
+        let waiver_of = |point: &CurvePoint| self.waivers.status(point.index, Some(&check.id), point.rate);
+        let (waived, mut healthy): (Vec<CurvePoint>, Vec<CurvePoint>) =
+            points.iter().partition(|point| waiver_of(point).is_waived());
+        let Some(first) = waived.first().filter(|_| !matches!(miss.bound, Bound::CheckMax { .. })) else {
+            return WaiverStatus::None;
+        };
+        if matches!(check.rule, Rule::Bound { .. }) && !healthy.is_empty() {
+            let typical = stats::median(&rates(&healthy));
+            healthy.extend(waived.iter().map(|point| CurvePoint { rate: point.rate.max(typical), ..*point }));
+        }
+        if read(check, &healthy).1.is_none() { waiver_of(first) } else { WaiverStatus::None }
+    }
+}
+
+fn margin(rule: &Rule, value: f64) -> Option<Margin> {
+    match rule {
+        Rule::Bound { min, max, .. } => {
+            let floor = min.iter().map(|min| Margin::over_floor(LimitKey::Min, None, value, min.value));
+            let ceiling = max.iter().map(|max| Margin::under_ceiling(LimitKey::Max, None, value, max.value));
+            Margin::nearest(floor.chain(ceiling))
+        }
+        Rule::Dip { max_dip, .. } => Some(Margin::of_dip(value, max_dip.value)),
+    }
+}
+
+fn rates(points: &[CurvePoint]) -> Vec<f64> {
+    points.iter().map(|point| point.rate).collect()
+}
+
+/// One that no waiver covers.
+fn miss(bound: Bound, limit: &Limit, index: TransferIndex, figure: f64, expected: f64, by: f64) -> Miss<'_> {
+    Miss { bound, limit, index, figure, expected, by, waiver: WaiverStatus::None }
+}
+
+/// The check's value for these points, and the limit that it misses.
+fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) {
+    let Some(slowest) = points.iter().min_by(|a, b| a.rate.total_cmp(&b.rate)) else { return (0.0, None) };
+
+    match &check.rule {
+        Rule::Bound { stat, min, max, .. } => {
+            let (value, CurvePoint { index, rate: slowest, .. }) = (stat.of(&rates(points)), *slowest);
+            let too_slow =
+                min.as_ref().and_then(|min| Some((Bound::CheckMin { slowest }, min, under(value, min.value)?)));
+            let too_fast =
+                max.as_ref().and_then(|max| Some((Bound::CheckMax { slowest }, max, under(max.value, value)?)));
+            (value, too_slow.or(too_fast).map(|(bound, limit, by)| miss(bound, limit, index, value, limit.value, by)))
+        }
+        Rule::Dip { max_dip, .. } => {
+            let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
+            let dips = points.iter().map(|point| {
+                let best = best_of_curve.entry(point.curve).or_insert(*point);
+                *best = if point.rate > best.rate { *point } else { *best };
+                (1.0 - point.rate / best.rate, *point, *best)
+            });
+            let (dip, point, best) = dips.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, *slowest, *slowest));
+            let by = under(1.0 - dip, 1.0 - max_dip.value);
+            (dip, by.map(|by| miss(Bound::Dip(best.index), max_dip, point.index, point.rate, best.rate, by)))
+        }
+    }
+}

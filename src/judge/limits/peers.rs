@@ -1,0 +1,74 @@
+//! What other transfers of the same record show that a transfer should reach.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use crate::figures::{Figures, TransferIndex};
+use crate::model::groups::{Group, Grouping};
+use crate::stats;
+
+pub const FEWEST_SIBLINGS: usize = 3;
+
+struct Members {
+    median: f64,
+    count: usize,
+    /// The two fastest for each number of sub-executors, so that one is left for either of them.
+    fastest: Vec<(TransferIndex, f64)>,
+}
+
+pub struct Peers<'a> {
+    table: &'a Figures,
+    grouping: Grouping<'a>,
+    groups: HashMap<Group<'a>, Members>,
+}
+
+impl<'a> Peers<'a> {
+    pub fn new(table: &'a Figures) -> Self {
+        let grouping = Grouping::new(&table.header.machine);
+        let needed = grouping.needed_by(table.cases().map(|(_, case)| &*case.run));
+        let mut groups: HashMap<Group<'a>, Vec<(TransferIndex, f64)>> = HashMap::new();
+        for (place, figures) in table.runs.iter().enumerate().filter(|_| !needed.is_empty()) {
+            for (position, transfer) in figures.run.transfers.iter().enumerate() {
+                let Some(typical) = figures.typical(position) else { continue };
+                for group in grouping.of(&figures.run, transfer).into_iter().filter(|group| needed.contains(group)) {
+                    groups.entry(group).or_default().push(((place, position), typical));
+                }
+            }
+        }
+        let groups = groups.into_iter().map(|(group, mut members)| {
+            let (median, count) =
+                (stats::median(&members.iter().map(|(_, figure)| *figure).collect_vec()), members.len());
+            members.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let mut seen: HashMap<u32, usize> = HashMap::new();
+            members.retain(|(index, _)| {
+                *seen.entry(table.transfer(*index).subexecs).and_modify(|rank| *rank += 1).or_insert(1) <= 2
+            });
+            (group, Members { median, count, fastest: members })
+        });
+        Self { table, grouping, groups: groups.collect() }
+    }
+
+    /// Their median and their number, if the transfer has that limit and they are enough.
+    pub fn siblings(&self, index: TransferIndex) -> Option<(f64, usize)> {
+        let transfer = self.table.transfer(index);
+        transfer.expect.siblings.as_ref()?;
+        let members = self.groups.get(&self.grouping.siblings(&self.table.runs[index.0].run, transfer))?;
+        (members.count >= FEWEST_SIBLINGS).then_some((members.median, members.count))
+    }
+
+    /// The fastest, if the transfer has that limit. One with more sub-executors counts for that much less.
+    pub fn counterpart(&self, index: TransferIndex) -> Option<(f64, TransferIndex)> {
+        let transfer = self.table.transfer(index);
+        transfer.expect.counterparts.as_ref()?;
+        let group = self.grouping.counterparts(&self.table.runs[index.0].run, transfer);
+        let share = |other: TransferIndex| match group {
+            Group::OtherDevices { .. } => {
+                (f64::from(transfer.subexecs) / f64::from(self.table.transfer(other).subexecs)).min(1.0)
+            }
+            _ => 1.0,
+        };
+        let others = self.groups.get(&group)?.fastest.iter().filter(|(other, _)| *other != index);
+        others.map(|&(other, figure)| (figure * share(other), other)).max_by(|a, b| a.0.total_cmp(&b.0))
+    }
+}

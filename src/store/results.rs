@@ -1,0 +1,202 @@
+//! Reads a `results.json` back. Every command reads it here, so all refuse the same damage.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::diagnostic::{Diagnostic, Source};
+use crate::figures::{Flaw, Header, RunFigures, StoredResults};
+use crate::model::attempt::Attempt;
+use crate::model::case::{Axes, Origin, Run, Unmet};
+use crate::model::check::Check;
+use crate::model::limits::{Limits, Waiver};
+use crate::model::location::{Executor, Location};
+use crate::model::options::Options;
+use crate::model::timeline::RunTimeline;
+use crate::model::transfer::{Probe, Route, Transfer};
+use crate::model::verdict::{Gate, Mark, StoredVerdict, Verdict};
+use crate::record::{Record, RecordedRun};
+use crate::{input, stats};
+
+pub const FORMAT: u32 = 1;
+pub const RESULTS_NAME: &str = "results.json";
+const REMEDY: &str = "give a `results.json` that `tb-suite run` wrote";
+/// They resolve a nanosecond up to 10 ms. Samples are most of a file, and a whole float takes 17.
+const SAMPLE_DIGITS: i32 = 7;
+
+/// Done before anything is judged, so that the stored file gives the very same verdicts.
+pub fn round_samples(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
+    let samples = samples_ms.iter_mut().flatten().chain(wall_ms);
+    samples.for_each(|sample| *sample = stats::to_digits(*sample, SAMPLE_DIGITS));
+}
+
+/// A folder of reports stands for the results in it.
+pub fn results_file(path: PathBuf) -> PathBuf {
+    if path.is_dir() { path.join(RESULTS_NAME) } else { path }
+}
+
+#[derive(Deserialize)]
+struct ResultsFile {
+    #[serde(flatten)]
+    header: Header,
+    #[serde(default)]
+    facts: Vec<String>,
+    #[serde(default)]
+    causes: Vec<StoredCause>,
+    runs: Vec<StoredRun>,
+    #[serde(default)]
+    supporting_runs: Vec<StoredRun>,
+    checks: Vec<StoredCheck>,
+}
+
+#[derive(Deserialize)]
+struct StoredCause {
+    title: String,
+}
+
+/// Runs and transfers flatten no field, for which serde would first build every sample in memory once more.
+#[derive(Deserialize)]
+struct StoredRun {
+    id: String,
+    test: Arc<Origin>,
+    #[serde(default)]
+    axes: Axes,
+    #[serde(default)]
+    options: Arc<Options>,
+    unmet: Option<Unmet>,
+    transfers: Vec<StoredTransfer>,
+    attempts: Vec<Arc<Attempt>>,
+    #[serde(default)]
+    reference_attempts: Vec<Arc<Attempt>>,
+    timeline: Option<Arc<RunTimeline>>,
+    #[serde(default)]
+    verdict: Verdict,
+    #[serde(default)]
+    gate: Gate,
+    #[serde(default)]
+    marks: Vec<Mark>,
+    #[serde(default)]
+    reasons: Vec<String>,
+    rerun: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct StoredTransfer {
+    srcs: Vec<Location>,
+    exe: Executor,
+    dsts: Vec<Location>,
+    subexecs: u32,
+    bytes: u64,
+    #[serde(default)]
+    default_shape: bool,
+    #[serde(default)]
+    laps: u32,
+    pong: Option<Box<Route>>,
+    probe: Option<Probe>,
+    #[serde(default)]
+    expect: Arc<Limits>,
+}
+
+#[derive(Deserialize)]
+struct StoredCheck {
+    #[serde(flatten)]
+    check: Check,
+    verdict: Verdict,
+    #[serde(default)]
+    gate: Gate,
+    reasons: Vec<String>,
+    rerun: Option<String>,
+}
+
+impl From<StoredTransfer> for Transfer {
+    fn from(stored: StoredTransfer) -> Self {
+        let StoredTransfer { srcs, exe, dsts, subexecs, bytes, default_shape, laps, pong, probe, expect } = stored;
+        Self { route: Route { srcs, exe, dsts }, subexecs, bytes, default_shape, laps, pong, probe, expect }
+    }
+}
+
+fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagnostic {
+    let field = format!("\"id\":{}", serde_json::Value::from(id));
+    let start = source.text.rfind(&field).unwrap_or(0);
+    Diagnostic::new(message, remedy).at(&source.span(start..start + 1))
+}
+
+fn parse(source: &Arc<Source>) -> Result<(Record, StoredResults), Diagnostic> {
+    let ResultsFile { mut header, facts, causes, runs, supporting_runs, checks } =
+        input::stored(source, FORMAT, REMEDY)?;
+    // Released files of format 1 say so only among their flags.
+    header.unverified |= header.flags.iter().any(|flag| flag == "--no-verify");
+    // Dates are compared as text, so one in another spelling could make a waiver last forever.
+    let is_date = |text: &str| text.parse::<toml::value::Datetime>().is_ok_and(|time| time.date.is_some());
+    if let Some(Waiver { until, .. }) = header.waivers.iter().find(|waiver| !is_date(&waiver.until)) {
+        let start = source.text.find(&format!("\"{until}\"")).unwrap_or(0);
+        let error = Diagnostic::new(format!("`{until}` is not a date"), "write year-month-day, such as 2027-03-31");
+        return Err(error.at(&source.span(start..start + 1)));
+    }
+    let mut ids = HashSet::new();
+    if let Some(StoredRun { id, .. }) = runs.iter().chain(&supporting_runs).find(|run| !ids.insert(&run.id)) {
+        return Err(blame(source, id, format!("the run `{id}` stands twice"), REMEDY));
+    }
+    let (mut recorded, mut verdicts) = (Vec::new(), Vec::new());
+    let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
+    for (stored, is_supporting) in all {
+        let StoredRun { id, transfers, attempts, reference_attempts, timeline, unmet, .. } = stored;
+        let has_lost_timeline = |own: &Arc<RunTimeline>| own.transfers.len() != transfers.len();
+        if timeline.as_ref().map_or(attempts.iter().any(|attempt| attempt.round.is_some()), has_lost_timeline) {
+            return Err(blame(source, &id, format!("the timeline of `{id}` does not fit its transfers"), REMEDY));
+        }
+        // A baseline's missing case is listed among the runs, and never ran.
+        if unmet.is_some() || !stored.marks.contains(&Mark::Missing) {
+            let transfers = transfers.into_iter().map(Transfer::from).collect();
+            let StoredRun { test, axes, options, .. } = stored;
+            let run = Run { id: id.clone(), test, axes, options, unmet, transfers }.into();
+            recorded.push(RecordedRun { run, attempts, reference_attempts, timeline, is_supporting });
+        }
+        let StoredRun { verdict, gate, marks, reasons, rerun, .. } = stored;
+        verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
+    }
+    let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons, rerun }| {
+        verdicts.push(StoredVerdict { id: check.id.clone(), verdict, gate, marks: Vec::new(), reasons, rerun });
+        check
+    });
+    let record = Record { header, runs: recorded, checks: checks.collect() };
+    let causes = causes.into_iter().map(|cause| cause.title).collect();
+    let figures = record.figures();
+    Ok((record, StoredResults { figures, verdicts, causes, facts }))
+}
+
+/// The facts alone, for a command that judges them anew.
+pub fn record(path: &Path) -> Result<Record, Diagnostic> {
+    Ok(parse(&input::read_stored(path)?)?.0)
+}
+
+impl StoredResults {
+    pub fn load(path: &Path) -> Result<Self, Diagnostic> {
+        Self::read(&input::read_stored(path)?)
+    }
+
+    /// Refuses a file with a green verdict that its own attempts contradict.
+    pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+        let (_, stored) = parse(source)?;
+        if stored.figures.header.start_time().is_none() {
+            let start = source.text.find("\"started\"").unwrap_or(0);
+            let error = Diagnostic::new("`started` is not a time", "write it in UTC, such as \"2026-03-31T01:00:00Z\"");
+            return Err(error.at(&source.span(start..start + 1)));
+        }
+        let is_flawed =
+            |case: &RunFigures| !matches!(case.flaws.first(), None | Some(Flaw::Unmet(_) | Flaw::NotReached));
+        let flawed = stored.figures.cases().filter(|(_, case)| is_flawed(case));
+        let flawed: HashSet<&String> = flawed.map(|(_, case)| &case.run.id).collect();
+        match stored.verdicts.iter().find(|own| own.gate == Gate::Green && flawed.contains(&own.id)) {
+            Some(StoredVerdict { id, .. }) => {
+                let message = format!(
+                    "`{id}` is stored as green, but its attempts hold a fault, an impossible figure or no samples"
+                );
+                Err(blame(source, id, message, "`tb-suite judge` on this file says which; then measure again"))
+            }
+            None => Ok(stored),
+        }
+    }
+}
