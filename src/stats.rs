@@ -1,5 +1,7 @@
 //! Statistics over samples. An empty slice gives NaN.
 
+use distrs::{Normal, StudentsT};
+
 /// Normal deviations of a one-sided 95% bound, and so of each end of a 90% interval.
 pub const BOUND: f64 = 1.645;
 
@@ -54,19 +56,22 @@ pub fn max(values: &[f64]) -> f64 {
 
 /// The standard deviation that normal values with this median distance from their median have. Outliers do not sway it.
 pub fn robust_deviation(values: &[f64]) -> f64 {
-    const DEVIATIONS_PER_MAD: f64 = 1.4826;
     let centre = median(values);
-    DEVIATIONS_PER_MAD * median(&values.iter().map(|value| (value - centre).abs()).collect::<Vec<_>>())
+    median(&values.iter().map(|value| (value - centre).abs()).collect::<Vec<_>>()) / normal_quantile(0.75)
 }
 
-/// The standard error of the median, as a share of it.
+/// The standard error of the median of so many normal values.
+pub fn error_of_median(deviation: f64, count: usize) -> f64 {
+    deviation * (std::f64::consts::FRAC_PI_2 / count as f64).sqrt()
+}
+
+/// As a share of the median.
 pub fn relative_error_of_median(values: &[f64]) -> f64 {
-    const MEDIAN_OVER_MEAN_ERROR: f64 = 1.2533;
-    MEDIAN_OVER_MEAN_ERROR * robust_deviation(values) / (values.len() as f64).sqrt() / median(values)
+    error_of_median(robust_deviation(values), values.len()) / median(values)
 }
 
 /// Scatter around the mean, in a form that adds up over groups with different means.
-#[derive(Debug, Clone, Copy, Default, derive_more::Add)]
+#[derive(Debug, Clone, Copy, Default, derive_more::Add, derive_more::Sum)]
 pub struct Scatter {
     pub squares: f64,
     pub freedom: f64,
@@ -85,14 +90,21 @@ impl Scatter {
     }
 }
 
-/// How many deviations none of so many normal draws exceeds, in 99 of 100 trials.
+/// Bonferroni's correction: how many deviations none of so many normal draws exceeds, in 999 of 1,000 trials.
 pub fn bonferroni_bound(draws: usize) -> f64 {
-    (2.0 * (100.0 * draws as f64).ln()).sqrt()
+    -Normal::ppf(0.001 / draws.max(1) as f64, 0.0, 1.0)
 }
 
-/// The value of Student's t that is at least as rare as so many normal deviations, by Wallace's bound.
+/// The value of Student's t that is as rare as so many normal deviations.
 pub fn student(deviations: f64, freedom: f64) -> f64 {
-    (freedom * (deviations.powi(2) / (freedom - 0.5)).exp_m1()).sqrt()
+    // The crate takes the tail from 1, which leaves nothing of a rarer one.
+    let deviations_in_reach = deviations.min(7.0);
+    -StudentsT::ppf(Normal::cdf(-deviations_in_reach, 0.0, 1.0), freedom) * deviations / deviations_in_reach
+}
+
+/// The value that this share of a normal distribution does not exceed, in deviations.
+pub fn normal_quantile(share: f64) -> f64 {
+    Normal::ppf(share, 0.0, 1.0)
 }
 
 impl std::ops::Sub for Scatter {
@@ -117,10 +129,11 @@ mod tests {
     }
 
     #[test]
-    fn the_bound_lies_just_above_the_tables_of_t() {
+    fn t_is_that_of_the_tables_and_stays_finite_in_the_far_tail() {
         for (deviations, freedom, tabled) in [(1.645, 2.0, 2.920), (1.96, 10.0, 2.228), (3.090, 30.0, 3.385)] {
-            assert!((tabled..1.1 * tabled).contains(&student(deviations, freedom)), "{freedom}");
+            assert!((student(deviations, freedom) - tabled).abs() < 0.002, "{freedom}");
         }
+        assert!((9.0..10.0).contains(&student(9.0, 300.0)) && (student(4.0, f64::INFINITY) - 4.0).abs() < 1e-6);
     }
 
     #[test]

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::along_time::{Dips, Fade};
+use super::evidence::is_recurring;
 use super::policy::{Deniable, Policy};
-use super::regression::Decision;
 use crate::figures::TransferIndex;
 use crate::figures::{Figures, Flaw};
 use crate::model::attempt::Purpose;
@@ -80,6 +79,47 @@ pub struct Miss<'a> {
     /// The share by which the figure misses what would just have passed.
     pub by: f64,
     pub waiver: WaiverStatus<'a>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Pass,
+    /// Proven on the fast end of the samples.
+    Regressed,
+    /// Proven on the median alone: slow only part of the time.
+    MedianRegressed,
+    MeasureAgain,
+    Inconclusive,
+}
+
+impl Decision {
+    pub fn is_proven_drop(self) -> bool {
+        matches!(self, Self::Regressed | Self::MedianRegressed)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Fade {
+    /// GB/s at the start, and in its slowest segment.
+    pub was: f64,
+    pub is: f64,
+    /// The second at which it began.
+    pub since: f64,
+    pub allowed: f64,
+    /// Otherwise the host is too noisy to be sure.
+    pub is_proven: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Dips {
+    pub usual: f64,
+    pub lowest: f64,
+    pub count: usize,
+    pub attempts: usize,
+    /// The second of the first.
+    pub first: f64,
+    /// The seconds between which it had under half its rate, if that was for long.
+    pub outage: Option<(f64, f64)>,
 }
 
 /// A transfer that did not pass against its baseline, or against the reference.
@@ -163,7 +203,9 @@ impl<'a> Finding<'a> {
             Self::PassedOnRetry { .. } | Self::Disturbed { .. } | Self::OftenSlower { .. } => Verdict::Flaky,
             Self::Faded(.., waiver) | Self::Dipped(.., waiver) if waiver.is_waived() => Verdict::Waived,
             Self::Faded(_, fade, _) if fade.is_proven => Verdict::Fail,
-            Self::Dipped(_, dips, _) if dips.are_recurring() => Verdict::Fail,
+            Self::Dipped(_, dips, _) if dips.outage.is_some() || is_recurring(dips.count, dips.attempts) => {
+                Verdict::Fail
+            }
             Self::Faded(..) | Self::Dipped(..) => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
             Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,

@@ -13,7 +13,8 @@ use itertools::Itertools;
 pub use self::digest::{Catalogue, CatalogueEntry, Digest, Signature};
 pub use self::host_list::HostList;
 use self::outliers::FleetNorm;
-pub use self::outliers::{FEWEST_HOSTS, Gap, Slowness};
+pub use self::outliers::{Gap, Slowness};
+use super::evidence::QUORUM;
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
 use crate::model::verdict::Gate;
@@ -174,8 +175,8 @@ fn absent<'a>(present: impl Iterator<Item = &'a HostVerdict> + Clone, expectatio
 }
 
 fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectation) -> Vec<HostVerdict> {
-    let norm = (hosts.len() >= FEWEST_HOSTS)
-        .then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
+    let norm =
+        (hosts.len() >= QUORUM).then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
     let mut usual = hosts.iter().flat_map(|host| &host.header.software).counts();
     usual.retain(|_, count| 2 * *count > hosts.len());
     let verdicts = hosts.iter().map(|&digest| {

@@ -5,7 +5,8 @@
 
 use itertools::Itertools;
 
-use super::trend::{NightlySignal, SHORTEST_LEVEL};
+use super::changes::ScoreSeries;
+use super::evidence::{ENOUGH, LEAST_DROP, PROOF};
 use crate::figures::timeline::{Timeline, TrackedCase};
 use crate::figures::{Cases, Figure, Provenance, RunFigures};
 use crate::model::case::Run;
@@ -14,9 +15,6 @@ use crate::stats;
 use crate::stats::logarithm;
 
 const MOST_NIGHTS: usize = 20;
-/// A night belongs to a level if it lies within so many deviations of it, or within this share.
-const FARTHEST: f64 = 4.0;
-const LEAST_REACH: f64 = 0.01;
 
 /// A night, and its score as it would be without the drops that were accepted before it.
 type ScoredNight = (usize, f64);
@@ -36,7 +34,7 @@ fn ratchet(points: impl Iterator<Item = ScoredNight>, reach: f64) -> Vec<ScoredN
             faster.clear();
             members.extend((gap >= -reach && members.len() < MOST_NIGHTS).then_some(point));
         }
-        if faster.len() == SHORTEST_LEVEL {
+        if faster.len() == ENOUGH {
             (anchor, members) = (Some(median_score(&faster)), std::mem::take(&mut faster));
         }
     }
@@ -56,8 +54,8 @@ fn of_row(timeline: &Timeline, row: usize, since: usize) -> Option<(Vec<Figure>,
     let measured = (since..nights.len()).filter(|night| stored.scores[*night].is_finite());
     let points = measured.map(|night| (night, stored.scores[night] + accepted_by(night))).collect_vec();
     // However noisy a link is, a night that would have failed never becomes part of its level.
-    let noise = Some(NightlySignal::of(points.iter().map(|(_, score)| *score)).noise()).filter(|own| own.is_finite());
-    let reach = (FARTHEST * noise.unwrap_or(0.0)).clamp(LEAST_REACH, DEFAULT_MAX_REGRESSION);
+    let noise = Some(ScoreSeries::of(points.iter().map(|(_, score)| *score)).noise()).filter(|own| own.is_finite());
+    let reach = (PROOF * noise.unwrap_or(0.0)).clamp(LEAST_DROP, DEFAULT_MAX_REGRESSION);
     // A clock can jump, and old results can be added late. So neither order of the nights is trusted alone.
     let as_added = points.iter().copied().sorted_by_key(|(night, _)| nights[*night].id);
     let levels = [ratchet(as_added, reach), ratchet(points.iter().copied(), reach)];

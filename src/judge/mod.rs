@@ -1,16 +1,15 @@
 //! A table of figures and a policy in; typed verdicts and causes out. It changes nothing, and writes no prose.
 
-pub mod along_time;
 pub mod blame;
 mod burn_in;
+mod changes;
 mod compare;
+pub mod evidence;
 pub mod findings;
 pub mod fleet;
 pub mod level;
 mod limits;
-pub mod paired;
 mod policy;
-pub mod regression;
 pub mod series;
 pub mod trend;
 mod waivers;
@@ -20,11 +19,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use self::compare::stored::BaselineJudge;
+use self::compare::baseline::BaselineJudge;
+pub use self::compare::paired::FamilyVerdict;
+use self::compare::paired::PairedJudge;
 use self::findings::{CaseVerdict, Finding, Subject};
-pub use self::limits::FEWEST_SIBLINGS;
 use self::limits::{Checks, FixedLimits};
-use self::paired::{FamilyVerdict, PairedJudge};
 pub use self::policy::{Deniable, HistoryStanding, Policy, Yardstick};
 use self::waivers::Waivers;
 use crate::figures::Figures;
@@ -61,7 +60,7 @@ pub fn judge<'a>(table: &'a Figures, policy: &Policy, can_measure: bool) -> Verd
     let judged_checks = table.checks.iter().zip(&checks).filter(|(_, case)| case.gravest() != Verdict::Skipped);
     let checked: HashSet<&String> = judged_checks.flat_map(|(check, _)| &check.members).map(|own| &own.run).collect();
 
-    let paired = table.header.against.is_some().then(|| PairedJudge::new(table, policy, waivers, can_measure));
+    let paired = table.header.against.is_some().then(|| PairedJudge::new(table, policy, waivers));
     let fixed = FixedLimits::new(table, waivers);
     let runs = table.cases().map(|(place, figures)| {
         let (mut case, is_bound) = fixed.judge(place);
@@ -75,7 +74,7 @@ pub fn judge<'a>(table: &'a Figures, policy: &Policy, can_measure: bool) -> Verd
             Some(baseline) => baseline.judge(place, can_measure, &mut case),
             None => case.findings.extend(policy.yardstick.as_ref().map(|_| Finding::NoBaselineEntry)),
         }
-        paired.iter().for_each(|paired| paired.judge(place, &mut case));
+        paired.iter().for_each(|paired| paired.judge(place, can_measure, &mut case));
         let is_compared = !case.comparisons.is_empty() || !case.against.is_empty();
         let is_unchecked = !is_bound && !is_compared && case.findings.is_empty() && !checked.contains(&figures.run.id);
         case.marks.extend(is_unchecked.then_some(Mark::Unchecked));

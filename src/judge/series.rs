@@ -2,7 +2,6 @@
 
 mod change;
 mod history;
-mod onset;
 mod snapshot;
 
 use std::cmp::Reverse;

@@ -1,33 +1,23 @@
 //! Steps and drifts in the nights of a history. `docs/history.md` gives the method and its measured error rates.
 //!
-//! Each host is searched alone (`search`), and then the hosts of one hardware model together (`pool`). `ledger` says
+//! Each host is searched alone (`host`), and then the hosts of one hardware model together (`pool`). `ledger` says
 //! which drops last and which were accepted, and `changes` joins what several hosts share.
 
-mod attribution;
 mod changes;
-mod course;
-mod groups;
 mod host;
 mod ledger;
 mod pool;
-mod rows;
-mod search;
-mod sighting;
-mod signal;
 
 use itertools::Itertools;
 
 pub use self::changes::{TrendChange, is_named_after};
-pub use self::groups::GroupScope;
 pub use self::host::{HostSearch, HostTrend, Shift};
-use self::signal::SHORTEST_END_LEVEL;
-pub use self::signal::{NightlySignal, SHORTEST_LEVEL};
+use super::evidence::QUORUM;
 use crate::model::selection::Filter;
 use crate::model::verdict::Gate;
 
-pub const DEFAULT_MAX_DROP: f64 = 0.02;
 /// With fewer, a host can show no change.
-pub const FEWEST_NIGHTS: usize = 2 * SHORTEST_END_LEVEL;
+pub const FEWEST_NIGHTS: usize = 2 * QUORUM;
 
 #[derive(Default)]
 pub struct Trends {

@@ -9,7 +9,7 @@ use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
 use crate::model::selection::{Dialect, Selection};
 use crate::plan::{self, Plan};
-use crate::scenario::{Loaded, SHIPPED, Scope, Suite, Syntax};
+use crate::scenario::{Bindings, Loaded, SHIPPED, Suite, Syntax};
 
 /// The preset `healthcheck` shares these variables with the shipped suite, where they stand.
 const HEALTH_FIGURES: [&str; 3] = ["health_share", "health_nominal", "hbm_304"];
@@ -20,7 +20,7 @@ pub struct Planned {
     pub checks: Vec<Check>,
     /// Why tests have no runs.
     pub unmet: Vec<Unmet>,
-    vars: Scope,
+    vars: Bindings,
     selection: Selection,
 }
 

@@ -36,9 +36,9 @@ pub enum SizeBand {
 }
 
 /// What its members have in common. A trait that is absent may be anything.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Family {
-    pub is_latency: bool,
+    pub is_latency: Option<bool>,
     pub class: Option<LinkClass>,
     pub executor: Option<ExecutorKind>,
     /// Only with a class.
@@ -71,7 +71,7 @@ impl Family {
             LARGE_FROM.. => SizeBand::Large,
         };
         Self {
-            is_latency,
+            is_latency: Some(is_latency),
             class: Some(class),
             executor: Some(transfer.route.exe.kind),
             direction: Some(direction(transfer, class, machine)),
@@ -96,6 +96,14 @@ impl Family {
             size: self.size.filter(|_| self.size == other.size),
             ..self
         }
+    }
+
+    /// How many of its traits may be anything.
+    pub fn open_traits(self) -> usize {
+        [self.class.is_none(), self.executor.is_none(), self.direction.is_none(), self.size.is_none()]
+            .map(usize::from)
+            .iter()
+            .sum()
     }
 
     pub fn contains(self, other: Self) -> bool {

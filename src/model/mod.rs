@@ -18,6 +18,7 @@ pub mod network;
 pub mod options;
 pub mod renames;
 pub mod runtime_settings;
+pub mod scope;
 pub mod selection;
 pub mod setting;
 pub mod setup;

@@ -11,7 +11,7 @@ use super::prepare::RunRequest;
 use super::sides::PreparedSides;
 use super::turns::TurnTaker;
 use crate::judge::Policy;
-use crate::judge::regression::ENOUGH_ATTEMPTS;
+use crate::judge::evidence::ENOUGH;
 use crate::record::Record;
 use crate::runner::Runner;
 use crate::schedule::{NextStep, Schedule, Scheduler};
@@ -25,7 +25,7 @@ pub fn measure(
     observer: Observer<'_>,
 ) -> Ending {
     // One lucky round would set a level that the host cannot hold.
-    let fewest = if policy.history().is_some_and(|history| history.is_first_run) { ENOUGH_ATTEMPTS } else { 1 };
+    let fewest = if policy.history().is_some_and(|history| history.is_first_run) { ENOUGH } else { 1 };
     let schedule = Schedule { rounds: request.schedule.rounds.max(fewest), ..request.schedule };
     let mut turns = TurnTaker::new(runner, &sides, record, observer);
     let error = follow(schedule, request.wait, &mut turns, &policy).err();

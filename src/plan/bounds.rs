@@ -2,7 +2,7 @@
 
 use super::points;
 use crate::diagnostic::Diagnostic;
-use crate::scenario::{Scope, Test, Transfers};
+use crate::scenario::{Bindings, Test, Transfers};
 
 const MOST_COMBINATIONS_WITH_EACH: usize = 20_000_000;
 /// So many take about 1 GiB. Members of checks have the same limit.
@@ -20,7 +20,7 @@ pub struct Forecast {
 
 impl Forecast {
     /// An error if the test by itself has too many combinations.
-    pub fn of(test: &Test, scope: &Scope) -> Result<Self, Diagnostic> {
+    pub fn of(test: &Test, scope: &Bindings) -> Result<Self, Diagnostic> {
         let combinations = points::count(&test.sweep, scope)?;
         let (tables, mut least_transfers) = match &test.transfers {
             Transfers::Compact(_) => (&[][..], combinations),

@@ -18,7 +18,7 @@ use crate::model::limits::Limit;
 use crate::model::machine::Machine;
 use crate::model::transfer::Route;
 use crate::model::units::Unit;
-use crate::scenario::{CheckRule, CheckSpec, Condition, Field, Scope, is_cache_key, is_scalar};
+use crate::scenario::{Bindings, CheckRule, CheckSpec, Condition, Field, is_cache_key, is_scalar};
 
 /// The `src`, `dst` and `exe` of a transfer, in the order of `CheckSpec::TRANSFER_NAMES`.
 fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
@@ -26,7 +26,7 @@ fn transfer_labels(route: &Route, machine: &Machine) -> [String; 3] {
     [joined(machine.ends(route, srcs), ""), joined(machine.ends(route, dsts), ""), exe.to_string()]
 }
 
-fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
+fn rule(spec: &CheckSpec, scope: &Bindings) -> Result<Rule, Diagnostic> {
     let bound = |field: &Option<Box<Field<Option<f64>>>>| {
         let Some(field) = field else { return Ok::<_, Diagnostic>(None) };
         Ok(field.get(scope)?.map(|value| Limit { value, at: field.span.place().into() }))
@@ -42,7 +42,7 @@ fn rule(spec: &CheckSpec, scope: &Scope) -> Result<Rule, Diagnostic> {
 /// A transfer with a rate, which a check may take as a member.
 struct Candidate<'a> {
     run: &'a Run,
-    run_scope: &'a Scope,
+    run_scope: &'a Bindings,
     position: usize,
     labels: Rc<[String; 3]>,
 }
@@ -63,7 +63,7 @@ impl Candidate<'_> {
     }
 
     /// With those of its own labels that are wanted. In a template, an axis called `src` stays that axis.
-    fn scope(&self, is_wanted: impl Fn(&str) -> bool) -> Scope {
+    fn scope(&self, is_wanted: impl Fn(&str) -> bool) -> Bindings {
         let labels = self.own_labels().filter(|(name, _)| is_wanted(name) && self.axis(name).is_none());
         labels.fold(self.run_scope.clone(), |scope, (name, label)| scope.with(&name.into(), label.into()))
     }
@@ -104,7 +104,7 @@ fn index(candidates: &[Candidate<'_>], names: &FilterNames<'_>) -> ClassIndex {
 }
 
 impl<'a> Grouper<'a> {
-    pub fn new(runs: &'a [(Run, Scope)], origin: &'a Arc<Origin>, machine: &Machine) -> Self {
+    pub fn new(runs: &'a [(Run, Bindings)], origin: &'a Arc<Origin>, machine: &Machine) -> Self {
         let (mut candidates, mut labels_of) = (Vec::new(), HashMap::new());
         for (run, run_scope) in runs.iter() {
             for (position, transfer) in

@@ -11,7 +11,7 @@ use crate::model::link::Link;
 use crate::model::location::Device;
 use crate::model::machine::{Gpu, Host, Machine, NumaNode, Peer};
 use crate::model::units::parse_rate;
-use crate::scenario::{Scope, invalid, text_of, unless_none};
+use crate::scenario::{Bindings, invalid, text_of, unless_none};
 
 /// Each costs about as much as this many steps of a template.
 const FUEL_PER_SHARE: u64 = 10;
@@ -22,10 +22,10 @@ pub fn may_be_shadowed(name: &str) -> bool {
 }
 
 /// The facts of rank 0's host.
-pub fn facts(machine: &Machine) -> Scope {
+pub fn facts(machine: &Machine) -> Bindings {
     let nowhere = Host::default();
     let host = machine.hosts.first().unwrap_or(&nowhere);
-    let mut scope = Scope::default();
+    let mut scope = Bindings::default();
     scope.define("ranks", machine.hosts.len().into());
     scope.define("cpu", host.cpu.as_str().into());
     scope.define("numa_nodes", host.numa_nodes.len().into());

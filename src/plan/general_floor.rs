@@ -11,7 +11,7 @@ use crate::model::location::{ExecutorKind, MemoryKind};
 use crate::model::machine::Machine;
 use crate::model::transfer::{Transfer, Work};
 use crate::model::units::parse_rate;
-use crate::scenario::{Scope, unless_none};
+use crate::scenario::{Bindings, unless_none};
 
 /// Each with the variable that replaces it, and in GB/s.
 const HOST_FLOOR: (&str, f64) = ("host_floor", 0.5);
@@ -37,7 +37,7 @@ fn floor_of(transfer: &Transfer, machine: &Machine) -> Option<(&'static str, f64
     }
 }
 
-pub fn apply(run: &mut Run, scope: &Scope, machine: &Machine) -> Result<(), Diagnostic> {
+pub fn apply(run: &mut Run, scope: &Bindings, machine: &Machine) -> Result<(), Diagnostic> {
     let [transfer] = &mut run.transfers[..] else { return Ok(()) };
     let Limits { max_regression, statistic, source, .. } = (*transfer.expect).clone();
     let bare = Limits { max_regression, statistic, source, ..Limits::default() };

@@ -36,7 +36,7 @@ use crate::model::machine::Machine;
 use crate::model::selection::{Coverage, Filter, Selection};
 use crate::model::unmatched::{UnmatchedFilter, check_tags};
 use crate::record::{Record, RecordedRun};
-use crate::scenario::{CaseFloor, Loaded, MOST_RUNS, Scenario, Scope, Suite, Test};
+use crate::scenario::{Bindings, CaseFloor, Loaded, MOST_RUNS, Scenario, Suite, Test};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -88,7 +88,7 @@ impl Plan {
 struct Admitted<'a> {
     test: &'a Test,
     origin: Arc<Origin>,
-    scope: Result<Scope, Unmet>,
+    scope: Result<Bindings, Unmet>,
     floors: &'a [CaseFloor],
 }
 
@@ -138,7 +138,7 @@ pub fn plan(loaded: Loaded, machine: &Machine, selection: &Selection) -> Result<
 }
 
 /// What a scenario's templates see, after `--set`. Mistakes are left for `plan` to report.
-pub fn variables(scenario: &Scenario, machine: &Machine, selection: &Selection) -> Scope {
+pub fn variables(scenario: &Scenario, machine: &Machine, selection: &Selection) -> Bindings {
     let facts = facts::facts(machine);
     let resolver = VariableResolver { facts: &facts, platform: None, selection };
     let errors = &mut Diagnostics::default();
@@ -175,7 +175,7 @@ impl<'a> Planner<'a> {
     }
 
     /// `files` are one or more of a single suite.
-    fn admit_suite<'s>(&mut self, files: &'s [Scenario], facts: &Scope) -> Vec<Admitted<'s>> {
+    fn admit_suite<'s>(&mut self, files: &'s [Scenario], facts: &Bindings) -> Vec<Admitted<'s>> {
         let suite = &files[0].suite;
         let platform = platform::choose(suite, facts, self.selection, &mut self.errors);
         let resolver = VariableResolver { facts, platform, selection: self.selection };
@@ -295,7 +295,7 @@ impl<'a> Planner<'a> {
         self.plan.checks.extend(checks);
     }
 
-    fn checks(&mut self, test: &Test, runs: &[(Run, Scope)], origin: &Arc<Origin>) -> Vec<Check> {
+    fn checks(&mut self, test: &Test, runs: &[(Run, Bindings)], origin: &Arc<Origin>) -> Vec<Check> {
         if test.checks.is_empty() {
             return Vec::new();
         }
@@ -316,10 +316,10 @@ impl<'a> Planner<'a> {
     }
 
     /// The runs of a test, with their scopes if it has checks, and whether those are all its runs.
-    fn expand(&mut self, test: &Test, origin: &Arc<Origin>, scope: &Scope) -> Option<(Vec<(Run, Scope)>, bool)> {
+    fn expand(&mut self, test: &Test, origin: &Arc<Origin>, scope: &Bindings) -> Option<(Vec<(Run, Bindings)>, bool)> {
         let mut builder = RunBuilder::new(test, self.machine, self.selection);
         let (mut runs, mut points, mut is_whole) = (Vec::new(), 0, true);
-        let (stem, nothing) = (origin.id(), Scope::default());
+        let (stem, nothing) = (origin.id(), Bindings::default());
         let outcome = points::for_each(&test.sweep, scope, &mut |point| {
             points += 1;
             let labels = test

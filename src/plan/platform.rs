@@ -11,10 +11,10 @@ use crate::model::joined;
 use crate::model::limits::Limits;
 use crate::model::selection::{PLATFORMS, Selection};
 use crate::model::units::Unit;
-use crate::scenario::{CaseFloor, Platform, Scenario, Scope, Suite};
+use crate::scenario::{Bindings, CaseFloor, Platform, Scenario, Suite};
 
 /// Why the platform is not this machine, if it is not.
-fn mismatch(platform: &Platform, facts: &Scope) -> Result<Option<String>, Diagnostic> {
+fn mismatch(platform: &Platform, facts: &Bindings) -> Result<Option<String>, Diagnostic> {
     let Some(when) = &platform.when else { return Ok(None) };
     // A condition on `gpu[0]` cannot be evaluated without a GPU, and is surely not meant to hold there.
     let lacks_gpu = facts.get("gpus").is_some_and(|count| !count.is_true())
@@ -26,7 +26,7 @@ fn mismatch(platform: &Platform, facts: &Scope) -> Result<Option<String>, Diagno
 /// The one that `--platform` names, else the one that matches. A platform wins over those that it is `like`.
 pub fn choose<'a>(
     suite: &'a Suite,
-    facts: &Scope,
+    facts: &Bindings,
     selection: &Selection,
     errors: &mut Diagnostics,
 ) -> Option<&'a Platform> {
@@ -88,7 +88,7 @@ pub fn check_name(suites: &[&Suite], selection: &Selection) -> Result<(), Diagno
 }
 
 /// The failing case of a host that lacks something. `scenario` is any of the suite, and serves to rerun it.
-pub fn unmet(platform: &Platform, scenario: &Scenario, scope: &Scope) -> Result<Option<Run>, Diagnostic> {
+pub fn unmet(platform: &Platform, scenario: &Scenario, scope: &Bindings) -> Result<Option<Run>, Diagnostic> {
     let mut reasons = Vec::new();
     for requirement in &platform.requirements {
         if !requirement.holds(scope)? {

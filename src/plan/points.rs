@@ -5,10 +5,10 @@ use std::rc::Rc;
 use minijinja::Value;
 
 use crate::diagnostic::Diagnostic;
-use crate::scenario::{Axis, MOST_COMBINATIONS, Scope, Sweep};
+use crate::scenario::{Axis, Bindings, MOST_COMBINATIONS, Sweep};
 
 /// Called with each combination; returns whether to go on.
-type Visit<'a> = &'a mut dyn FnMut(&Scope) -> Result<bool, Diagnostic>;
+type Visit<'a> = &'a mut dyn FnMut(&Bindings) -> Result<bool, Diagnostic>;
 
 struct Walk<'a> {
     axes: Vec<&'a Axis>,
@@ -33,13 +33,13 @@ impl<'a> Walk<'a> {
         Self { known: vec![None; axes.len()], axes, steps: 0, most_steps: 0 }
     }
 
-    fn count_all(mut self, scope: &Scope, limit: usize) -> Result<Count, Diagnostic> {
+    fn count_all(mut self, scope: &Bindings, limit: usize) -> Result<Count, Diagnostic> {
         self.most_steps = limit;
         let combinations = self.count(0, scope, limit)?;
         Ok(Count { combinations, work: combinations.max(self.steps) })
     }
 
-    fn values(&mut self, depth: usize, scope: &Scope) -> Result<Rc<[Value]>, Diagnostic> {
+    fn values(&mut self, depth: usize, scope: &Bindings) -> Result<Rc<[Value]>, Diagnostic> {
         if let Some(values) = &self.known[depth] {
             return Ok(values.clone());
         }
@@ -52,7 +52,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The combinations from `depth` on, or any number above `room` once it is clear that they exceed it.
-    fn count(&mut self, depth: usize, scope: &Scope, room: usize) -> Result<usize, Diagnostic> {
+    fn count(&mut self, depth: usize, scope: &Bindings, room: usize) -> Result<usize, Diagnostic> {
         let Some(&axis) = self.axes.get(depth) else { return Ok(1) };
         let count = self.known[depth].as_ref().map_or_else(|| axis.count(scope), |values| Ok(values.len()))?;
         if count == 0 || count > room {
@@ -76,7 +76,7 @@ impl<'a> Walk<'a> {
         Ok(total)
     }
 
-    fn visit(&mut self, depth: usize, scope: &Scope, visit: Visit<'_>) -> Result<bool, Diagnostic> {
+    fn visit(&mut self, depth: usize, scope: &Bindings, visit: Visit<'_>) -> Result<bool, Diagnostic> {
         let Some(&axis) = self.axes.get(depth) else { return visit(scope) };
         for value in self.values(depth, scope)?.iter() {
             if !self.visit(depth + 1, &scope.with(&axis.name, value.clone()), visit)? {
@@ -88,7 +88,7 @@ impl<'a> Walk<'a> {
 }
 
 /// The number of combinations before `where`, or an error if that is over the limit.
-pub fn count(sweep: &Sweep, scope: &Scope) -> Result<usize, Diagnostic> {
+pub fn count(sweep: &Sweep, scope: &Bindings) -> Result<usize, Diagnostic> {
     let count = Walk::new(&sweep.axes).count_all(scope, MOST_COMBINATIONS)?;
     match sweep.axes.first() {
         Some(first) if count.work > MOST_COMBINATIONS => {
@@ -100,7 +100,7 @@ pub fn count(sweep: &Sweep, scope: &Scope) -> Result<usize, Diagnostic> {
 }
 
 /// Counts the combinations of a test's `sweep` with the `each` of one of its transfers, up to `limit`.
-pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize) -> Count {
+pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Bindings, limit: usize) -> Count {
     if let Ok(count) = Walk::new(sweep.axes.iter().chain(&each.axes)).count_all(scope, limit) {
         return count;
     }
@@ -116,7 +116,7 @@ pub fn count_together(sweep: &Sweep, each: &Sweep, scope: &Scope, limit: usize) 
 }
 
 /// The number of combinations that `where` keeps, counted no further than one past `room`.
-pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize) -> usize {
+pub fn count_kept(sweep: &Sweep, scope: &Bindings, room: usize) -> usize {
     let mut kept = 0;
     // An error will be met again, and reported, when the runs are built.
     let _ = for_each(sweep, scope, &mut |_| {
@@ -127,8 +127,8 @@ pub fn count_kept(sweep: &Sweep, scope: &Scope, room: usize) -> usize {
 }
 
 /// Visits the combinations that `where` keeps, the last axis moving fastest.
-pub fn for_each(sweep: &Sweep, scope: &Scope, visit: Visit<'_>) -> Result<(), Diagnostic> {
-    let mut visit_kept = |point: &Scope| match &sweep.filter {
+pub fn for_each(sweep: &Sweep, scope: &Bindings, visit: Visit<'_>) -> Result<(), Diagnostic> {
+    let mut visit_kept = |point: &Bindings| match &sweep.filter {
         Some(filter) if !filter.holds(point)? => Ok(true),
         _ => visit(point),
     };

@@ -8,7 +8,7 @@ use super::facts::may_be_shadowed;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::case::Unmet;
 use crate::model::selection::Selection;
-use crate::scenario::{Condition, Mention, Platform, Scenario, Scope, Suite, Test, Variable, Variables, is_builtin};
+use crate::scenario::{Bindings, Condition, Mention, Platform, Scenario, Suite, Test, Variable, Variables, is_builtin};
 
 /// A `--set` value is TOML where it reads as such, and otherwise text.
 fn setting_value(text: &str) -> Value {
@@ -39,11 +39,11 @@ pub fn check_settings(scenarios: &[Scenario], suites: &[&Suite], selection: &Sel
     }
 }
 
-fn is_known(scope: &Scope, mention: &Mention) -> bool {
+fn is_known(scope: &Bindings, mention: &Mention) -> bool {
     scope.get(&mention.name).is_some() || is_builtin(&mention.name)
 }
 
-pub fn knows_all(scope: &Scope, mentions: &[Mention], errors: &mut Diagnostics) -> bool {
+pub fn knows_all(scope: &Bindings, mentions: &[Mention], errors: &mut Diagnostics) -> bool {
     let unknown = || mentions.iter().filter(|mention| !is_known(scope, mention));
     for Mention { name, span } in unknown() {
         if !errors.is_full() {
@@ -55,7 +55,7 @@ pub fn knows_all(scope: &Scope, mentions: &[Mention], errors: &mut Diagnostics) 
 
 #[derive(Clone)]
 pub struct FileScope {
-    pub scope: Scope,
+    pub scope: Bindings,
     /// Why a variable has no value. That is an error only if a test applies, since `gpu[0].cus` needs a GPU.
     deferred_error: Option<Diagnostic>,
     /// Whether every name that the variables use is known.
@@ -64,7 +64,7 @@ pub struct FileScope {
 
 /// Gives variables their values, in the order of the suite, its platform and the file.
 pub struct VariableResolver<'a> {
-    pub facts: &'a Scope,
+    pub facts: &'a Bindings,
     pub platform: Option<&'a Platform>,
     pub selection: &'a Selection,
 }

@@ -15,7 +15,7 @@ use crate::model::options::{NUM_BUFFERS, Options};
 use crate::model::selection::{Dialect, Selection};
 use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer, too_many};
 use crate::model::units::{Size, Unit};
-use crate::scenario::{Field, Scope, Structured, Test, Transfers};
+use crate::scenario::{Bindings, Field, Structured, Test, Transfers};
 
 type Built = (Vec<Transfer>, Arc<Options>);
 
@@ -66,7 +66,7 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// Under `--size 0`, each size of the sweep, if some transfer names none. Otherwise a single `None`.
-    pub fn swept_sizes(&mut self, scope: &Scope) -> Result<Vec<Option<Size>>, Diagnostic> {
+    pub fn swept_sizes(&mut self, scope: &Bindings) -> Result<Vec<Option<Size>>, Diagnostic> {
         if self.selection.size == Some(0) {
             let draft = self.draft(scope, Some(0))?;
             if draft.transfers.iter().any(|transfer| transfer.bytes == 0 && transfer.unit() == Unit::GbPerS) {
@@ -77,7 +77,7 @@ impl<'a> RunBuilder<'a> {
     }
 
     /// `None` for a run that `--cpu-only` leaves out.
-    pub fn build(&mut self, scope: &Scope, swept: Option<Size>) -> Result<Option<Built>, Vec<Diagnostic>> {
+    pub fn build(&mut self, scope: &Bindings, swept: Option<Size>) -> Result<Option<Built>, Vec<Diagnostic>> {
         let mut draft =
             self.draft(scope, swept.map(|size| size.0).or(self.selection.size)).map_err(|error| vec![error])?;
         if self.selection.cpu_only && (draft.needs_gpu || draft.transfers.is_empty()) {
@@ -93,7 +93,7 @@ impl<'a> RunBuilder<'a> {
         Ok(Some((draft.transfers, draft.options)))
     }
 
-    fn draft(&mut self, scope: &Scope, default_size: Option<u64>) -> Result<Draft, Diagnostic> {
+    fn draft(&mut self, scope: &Bindings, default_size: Option<u64>) -> Result<Draft, Diagnostic> {
         let options = self.options(scope)?;
         let limits = self.test.expect.over(&Limits::default(), scope)?;
         if limits != *self.limits {
@@ -106,7 +106,7 @@ impl<'a> RunBuilder<'a> {
             Transfers::Structured(tables) => {
                 for table in tables {
                     points::count(&table.each, scope)?;
-                    let mut add = |point: &Scope| self.add_structured(table, point, &mut draft).map(|()| true);
+                    let mut add = |point: &Bindings| self.add_structured(table, point, &mut draft).map(|()| true);
                     points::for_each(&table.each, scope, &mut add)?;
                 }
             }
@@ -120,7 +120,7 @@ impl<'a> RunBuilder<'a> {
         Ok(draft)
     }
 
-    fn options(&mut self, scope: &Scope) -> Result<Arc<Options>, Diagnostic> {
+    fn options(&mut self, scope: &Bindings) -> Result<Arc<Options>, Diagnostic> {
         if let Some(options) =
             self.options.as_ref().filter(|_| self.test.options.iter().all(|(_, field)| field.is_fixed()))
         {
@@ -152,7 +152,7 @@ impl<'a> RunBuilder<'a> {
         Ok(routes)
     }
 
-    fn add_line(&self, field: &Field<Rc<ConfigLine>>, scope: &Scope, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn add_line(&self, field: &Field<Rc<ConfigLine>>, scope: &Bindings, draft: &mut Draft) -> Result<(), Diagnostic> {
         for entry in &field.get(scope)?.entries {
             let span = field.part(entry.range.clone());
             let routes = self.routes(&entry.triple, &span, draft)?;
@@ -175,7 +175,7 @@ impl<'a> RunBuilder<'a> {
         Ok(())
     }
 
-    fn add_structured(&self, table: &Structured, scope: &Scope, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn add_structured(&self, table: &Structured, scope: &Bindings, draft: &mut Draft) -> Result<(), Diagnostic> {
         let side = |field| Field::optional(field, scope).map(Option::unwrap_or_default);
         let (srcs, dsts) = (side(table.src.as_ref())?, side(table.dst.as_ref())?);
         let triple = Triple { srcs, exe: table.exe.get(scope)?, dsts };

@@ -28,7 +28,7 @@ pub fn results(
     record: &Record,
     table: &Figures,
     verdicts: &Verdicts<'_>,
-    causes: &[Cause<'_>],
+    causes: &[Cause],
     policy: &Policy,
 ) -> Results {
     let header = &record.header;

@@ -8,7 +8,7 @@ use minijinja::value::ValueKind;
 
 use super::MOST_COMBINATIONS;
 use super::reader::{Condition, Dynamic, Field, Reader};
-use super::template::{Scope, text_of};
+use super::template::{Bindings, text_of};
 use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::units::Size;
@@ -112,17 +112,17 @@ impl Axis {
     }
 
     /// Its values, up to one more than a sweep may have.
-    pub fn values(&self, scope: &Scope) -> Result<Vec<Value>, Diagnostic> {
+    pub fn values(&self, scope: &Bindings) -> Result<Vec<Value>, Diagnostic> {
         Ok(self.each(scope)?.map(respell_size).collect())
     }
 
     /// How many `values` would give, without keeping them.
-    pub fn count(&self, scope: &Scope) -> Result<usize, Diagnostic> {
+    pub fn count(&self, scope: &Bindings) -> Result<usize, Diagnostic> {
         let each = self.each(scope)?;
         Ok(each.try_len().unwrap_or_else(|_| each.count()))
     }
 
-    fn each(&self, scope: &Scope) -> Result<impl Iterator<Item = Value>, Diagnostic> {
+    fn each(&self, scope: &Bindings) -> Result<impl Iterator<Item = Value>, Diagnostic> {
         let values: Box<dyn Iterator<Item = Value>> = match &self.values {
             Values::Listed(dynamic) => {
                 let value = dynamic.render(scope)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reader::{Field, Reader};
-use super::template::Scope;
+use super::template::Bindings;
 use super::tree::{Node, Table};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::limits::{Limit, Limits, Statistic};
@@ -80,7 +80,7 @@ impl Expect {
     }
 
     /// A limit on rates needs something with a rate to bind, and one on latency something with a latency.
-    pub fn check_kinds(&self, scope: &Scope, transfers: &[Transfer]) -> Result<(), Diagnostic> {
+    pub fn check_kinds(&self, scope: &Bindings, transfers: &[Transfer]) -> Result<(), Diagnostic> {
         for StatedLimit { key, unit, value, .. } in &self.bounds {
             if let Some(unit) = unit.filter(|unit| transfers.iter().all(|transfer| transfer.unit() != *unit))
                 && value.get(scope)?.is_some()
@@ -96,7 +96,7 @@ impl Expect {
     }
 
     /// `base` with these limits in place of its own.
-    pub fn over(&self, base: &Limits, scope: &Scope) -> Result<Limits, Diagnostic> {
+    pub fn over(&self, base: &Limits, scope: &Bindings) -> Result<Limits, Diagnostic> {
         let mut limits = base.clone();
         for StatedLimit { key, slot, at, value, .. } in &self.bounds {
             let value = value.get(scope)?;

@@ -26,7 +26,7 @@ pub use platform::{CaseFloor, Platform};
 pub use reader::{Condition, Field, Mention, is_cache_key, template_at_work};
 pub use schema::schema;
 pub use suite::Suite;
-pub use template::{Scope, invalid, is_builtin, is_scalar, text_of};
+pub use template::{Bindings, invalid, is_builtin, is_scalar, text_of};
 pub use test::{Structured, Test, Transfers};
 pub use variables::{Variable, Variables};
 

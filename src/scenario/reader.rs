@@ -10,7 +10,7 @@ use itertools::Itertools;
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
-use super::template::{Scope, Template, required_values, text_of};
+use super::template::{Bindings, Template, required_values, text_of};
 use super::tree::{Node, NodeKind, Table};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::grammar::SyntaxError;
@@ -50,7 +50,7 @@ fn watched<T>(span: &Span, work: impl FnOnce() -> Result<T, Diagnostic>) -> Resu
 }
 
 impl Dynamic {
-    pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {
+    pub fn render(&self, scope: &Bindings) -> Result<Value, Diagnostic> {
         match self {
             Self::Fixed(value) => Ok(value.clone()),
             Self::Template(template, span) => watched(span, || template.render(scope)),
@@ -105,7 +105,7 @@ pub fn is_cache_key(value: &Value) -> bool {
 }
 
 impl<T: Clone> Templated<T> {
-    fn get(&self, scope: &Scope, span: &Span) -> Result<T, Diagnostic> {
+    fn get(&self, scope: &Bindings, span: &Span) -> Result<T, Diagnostic> {
         let key: Option<Vec<Value>> =
             self.axes.iter().map(|axis| scope.get(axis).cloned().filter(is_cache_key)).collect();
         let mut known = self.known.borrow_mut();
@@ -135,7 +135,7 @@ impl<T: Clone> Field<T> {
         matches!(self.content, Content::Fixed(_))
     }
 
-    pub fn get(&self, scope: &Scope) -> Result<T, Diagnostic> {
+    pub fn get(&self, scope: &Bindings) -> Result<T, Diagnostic> {
         match &self.content {
             Content::Fixed(value) => Ok(value.clone()),
             Content::Templated(templated) => templated.get(scope, &self.span),
@@ -143,7 +143,7 @@ impl<T: Clone> Field<T> {
     }
 
     /// The value of a key that may be left out.
-    pub fn optional(field: Option<&Self>, scope: &Scope) -> Result<Option<T>, Diagnostic> {
+    pub fn optional(field: Option<&Self>, scope: &Bindings) -> Result<Option<T>, Diagnostic> {
         field.map(|field| field.get(scope)).transpose()
     }
 
@@ -154,7 +154,7 @@ impl<T: Clone> Field<T> {
 }
 
 impl Field<f64> {
-    pub fn limit(&self, scope: &Scope) -> Result<Limit, Diagnostic> {
+    pub fn limit(&self, scope: &Bindings) -> Result<Limit, Diagnostic> {
         Ok(Limit { value: self.get(scope)?, at: self.span.place().into() })
     }
 }
@@ -172,7 +172,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn holds(&self, scope: &Scope) -> Result<bool, Diagnostic> {
+    pub fn holds(&self, scope: &Bindings) -> Result<bool, Diagnostic> {
         match self.value.render(scope)? {
             truth if truth.kind() == ValueKind::Bool => Ok(truth.is_true()),
             other => {
@@ -189,13 +189,13 @@ impl Condition {
     }
 
     /// The author's reason. Without one, it names the condition and the values that it saw.
-    pub fn reason(&self, scope: &Scope) -> Result<String, Diagnostic> {
+    pub fn reason(&self, scope: &Bindings) -> Result<String, Diagnostic> {
         let stated = Field::optional(self.stated_reason.as_ref(), scope)?;
         Ok(stated.filter(|text| !text.is_empty()).unwrap_or_else(|| self.why_false(scope)))
     }
 
     /// Names the condition, the values that it saw, and its place.
-    pub fn why_false(&self, scope: &Scope) -> String {
+    pub fn why_false(&self, scope: &Bindings) -> String {
         let names = if let Dynamic::Template(template, _) = &self.value { template.names() } else { Vec::new() };
         let value = |name: &String| Some(format!("{name} = {}", text_of(scope.get(name)?, None).ok()?));
         let values = joined(names.iter().filter_map(value), ", ");
@@ -287,7 +287,7 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         let (verbatim, span) = (inside_quotes.is_some(), inside_quotes.unwrap_or(node.span.clone()));
-        let parsed = parse(&self.errors.keep(dynamic.render(&Scope::default()))?).map_err(|error| {
+        let parsed = parse(&self.errors.keep(dynamic.render(&Bindings::default()))?).map_err(|error| {
             let is_exact = verbatim && error.range != (0..0);
             error.diagnostic.at(&if is_exact { span.part(error.range) } else { span.clone() })
         });
@@ -305,8 +305,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The empty scope for the fields that were read, unless one of them names a variable, which `what` cannot.
-    pub fn without_variables(self, what: &str) -> Option<Scope> {
-        let Some(mention) = self.mentions.last() else { return Some(Scope::default()) };
+    pub fn without_variables(self, what: &str) -> Option<Bindings> {
+        let Some(mention) = self.mentions.last() else { return Some(Bindings::default()) };
         self.errors.refuse(&mention.span, format!("{what} cannot use variables"), "write the value out");
         None
     }

@@ -64,12 +64,12 @@ pub fn is_builtin(name: &str) -> bool {
 
 /// The names that a template can see. Cheap to clone and to extend by an axis.
 #[derive(Debug, Clone, Default)]
-pub struct Scope {
+pub struct Bindings {
     shared: Arc<HashMap<String, Value>>,
     axes: Arc<[(Arc<str>, Value)]>,
 }
 
-impl Scope {
+impl Bindings {
     pub fn define(&mut self, name: &str, value: Value) {
         Arc::make_mut(&mut self.shared).insert(name.to_owned(), value);
     }
@@ -93,7 +93,7 @@ impl Scope {
     }
 }
 
-impl Object for Scope {
+impl Object for Bindings {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.get_value_by_str(key.as_str()?)
     }
@@ -139,7 +139,7 @@ impl Template {
         itertools::sorted(names).collect()
     }
 
-    pub fn render(&self, scope: &Scope) -> Result<Value, Diagnostic> {
+    pub fn render(&self, scope: &Bindings) -> Result<Value, Diagnostic> {
         let context = Value::from_object(scope.clone());
         let value = match self {
             Self::Expression(expression) => expression.eval(context),

@@ -56,7 +56,7 @@ fn noise_raises_no_false_alarm_and_hides_no_drop() {
 #[test]
 fn one_slow_attempt_among_healthy_ones_is_flaky_and_two_far_slower_ones_are_red() {
     let sandbox = recorded("");
-    sandbox.machine(&fault("G0->G1", "factor = 0.5\nattempts = [1]")).simulate(GATE).exits(0).says("1 of 4 attempts");
+    sandbox.machine(&fault("G0->G1", "factor = 0.5\nattempts = [1]")).simulate(GATE).exits(0).says("1 of 5 attempts");
     assert_eq!(sandbox.exceptions(), ["flaky s/pair[a=0,b=1]"]);
     sandbox.machine(&fault("G0->G1", "factor = 0.5\nattempts = [1, 2]")).simulate(GATE).exits(3);
 }

@@ -13,7 +13,7 @@ use crate::cli::refusal::{Refused, refuse_if, refuse_red, trustworthy};
 use crate::diagnostic::Diagnostic;
 use crate::figures::StoredResults;
 use crate::figures::{Baseline, Cases, Figures, Header};
-use crate::judge::regression::ENOUGH_ATTEMPTS;
+use crate::judge::evidence::ENOUGH;
 use crate::judge::{self, Policy};
 use crate::model::counted;
 use crate::model::selection::Filter;
@@ -146,10 +146,10 @@ fn record(all: &[&Figures], filter: &Filter, reason: &str) -> Result<Baseline, R
 
 fn count_and_warn(new: &Baseline) -> usize {
     let cases = || new.entries.values().flat_map(Cases::values);
-    let thin = cases().filter(|case| case.attempts() < ENOUGH_ATTEMPTS).count();
+    let thin = cases().filter(|case| case.attempts() < ENOUGH).count();
     if thin > 0 {
         say(&format!(
-            "warning: fewer than {ENOUGH_ATTEMPTS} attempts stand behind {}, too few to know the noise; record with `--repeat {ENOUGH_ATTEMPTS}` or more",
+            "warning: fewer than {ENOUGH} attempts stand behind {}, too few to know the noise; record with `--repeat {ENOUGH}` or more",
             counted(thin, "case")
         ));
     }

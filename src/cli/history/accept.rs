@@ -9,7 +9,7 @@ use crate::cli::args::now;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
-use crate::judge::trend::{DEFAULT_MAX_DROP, Trends, is_named_after};
+use crate::judge::trend::{Trends, is_named_after};
 use crate::model::counted;
 use crate::model::selection::Filter;
 use crate::model::unmatched::UnmatchedFilter;
@@ -48,7 +48,7 @@ fn find(file: &mut HistoryFile, hosts: &[String], id: &str) -> Result<(Trends, u
     let named = hosts.iter().filter(|host| hosts.len() > 1 && is_named_after(id, host)).map(std::slice::from_ref);
     let mut known = Vec::new();
     for some in named.chain([hosts]) {
-        let trends = trends(file, some, DEFAULT_MAX_DROP)?;
+        let trends = trends(file, some, 0.0)?;
         if let Some(place) = trends.changes.iter().position(|change| change.id == id) {
             return Ok((trends, place));
         }

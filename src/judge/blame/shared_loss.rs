@@ -5,12 +5,9 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use crate::figures::TransferIndex;
+use crate::judge::evidence::{ENOUGH, WIDEST_NOISE};
 use crate::model::verdict::Basis;
 use crate::stats;
-
-const FEWEST_MEMBERS: usize = 6;
-/// A transfer that is further than this from the median is a case of its own, however much the others scatter.
-const WIDEST_NOISE: f64 = 0.05;
 
 /// Transfers that are all about equally slow, although only some are red.
 pub struct SharedLoss {
@@ -41,7 +38,7 @@ pub fn among(
         green.into_iter().filter(|&(_, own): &(TransferIndex, f64)| is_near(own) && has_lost_too(own, median)).count();
     let members = red.len() + green;
     let score = (members * members) as f64 / all.len() as f64;
-    (!red.is_empty() && green > 0 && members >= FEWEST_MEMBERS && 2 * members > all.len()).then_some(SharedLoss {
+    (!red.is_empty() && green > 0 && members > ENOUGH && 2 * members > all.len()).then_some(SharedLoss {
         basis,
         slowness: median,
         red,

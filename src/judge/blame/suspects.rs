@@ -6,14 +6,12 @@ use itertools::Itertools;
 
 use crate::figures::Flaw;
 use crate::figures::{Figures, TransferIndex};
+use crate::judge::evidence::NOTABLE;
 use crate::judge::findings::{Bound, CaseVerdict, Finding, Subject};
 use crate::model::attempt::FaultKind;
 use crate::model::check::Check;
 use crate::model::verdict::{Basis, Gate, Shortfall, Verdict};
 use crate::stats;
-
-/// A member of a check that is under this share of the others' median is what pulled it down.
-const LAGGING: f64 = 0.9;
 
 /// Ordered from the gravest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -115,7 +113,8 @@ fn of_check(
         }
         _ => {
             let median = stats::median(&indices.iter().map(rate).collect_vec());
-            let lagging = indices.iter().copied().filter(|index| rate(index) < median * LAGGING).collect_vec();
+            // Those that are notably slower than the others pulled the check down.
+            let lagging = indices.iter().copied().filter(|index| rate(index) < median * (1.0 - NOTABLE)).collect_vec();
             (if lagging.is_empty() { indices } else { lagging }, None)
         }
     };

@@ -1,98 +1,146 @@
-//! Runs against a baseline: comparability, regressions, and cases that are new or gone.
+//! Estimates a drop against stored figures, from how much attempts differ.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::figures::{Cases, Figures, RunFigures};
-use crate::judge::findings::{CaseNote, CaseVerdict, Finding, GpuLoss, Regression, Versus};
-use crate::judge::policy::Policy;
-use crate::judge::regression::{Decision, decide, estimates, scatter_of, scatter_of_like};
-use crate::judge::waivers::Waivers;
-use crate::model::attempt::Purpose;
-use crate::model::case::Run;
+use super::estimate::{BETWEEN_OVER_WITHIN, VALUES_PER_OUTLIER, pooled};
+use super::{Bar, Estimate};
+use crate::figures::RunFigures;
+use crate::judge::evidence::{ENOUGH, FEWEST_GROSS, GROSS_MISS, MOST_ATTEMPTS, PROOF, QUORUM, WIDEST_NOISE};
+use crate::judge::findings::Decision;
 use crate::model::identity::likeness;
-use crate::model::location::{Device, DeviceKind};
+use crate::model::location::ExecutorKind;
 use crate::model::machine::Machine;
-use crate::model::margin::{LimitKey, Margin};
-use crate::model::verdict::Mark;
-use crate::stats::{self, Scatter};
+use crate::model::verdict::Comparison;
+use crate::stats::{self, Scatter, logarithm, share};
 
-/// A gain worth recording, since a later drop could otherwise hide in it.
-const LARGE_GAIN: f64 = 0.1;
+/// Attempts are seconds apart, and a host wanders further over minutes: by up to so many of their deviations.
+const WANDER: f64 = 3.5;
+/// A link whose attempts agree within this deviation is taken to be left alone. A CPU never is, since everything on the
+/// host shares it.
+const QUIET: f64 = 0.025;
 
-pub struct BaselineJudge<'j, 'a> {
-    table: &'a Figures,
-    policy: &'j Policy,
-    waivers: &'j Waivers<'a>,
-    cases: &'j Cases,
-    gpu_loss: Option<GpuLoss>,
-    /// The scatter of the fast figures and of the medians, over the stored transfers that are alike. The table's own
-    /// runs have no part in it, or a filter could change a verdict.
-    like: HashMap<String, [Scatter; 2]>,
+/// The scores without the few that a passing disturbance spoiled.
+fn steady(scores: &[f64]) -> Vec<f64> {
+    let (centre, farthest) = (stats::median(scores), WIDEST_NOISE.max(PROOF * stats::robust_deviation(scores)));
+    let distance = |score: &f64| (score - centre).abs();
+    let is_often_far_slower =
+        scores.iter().filter(|score| share(centre - **score) >= GROSS_MISS).count() >= FEWEST_GROSS;
+    let outliers = scores.iter().filter(|score| distance(score) > farthest && !is_often_far_slower).count();
+    let kept = scores.len() - outliers.min(scores.len() / VALUES_PER_OUTLIER);
+    scores.iter().copied().sorted_by(|a, b| distance(a).total_cmp(&distance(b))).take(kept).collect()
 }
 
-fn absent_gpus(run: &Run, machine: &Machine) -> impl Iterator<Item = Device> {
-    let is_absent =
-        |gpu: &Device| gpu.kind == DeviceKind::Gpu && machine.host(gpu.rank).is_some() && machine.gpu(*gpu).is_none();
-    machine.devices(&run.transfers).into_iter().filter(is_absent)
+/// How many of a transfer's attempts are set aside for being slow.
+pub fn disturbed(figures: &RunFigures, position: usize) -> usize {
+    let [scores, _] = figures.scores(position);
+    let slowest = stats::min(&steady(&scores));
+    scores.iter().filter(|score| **score < slowest).count()
 }
 
-/// The runtime numbers GPUs without gaps, so the highest that is absent tells how many there were.
-fn gpu_loss(cases: &Cases, machine: &Machine) -> Option<GpuLoss> {
-    let absent = cases.values().flat_map(|case| absent_gpus(&case.run, machine));
-    let highest = absent.map(|gpu| (gpu.rank, gpu.index as usize)).into_grouping_map().max();
-    let lost: usize = highest.iter().map(|(rank, index)| index + 1 - machine.count(*rank, DeviceKind::Gpu)).sum();
-    let has = machine.hosts.iter().map(|host| host.gpus.len()).sum();
-    (lost > 0).then_some(GpuLoss { had: has + lost, has })
+/// With the baseline's score. `guess` is the deviation if nothing else tells it.
+fn estimate(baseline: &[f64], candidate: &[f64], like: Scatter, guess: f64, quiet: f64) -> (f64, Estimate) {
+    let (old, new) = (steady(baseline), steady(candidate));
+    let deviation = pooled(Scatter::of(&old) + Scatter::of(&new), like).deviation().unwrap_or(guess);
+    let (was, drop) = (stats::mean(&old), stats::mean(&old) - stats::mean(&new));
+    // A healthy attempt cancels a slow one. A slow one in the baseline shows that the link does this, and cancels two.
+    let slow = |scores: &[f64]| scores.iter().filter(|score| **score < was - drop / 2.0).count();
+    let against = candidate.len() - slow(candidate) + 2 * slow(baseline);
+    let estimate = Estimate {
+        count: candidate.len(),
+        wander: if deviation > quiet { WANDER * deviation } else { 0.0 },
+        knows_spread: baseline.len() >= ENOUGH || candidate.len() >= QUORUM,
+        is_consistent: slow(candidate) >= QUORUM + against,
+        ..Estimate::normal(drop, deviation * (1.0 / new.len() as f64 + 1.0 / old.len() as f64).sqrt())
+    };
+    (was, estimate)
 }
 
-impl<'j, 'a> BaselineJudge<'j, 'a> {
-    pub fn new(cases: &'j Cases, table: &'a Figures, policy: &'j Policy, waivers: &'j Waivers<'a>) -> Self {
-        let machine = &table.header.machine;
-        let (gpu_loss, like) = (gpu_loss(cases, machine), scatter_of_like(cases.values(), machine));
-        Self { table, policy, waivers, cases, gpu_loss, like }
+/// The scatter of the fast figures and of the medians, over the stored transfers that are alike.
+pub struct LikeTransfers(HashMap<String, [Scatter; 2]>);
+
+fn likeness_of(figures: &RunFigures, position: usize) -> String {
+    likeness(&figures.run.transfers[position], &figures.run.options, &Machine::default())
+}
+
+fn scatter_of(figures: &RunFigures, position: usize) -> [Scatter; 2] {
+    figures.scores(position).map(|scores| Scatter::of(&steady(&scores)))
+}
+
+impl LikeTransfers {
+    pub fn new<'a>(cases: impl Iterator<Item = &'a RunFigures>) -> Self {
+        let keyed =
+            cases.flat_map(|case| (0..case.columns.len()).map(|at| (likeness_of(case, at), scatter_of(case, at))));
+        Self(keyed.into_grouping_map().reduce(|sum, _, more| [sum[0] + more[0], sum[1] + more[1]]))
     }
 
-    /// The finding for a stored case that needs a GPU which is gone.
-    pub fn lost_gpus(&self, stored: &Run) -> Option<Finding<'a>> {
-        absent_gpus(stored, &self.table.header.machine).next().and(self.gpu_loss).map(Finding::LostGpus)
+    /// One transfer of `is` against `was`, which is among the stored cases and has its transfers in the same order.
+    pub fn compare(
+        &self,
+        [was, is]: [&RunFigures; 2],
+        position: usize,
+        allowed: f64,
+        can_measure: bool,
+    ) -> (Decision, Comparison) {
+        let (transfer, baseline, candidate) = (&is.run.transfers[position], was.scores(position), is.scores(position));
+        let (like, single) = (self.0[&likeness_of(was, position)], scatter_of(was, position));
+        let within = was.columns[position].iter().chain(&is.columns[position]).map(|figure| figure.error);
+        let guess = BETWEEN_OVER_WITHIN * within.fold(0.0, f64::max);
+        let quiet = if transfer.route.exe.kind == ExecutorKind::Cpu { 0.0 } else { QUIET };
+        let [fast, median] =
+            [0, 1].map(|at| estimate(&baseline[at], &candidate[at], like[at] - single[at], guess, quiet));
+        let bar =
+            Bar { is_last: !can_measure || fast.1.count >= MOST_ATTEMPTS, ..Bar::last(logarithm(allowed), PROOF) };
+        let (decision, estimate) = bar.decide([fast.1, median.1]);
+        let (score, _) = if decision == Decision::MedianRegressed { median } else { fast };
+        let detectable = (bar.limit + estimate.wander).max(PROOF * estimate.error);
+        (decision, estimate.comparison(score, transfer.unit(), detectable))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decision(baseline: &[f64], candidate: &[f64]) -> Decision {
+        let [baseline, candidate] = [baseline, candidate].map(|rates| rates.iter().map(|rate| rate.ln()).collect_vec());
+        let (_, estimate) = estimate(&baseline, &candidate, Scatter::default(), 0.0, QUIET);
+        Bar { is_last: candidate.len() >= MOST_ATTEMPTS, ..Bar::last(logarithm(0.05), PROOF) }.decide([estimate; 2]).0
     }
 
-    /// `can_measure` says whether a doubtful run can still be measured again.
-    pub fn judge(&self, place: usize, can_measure: bool, case: &mut CaseVerdict<'a>) {
-        let figures @ RunFigures { run, .. } = &self.table.runs[place];
-        let Some(stored) = self.cases.of_run(run) else {
-            return case.marks.push(Mark::New);
-        };
-        let earlier = match stored.in_order_of(figures) {
-            Ok(earlier) => earlier,
-            Err(why) => return case.findings.push(self.lost_gpus(&stored.run).unwrap_or(Finding::NotComparable(why))),
-        };
-        for (position, transfer) in run.transfers.iter().enumerate() {
-            let like = self.like[&likeness(transfer, &run.options, &self.table.header.machine)];
-            let own = scatter_of(&earlier, position);
-            let estimates = estimates(&earlier, figures, position, [like[0] - own[0], like[1] - own[1]]);
-            let allowed = self.policy.allowed_drop(transfer);
-            let (decision, estimate) = decide(estimates, allowed, can_measure);
-            let comparison = estimate.comparison(transfer.unit(), allowed);
-            if decision != Decision::Pass {
-                let medians = figures.columns[position].iter().map(|figure| figure.median).collect_vec();
-                let waiver = self.waivers.status((place, position), None, stats::median(&medians));
-                if decision == Decision::MeasureAgain && !waiver.is_waived() {
-                    case.wants.get_or_insert(Purpose::Confirm);
-                }
-                let versus = Versus::Baseline(stored.provenance.date.clone());
-                let regression = Regression { position, decision, allowed, comparison, versus, waiver };
-                case.findings.push(Finding::Regressed(regression));
-            } else if estimate.outliers > 0 {
-                case.findings.push(Finding::Disturbed { position, count: estimate.outliers });
-            } else if comparison.interval[1] < -LARGE_GAIN {
-                case.notes.push(CaseNote::Gained(position));
-            }
-            let (key, unit) = (LimitKey::MaxRegression, transfer.unit());
-            case.note_margins([Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed)]);
-            case.comparisons.push(comparison);
-        }
+    fn quiet(candidate: &[f64]) -> Decision {
+        decision(&[99.0, 101.0, 100.0, 100.5, 99.5], candidate)
+    }
+
+    #[test]
+    fn a_drop_needs_three_attempts_and_health_only_one() {
+        assert_eq!([quiet(&[98.0]), quiet(&[90.0; 3])], [Decision::Pass, Decision::Regressed]);
+        assert_eq!([quiet(&[90.0; 2]), quiet(&[50.0, 100.0, 100.0])], [Decision::MeasureAgain; 2]);
+    }
+
+    #[test]
+    fn a_burst_neither_fails_a_healthy_link_nor_hides_a_slow_one() {
+        assert_eq!(decision(&[100.0; 20], &[80.0, 80.0, 100.0]), Decision::MeasureAgain);
+        assert_eq!(quiet(&[80.0, 100.0, 100.0, 100.0, 100.0]), Decision::Pass);
+        assert_eq!(decision(&[80.0, 99.0, 101.0, 100.0, 100.0], &[90.0; 5]), Decision::Regressed);
+        assert_ne!(quiet(&[[50.0; 4].as_slice(), &[100.0; 6]].concat()), Decision::Pass);
+    }
+
+    #[test]
+    fn a_drop_that_noise_or_wander_could_explain_is_inconclusive() {
+        let (noisy, restless) = ([70.0, 130.0, 100.0, 115.0, 85.0], [96.0, 104.0, 100.0, 103.0, 97.0].repeat(2));
+        assert_eq!(
+            [decision(&noisy, &[100.0]), decision(&noisy, &[88.0; 10])],
+            [Decision::MeasureAgain, Decision::Inconclusive]
+        );
+        let slower = |factor: f64| decision(&restless, &restless.iter().map(|rate| rate * factor).collect_vec());
+        assert_eq!([0.9, 0.8].map(slower), [Decision::Inconclusive, Decision::Regressed]);
+    }
+
+    #[test]
+    fn a_thin_baseline_waits_for_the_candidate_to_show_the_spread() {
+        assert_eq!(decision(&[100.0], &[100.0]), Decision::MeasureAgain);
+        assert_eq!(decision(&[100.0], &[100.0, 101.0, 99.0]), Decision::Pass);
     }
 }

@@ -5,13 +5,11 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::digest::{Catalogue, Digest, Signature};
+use crate::judge::compare::{Bar, Estimate};
+use crate::judge::evidence::QUORUM;
 use crate::model::link::Link;
 use crate::model::machine::Machine;
-use crate::stats::{self, bonferroni_bound};
-
-/// Of two hosts that differ, neither is the odd one.
-pub const FEWEST_HOSTS: usize = 3;
-const MOST_LISTED: usize = 10;
+use crate::stats::{self, bonferroni_bound, logarithm};
 
 /// How the hosts do on one transfer, in logarithms of speed.
 #[derive(Clone, Copy)]
@@ -29,7 +27,7 @@ pub struct Gap {
     pub usual: Usual,
 }
 
-/// The gaps are the widest few.
+/// The widest gap comes first.
 pub enum Slowness {
     Throughout {
         drop: f64,
@@ -37,7 +35,6 @@ pub enum Slowness {
     },
     /// With the links, if all cross the same.
     InSome {
-        count: usize,
         links: Option<Vec<Link>>,
         gaps: Vec<Gap>,
     },
@@ -68,7 +65,7 @@ impl<'a> FleetNorm<'a> {
             deviation: stats::robust_deviation(all),
             hosts: all.len(),
         };
-        let judged = scores.iter().filter(|(_, scores)| scores.len() >= FEWEST_HOSTS);
+        let judged = scores.iter().filter(|(_, scores)| scores.len() >= QUORUM);
         let mut usual: HashMap<Signature, Usual> = judged.map(|(own, scores)| (*own, usual(scores))).collect();
         // A few hosts can agree by chance, so no transfer is taken to be quieter than its test's typical one.
         let test = |own: &Signature| catalogue[own].id.split('[').next().unwrap_or_default();
@@ -97,15 +94,15 @@ impl<'a> FleetNorm<'a> {
 
     /// `tolerance` is how far below the median a host may be, as a share.
     pub fn slowness(&self, gaps: &[Gap], tolerance: f64) -> Option<Slowness> {
-        let is_beyond = |size: f64| size < (1.0 - tolerance).ln() - 1e-9;
-        let proof = bonferroni_bound(self.hosts * self.usual.len());
-        let beyond = gaps.iter().filter(|gap| is_beyond(gap.size));
-        let (slow, doubtful): (Vec<Gap>, Vec<Gap>) = beyond.partition(|gap| -gap.size > proof * gap.usual.deviation);
+        let bar = |tests| Bar::last(logarithm(tolerance), bonferroni_bound(tests));
+        let (of_one, estimate) =
+            (bar(self.hosts * self.usual.len()), |gap: &Gap| Estimate::normal(-gap.size, gap.usual.deviation));
+        let beyond = gaps.iter().filter(|gap| of_one.is_exceeded_by(estimate(gap)));
+        let (slow, doubtful): (Vec<Gap>, Vec<Gap>) = beyond.partition(|gap| of_one.fails(estimate(gap)));
         let overall = stats::median(&gaps.iter().map(|gap| gap.size).collect_vec());
-        let listed = |gaps: &[Gap]| gaps.iter().take(MOST_LISTED).copied().collect();
-        if is_beyond(overall) && (!slow.is_empty() || -overall > bonferroni_bound(self.hosts) * self.overall_deviation)
-        {
-            return Some(Slowness::Throughout { drop: 1.0 - overall.exp(), gaps: listed(gaps) });
+        let whole = Estimate::normal(-overall, self.overall_deviation);
+        if bar(self.hosts).fails(whole) || (of_one.is_exceeded_by(whole) && !slow.is_empty()) {
+            return Some(Slowness::Throughout { drop: 1.0 - overall.exp(), gaps: gaps.to_vec() });
         }
         if slow.is_empty() {
             return doubtful.first().map(|&worst| Slowness::WithinNoise { count: doubtful.len(), worst });
@@ -115,7 +112,7 @@ impl<'a> FleetNorm<'a> {
             .map(|gap| Machine::default().links(&self.catalogue[&gap.signature].transfer))
             .all_equal_value()
             .ok();
-        Some(Slowness::InSome { count: slow.len(), links, gaps: listed(&slow) })
+        Some(Slowness::InSome { links, gaps: slow })
     }
 
     /// A host that measured less, or something else, must not pass for having been compared on the rest.

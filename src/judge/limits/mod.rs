@@ -9,11 +9,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 pub use self::checks::Checks;
-pub use self::peers::FEWEST_SIBLINGS;
 use self::peers::Peers;
 use self::votes::{Vote, fails, tally};
+use super::evidence::GROSS_MISS;
 use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
-use super::regression::GROSS_MISS;
 use super::waivers::Waivers;
 use crate::figures::RunFigures;
 use crate::figures::{Figures, TransferIndex};

@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use crate::figures::{Figures, TransferIndex};
+use crate::judge::evidence::QUORUM;
 use crate::model::groups::{Group, Grouping};
 use crate::stats;
-
-pub const FEWEST_SIBLINGS: usize = 3;
 
 struct Members {
     median: f64,
@@ -54,7 +53,7 @@ impl<'a> Peers<'a> {
         let transfer = self.table.transfer(index);
         transfer.expect.siblings.as_ref()?;
         let members = self.groups.get(&self.grouping.siblings(&self.table.runs[index.0].run, transfer))?;
-        (members.count >= FEWEST_SIBLINGS).then_some((members.median, members.count))
+        (members.count >= QUORUM).then_some((members.median, members.count))
     }
 
     /// The fastest, if the transfer has that limit. One with more sub-executors counts for that much less.

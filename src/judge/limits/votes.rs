@@ -6,8 +6,8 @@ use std::mem::{Discriminant, discriminant};
 use itertools::Itertools;
 
 use crate::figures::TransferIndex;
+use crate::judge::evidence::{GROSS_MISS, is_recurring};
 use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss};
-use crate::judge::regression::{GROSS_MISS, is_recurring};
 use crate::model::attempt::Purpose;
 use crate::model::verdict::Verdict;
 

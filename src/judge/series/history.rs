@@ -3,18 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
-use super::onset::first_after_step;
 use super::snapshot::Steps;
 use crate::figures::RunFigures;
-use crate::judge::regression::{Decision, decide, estimates, scatter_of};
-use crate::model::identity::likeness;
+use crate::judge::changes::{ScoreSeries, likeliest_step};
+use crate::judge::evidence::ALIKE;
+use crate::judge::findings::Decision;
 use crate::model::limits::DEFAULT_MAX_REGRESSION;
-use crate::model::machine::Machine;
 use crate::model::verdict::{Comparison, Gate, Verdict};
 use crate::stats;
-
-/// A case has recovered only if less than this share of the allowed drop is left.
-const LEFT_AFTER_RECOVERY: f64 = 0.5;
 
 /// How a case stands in one input.
 #[derive(Clone, Default)]
@@ -95,9 +91,11 @@ impl<'a> CaseHistory<'a> {
     fn step_down(&self, detail: &ChangeDetail) -> Option<Turn> {
         let ChangeDetail::Transfer { position, .. } = detail else { return None };
         let (places, drops) = self.drops(*position);
-        let after = first_after_step(&drops);
-        let is_down = drops.last().is_some_and(|drop| *drop > 0.0);
-        Some(Turn { last_good: *places.get(after.checked_sub(1)?)?, first_bad: places[after] }).filter(|_| is_down)
+        let last = *drops.last().filter(|last| **last > 0.0)?;
+        // An earlier drop that was made good is not the one that lasts.
+        let start = drops.iter().rposition(|drop| *drop < last / ALIKE)?;
+        let after = start + likeliest_step(&ScoreSeries::of(drops[start..].iter().copied()))?;
+        Some(Turn { last_good: places[after - 1], first_bad: places[after] })
     }
 
     /// What became of a case that last regressed at `place`, in the transfer of `detail`, and passes now.
@@ -107,7 +105,7 @@ impl<'a> CaseHistory<'a> {
             let (places, drops) = self.drops(*position);
             let since = &drops[places.partition_point(|own| *own <= place)..];
             let drop = stats::mean(since);
-            if !since.is_empty() && drop >= LEFT_AFTER_RECOVERY * *allowed {
+            if !since.is_empty() && drop >= *allowed / ALIKE {
                 let is = unit.speed(unit.speed(comparison.was) * (1.0 - drop));
                 *comparison = Comparison { is, drop, ..*comparison };
                 return (ChangeKind::StillSlower, now);
@@ -153,12 +151,8 @@ fn against(was: &RunFigures, is: &RunFigures, steps: &Steps<'_>, rules: &SeriesR
     let standings = is.run.transfers.iter().enumerate().map(|(position, transfer)| {
         let stated = transfer.expect.max_regression.as_ref().map(|limit| limit.value);
         let allowed = stated.or(rules.max_regression).unwrap_or(DEFAULT_MAX_REGRESSION);
-        let like = steps.scatters[&likeness(transfer, &is.run.options, &Machine::default())];
-        let (of_old, of_new) = (scatter_of(&earlier, position), scatter_of(is, position));
-        let others = [0, 1].map(|statistic| like[statistic] - of_old[statistic] - of_new[statistic]);
-        let decision = |from, to| decide(estimates(from, to, position, others), allowed, false);
-        let ((loss, estimate), (gain, _), unit) = (decision(&earlier, is), decision(is, &earlier), transfer.unit());
-        let comparison = estimate.comparison(unit, allowed);
+        let compare = |sides| steps.like.compare(sides, position, allowed, false);
+        let ((loss, comparison), (gain, _), unit) = (compare([&earlier, is]), compare([is, &earlier]), transfer.unit());
         let kind = match gain {
             _ if loss.is_proven_drop() => Some(ChangeKind::Regressed),
             Decision::Regressed => Some(ChangeKind::Gained),

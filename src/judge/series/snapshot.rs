@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 use super::change::ChangeDetail;
 use crate::figures::Header;
 use crate::figures::{Baseline, Cases, HostKey, StoredResults};
-use crate::judge::regression::scatter_of_like;
-use crate::model::machine::{Machine, Software};
+use crate::judge::compare::stored::LikeTransfers;
+use crate::model::machine::Software;
 use crate::model::renames::LatestIds;
 use crate::model::verdict::{Mark, StoredVerdict};
-use crate::stats::Scatter;
 
 /// One input of a series.
 pub struct Snapshot {
@@ -49,8 +48,7 @@ pub struct HostSnapshot<'a> {
 
 pub struct Steps<'a> {
     pub all: Vec<HostSnapshot<'a>>,
-    /// Between attempts, of the transfers that are alike.
-    pub scatters: HashMap<String, [Scatter; 2]>,
+    pub like: LikeTransfers,
 }
 
 impl<'a> Steps<'a> {
@@ -76,8 +74,8 @@ impl<'a> Steps<'a> {
             step.cases.values().for_each(|case| drop(earlier.insert(case.clone())));
             all.push(step);
         }
-        let scatters = scatter_of_like(all.iter().flat_map(|step| step.cases.values()), &Machine::default());
-        Ok(Self { all, scatters })
+        let like = LikeTransfers::new(all.iter().flat_map(|step| step.cases.values()));
+        Ok(Self { all, like })
     }
 }
 

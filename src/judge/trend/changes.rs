@@ -8,17 +8,12 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::host::{HostTrend, Shift};
-use super::search::is_like_size;
 use crate::figures::timeline::{DropAccepted, Night, Timeline};
+use crate::judge::changes::MOST_RIVALS;
+use crate::judge::evidence::{NEARLY_ALL, is_like_size};
 use crate::model::identity::Difference;
 use crate::stats::share;
 use crate::stats::{self, BOUND, Scatter};
-
-/// A few hosts whose step looks like a drift, or the other way round, go with this many times as many that agree.
-const MAJORITY: usize = 4;
-/// A shift joins a change if it is like one of so many of its clearest shifts.
-const MOST_COMPARED: usize = 8;
-const OF_SEVERAL_HOSTS: &str = "pool";
 
 /// A shift, by the place of its host and its place there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -152,7 +147,7 @@ pub(super) fn clusters<'a>(hosts: impl Iterator<Item = (&'a Timeline, &'a [Shift
     }
     let can_join = |cluster: &[ShiftTraits], own: &ShiftTraits| {
         cluster.iter().all(|other| other.part.host != own.part.host)
-            && cluster.iter().take(MOST_COMPARED).any(|other| own.is_like(other))
+            && cluster.iter().take(MOST_RIVALS).any(|other| own.is_like(other))
     };
     let mut of_one_kind: Vec<Vec<ShiftTraits>> = Vec::new();
     for (_, own) in all.into_iter().sorted_by(|a, b| b.0.total_cmp(&a.0)) {
@@ -161,10 +156,12 @@ pub(super) fn clusters<'a>(hosts: impl Iterator<Item = (&'a Timeline, &'a [Shift
             None => of_one_kind.push(vec![own]),
         }
     }
+    // A few hosts whose step looks like a drift, or the other way round, go with the many that agree.
     let mut clusters: Vec<Vec<ShiftTraits>> = Vec::new();
     for few in of_one_kind.into_iter().sorted_by_key(|cluster| Reverse(cluster.len())) {
         let takes = |many: &&mut Vec<ShiftTraits>| {
-            many.len() >= MAJORITY * few.len() && few.iter().all(|own| can_join(many, own))
+            many.len() as f64 > NEARLY_ALL * (many.len() + few.len()) as f64
+                && few.iter().all(|own| can_join(many, own))
         };
         match clusters.iter_mut().find(takes) {
             Some(many) => many.extend(few),
@@ -206,7 +203,7 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
 
     // The start of a drift is vague, and would give it another id each night.
     let what = serde_json::json!([parts[0].of(hosts).1.scope, size > 0.0, is_step.then_some(middle)]).to_string();
-    let whose = if let [only] = names.as_slice() { prefix(only) } else { OF_SEVERAL_HOSTS.to_owned() };
+    let whose = if let [only] = names.as_slice() { prefix(only) } else { "pool".to_owned() };
     TrendChange {
         id: format!("{whose}-{:06x}", crc32fast::hash(what.as_bytes()) >> 8),
         hosts: names,

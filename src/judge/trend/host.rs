@@ -5,25 +5,23 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::course::Course;
-use super::groups::{GroupScope, TransferGroups};
 use super::ledger::{self, ShiftStanding};
-use super::rows::ScoreRows;
-use super::search::{self, Movement};
-use super::signal::NightlySignal;
 use crate::figures::timeline::Timeline;
+use crate::judge::changes::{self, Course, Movement, ScoreRows, ScoreSeries};
+use crate::judge::evidence::PROOF;
+use crate::model::family::Family;
 use crate::model::identity::{Difference, software_differences};
+use crate::model::scope::{Place, Scope, ScopeIndex};
 use crate::model::setup::gpu_differences;
 use crate::stats;
 
-/// Times the variance of a night over the square of a step, it is how many nights the step's date may be off.
-const SLACK_PER_VARIANCE: f64 = 16.0;
+/// A step's date is never said to be further off, in nights.
 const MOST_SLACK: usize = 15;
 
 /// A host whose own changes are found, and to which its pool may add some.
 pub struct HostSearch {
     pub(super) timeline: Timeline,
-    groups: TransferGroups,
+    groups: ScopeIndex,
     /// Without the changes.
     pub(super) residuals: ScoreRows,
     pub(super) shifts: Vec<Shift>,
@@ -32,7 +30,7 @@ pub struct HostSearch {
 /// A change on one host.
 pub struct Shift {
     pub movement: Movement,
-    pub scope: GroupScope,
+    pub scope: Scope,
     /// How many transfers the scope has.
     pub among: usize,
     /// By how many nights its dates may be off.
@@ -49,6 +47,27 @@ pub struct HostTrend {
 }
 
 impl Timeline {
+    /// All that one fault or one change in the software could move together with this row.
+    pub(super) fn scopes_of(&self, row: usize) -> Vec<Scope> {
+        let ((case, _, position), transfer) = (self.row_key(row), self.transfer(row));
+        let directed = self
+            .machine
+            .links(transfer)
+            .into_iter()
+            .flat_map(|link| [Place::Leaving(link.from), Place::Entering(link.to)]);
+        let places = [Place::Transfer(case.into(), position), Place::Case(case.into())].into_iter();
+        let places = places
+            .chain(directed)
+            .chain(Place::around(transfer, &self.machine))
+            .map(|place| (place, Family::default()));
+        let families = Family::of(transfer, &self.machine).with_wider().chain([Family::default()]).collect_vec();
+        let wide = [Place::Anywhere, Place::Test(self.case_of(row).latest.run.test.id().into())];
+        places
+            .chain(wide.into_iter().cartesian_product(families))
+            .map(|(place, family)| Scope { family, place })
+            .collect()
+    }
+
     /// What differs in the software and the GPUs between two nights.
     pub fn differences(&self, earlier: usize, later: usize) -> Vec<Difference> {
         let (was, is) = (&self.nights[earlier], &self.nights[later]);
@@ -63,11 +82,11 @@ impl Timeline {
 impl HostSearch {
     /// False alarms are held for `hosts` such searches together.
     pub fn new(timeline: Timeline, hosts: usize) -> Self {
-        let groups = TransferGroups::of((0..timeline.rows.len()).map(|row| (&timeline, row)));
+        let groups = ScopeIndex::of((0..timeline.rows.len()).map(|row| timeline.scopes_of(row)));
         let mut residuals = ScoreRows::new(timeline.rows.iter().map(|row| row.scores.clone()).collect());
         // A step is likeliest on a night on which the software changed.
         let updates = (1..timeline.nights.len()).filter(|night| !timeline.differences(night - 1, *night).is_empty());
-        let movements = search::find(&mut residuals, &groups.members, updates.map(Course::step).collect(), hosts);
+        let movements = changes::find(&mut residuals, &groups.members, updates.map(Course::step).collect(), hosts);
         let mut own = Self { timeline, groups, residuals, shifts: Vec::new() };
         movements.into_iter().for_each(|movement| own.add(movement));
         own
@@ -77,8 +96,8 @@ impl HostSearch {
     pub(super) fn add(&mut self, movement: Movement) {
         let rows = movement.rows().collect_vec();
         let (scope, among) = self.groups.around(&rows);
-        let noise = NightlySignal::of(self.residuals.contrast(&rows)).noise();
-        let slack = ((SLACK_PER_VARIANCE * (noise / movement.size()).powi(2)).round() as usize).min(MOST_SLACK);
+        let noise = ScoreSeries::of(self.residuals.contrast(&rows)).noise();
+        let slack = ((PROOF * noise / movement.size()).powi(2).round() as usize).min(MOST_SLACK);
         self.shifts.push(Shift { movement, scope, among, slack, standing: ShiftStanding::default() });
     }
 
@@ -115,6 +134,6 @@ impl HostTrend {
     /// A row's score before any change, given its course.
     pub fn first_level(&self, row: usize, course: &[f64]) -> f64 {
         let unmoved = self.timeline.rows[row].scores.iter().zip(course).map(|(score, moved)| score - moved);
-        stats::median(&NightlySignal::of(unmoved).scores)
+        stats::median(&ScoreSeries::of(unmoved).scores)
     }
 }

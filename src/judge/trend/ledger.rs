@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::search::{CONFIRMATION, Movement, SMALLEST_CHANGE};
 use crate::figures::timeline::Timeline;
+use crate::judge::changes::{Movement, SMALLEST_CHANGE};
+use crate::judge::evidence::{CONFIRMATION, NEARLY_ALL};
 use crate::stats;
 use crate::stats::logarithm;
-
-/// A change's estimated members vary a little from night to night. If this share of them was accepted, so is the rest.
-const NEARLY_ALL: f64 = 0.75;
 
 #[derive(Debug, Clone, Default)]
 pub struct ShiftStanding {
@@ -51,6 +49,7 @@ fn forgiven(timeline: &Timeline, drop: &Movement, spent: &mut [Vec<f64>]) -> Vec
     };
     let mut all = drop.members.iter().map(of_member).collect_vec();
     let amounts = all.iter().map(|(amount, _)| *amount).filter(|amount| *amount > 0.0).collect_vec();
+    // A change's estimated members vary a little from night to night.
     if amounts.len() as f64 >= NEARLY_ALL * all.len() as f64 {
         let usual = (stats::median(&amounts), all.iter().find_map(|(_, reason)| reason.clone()));
         all.iter_mut().filter(|(amount, _)| *amount == 0.0).for_each(|own| *own = usual.clone());

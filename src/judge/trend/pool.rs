@@ -4,17 +4,13 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::attribution::Attribution;
 use super::changes::clusters;
-use super::course::{Course, CourseFit};
-use super::groups::TransferGroups;
 use super::host::HostSearch;
-use super::rows::{NightlyMean, ScoreRows};
-use super::search::{self, LIKE_SIZE, Movement, SMALLEST_CHANGE};
-use super::signal::NightlySignal;
-
-/// Standard errors by which hosts must show a change whose time and transfers are known from others.
-const FOLLOWING: f64 = 4.0;
+use crate::judge::changes::{
+    self, Attribution, Course, CourseFit, Movement, NightlyMean, SMALLEST_CHANGE, ScoreRows, ScoreSeries,
+};
+use crate::judge::evidence::{ALIKE, PROOF};
+use crate::model::scope::ScopeIndex;
 
 struct HostPool<'a> {
     hosts: Vec<&'a mut HostSearch>,
@@ -60,14 +56,14 @@ impl<'a> HostPool<'a> {
             let (course, rows) = (self.on_host(host, movement.course)?, own_rows.remove(&host)?);
             let mean = self.hosts[host].residuals.contrast(&rows);
             let mut fit = CourseFit::of(course, &mean, 0..mean.len());
-            fit.information /= NightlySignal::of(mean).noise().powi(2);
+            fit.information /= ScoreSeries::of(mean).noise().powi(2);
             Some(((host, course, rows), fit))
         });
         let (hosts, sizes): (Vec<_>, Vec<_>) = fits.unzip();
         let attribution = Attribution::of_independent(sizes);
         let followers = attribution.among(&Vec::from_iter(0..hosts.len()));
         let shared = attribution.of(&followers);
-        let is_borne_out = shared.gain() >= FOLLOWING.powi(2) && shared.size / movement.size() >= 1.0 / LIKE_SIZE;
+        let is_borne_out = shared.gain() >= PROOF.powi(2) && shared.size / movement.size() >= 1.0 / ALIKE;
         if !is_borne_out || shared.size.abs() < SMALLEST_CHANGE {
             return;
         }
@@ -114,8 +110,8 @@ impl<'a> HostPool<'a> {
         };
         let mut scores = ScoreRows::new(self.rows.iter().map(daily).collect());
         let groups =
-            TransferGroups::of(self.rows.iter().map(|members| (&self.hosts[members[0].0].timeline, members[0].1)));
-        for movement in search::find(&mut scores, &groups.members, Vec::new(), searches) {
+            ScopeIndex::of(self.rows.iter().map(|members| self.hosts[members[0].0].timeline.scopes_of(members[0].1)));
+        for movement in changes::find(&mut scores, &groups.members, Vec::new(), searches) {
             self.spread(&movement, 0..self.hosts.len());
         }
     }

@@ -43,21 +43,21 @@ mod tests {
 
     #[test]
     fn a_run_tries_few_of_many_waivers_and_still_finds_its_own() {
-        const COUNT: usize = 4000;
+        let count = 4000;
         let glob = |number: usize| match number % 4 {
             0 => format!("gpu/peers/pair[exe=G,n={number}]"),
             1 => format!("*,n={number}]"),
             2 => format!("gpu/peers/pair[exe=?,n={number}]"),
             _ => format!("*/pair[*n={number}]*"),
         };
-        let globs = (0..COUNT).map(glob).chain(["*".to_owned()]).collect_vec();
+        let globs = (0..count).map(glob).chain(["*".to_owned()]).collect_vec();
         let index = GlobIndex::new(globs.iter().map(String::as_str).zip(0..).collect());
         let mut tried = 0;
-        for number in 0..COUNT {
+        for number in 0..count {
             let id = format!("gpu/peers/pair[exe=G,n={number}]");
-            assert_eq!(index.matching(&id).copied().sorted().dedup().collect_vec(), [number, COUNT]);
+            assert_eq!(index.matching(&id).copied().sorted().dedup().collect_vec(), [number, count]);
             tried += index.candidates(&id).count();
         }
-        assert!(tried <= 3 * COUNT, "{tried} globs were tried for {COUNT} runs");
+        assert!(tried <= 3 * count, "{tried} globs were tried for {count} runs");
     }
 }

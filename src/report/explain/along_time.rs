@@ -4,7 +4,7 @@ use super::amounts::{change_and_allowance, figures_apart};
 use super::times::{moment, span};
 use crate::figures::Header;
 use crate::figures::RunFigures;
-use crate::judge::along_time::{Dips, Fade};
+use crate::judge::findings::{Dips, Fade};
 use crate::model::attempt::Fault;
 use crate::model::counted;
 use crate::model::location::Device;

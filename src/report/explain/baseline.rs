@@ -6,7 +6,7 @@ use super::phrases::went;
 use crate::figures::Header;
 use crate::figures::Reference;
 use crate::judge::Policy;
-use crate::judge::regression::ENOUGH_ATTEMPTS;
+use crate::judge::evidence::ENOUGH;
 use crate::model::identity::software_differences;
 use crate::model::{counted, joined_briefly};
 
@@ -56,11 +56,11 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
 }
 
 pub fn notes(reference: &Reference, policy: &Policy, header: &Header) -> Vec<String> {
-    let few = format!("fewer than {ENOUGH_ATTEMPTS} attempts");
+    let few = format!("fewer than {ENOUGH} attempts");
     let doubt = match policy.history().is_some() {
         true => format!("the level of some cases rests on {few}, so it may be off by their noise"),
         false => format!("the baseline has {few} of some cases, so their noise is estimated from this run"),
     };
-    let thin = reference.cases.values().any(|case| case.attempts() < ENOUGH_ATTEMPTS).then_some(doubt);
+    let thin = reference.cases.values().any(|case| case.attempts() < ENOUGH).then_some(doubt);
     origin(reference, policy, &header.host).into_iter().chain(software_changes(reference, header)).chain(thin).collect()
 }

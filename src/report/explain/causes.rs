@@ -6,13 +6,12 @@ use super::facts::{self, Fact};
 use super::findings::Explainer;
 use super::paired;
 use super::phrases::{executor_name, with_links};
+use super::scopes::scope_name;
 use crate::figures::Figures;
 use crate::figures::Flaw;
-use crate::judge::blame::{Blame, Cause, CauseKind, Place, Suspect, Symptom};
+use crate::judge::blame::{Blame, Cause, CauseKind, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
-use crate::model::link::{Link, LinkClass};
-use crate::model::location::DeviceKind;
 use crate::model::units::percent;
 use crate::model::verdict::{Basis, Verdict};
 use crate::model::{counted, joined_briefly};
@@ -33,29 +32,7 @@ pub struct CauseExplainer<'a> {
     pub facts: &'a [Fact],
 }
 
-/// Its name, and how to say that a case is in it.
-fn place_name(place: Place<'_>) -> (String, &'static str) {
-    match place {
-        Place::Link(Link { from, to }) if from == to => (format!("The memory of {from}"), " within it"),
-        Place::Link(link) => (link.to_string(), " through it"),
-        Place::Pair(link @ Link { from, to }) => {
-            (format!("{link} and {}", Link { from: to, to: from }), " through them")
-        }
-        Place::Links(gpu, LinkClass::Host) if gpu.kind == DeviceKind::Gpu => {
-            (format!("The host link of {gpu}"), " through it")
-        }
-        Place::Links(device, LinkClass::Host) => (format!("The links between {device} and GPUs"), " through them"),
-        Place::Links(device, class) => (format!("The {class} links of {device}"), " through them"),
-        Place::Device(device) => (device.to_string(), " through it"),
-        Place::Test(file, name) => (format!("The test {file}/{name}"), ""),
-        Place::Class(LinkClass::Local) => ("GPU memory".to_owned(), " within it"),
-        Place::Class(LinkClass::Cpu) => ("Host memory".to_owned(), " within it"),
-        Place::Class(class) => (format!("The {class} links"), " through them"),
-        Place::Anywhere => ("Every kind of link".to_owned(), ""),
-    }
-}
-
-fn title(blame: &Blame<'_>, red: usize) -> String {
+fn title(blame: &Blame, red: usize) -> String {
     let symptom = match (&blame.loss, blame.worst.symptom) {
         (Some(loss), _) if loss.basis == Basis::Baseline => {
             format!("{} slower than the baseline throughout, and red", percent(loss.slowness))
@@ -68,7 +45,7 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
         (None, Symptom::Slow) => "slow".to_owned(),
         (None, Symptom::Noisy) => "too noisy to tell".to_owned(),
     };
-    let Some((executor, place)) = blame.shared else {
+    let Some(scope) = &blame.shared else {
         return format!("Elsewhere: {symptom} in {}", counted(red, "case"));
     };
     let count = match (red, blame.green_runs) {
@@ -77,8 +54,10 @@ fn title(blame: &Blame<'_>, red: usize) -> String {
         (_, 0) => format!("all {red} cases"),
         (_, green) => format!("{red} of the {} cases", red + green),
     };
-    let (name, through) = place_name(place);
-    let Some(executor) = executor.map(executor_name) else { return format!("{name}: {symptom} in {count}{through}") };
+    let (name, through) = scope_name(scope);
+    let Some(executor) = scope.family.executor.map(executor_name) else {
+        return format!("{name}: {symptom} in {count}{through}");
+    };
     let fine = blame.fine.iter().copied().map(executor_name).sorted().dedup().collect_vec();
     let verb = if matches!(fine[..], [only] if !only.ends_with('s')) { "is" } else { "are" };
     format!("{name}, {executor} only: {symptom} in {count}{through}; {} {verb} fine", fine.join(" and "))
@@ -114,7 +93,7 @@ fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Optio
 }
 
 impl CauseExplainer<'_> {
-    pub fn explain(&self, cause: &Cause<'_>) -> CauseText {
+    pub fn explain(&self, cause: &Cause) -> CauseText {
         let cases = cause.cases.iter().map(|case| self.cases[*case].id.to_owned()).collect_vec();
         let (first, rerun) = (&self.cases[cause.cases[0]], |case: usize| self.cases[case].judgement.rerun.clone());
         let verdict = &self.verdicts.cases[cause.cases[0]];
@@ -161,7 +140,7 @@ impl CauseExplainer<'_> {
         Explainer { table: self.table, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
     }
 
-    fn evidence(&self, Blame { worst, loss, indices, .. }: &Blame<'_>) -> Vec<String> {
+    fn evidence(&self, Blame { worst, loss, indices, .. }: &Blame) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
         let (transfer, header) = (self.table.transfer(index), &self.table.header);
         let verdict = &self.verdicts.cases[worst.case];
@@ -203,7 +182,7 @@ impl CauseExplainer<'_> {
     }
 
     /// A fact that touches only a few of the transfers cannot be their cause.
-    fn facts(&self, Blame { indices, .. }: &Blame<'_>) -> Vec<String> {
+    fn facts(&self, Blame { indices, .. }: &Blame) -> Vec<String> {
         let (table, header) = (self.table, &self.table.header);
         let is_most = |count: usize| 2 * count >= indices.len();
         let touched = |fact: &Fact| {

@@ -6,12 +6,13 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::amounts::percents_apart;
-use super::paired::family_name;
 use super::phrases::{changed, went, with_confidence, with_links};
 use super::rerun::flag_words;
+use super::scopes::scope_name;
 use crate::figures::timeline::{Night, Timeline};
-use crate::judge::trend::{FEWEST_NIGHTS, GroupScope, Shift, TrendChange, Trends};
+use crate::judge::trend::{FEWEST_NIGHTS, Shift, TrendChange, Trends};
 use crate::model::identity::Difference;
+use crate::model::scope::Place;
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
 use crate::report::wording::{Headline, tally};
@@ -83,24 +84,15 @@ impl ChangeExplainer<'_> {
 
     fn subject(&self) -> String {
         let (timeline, Shift { scope, among, movement, .. }) = self.change.parts[0].of(&self.trends.hosts);
-        let name = match scope {
-            GroupScope::Transfer(case, _) => format!("{} in {case}", timeline.transfer(movement.members[0].0).name()),
-            GroupScope::Everything => "All transfers".to_owned(),
-            GroupScope::Link(link) if link.from == link.to => format!("The memory of {}", link.from),
-            GroupScope::Link(link) => format!("The link {link}"),
-            GroupScope::BothWays(link) => format!("The link {link}, both ways"),
-            GroupScope::Family(family) => family_name(*family),
-            GroupScope::Device(device) => format!("Transfers that use {device}"),
-            GroupScope::DeviceLinks(device, class) => format!("The {class} links of {device}"),
-            GroupScope::Leaving(device) => format!("Transfers from {device}"),
-            GroupScope::Entering(device) => format!("Transfers to {device}"),
-            GroupScope::Case(name) | GroupScope::Test(name) => name.clone(),
-            GroupScope::FamilyOfTest(test, family) => format!("{} in {test}", family_name(*family)),
-        };
-        match (movement.members.len(), scope) {
-            (moved, _) if moved == *among => name,
-            (moved, GroupScope::Everything) => format!("{moved} of all {among} transfers"),
-            (moved, _) => format!("{name} ({moved} of {among})"),
+        let ((name, _), moved) = (scope_name(scope), movement.members.len());
+        match scope.place {
+            Place::Transfer(..) => format!("{} in {name}", timeline.transfer(movement.members[0].0).name()),
+            Place::Anywhere if scope.family == Default::default() && moved < *among => {
+                format!("{moved} of all {among} transfers")
+            }
+            Place::Anywhere if scope.family == Default::default() => "All transfers".to_owned(),
+            _ if moved < *among => format!("{name} ({moved} of {among})"),
+            _ => name,
         }
     }
 

@@ -12,12 +12,13 @@ use super::{along_time, baseline, paired};
 use crate::figures::HostKey;
 use crate::figures::{Figures, TransferIndex};
 use crate::figures::{Flaw, Impossibility};
+use crate::judge::FamilyVerdict;
+use crate::judge::Policy;
+use crate::judge::evidence::QUORUM;
+use crate::judge::findings::Decision;
 use crate::judge::findings::{
     Bound, CaseNote, CaseVerdict, Finding, GpuLoss, Miss, Regression, Subject, Versus, WaiverStatus,
 };
-use crate::judge::paired::FamilyVerdict;
-use crate::judge::regression::Decision;
-use crate::judge::{FEWEST_SIBLINGS, Policy};
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
@@ -71,9 +72,7 @@ impl Explainer<'_> {
             CaseNote::RetriesMissed(count) => format!("{} missed too", counted(count, "further attempt")),
             CaseNote::Glitches(count) => format!("{} had an impossible figure, and no vote", counted(count, "attempt")),
             CaseNote::TooFewSiblings => {
-                format!(
-                    "`siblings` was not checked, because fewer than {FEWEST_SIBLINGS} transfers of the test are alike"
-                )
+                format!("`siblings` was not checked, because fewer than {QUORUM} transfers of the test are alike")
             }
             CaseNote::FasterThanReference(position) => gain("reference", &self.case.against, position),
             CaseNote::Gained(position) => {

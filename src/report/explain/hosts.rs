@@ -6,10 +6,13 @@ use itertools::Itertools;
 
 use super::phrases::slower_or_faster;
 use super::rerun::RerunCommand;
-use crate::judge::fleet::{CatalogueEntry, Exclusion, FEWEST_HOSTS, Fleet, Gap, HostGroup, HostVerdict, Slowness};
+use crate::judge::evidence::QUORUM;
+use crate::judge::fleet::{CatalogueEntry, Exclusion, Fleet, Gap, HostGroup, HostVerdict, Slowness};
 use crate::model::units::percent;
 use crate::model::verdict::Gate;
 use crate::model::{counted, joined};
+
+const MOST_GAPS: usize = 10;
 
 pub fn notes(fleet: &Fleet) -> Vec<String> {
     let started = fleet.digests().map(|digest| &digest.header.started).minmax().into_option();
@@ -34,8 +37,8 @@ pub fn model(group: &HostGroup) -> String {
 /// Why its hosts were not compared, if they are too few.
 pub fn too_small(group: &HostGroup) -> Option<String> {
     let count = counted(group.hosts.len(), "host");
-    (group.model.is_some() && group.hosts.len() < FEWEST_HOSTS)
-        .then(|| format!("the group is too small to compare: it has {count}, and needs {FEWEST_HOSTS}"))
+    (group.model.is_some() && group.hosts.len() < QUORUM)
+        .then(|| format!("the group is too small to compare: it has {count}, and needs {QUORUM}"))
 }
 
 fn gap(Gap { size, signature, usual }: &Gap, fleet: &Fleet) -> String {
@@ -107,10 +110,10 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
     });
     let uncompared = (host.gate == Gate::Error && digest.red.is_none()).then(|| match host.is_skipped {
         true => format!(
-            "it could not be judged: fewer than {FEWEST_HOSTS} hosts are a {}; `--allow skipped` passes it",
+            "it could not be judged: fewer than {QUORUM} hosts are a {}; `--allow skipped` passes it",
             digest.model
         ),
-        false => format!("nothing that it measured compares with {FEWEST_HOSTS} hosts' figures"),
+        false => format!("nothing that it measured compares with {QUORUM} hosts' figures"),
     });
     let allowed = percent(fleet.expectation.tolerance);
     let slowness = host.slowness.as_ref().map(|slowness| match slowness {
@@ -118,9 +121,9 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
             let drop = percent(*drop);
             (format!("it is {drop} slower overall than the other hosts of its model; {allowed} is allowed"), &gaps[..])
         }
-        Slowness::InSome { count, links, gaps } => {
+        Slowness::InSome { links, gaps } => {
             let shared = links.as_ref().map_or(String::new(), |links| format!(", all on {}", joined(links, ", ")));
-            let all = counted(host.speeds.len(), "transfer");
+            let (count, all) = (gaps.len(), counted(host.speeds.len(), "transfer"));
             (format!("it is more than {allowed} slower than the other hosts in {count} of {all}{shared}"), &gaps[..])
         }
         Slowness::WithinNoise { count, worst } => {
@@ -135,6 +138,6 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
     let software =
         host.software.iter().map(|own| format!("its {} is {}, where most hosts have {}", own.field, own.is, own.was));
     let facts = software.chain(digest.facts.iter().cloned());
-    let gaps = gaps.into_iter().flatten().map(|own| gap(own, fleet));
+    let gaps = gaps.into_iter().flatten().take(MOST_GAPS).map(|own| gap(own, fleet));
     own.chain(lacking).chain(uncompared).chain(slowness).chain(facts).chain(gaps).collect()
 }

@@ -13,6 +13,7 @@ pub mod paired;
 pub mod phrases;
 pub mod remarks;
 pub mod rerun;
+mod scopes;
 pub mod telemetry;
 pub mod times;
 pub mod unrated;

@@ -3,55 +3,24 @@
 use itertools::Itertools;
 
 use super::amounts::{change_and_allowance, percent_above_zero};
-use super::phrases::{changed, executor_name, with_confidence, with_links};
+use super::phrases::{changed, with_confidence, with_links};
+use super::scopes::family_name;
 use crate::figures::Figures;
 use crate::figures::Header;
+use crate::judge::FamilyVerdict;
 use crate::judge::Verdicts;
+use crate::judge::findings::Decision;
 use crate::judge::findings::{CaseNote, Finding, Regression, Subject};
-use crate::judge::paired::FamilyVerdict;
-use crate::judge::regression::Decision;
-use crate::model::family::{Direction, Family, LARGE_FROM, SMALL_BELOW, SizeBand};
+use crate::model::family::Family;
 use crate::model::identity::{Difference, software_differences};
-use crate::model::link::LinkClass;
 use crate::model::side::ReferenceSide;
-use crate::model::units::{Size, Unit, percent};
+use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
 use crate::report::results::{FamilyChange, FamilyResult, PairedResults};
 use crate::stats;
 
 fn unit_of(family: Family) -> Unit {
-    if family.is_latency { Unit::Microseconds } else { Unit::GbPerS }
-}
-
-/// `Device-to-host transfers by DMA (64M or more)`
-pub fn family_name(family: Family) -> String {
-    let place = match (family.class, family.direction) {
-        (None, _) => "All",
-        (_, Some(Direction::ToDevice)) => "Host-to-device",
-        (_, Some(Direction::ToHost)) => "Device-to-host",
-        (Some(LinkClass::Host), _) => "Host-link",
-        (Some(LinkClass::Peer), _) => "Peer",
-        (Some(LinkClass::Local), _) => "GPU-memory",
-        (Some(LinkClass::Cpu), _) => "Host-memory",
-        (Some(LinkClass::Nic), _) => "NIC",
-        (Some(LinkClass::Storage), _) => "Storage",
-    };
-    let work = match family.direction {
-        _ if family.is_latency => "latencies",
-        Some(Direction::Read) => "reads",
-        Some(Direction::Write) => "writes",
-        Some(Direction::Push) => "pushes",
-        Some(Direction::Pull) => "pulls",
-        Some(Direction::Plain) => "copies",
-        _ => "transfers",
-    };
-    let executor = family.executor.map_or(String::new(), |kind| format!(" by {}", executor_name(kind)));
-    let size = family.size.map_or(String::new(), |band| match band {
-        SizeBand::Small => format!(" (under {})", Size(SMALL_BELOW)),
-        SizeBand::Medium => format!(" ({} to under {})", Size(SMALL_BELOW), Size(LARGE_FROM)),
-        SizeBand::Large => format!(" ({} or more)", Size(LARGE_FROM)),
-    });
-    format!("{place} {work}{executor}{size}")
+    if family.is_latency == Some(true) { Unit::Microseconds } else { Unit::GbPerS }
 }
 
 /// `Peer pushes by DMA: 3.1% slower than the reference, in all 56 transfers`

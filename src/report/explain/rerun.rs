@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::diagnostic::is_unprintable;
 use crate::figures::Figures;
 use crate::figures::Header;
-use crate::judge::paired::FamilyVerdict;
+use crate::judge::FamilyVerdict;
 use crate::model::case::{Origin, Run};
 use crate::model::joined;
 use crate::model::verdict::Mark;

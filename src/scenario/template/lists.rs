@@ -80,11 +80,11 @@ pub fn subsets(state: &State, list: &Value, size: usize) -> Result<Vec<Value>, E
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Scope, Template};
+    use super::super::{Bindings, Template};
     use super::*;
 
     fn value(expression: &str) -> Value {
-        Template::expression(expression).unwrap().render(&Scope::default()).unwrap()
+        Template::expression(expression).unwrap().render(&Bindings::default()).unwrap()
     }
 
     fn list(value: &Value) -> Vec<Value> {
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn fuel_bounds_them_all() {
         for expression in ["range(64) | subsets(32)", "turns(9999, true)", "names(range(9999), range(9999))"] {
-            let error = Template::expression(expression).unwrap().render(&Scope::default()).unwrap_err();
+            let error = Template::expression(expression).unwrap().render(&Bindings::default()).unwrap_err();
             assert!(error.to_string().contains("template fuel"), "{expression}");
         }
     }

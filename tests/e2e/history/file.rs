@@ -149,8 +149,8 @@ fn format_1_opens_whole() {
     assert_eq!(
         found,
         [
-            "The link G1->G0: 3% slower from 2026-01-13 (n0) null",
-            "The link G0->G1: 10% slower from 2026-01-07 (n0) \"a shorter cable is on order\"",
+            "G1->G0: 3% slower from 2026-01-13 (n0) null",
+            "G0->G1: 10% slower from 2026-01-07 (n0) \"a shorter cable is on order\"",
         ]
     );
     assert_eq!(changes[1]["software"][0]["is"], "7.2");

@@ -1,17 +1,14 @@
 //! One series of nightly scores, and how noisy it is. A score is the logarithm of a speed, and NaN for a missing night.
 
-/// A level must hold for so many nights. Anything shorter is a disturbance.
-pub const SHORTEST_LEVEL: usize = 5;
-/// The first level and the present one are believed sooner, because chance has only one place to fake each.
-pub const SHORTEST_END_LEVEL: usize = 3;
-/// Deviations from its neighbours beyond which a night counts no further.
-const FARTHEST: f64 = 3.0;
+use crate::judge::evidence::{CONFIRMATION, ENOUGH, QUORUM};
+use crate::stats;
+
 /// No figure repeats better than this, except in a simulation without noise.
 pub const LEAST_NOISE: f64 = 1e-4;
 
 /// The nights that have a score.
 #[derive(Debug, Default)]
-pub struct NightlySignal {
+pub struct ScoreSeries {
     pub nights: Vec<usize>,
     pub scores: Vec<f64>,
 }
@@ -20,7 +17,7 @@ pub fn ranked(values: &mut [f64], rank: usize) -> f64 {
     *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }
 
-impl NightlySignal {
+impl ScoreSeries {
     pub fn of(row: impl IntoIterator<Item = f64>) -> Self {
         let (nights, scores) = row.into_iter().enumerate().filter(|(_, score)| score.is_finite()).unzip();
         Self { nights, scores }
@@ -29,30 +26,28 @@ impl NightlySignal {
     /// The deviation of one night, from the jumps between nights. The largest tenth of those may be steps and bad
     /// nights. A median would do as well for normal noise, but would overlook that a link has two modes.
     pub fn noise(&self) -> f64 {
-        const JUMPS_OF_A_STEP_AND_A_BAD_NIGHT: usize = 3;
         let mut jumps: Vec<f64> = self.scores.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-        let ignored = (jumps.len() / 10).max(JUMPS_OF_A_STEP_AND_A_BAD_NIGHT);
+        // A step and a bad night make three jumps.
+        let ignored = (jumps.len() / 10).max(3);
         let Some(rank) = jumps.len().checked_sub(ignored + 1) else { return f64::INFINITY };
-        // The jump of this rank in normal noise of deviation 1, by Pólya's approximation.
+        // The jump of this rank in normal noise of deviation 1.
         let share = (rank + 1) as f64 / (jumps.len() + 1) as f64;
-        let expected = (-std::f64::consts::PI * (1.0 - share * share).ln()).sqrt();
+        let expected = std::f64::consts::SQRT_2 * stats::normal_quantile((1.0 + share) / 2.0);
         (ranked(&mut jumps, rank) / expected).max(LEAST_NOISE)
     }
 
     /// Pulls each night to within reach of the median of its neighbours. That keeps steps sharp, and blunts bad nights.
     pub fn winsorised(self) -> Self {
-        const WIDTH: usize = 2 * SHORTEST_LEVEL - 1;
-        const MOST_LONE: usize = 2;
         // Few nights may understate the noise by far, and pulling them in by it would make that seem true.
         let count = self.scores.len();
-        let reach = self.noise() * crate::stats::student(FARTHEST, (count as f64 - 4.0).max(2.0));
-        let width = WIDTH.min(count);
-        let neighbours = |at: usize| at.saturating_sub(WIDTH / 2).min(count - width)..;
+        let reach = self.noise() * stats::student(CONFIRMATION, (count as f64 - 4.0).max(2.0));
+        let width = (2 * ENOUGH - 1).min(count);
+        let neighbours = |at: usize| at.saturating_sub(width / 2).min(count - width)..;
         let centre_in = |scores: &[f64], at: usize| ranked(&mut scores[neighbours(at)][..width].to_vec(), width / 2);
         let centre = |at: usize| centre_in(&self.scores, at);
         // Lone nights go first. One of them would otherwise side with a step nearby, and outvote the nights between.
         let mut scores = self.scores.clone();
-        for most_alike in [MOST_LONE.min(width / 2), width / 2] {
+        for most_alike in [(QUORUM - 1).min(width / 2), width / 2] {
             let before = scores.clone();
             for (at, score) in scores.iter_mut().enumerate() {
                 // Counting is much faster than finding the median, and settles nearly every night.
@@ -67,10 +62,10 @@ impl NightlySignal {
             let inwards = (0..count).map(|at| if is_last { count - 1 - at } else { at });
             let offsets = inwards.clone().map(|at| side * (self.scores[at] - centre(at)));
             let straying: Vec<f64> = offsets.take_while(|offset| *offset > reach).collect();
-            let typical = crate::stats::median(&straying);
-            if straying.iter().filter(|offset| **offset >= typical / 2.0).count() >= SHORTEST_END_LEVEL {
+            let typical = stats::median(&straying);
+            if straying.iter().filter(|offset| **offset >= typical / 2.0).count() >= QUORUM {
                 for (at, offset) in inwards.zip(straying) {
-                    scores[at] = centre(at) + side * offset.min(typical + reach / FARTHEST);
+                    scores[at] = centre(at) + side * offset.min(typical + reach / CONFIRMATION);
                 }
             }
         }

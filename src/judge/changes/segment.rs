@@ -1,17 +1,18 @@
-//! The clearest change in one signal: the signal is cut into levels, and a staircase may turn out to be a drift.
+//! The change points of one series, by penalised binary segmentation. A staircase may turn out to be a drift.
+//!
+//! A segment has `ENOUGH` nights, and anything shorter is a disturbance. The first and the last need only a `QUORUM`,
+//! because chance has only one place to fake each.
 
 use std::ops::Range;
 
 use super::course::{Course, CourseFit, CourseFitter};
-use super::signal::{LEAST_NOISE, NightlySignal, SHORTEST_END_LEVEL, SHORTEST_LEVEL};
+use super::series::{LEAST_NOISE, ScoreSeries};
+use crate::judge::evidence::{ENOUGH, QUORUM};
 
-// These four are in variances of one night, by which a fit must lower the squared residuals.
-const WORTH_A_CUT: f64 = 20.0;
-/// A drift that begins or ends within its stretch can mimic a step, so each such end has a price.
-const PRICE_OF_A_BEND: f64 = 16.0;
-const PRICE_OF_ANOTHER_STEP: f64 = 12.0;
-/// A change that is known from other transfers is preferred, unless it fits worse by this much.
-const BONUS_OF_KNOWN: f64 = 6.0;
+/// In variances of one night, by which a fit must lower the squared residuals: for a cut, and for any other thing that
+/// is free to be chosen, such as an end of a drift.
+const CUT_PENALTY: f64 = 20.0;
+pub const PENALTY: f64 = 14.0;
 
 pub const SHORTEST_DRIFT: usize = 8;
 /// The ends of a drift are first looked for at so many places.
@@ -21,7 +22,7 @@ const MOST_STAIRS_EACH_WAY: usize = 40;
 const NIGHTS_SPENT_ON_A_CUT: usize = 8;
 
 #[derive(Debug, Clone)]
-pub struct Sighting {
+pub struct ChangePoint {
     pub course: Course,
     /// The nights between the changes before and after it.
     pub window: Range<usize>,
@@ -29,7 +30,7 @@ pub struct Sighting {
     pub error: f64,
 }
 
-impl Sighting {
+impl ChangePoint {
     pub fn clarity(&self) -> f64 {
         self.size.abs() / self.error
     }
@@ -40,26 +41,42 @@ fn best_by<T>(candidates: impl Iterator<Item = (T, f64)>) -> Option<(T, f64)> {
 }
 
 struct Segmenter<'a> {
-    signal: &'a NightlySignal,
+    series: &'a ScoreSeries,
     fitter: CourseFitter<'a>,
     variance: f64,
 }
 
-impl Segmenter<'_> {
+/// Each with its mean.
+pub fn segments(series: &ScoreSeries) -> Vec<(Range<usize>, f64)> {
+    let segmenter = Segmenter::new(series);
+    segmenter.bounds().windows(2).map(|ends| (ends[0]..ends[1], segmenter.fitter.mean(ends[0]..ends[1]))).collect()
+}
+
+/// The first night after the one step that fits best, where a step is known to be.
+pub fn likeliest_step(series: &ScoreSeries) -> Option<usize> {
+    let (fitter, whole) = (CourseFitter::new(series), 0..series.nights.len());
+    best_by((1..whole.end).rev().map(|cut| (cut, fitter.step(&whole, cut).gain()))).map(|(cut, _)| series.nights[cut])
+}
+
+impl<'a> Segmenter<'a> {
+    fn new(series: &'a ScoreSeries) -> Self {
+        Self { series, fitter: CourseFitter::new(series), variance: series.noise().powi(2) }
+    }
+
     fn worth(&self, fit: CourseFit) -> f64 {
         fit.gain() / self.variance
     }
 
     fn best_cut(&self, stretch: &Range<usize>) -> Option<(usize, f64)> {
-        let shortest = |is_at_an_end| if is_at_an_end { SHORTEST_END_LEVEL } else { SHORTEST_LEVEL };
-        let [before, after] = [stretch.start == 0, stretch.end == self.signal.nights.len()].map(shortest);
+        let shortest = |is_at_an_end| if is_at_an_end { QUORUM } else { ENOUGH };
+        let [before, after] = [stretch.start == 0, stretch.end == self.series.nights.len()].map(shortest);
         let cuts = stretch.start + before..(stretch.end + 1).saturating_sub(after);
         best_by(cuts.map(|cut| (cut, self.worth(self.fitter.step(stretch, cut)))))
     }
 
     /// Also tries halves, quarters and so on, since a dip that ends shows in no single cut of the whole.
     fn best_cut_of_parts(&self, stretch: &Range<usize>) -> Option<(usize, f64)> {
-        let halved = |length: &usize| Some(length / 2).filter(|half| *half >= 2 * SHORTEST_LEVEL);
+        let halved = |length: &usize| Some(length / 2).filter(|half| *half >= 2 * ENOUGH);
         let parts = std::iter::successors(Some(stretch.len()), halved).flat_map(|length| {
             let ends = (stretch.start + length..=stretch.end).rev().step_by(length.div_ceil(2).max(1));
             ends.map(move |end| end - length..end)
@@ -67,12 +84,12 @@ impl Segmenter<'_> {
         best_by(parts.filter_map(|part| self.best_cut(&part)))
     }
 
-    /// The first point of each level, and then the end.
+    /// The first point of each segment, and then the end.
     fn bounds(&self) -> Vec<usize> {
-        let count = self.signal.nights.len();
+        let count = self.series.nights.len();
         let (mut bounds, mut open) = (vec![0, count], Vec::from_iter(std::iter::once(0..count)));
         while let Some(stretch) = open.pop() {
-            if let Some((cut, _)) = self.best_cut_of_parts(&stretch).filter(|(_, worth)| *worth > WORTH_A_CUT) {
+            if let Some((cut, _)) = self.best_cut_of_parts(&stretch).filter(|(_, worth)| *worth > CUT_PENALTY) {
                 bounds.push(cut);
                 open.extend([stretch.start..cut, cut..stretch.end]);
             }
@@ -81,7 +98,7 @@ impl Segmenter<'_> {
         // Each cut is placed again, now that its neighbours are known.
         let mut at = 1;
         while at + 1 < bounds.len() {
-            match self.best_cut(&(bounds[at - 1]..bounds[at + 1])).filter(|(_, worth)| *worth > WORTH_A_CUT) {
+            match self.best_cut(&(bounds[at - 1]..bounds[at + 1])).filter(|(_, worth)| *worth > CUT_PENALTY) {
                 Some((cut, _)) => (bounds[at], at) = (cut, at + 1),
                 None => drop(bounds.remove(at)),
             }
@@ -90,13 +107,13 @@ impl Segmenter<'_> {
     }
 
     fn best_drift(&self, stretch: &Range<usize>) -> Option<(Course, f64)> {
-        let (first, last, nights) = (stretch.start, stretch.end - 1, &self.signal.nights);
+        let (first, last, nights) = (stretch.start, stretch.end - 1, &self.series.nights);
         let course = |(from, to): (usize, usize)| Course { first: nights[from] + 1, last: nights[to] };
         let best_of = |starts: &[usize], ends: &[usize]| {
             let pairs = starts.iter().flat_map(|from| ends.iter().map(move |to| (*from, *to)));
             best_by(pairs.filter(|(from, to)| from + SHORTEST_DRIFT <= *to).map(|(from, to)| {
                 let bends = f64::from(u8::from(from > first) + u8::from(to < last));
-                ((from, to), self.worth(self.fitter.fit(stretch, course((from, to)))) - bends * PRICE_OF_A_BEND)
+                ((from, to), self.worth(self.fitter.fit(stretch, course((from, to)))) - bends * PENALTY)
             }))
         };
         let stride = stretch.len().div_ceil(COARSE_PLACES);
@@ -107,15 +124,15 @@ impl Segmenter<'_> {
         best_of(&[from], &near(to)).map(|(ends, worth)| (course(ends), worth))
     }
 
-    /// Of steps at the inner ones of these bounds. A step may be at any night, so even the first has a price.
+    /// Of steps at the inner ones of these bounds. A step may be at any night, so even the first has a penalty.
     fn worth_of_stairs(&self, bounds: &[usize]) -> f64 {
         let whole = bounds[0]..bounds[bounds.len() - 1];
         let mean = self.fitter.mean(whole.clone());
         let gains = bounds
             .windows(2)
             .map(|ends| (ends[1] - ends[0]) as f64 * (self.fitter.mean(ends[0]..ends[1]) - mean).powi(2));
-        let price_of_first = 2.0 * (whole.len() as f64 / SHORTEST_LEVEL as f64).ln();
-        gains.sum::<f64>() / self.variance - price_of_first - (bounds.len() - 3) as f64 * PRICE_OF_ANOTHER_STEP
+        let penalty_of_first = 2.0 * (whole.len() as f64 / ENOUGH as f64).ln();
+        gains.sum::<f64>() / self.variance - penalty_of_first - (bounds.len() - 3) as f64 * PENALTY
     }
 
     /// The course of the clearest change, and the places in `bounds` of the ends of its stretch.
@@ -131,14 +148,14 @@ impl Segmenter<'_> {
             Some(((course, from, to), worth - self.worth_of_stairs(&bounds[from..=to])))
         });
         let drift = best_by(drifts).filter(|(_, advantage)| *advantage > 0.0);
-        Some(drift.map_or((Course::step(self.signal.nights[bounds[at]]), at - 1, at + 1), |(drift, _)| drift))
+        Some(drift.map_or((Course::step(self.series.nights[bounds[at]]), at - 1, at + 1), |(drift, _)| drift))
     }
 
     /// What is left when `course` is taken from its stretch, and then its mean from each level.
     fn residuals(&self, levels: &[usize], stretch: &Range<usize>, course: Course, size: f64) -> Vec<f64> {
         let moved =
-            |at: usize| if stretch.contains(&at) { size * course.progress(self.signal.nights[at]) } else { 0.0 };
-        let mut residuals: Vec<f64> = self.signal.scores.iter().enumerate().map(|(at, own)| own - moved(at)).collect();
+            |at: usize| if stretch.contains(&at) { size * course.progress(self.series.nights[at]) } else { 0.0 };
+        let mut residuals: Vec<f64> = self.series.scores.iter().enumerate().map(|(at, own)| own - moved(at)).collect();
         for ends in levels.windows(2) {
             let level = &mut residuals[ends[0]..ends[1]];
             let mean = crate::stats::mean(level);
@@ -159,14 +176,15 @@ fn long_run_variance(residuals: &[f64], freedom: f64) -> f64 {
 
 /// The clearest change, if chance would not fake it in any of `signals` such signals. `known` are the courses of
 /// changes that were found elsewhere.
-pub fn clearest(signal: &NightlySignal, known: &[Course], signals: usize) -> Option<Sighting> {
-    let segmenter = Segmenter { signal, fitter: CourseFitter::new(signal), variance: signal.noise().powi(2) };
-    let (bounds, count) = (segmenter.bounds(), signal.nights.len());
+pub fn clearest(series: &ScoreSeries, known: &[Course], signals: usize) -> Option<ChangePoint> {
+    let segmenter = Segmenter::new(series);
+    let (bounds, count) = (segmenter.bounds(), series.nights.len());
     let (found, from, to) = segmenter.clearest(&bounds)?;
     let stretch = bounds[from]..bounds[to];
     let worth = |course: Course| segmenter.worth(segmenter.fitter.fit(&stretch, course));
+    // A known change is preferred, since its date is no longer free.
     let best_known = best_by(known.iter().map(|course| (*course, worth(*course))));
-    let course = best_known.filter(|(_, own)| own + BONUS_OF_KNOWN > worth(found)).map_or(found, |(course, _)| course);
+    let course = best_known.filter(|(_, own)| own + PENALTY / 2.0 > worth(found)).map_or(found, |(course, _)| course);
 
     let fit = segmenter.fitter.fit(&stretch, course);
     let levels = [&bounds[..=from], &bounds[to..]].concat();
@@ -174,16 +192,37 @@ pub fn clearest(signal: &NightlySignal, known: &[Course], signals: usize) -> Opt
     let freedom = (count - 2).saturating_sub(NIGHTS_SPENT_ON_A_CUT * other_cuts).max(count / 3) as f64;
     let variance = long_run_variance(&segmenter.residuals(&levels, &stretch, course, fit.size), freedom);
     // Chance has a try for each night on which the change could begin, and again for each end that its stretch chose.
-    let is_throughout = course.first <= signal.nights[0] + 1 && course.last >= signal.nights[count - 1];
+    let is_throughout = course.first <= series.nights[0] + 1 && course.last >= series.nights[count - 1];
     let tries = signals * if is_throughout { 4 } else { 2 * count } * if other_cuts > 0 { count } else { 1 };
     // Heavy tails fake a short level far more often than normal noise does.
-    let is_short = course.is_step() && fit.information < SHORTEST_LEVEL as f64 - 1.0;
+    let is_short = course.is_step() && fit.information < ENOUGH as f64 - 1.0;
     let tries = tries * if is_short { count } else { 1 };
-    let sighting = Sighting {
+    let point = ChangePoint {
         course,
-        window: signal.nights[stretch.start]..signal.nights[stretch.end - 1] + 1,
+        window: series.nights[stretch.start]..series.nights[stretch.end - 1] + 1,
         size: fit.size,
         error: (variance / fit.information).sqrt(),
     };
-    (sighting.clarity() > crate::stats::student(crate::stats::bonferroni_bound(tries), freedom)).then_some(sighting)
+    (point.clarity() > crate::stats::student(crate::stats::bonferroni_bound(tries), freedom)).then_some(point)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In 60 nights with about 1% of noise, as one of 1,000 series.
+    fn found(seed: u64, score: impl Fn(f64) -> f64) -> Option<Course> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let scores = (0..60).map(|night| score(f64::from(night)) + 0.02 * (rng.f64() + rng.f64() + rng.f64()));
+        clearest(&ScoreSeries::of(scores).winsorised(), &[], 1000).map(|point| point.course)
+    }
+
+    #[test]
+    fn a_step_is_dated_a_slope_is_a_drift_and_a_bad_night_is_nothing() {
+        for seed in 0..20 {
+            assert_eq!(found(seed, |night| if night < 40.0 { 0.0 } else { -0.08 }), Some(Course::step(40)));
+            assert!(found(seed, |night| -0.002 * night).is_some_and(|course| !course.is_step()));
+            assert_eq!(found(seed, |night| if night == 40.0 { -0.5 } else { 0.0 }), None);
+        }
+    }
 }

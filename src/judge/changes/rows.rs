@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::course::Course;
-use super::signal::{NightlySignal, ranked};
+use super::series::{ScoreSeries, ranked};
 use crate::stats;
 
 /// A night on which a group has less than this share of its usual weight is too noisy to stand for it.
@@ -40,7 +40,7 @@ impl NightlyMean {
 }
 
 fn centre(row: &mut [f64]) {
-    let mean = stats::mean(&NightlySignal::of(row.iter().copied()).scores);
+    let mean = stats::mean(&ScoreSeries::of(row.iter().copied()).scores);
     row.iter_mut().for_each(|score| *score -= mean);
 }
 
@@ -67,17 +67,17 @@ impl ScoreRows {
     pub fn new(mut rows: Vec<Vec<f64>>) -> Self {
         let (mut weights, nights) = (Vec::new(), rows.first().map_or(0, Vec::len));
         for row in &mut rows {
-            let signal = NightlySignal::of(row.iter().copied()).winsorised();
-            signal.nights.iter().zip(&signal.scores).for_each(|(night, score)| row[*night] = *score);
-            weights.push(signal.noise().powi(-2));
+            let series = ScoreSeries::of(row.iter().copied()).winsorised();
+            series.nights.iter().zip(&series.scores).for_each(|(night, score)| row[*night] = *score);
+            weights.push(series.noise().powi(-2));
             centre(row);
         }
         let mut own = Self { rows, weights: Vec::new(), all: NightlyMean::new(nights), shared_variance: 0.0 };
         own.weigh(weights);
         // What all rows share is no part of a row's own noise.
-        own.weigh((0..own.rows.len()).map(|row| NightlySignal::of(own.contrast(&[row])).noise().powi(-2)).collect());
+        own.weigh((0..own.rows.len()).map(|row| ScoreSeries::of(own.contrast(&[row])).noise().powi(-2)).collect());
         let unshared = 1.0 / stats::max(&own.all.weights);
-        own.shared_variance = (NightlySignal::of(own.all.row()).noise().powi(2) - unshared).clamp(0.0, 1.0);
+        own.shared_variance = (ScoreSeries::of(own.all.row()).noise().powi(2) - unshared).clamp(0.0, 1.0);
         own
     }
 

@@ -3,10 +3,7 @@
 
 use super::course::CourseFit;
 use super::rows::ScoreRows;
-use super::sighting::Sighting;
-
-/// In variances, as `CourseFit::gain` is. It keeps a group whole where one member only seems to have stayed behind.
-const PRICE_OF_A_SUBSET: f64 = 14.0;
+use super::segment::{ChangePoint, PENALTY};
 
 pub struct Attribution {
     /// Of each row alone, weighted by its noise.
@@ -18,7 +15,7 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(scores: &ScoreRows, Sighting { course, window, .. }: &Sighting) -> Self {
+    pub fn new(scores: &ScoreRows, ChangePoint { course, window, .. }: &ChangePoint) -> Self {
         let fits = scores.iter().map(|(row, weight)| (CourseFit::of(*course, row, window.clone()), weight));
         let (mut rows, mut most) = (Vec::new(), f64::MIN_POSITIVE);
         for (fit, weight) in fits {
@@ -60,7 +57,7 @@ impl Attribution {
         let (count, mut log_choices, mut best) = (members.len(), 0.0, (0, f64::NEG_INFINITY));
         for (taken, estimate) in (1..).zip(self.growing(&members)) {
             log_choices += ((count + 1 - taken) as f64 / taken as f64).ln();
-            let worth = estimate.gain() - if taken < count { PRICE_OF_A_SUBSET + 2.0 * log_choices } else { 0.0 };
+            let worth = estimate.gain() - if taken < count { PENALTY + 2.0 * log_choices } else { 0.0 };
             if worth > best.1 {
                 best = (taken, worth);
             }

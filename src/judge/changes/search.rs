@@ -6,20 +6,17 @@ use std::collections::BTreeMap;
 use super::attribution::Attribution;
 use super::course::Course;
 use super::rows::ScoreRows;
-use super::sighting::{self, SHORTEST_DRIFT, Sighting};
-use super::signal::{NightlySignal, SHORTEST_LEVEL};
+use super::segment::{self, ChangePoint, SHORTEST_DRIFT};
+use super::series::ScoreSeries;
+use crate::judge::evidence::{ALIKE, CONFIRMATION, ENOUGH, is_like_size};
 use crate::stats;
 
 /// Real hosts wander by this much, and no one would act on it.
 pub const SMALLEST_CHANGE: f64 = 0.005;
-/// Standard errors by which the transfers themselves must bear out what the mean of their group shows.
-pub const CONFIRMATION: f64 = 3.0;
 /// A change can hide a smaller one in another group, which the next pass then sees.
 const MOST_PASSES: usize = 4;
-/// So many groups that explain a sighting better are asked whether they show a change themselves.
-const MOST_RIVALS: usize = 8;
-/// The transfers of one change differ in size by at most this factor.
-pub const LIKE_SIZE: f64 = 2.0;
+/// Of the others that a change could belong with, so many of the likeliest are tried.
+pub const MOST_RIVALS: usize = 8;
 
 /// Transfers that changed at the same time, and by about as much.
 #[derive(Debug, Clone)]
@@ -58,35 +55,35 @@ struct ChangeSearch<'a> {
     known: Vec<Course>,
     effects: BTreeMap<Course, BTreeMap<usize, Effect>>,
     /// For each group, what its mean showed and its transfers did not bear out.
-    dismissed: Vec<Vec<Sighting>>,
+    dismissed: Vec<Vec<ChangePoint>>,
 }
 
 impl ChangeSearch<'_> {
-    fn look_at(&self, group: usize) -> Option<Sighting> {
+    fn look_at(&self, group: usize) -> Option<ChangePoint> {
         let dismissed =
             |night| self.dismissed[group].iter().map(|own| own.size * own.course.progress(night)).sum::<f64>();
         let row = self.scores.contrast(&self.groups[group]).into_iter().enumerate();
-        let signal = NightlySignal::of(row.map(|(night, score)| score - dismissed(night))).winsorised();
-        sighting::clearest(&signal, &self.known, self.signals)
+        let series = ScoreSeries::of(row.map(|(night, score)| score - dismissed(night))).winsorised();
+        segment::clearest(&series, &self.known, self.signals)
     }
 
     /// A change shows in every group that overlaps the changed transfers. This is the one that fits them best.
-    fn best_group(&self, group: usize, sighting: Sighting) -> (usize, Sighting) {
-        let attribution = Attribution::new(self.scores, &sighting);
+    fn best_group(&self, group: usize, point: ChangePoint) -> (usize, ChangePoint) {
+        let attribution = Attribution::new(self.scores, &point);
         let worths: Vec<f64> = self.groups.iter().map(|members| attribution.of(members).gain()).collect();
         let mut rivals: Vec<usize> = (0..worths.len()).filter(|rival| worths[*rival] > worths[group]).collect();
         rivals.sort_by(|a, b| worths[*b].total_cmp(&worths[*a]));
         let mut rivals = rivals.into_iter().take(MOST_RIVALS);
-        rivals.find_map(|rival| Some((rival, self.look_at(rival)?))).unwrap_or((group, sighting))
+        rivals.find_map(|rival| Some((rival, self.look_at(rival)?))).unwrap_or((group, point))
     }
 
     /// Returns whether the transfers bear it out.
-    fn settle(&mut self, group: usize, sighting: Sighting) -> bool {
-        let (attribution, course) = (Attribution::new(self.scores, &sighting), sighting.course);
+    fn settle(&mut self, group: usize, point: ChangePoint) -> bool {
+        let (attribution, course) = (Attribution::new(self.scores, &point), point.course);
         let members = attribution.among(&self.groups[group]);
         let shared = attribution.of(&members);
-        if shared.gain() < CONFIRMATION.powi(2) || shared.size / sighting.size < 1.0 / LIKE_SIZE {
-            self.dismissed[group].push(sighting);
+        if shared.gain() < CONFIRMATION.powi(2) || shared.size / point.size < 1.0 / ALIKE {
+            self.dismissed[group].push(point);
             return false;
         }
         if !self.known.contains(&course) {
@@ -96,7 +93,7 @@ impl ChangeSearch<'_> {
             self.scores.undo(row, course, shared.size);
             let effect = self.effects.entry(course).or_default().entry(row).or_default();
             effect.size += shared.size;
-            effect.variance += sighting.error.powi(2).max(1.0 / shared.information);
+            effect.variance += point.error.powi(2).max(1.0 / shared.information);
         }
         true
     }
@@ -110,14 +107,14 @@ impl ChangeSearch<'_> {
         let (mut has_found, mut turns) = (false, vec![0; self.groups.len()]);
         while let Some((group, _)) = waiting.pop() {
             // What was found since the group was queued may have explained it.
-            let Some(sighting) = self.look_at(group) else { continue };
-            let clarity = sighting.clarity();
+            let Some(point) = self.look_at(group) else { continue };
+            let clarity = point.clarity();
             if waiting.last().is_none_or(|(_, next)| clarity >= *next) {
-                let (best, sighting) = self.best_group(group, sighting);
-                has_found |= self.settle(best, sighting);
+                let (best, point) = self.best_group(group, point);
+                has_found |= self.settle(best, point);
                 turns[group] += 1;
             }
-            if turns[group] <= self.scores.nights() / SHORTEST_LEVEL {
+            if turns[group] <= self.scores.nights() / ENOUGH {
                 waiting.insert(waiting.partition_point(|(_, other)| *other <= clarity), (group, clarity));
             }
         }
@@ -161,10 +158,6 @@ fn with_drifts_joined(pieces: impl Iterator<Item = Movement>) -> Vec<Movement> {
         }
     }
     joined
-}
-
-pub fn is_like_size(own: f64, other: f64) -> bool {
-    (1.0 / LIKE_SIZE..=LIKE_SIZE).contains(&(own / other))
 }
 
 /// In the order of time. `scores` is left without them. False alarms are held for `searches` such searches together.

@@ -1,8 +1,8 @@
-//! The course of a change over the nights, and how well one fits a signal.
+//! The course of a change over the nights, and how well one fits a series.
 
 use std::ops::Range;
 
-use super::signal::NightlySignal;
+use super::series::ScoreSeries;
 
 /// A step or a drift, with a level before it and a level after it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,23 +75,23 @@ struct PartialSums {
     products: f64,
 }
 
-/// Fits a course to any stretch of a signal in constant time. Stretches count the signal's points, not its nights.
+/// Fits a course to any stretch of a series in constant time. Stretches count the series's points, not its nights.
 pub struct CourseFitter<'a> {
     nights: &'a [usize],
     sums: Vec<PartialSums>,
 }
 
 impl<'a> CourseFitter<'a> {
-    pub fn new(signal: &'a NightlySignal) -> Self {
+    pub fn new(series: &'a ScoreSeries) -> Self {
         let (mut sums, mut sum) = (vec![PartialSums::default()], PartialSums::default());
-        for (night, score) in signal.nights.iter().map(|night| *night as f64).zip(&signal.scores) {
+        for (night, score) in series.nights.iter().map(|night| *night as f64).zip(&series.scores) {
             sum.nights += night;
             sum.squared_nights += night * night;
             sum.scores += score;
             sum.products += night * score;
             sums.push(sum);
         }
-        Self { nights: &signal.nights, sums }
+        Self { nights: &series.nights, sums }
     }
 
     pub fn mean(&self, stretch: Range<usize>) -> f64 {

@@ -1,0 +1,193 @@
+//! The search over `Scope` for what suspects share, no more narrowly than the evidence allows.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::shared_loss::{self, SharedLoss};
+use super::suspects::{Suspect, Symptom};
+use crate::figures::{Figures, TransferIndex};
+use crate::judge::evidence::NOTABLE;
+use crate::judge::findings::{CaseVerdict, Subject};
+use crate::model::family::Family;
+use crate::model::location::ExecutorKind;
+use crate::model::scope::{Place, Scope};
+use crate::model::units::Unit;
+use crate::model::verdict::{Basis, Comparison};
+
+/// For each symptom. Beyond it there is no pattern to speak of, and the rest are one group.
+pub const MOST_GROUPS: usize = 8;
+
+pub struct Blame {
+    /// Absent for what is left over.
+    pub shared: Option<Scope>,
+    /// The executors that do well in that place.
+    pub fine: Vec<ExecutorKind>,
+    /// How many runs in that scope are under no suspicion.
+    pub green_runs: usize,
+    pub loss: Option<SharedLoss>,
+    pub worst: Suspect,
+    pub indices: BTreeSet<TransferIndex>,
+}
+
+pub struct BlameSearch<'a> {
+    table: &'a Figures,
+    comparisons: HashMap<usize, &'a [Comparison]>,
+    /// The transfers that have a figure and are under no suspicion.
+    sound: HashMap<Scope, Vec<TransferIndex>>,
+}
+
+/// Each place of a transfer, for all executors and for its own.
+fn scopes_of(index: TransferIndex, table: &Figures) -> BTreeSet<Scope> {
+    let (transfer, machine, test) = (table.transfer(index), &table.header.machine, table.runs[index.0].run.test.id());
+    let places = Place::around(transfer, machine).chain([Place::Test(test.into()), Place::Anywhere]);
+    let places = places.map(|place| (place, None)).chain([(Place::Anywhere, Some(machine.class(transfer)))]);
+    let both = places.flat_map(|place| [(place.clone(), None), (place, Some(transfer.route.exe.kind))]);
+    both.map(|((place, class), executor)| Scope { family: Family { class, executor, ..Family::default() }, place })
+        .collect()
+}
+
+impl<'a> BlameSearch<'a> {
+    pub fn new(table: &'a Figures, cases: &'a [CaseVerdict<'_>], suspects: &[Suspect]) -> Self {
+        let comparisons = cases.iter().filter_map(|case| match case.subject {
+            Subject::Run(place) if case.comparisons.is_empty() => Some((place, &case.against[..])),
+            Subject::Run(place) => Some((place, &case.comparisons[..])),
+            _ => None,
+        });
+        let suspected: HashSet<&TransferIndex> = suspects.iter().flat_map(|suspect| &suspect.indices).collect();
+        let measured = table.cases().filter(|_| !suspects.is_empty()).flat_map(|(place, figures)| {
+            let has_rates = |column: &Vec<_>| !column.is_empty() || figures.timeline.is_some();
+            figures.columns.iter().positions(has_rates).map(move |position| (place, position))
+        });
+        let sound = measured.filter(|index| !suspected.contains(index));
+        let sound = sound.flat_map(|index| scopes_of(index, table).into_iter().map(move |scope| (scope, index)));
+        Self { table, comparisons: comparisons.collect(), sound: sound.into_group_map() }
+    }
+
+    fn sound(&self, scope: &Scope) -> &[TransferIndex] {
+        self.sound.get(scope).map_or(&[], Vec::as_slice)
+    }
+
+    /// The share of its baseline's speed, or of its `min`, that a transfer lacks.
+    fn slowness(&self, index @ (place, position): TransferIndex, basis: Basis) -> Option<f64> {
+        if basis == Basis::Baseline {
+            return Some(self.comparisons.get(&place)?.get(position)?.drop);
+        }
+        let min = self.table.transfer(index).expect.min.as_ref()?;
+        Some(1.0 - self.rate(index)? / min.value)
+    }
+
+    /// A latency has none.
+    fn rate(&self, index: TransferIndex) -> Option<f64> {
+        self.table.typical(index).filter(|_| self.table.transfer(index).unit() == Unit::GbPerS)
+    }
+
+    /// Whether it would have failed, had it been much slower.
+    fn is_telling(&self, index: &TransferIndex) -> bool {
+        self.table.transfer(*index).expect.siblings.is_some()
+            || self.slowness(*index, Basis::Baseline).is_some()
+            || self.slowness(*index, Basis::Limit).is_some_and(|slowness| slowness > -1.0)
+    }
+
+    fn loss(&self, shared: &Scope, red: &HashMap<TransferIndex, f64>, bases: &[Basis]) -> Option<SharedLoss> {
+        bases.iter().find_map(|&basis| {
+            let all =
+                red.keys().chain(self.sound(shared)).filter_map(|index| Some((*index, self.slowness(*index, basis)?)));
+            shared_loss::among(&all.collect_vec(), basis, |index| red.contains_key(index))
+        })
+    }
+
+    /// Green transfers that are no faster than a red one over the same links. They only have a looser limit, and clear
+    /// nothing.
+    fn as_slow_as(&self, suspects: &[Suspect]) -> HashSet<TransferIndex> {
+        let links = |index: TransferIndex| self.table.header.machine.links(self.table.transfer(index));
+        let rate = |index| self.rate(index).unwrap_or(f64::NAN);
+        let slow = suspects.iter().filter(|own| own.symptom == Symptom::Slow).flat_map(|own| &own.indices);
+        let red =
+            slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, own| most.max(own));
+        let is_as_slow =
+            |index: &TransferIndex| red.get(&links(*index)).is_some_and(|red| rate(*index) < red * (1.0 + NOTABLE));
+        self.sound(&Scope { family: Family::default(), place: Place::Anywhere })
+            .iter()
+            .copied()
+            .filter(is_as_slow)
+            .collect()
+    }
+
+    /// Takes, again and again, the scope that covers the most suspects and the fewest sound transfers. Each blame
+    /// comes with its cases.
+    pub fn group(&self, suspects: Vec<Suspect>) -> Vec<(Blame, Vec<usize>)> {
+        let as_slow = self.as_slow_as(&suspects);
+        let indices = suspects.iter().flat_map(|suspect| &suspect.indices).unique();
+        let scopes: HashMap<TransferIndex, _> = indices.map(|index| (*index, scopes_of(*index, self.table))).collect();
+        let (mut suspects, mut blames) = (suspects, Vec::new());
+        while !suspects.is_empty() {
+            // A transfer that misses several limits is one piece of evidence. So are the transfers of one hang together.
+            let mut covered: BTreeMap<&Scope, HashMap<TransferIndex, f64>> = BTreeMap::new();
+            for Suspect { indices, .. } in &suspects {
+                for (scope, index) in indices.iter().flat_map(|index| scopes[index].iter().map(|scope| (scope, *index)))
+                {
+                    let weight = covered.entry(scope).or_default().entry(index).or_default();
+                    *weight = weight.max(1.0 / indices.len() as f64);
+                }
+            }
+            // An executor is blamed only where another is seen to do well.
+            let fine = |scope: &Scope| {
+                let is_fine = |kind: &ExecutorKind| {
+                    let other = Scope { family: Family { executor: Some(*kind), ..scope.family }, ..scope.clone() };
+                    !covered.contains_key(&other) && self.sound(&other).iter().any(|index| self.is_telling(index))
+                };
+                ExecutorKind::ALL.iter().copied().filter(is_fine).collect_vec()
+            };
+            let is_used =
+                |basis: &Basis| suspects.iter().flat_map(|suspect| suspect.shortfall).any(|slow| slow.basis == *basis);
+            let bases = [Basis::Baseline, Basis::Limit].into_iter().filter(is_used).collect_vec();
+            let candidates =
+                covered.iter().filter(|(scope, _)| scope.family.executor.is_none() || !fine(scope).is_empty());
+            let scored = candidates.map(|(&scope @ Scope { family, place }, red)| {
+                let guilty = (red.values().sum::<f64>() * 1e6).round() / 1e6;
+                let innocent = self.sound(scope).iter().filter(|index| !as_slow.contains(index)).count() as f64;
+                let score = guilty * guilty / (guilty + innocent);
+                let loss = self.loss(scope, red, &bases).filter(|loss| loss.score > score);
+                // A loss on all links of a class is not the fault of the test that saw it.
+                let is_apt = loss.is_none() || !matches!(place, Place::Test(_));
+                let tie = Reverse((family.executor, place, family.class.is_none()));
+                ((loss.as_ref().map_or(score, |loss| loss.score), is_apt, tie), scope, loss)
+            });
+            let best = scored.reduce(|best, other| if other.0 > best.0 { other } else { best });
+            let (shared, loss) =
+                best.filter(|_| blames.len() < MOST_GROUPS).map(|(_, scope, loss)| (scope, loss)).unzip();
+            let (fine, loss) = (shared.map_or(Vec::new(), fine), loss.flatten());
+            let is_explained = |index: &TransferIndex| match &loss {
+                Some(loss) => loss.red.contains(index),
+                None => shared.is_none_or(|shared| scopes[index].contains(shared)),
+            };
+            let group = suspects.extract_if(.., |suspect| suspect.indices.iter().any(is_explained)).collect_vec();
+            let indices: BTreeSet<TransferIndex> = group.iter().flat_map(|suspect| &suspect.indices).copied().collect();
+            // The one link that a whole group crosses, if there is one, says more than any wider place.
+            let shared = shared.map(|shared| {
+                let is_link = |scope: &&Scope| {
+                    scope.family.executor == shared.family.executor && matches!(scope.place, Place::Link(_))
+                };
+                let links = indices.iter().flat_map(|index| &scopes[index]).filter(is_link).unique();
+                links.exactly_one().ok().filter(|_| loss.is_none()).unwrap_or(shared).clone()
+            });
+            let suspected: HashSet<usize> = indices.iter().map(|(place, _)| *place).collect();
+            let sound_runs = shared.iter().flat_map(|scope| self.sound(scope)).map(|(place, _)| place).dedup();
+            let green_runs = sound_runs.filter(|place| !suspected.contains(place)).count();
+            let blame = Blame { shared, fine, green_runs, loss, worst: self.worst_of(&group).clone(), indices };
+            blames.push((blame, group.iter().map(|suspect| suspect.case).dedup().collect()));
+        }
+        blames
+    }
+
+    /// A rate says more than a latency does, and a single transfer more than many together.
+    fn worst_of<'s>(&self, group: &'s [Suspect]) -> &'s Suspect {
+        let severity = |suspect: &Suspect| {
+            let has_rate = self.table.transfer(suspect.indices[0]).unit() == Unit::GbPerS;
+            (suspect.slowness(self.table).map(|slowness| (has_rate, slowness)), suspect.indices.len() == 1)
+        };
+        group.iter().fold(&group[0], |worst, other| if severity(other) > severity(worst) { other } else { worst })
+    }
+}
