@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::args::{DEFAULT_OUT, empty_record};
 use super::gate::{GateSession, tell_of_replaced};
+use crate::judge::fleet::Fleet;
+use crate::judge::trend::Trends;
+use crate::pipeline::folder::ReportFolder;
 use crate::selftest::SelftestFile;
 use crate::store::results::results_file;
 
@@ -40,8 +43,8 @@ pub fn spoil_reports(why: &str) {
     let inputs: Vec<&Path> = values.iter().map(PathBuf::as_path).collect();
     match command {
         _ if !out.is_dir() => {}
-        _ if is_of_history => drop(super::history::begin(&out, &inputs, why)),
-        Some("fleet") => drop(super::fleet::begin(&out, why)),
+        _ if is_of_history => drop(ReportFolder::claim(&out, &inputs, &Trends::stopped(why.to_owned()))),
+        Some("fleet") => drop(ReportFolder::claim(&out, &[], &Fleet::stopped(why.to_owned()))),
         Some("bisect") => drop(super::bisect::begin(&out)),
         Some("selftest") => drop(SelftestFile::create(&out, std::iter::empty())),
         Some("run" | "judge") => {

@@ -18,9 +18,9 @@ use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::signals::Signals;
 use crate::model::units::parse_share;
+use crate::pipeline::folder::ReportFolder;
 use crate::pipeline::{BuildMeasurer, RunRequest};
-use crate::report::bisection::{BISECT_FORMAT, BISECT_FORMATS, BisectReport, STORED_NAME};
-use crate::report::folder::ReportFolder;
+use crate::report::bisection::{BISECT_FORMAT, BisectReport, STORED_NAME};
 use crate::report::progress;
 use crate::runner::{MachineSource, Runner};
 use crate::schedule::Schedule;
@@ -136,8 +136,8 @@ pub fn begin(out: &Path) -> Result<(ReportFolder<BisectReport>, Option<BisectRep
     let stored_path = out.join(STORED_NAME);
     let unfinished = unfinished_search(&stored_path);
     let kept = Vec::from_iter(unfinished.as_ref().map(|_| stored_path.as_path()));
-    let mut folder = ReportFolder::claim(out, BISECT_FORMATS, &kept)?;
-    folder.publish(&BisectReport { format: BISECT_FORMAT, ..BisectReport::default() })?;
+    let mut folder =
+        ReportFolder::claim(out, &kept, &BisectReport { format: BISECT_FORMAT, ..BisectReport::default() })?;
     folder.release(&stored_path);
     Ok((folder, unfinished))
 }

@@ -2,7 +2,7 @@
 
 mod files;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
@@ -11,12 +11,11 @@ use clap::Args;
 use self::files::{read_fleet, read_names};
 use super::args::{DEFAULT_OUT, parse_duration};
 use super::exit::Exit;
-use super::output::print_lines;
-use crate::diagnostic::{self, Diagnostic};
+use super::gate::deliver;
+use crate::diagnostic::Diagnostic;
 use crate::judge::fleet::{Expectation, Fleet};
 use crate::model::units::parse_share;
-use crate::report::folder::ReportFolder;
-use crate::report::{self, progress};
+use crate::report::{self};
 
 #[derive(Args, Debug)]
 pub struct FleetArgs {
@@ -46,23 +45,8 @@ pub struct FleetArgs {
     out: PathBuf,
 }
 
-/// Takes the folder, and leaves red reports in it that say `why`.
-pub fn begin(out: &Path, why: &str) -> Result<ReportFolder<Fleet>> {
-    let mut folder = ReportFolder::claim(out, report::FLEET_FORMATS, &[])?;
-    folder.publish(&Fleet { stopped: Some(why.to_owned()), ..Fleet::default() })?;
-    Ok(folder)
-}
-
 pub fn fleet(args: &FleetArgs) -> Result<Exit> {
-    let mut folder = begin(&args.out, "the fleet was not judged to the end")?;
-    let mut fleet = Fleet::default();
-    let outcome = judge(args, &mut fleet);
-    fleet.stopped = outcome.as_ref().err().map(diagnostic::explain).or_else(|| all_too_old(&fleet));
-    folder.publish(&fleet).and(outcome)?;
-    fleet.stopped.iter().for_each(|why| progress::say(&format!("error: {why}")));
-    progress::tell(&format!("reports are in {}", args.out.display()));
-    print_lines(report::fleet_log::log(&fleet, args.verbose))?;
-    Ok(fleet.gate().into())
+    deliver((&args.out, &[]), Fleet::stopped, || judge(args), |fleet| report::fleet_log::log(fleet, args.verbose))
 }
 
 /// That is no host's fault: the job that measures them has stopped, or this is the wrong folder.
@@ -73,11 +57,11 @@ fn all_too_old(fleet: &Fleet) -> Option<String> {
         .then(|| format!("even the newest results are from {}; measure again, or raise `--max-age`", newest.started))
 }
 
-fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
+fn judge(args: &FleetArgs) -> Result<Fleet> {
     let list = args.host_list.as_deref().map(read_names).transpose()?.unwrap_or_default();
     let &FleetArgs { hosts: count, max_age, tolerance, .. } = args;
     let expectation = Expectation { count, list, max_age, tolerance, allows_skipped: args.allow.is_some() };
-    *fleet = read_fleet(&args.results, expectation, &args.out)?;
+    let fleet = read_fleet(&args.results, expectation, &args.out)?;
     if fleet.hosts().all(|host| host.is_skipped) {
         let why =
             if fleet.groups.is_empty() { "there is no `results.json`" } else { "every group of hosts is too small" };
@@ -85,5 +69,5 @@ fn judge(args: &FleetArgs, fleet: &mut Fleet) -> Result<()> {
             Diagnostic::new(format!("nothing to judge: {why}"), "give the results of three or more hosts of one model");
         return Err(fleet.groups.iter().map(report::fleet::title).fold(error, Diagnostic::note).into());
     }
-    Ok(())
+    Ok(Fleet { stopped: all_too_old(&fleet), ..fleet })
 }

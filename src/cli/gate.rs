@@ -1,4 +1,4 @@
-//! What `run` and `judge` share: red reports from the first moment, and the closing verdict.
+//! What the commands that judge share: red reports from the first moment, and the closing verdict.
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,13 +12,30 @@ use super::output::{print, print_lines};
 use crate::diagnostic::printable;
 use crate::judge::Policy;
 use crate::model::signals::{Interrupted, Signals};
+use crate::pipeline::folder::ReportFolder;
 use crate::pipeline::{Ending, conclude};
 use crate::record::Record;
-use crate::report::folder::ReportFolder;
+use crate::report::outcome::Report;
 use crate::report::results::Results;
-use crate::report::{FORMATS, csv, log, progress};
+use crate::report::{csv, log, progress};
 use crate::store::history::Patience;
 use crate::sys::ranks::Lost;
+
+/// For a command that only reads. `stopped` makes red reports that say why, which stand until `judge` is done.
+pub fn deliver<T: Report>(
+    (out, inputs): (&Path, &[&Path]),
+    stopped: fn(String) -> T,
+    judge: impl FnOnce() -> Result<T>,
+    log: impl FnOnce(&T) -> Vec<String>,
+) -> Result<Exit> {
+    let mut folder = ReportFolder::claim(out, inputs, &stopped("it was not judged to the end".to_owned()))?;
+    let report = judge().or_else(|error| folder.publish(&stopped(why(&error))).and(Err(error)))?;
+    folder.publish(&report)?;
+    let headline = report.outcome().headline;
+    headline.stopped.iter().for_each(|why| progress::say(&format!("error: {why}")));
+    progress::tell(&format!("reports are in {}", out.display()));
+    print_lines(log(&report)).map(|()| headline.gate.into())
+}
 
 pub struct GateSession {
     pub folder: ReportFolder<Results>,
@@ -27,9 +44,10 @@ pub struct GateSession {
 
 impl GateSession {
     pub fn open(out: &Path, inputs: &[&Path], begun: &Record) -> Result<Self> {
-        let (signals, mut folder) = (Signals::catch()?, ReportFolder::claim(out, FORMATS, inputs)?);
-        folder.publish(&conclude(begun, &Policy::default()))?;
-        Ok(Self { folder, signals })
+        Ok(Self {
+            signals: Signals::catch()?,
+            folder: ReportFolder::claim(out, inputs, &conclude(begun, &Policy::default()))?,
+        })
     }
 
     /// Judges what there is, writes the reports, and prints the log. With `history_wait`, the figures join the history

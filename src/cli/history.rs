@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 pub use self::add::add_run;
-pub use self::report::{DEFAULT_OUT, begin};
+pub use self::report::DEFAULT_OUT;
 use super::exit::Exit;
 
 #[derive(Subcommand, Debug)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use schemars::generate::SchemaSettings;
 use serde::Serialize;
 
 use super::args::{Choosing, HardwareArgs};
@@ -13,6 +14,7 @@ use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::signals::Signals;
 use crate::pipeline::{load_machine, plan_files};
+use crate::report::results::Results;
 use crate::report::{listing, progress};
 use crate::runner::discover_for_first;
 use crate::scenario::{self, machine_file};
@@ -55,7 +57,10 @@ pub enum SchemaKind {
 pub fn schema(of: SchemaKind) -> Result<Exit> {
     print(|out| match of {
         SchemaKind::Scenario => writeln!(out, "{:#}", scenario::schema()),
-        SchemaKind::Results => out.write_all(include_bytes!("../../reports/results.schema.json")),
+        SchemaKind::Results => {
+            let generator = SchemaSettings::draft07().for_serialize().into_generator();
+            writeln!(out, "{:#}", generator.into_root_schema_for::<Results>().as_value())
+        }
     })?;
     Ok(Exit::Passed)
 }

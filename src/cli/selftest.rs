@@ -12,7 +12,7 @@ use super::output::{print, print_lines};
 use crate::model::signals::Signals;
 use crate::report::progress;
 use crate::runner::Runner;
-use crate::selftest::{Outcome, Selftest, SelftestFile};
+use crate::selftest::{Selftest, SelftestFile, StepOutcome};
 
 pub const EXIT_CODES: &str =
     "Exit codes: 0 all that the host offers works, 2 bad input, 3 something does not, 130 interrupted.";
@@ -41,7 +41,7 @@ pub fn selftest(args: &SelftestArgs) -> Result<Exit> {
     // Under a launcher, each process tries its own host.
     let runner = Runner::alone(signals, timeout);
     let _turn = runner.take_turn(args.wait, &mut progress::tell)?;
-    let show = |outcome: &Outcome| print(|out| writeln!(out, "{outcome}"));
+    let show = |outcome: &StepOutcome| print(|out| writeln!(out, "{outcome}"));
     Selftest { runner: &runner, access, expected_gpus: args.gpus, file: &mut file, show: &show }.run()?;
     let advice = format!("{} holds this, with no host name, user name or serial number", file.path().display());
     print_lines([String::new(), file.summary(), advice])?;

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::attempt::METHOD;
@@ -15,7 +16,7 @@ use crate::model::timeline::BurnIn;
 
 /// What is true of all the runs together.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Header {
     pub host: String,
     #[serialize_always]

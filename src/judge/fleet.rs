@@ -19,7 +19,7 @@ use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
 use crate::model::verdict::Gate;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Expectation {
     pub count: Option<usize>,
     pub list: HostList,
@@ -99,6 +99,10 @@ impl HostVerdict {
 }
 
 impl Fleet {
+    pub fn stopped(why: String) -> Self {
+        Self { stopped: Some(why), ..Self::default() }
+    }
+
     pub fn hosts(&self) -> impl Iterator<Item = &HostVerdict> + Clone {
         self.groups.iter().flat_map(|group| &group.hosts)
     }

@@ -38,6 +38,10 @@ pub struct Trends {
 }
 
 impl Trends {
+    pub fn stopped(why: String) -> Self {
+        Self { stopped: Some(why), ..Self::default() }
+    }
+
     /// `allowed` is the share of its speed that a transfer may lose without anyone accepting it.
     pub fn of(mut searches: Vec<HostSearch>, allowed: f64) -> Self {
         pool::search_together(&mut searches);

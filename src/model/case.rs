@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
@@ -9,7 +10,7 @@ use super::options::Options;
 use super::transfer::Transfer;
 
 /// The test that a case belongs to.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     /// The file, as a command would name it.
     pub path: String,
@@ -50,7 +51,7 @@ pub fn id_with_axes(mut stem: String, axes: &[(Arc<str>, String)]) -> String {
 }
 
 /// Why a test has no runs on this machine.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Unmet {
     /// Its `when` is false, so it is skipped.
@@ -60,7 +61,7 @@ pub enum Unmet {
 }
 
 /// Transfers that are made at the same time, or a test that has none here, and why.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run<T = Transfer> {
     pub id: String,
     pub test: Arc<Origin>,

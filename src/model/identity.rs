@@ -2,6 +2,7 @@
 
 use derive_more::Display;
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::case::Run;
@@ -44,7 +45,7 @@ pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> St
     format!("{class} {routes} {bytes} {subexecs} {probe:?} {options}")
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[display("{field} was {was}, is {is}")]
 pub struct Difference {
     pub field: String,

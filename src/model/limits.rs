@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, VariantNames};
 
@@ -12,14 +13,14 @@ use crate::stats;
 pub const DEFAULT_MAX_REGRESSION: f64 = 0.05;
 
 /// A bound, and the `path:line` that set it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limit {
     pub value: f64,
     pub at: Arc<str>,
 }
 
 /// Which duration stands for a transfer's samples.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, VariantNames)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, EnumString, VariantNames, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Statistic {
@@ -39,7 +40,7 @@ impl Statistic {
 
 /// An `expect` table. Rates are GB/s, latencies microseconds, and shares fractions.
 #[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
     pub min: Option<Limit>,
@@ -61,7 +62,7 @@ pub struct Limits {
 }
 
 /// Lowers the limits of one known slow link to `min`, through the day `until`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     pub cases: Option<String>,
     pub host: Option<String>,

@@ -8,6 +8,7 @@ use nom::Parser;
 use nom::character::complete::{anychar, char, one_of, satisfy, u32};
 use nom::combinator::opt;
 use nom::sequence::preceded;
+use schemars::JsonSchema;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// Declares an enum whose variants are written as one letter each. It displays as `G (GPU kernel)`.
@@ -133,7 +134,10 @@ impl fmt::Display for Rank {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 #[display("{rank}{}{index}", kind.letter())]
 pub struct Device {
     pub rank: Rank,
@@ -141,7 +145,10 @@ pub struct Device {
     pub index: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Display, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 #[display("{rank}{}{index}", kind.letter())]
 pub struct Location {
     pub rank: Rank,
@@ -150,7 +157,10 @@ pub struct Location {
 }
 
 /// Slots count from 0, which is written `A` or left out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr, JsonSchema,
+)]
+#[schemars(with = "String")]
 pub struct Executor {
     pub rank: Rank,
     pub kind: ExecutorKind,

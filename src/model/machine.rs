@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use smart_default::SmartDefault;
 
@@ -17,9 +18,11 @@ const AMPLE_MEMORY: u64 = 1 << 50;
 /// Versions and settings by name, such as `rocm` or `GPU_MAX_HW_QUEUES`.
 pub type Software = BTreeMap<String, String>;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Value")]
+#[schemars(extend("anyOf" = [{ "$ref": "#/definitions/Host" }, { "required": ["hosts"] }]))]
 pub struct Machine {
+    #[schemars(skip_serializing_if = "is_default")]
     pub hosts: Vec<Host>,
 }
 
@@ -44,7 +47,7 @@ impl TryFrom<serde_json::Value> for Machine {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
     pub name: String,
@@ -59,7 +62,7 @@ pub struct Host {
     pub pod: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NumaNode {
     /// The kernel's number for the node. Scenarios count only the usable nodes, without gaps.
@@ -73,7 +76,7 @@ pub struct NumaNode {
     pub clock_cap_mhz: Option<Cap>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gpu {
     #[default("GPU".to_owned())]
@@ -140,7 +143,7 @@ impl Gpu {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Peer {
     pub gpu: u32,
@@ -152,7 +155,7 @@ pub struct Peer {
     pub access: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Nic {
     pub name: String,
@@ -176,7 +179,7 @@ impl Nic {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Storage {
     pub path: String,
@@ -185,7 +188,7 @@ pub struct Storage {
 }
 
 /// Something that only some GPUs or runtimes can do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Feature {
     #[display("a choice of coherence for host memory (AMD only)")]

@@ -1,11 +1,12 @@
 //! How far a figure is from a limit.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::units::Unit;
 
 /// A kind of limit, named by the key that sets it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum LimitKey {
@@ -27,7 +28,7 @@ impl LimitKey {
 }
 
 /// A figure beside one of its limits. Both are GB/s or microseconds, or fractions for a dip.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 pub struct Margin {
     pub key: LimitKey,
     /// Its position in the run. A check has none, and neither has `wall_min`.

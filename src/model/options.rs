@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::location::{Executor, ExecutorKind};
@@ -185,7 +186,7 @@ pub const ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// The options that were stated, by key.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Display, JsonSchema)]
 #[serde(try_from = "BTreeMap<String, Setting>")]
 #[display("{}", super::joined(self.assignments(), " "))]
 pub struct Options(BTreeMap<String, Setting>);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
@@ -15,7 +16,7 @@ use super::unmatched::UnmatchedFilter;
 pub const PLATFORMS: &str = "platforms";
 
 /// Which release of TransferBench a line's memory letters come from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema)]
 pub enum Dialect {
     #[serde(rename = "1.60")]
     #[value(name = "1.60")]
@@ -27,14 +28,14 @@ pub enum Dialect {
 }
 
 /// A folder that was named on the command line.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Folder {
     pub path: String,
     /// What the ids of its cases start with; empty for the top of a suite, or where there is no suite.
     pub id_prefix: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Selection {
     pub filters: Vec<String>,
@@ -56,7 +57,7 @@ pub struct Selection {
 }
 
 /// How much of a suite was planned, which tells a case that is gone from one that was left out.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Coverage {
     pub folders: Vec<Folder>,

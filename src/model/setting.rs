@@ -3,6 +3,7 @@
 use std::fmt;
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::joined;
@@ -13,7 +14,7 @@ const LONGEST_LIST: usize = 4096;
 /// The GPU kernels hold a fill pattern in 64 words.
 const LONGEST_PATTERN_WORDS: usize = 64;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Display, strum::EnumTryAs)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Display, strum::EnumTryAs, JsonSchema)]
 #[serde(untagged)]
 pub enum Setting {
     Number(i64),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::identity::Difference;
@@ -43,7 +44,7 @@ pub enum Variation {
 }
 
 /// What a record keeps of the reference as a whole.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReferenceSide {
     /// Its variations, as `--against` spells them.
     pub side: Vec<String>,
@@ -55,7 +56,7 @@ pub struct ReferenceSide {
 }
 
 /// The baseline or the history that a record was compared with.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StoredReference {
     pub path: String,
     pub is_history: bool,

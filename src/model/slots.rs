@@ -1,5 +1,6 @@
 //! Values along time in bounded memory. When the slots run out, each two become one of twice the length.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -11,7 +12,7 @@ pub trait Summary {
     fn absorb(&mut self, later: Self);
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault, JsonSchema)]
 pub struct Slots<T> {
     /// The length of a slot. It is a power of two, so the slots of different series line up.
     #[default(1)]

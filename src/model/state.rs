@@ -1,11 +1,12 @@
 //! How devices were set and trained when they were discovered. It explains failures, and no verdict rests on it.
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What could not be read is absent.
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GpuState {
     pub pcie: Option<PciePath>,
@@ -28,7 +29,7 @@ pub struct GpuState {
 }
 
 /// A limit that is set lower than it comes.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cap {
     pub set: u32,
@@ -36,7 +37,7 @@ pub struct Cap {
 }
 
 /// The narrowest and slowest of the PCIe links between a device and its root port.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PciePath {
     pub trained: PcieLink,
@@ -45,7 +46,7 @@ pub struct PciePath {
     pub at: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[display("{gt_per_s} GT/s x{lanes}")]
 pub struct PcieLink {

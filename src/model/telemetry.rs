@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
@@ -9,7 +10,9 @@ use super::location::Device;
 use super::slots::{Slots, Summary};
 use super::state::PcieLink;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Counter {
@@ -53,7 +56,7 @@ impl Counter {
 pub type Counts = BTreeMap<Counter, u64>;
 
 /// Why a GPU lowered its clocks. Ordered from the harmless.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Throttling {
     None,
@@ -62,7 +65,7 @@ pub enum Throttling {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Gauges {
     /// Of the device's hottest sensor.
@@ -91,7 +94,7 @@ impl Summary for Gauges {
 
 /// One device in one attempt.
 #[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reading {
     /// Right after the last sample.
@@ -104,7 +107,7 @@ pub struct Reading {
 }
 
 /// How often something happened, and first at which second of the measuring.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Occurrences {
     pub count: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -118,7 +121,7 @@ impl Occurrences {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeviceSlot {
     pub gauges: Gauges,
     /// The rises of all its counters together.
@@ -135,7 +138,7 @@ impl Summary for DeviceSlot {
 
 /// One device over the whole run.
 #[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DeviceTimeline {
     /// A counter that is absent is unknown.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::attempt::{Attempt, Fault};
@@ -17,7 +18,7 @@ const BINS_PER_E: f64 = 200.0;
 const NEW_LOW: f32 = 0.99;
 
 /// What `--duration` asked for, and how far it got.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BurnIn {
     pub seconds: f64,
     /// Those that were begun.
@@ -27,7 +28,7 @@ pub struct BurnIn {
 }
 
 /// The attempts of one slot: their number, and their mean and lowest figure.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RateSlot(pub u32, pub f32, pub f32);
 
 impl Summary for RateSlot {
@@ -38,7 +39,7 @@ impl Summary for RateSlot {
 }
 
 /// One transfer's GB/s in every attempt. That of a latency stays empty.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TransferTimeline {
     /// In the first attempts.
     pub opening: Vec<f32>,
@@ -112,7 +113,7 @@ impl TransferTimeline {
 }
 
 /// All faults of one kind in one transfer.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FaultTally {
     /// The first of them.
     pub fault: Fault,
@@ -122,7 +123,7 @@ pub struct FaultTally {
     pub last: f64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunTimeline {
     pub attempts: usize,
     /// That all attempts took together.

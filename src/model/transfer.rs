@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, VariantNames};
 
@@ -22,7 +23,7 @@ pub fn too_many() -> Diagnostic {
 }
 
 /// An executor reads the sources, adds them as f32, and stores the sum in every destination.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display, JsonSchema)]
 #[display("{}->{exe}->{}", side(srcs), side(dsts))]
 pub struct Route {
     pub srcs: Vec<Location>,
@@ -41,7 +42,20 @@ pub fn side(locations: &[impl std::fmt::Display]) -> String {
     if locations.is_empty() { "N".to_owned() } else { joined(locations, "") }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, EnumString, VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    EnumString,
+    VariantNames,
+    JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Probe {
@@ -60,7 +74,7 @@ pub enum Work<'a> {
     Probe(Probe),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transfer {
     #[serde(flatten)]
     pub route: Route,

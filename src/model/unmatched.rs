@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
@@ -14,7 +15,7 @@ use crate::diagnostic::Diagnostic;
 const MOST_IDS_TRIED: usize = 5_000;
 const LONGEST_COMPARED: usize = 200;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnmatchedFilter {
     pub glob: String,
     /// A similar glob that does match.

@@ -4,6 +4,8 @@ mod builds;
 mod clock;
 mod conclude;
 mod condense;
+mod earlier;
+pub mod folder;
 pub mod history;
 mod ledger;
 mod observer;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::conclude::conclude;
+use super::folder::ReportFolder;
 use crate::judge::Policy;
 use crate::record::Record;
-use crate::report::folder::ReportFolder;
 use crate::report::progress::Progress;
 use crate::report::results::Results;
 use crate::runner::Event;

@@ -6,6 +6,7 @@ mod tabulate;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::tabulate::figures_of;
@@ -16,7 +17,7 @@ use crate::model::check::Check;
 use crate::model::side::Side;
 use crate::model::timeline::RunTimeline;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct RecordedRun {
     #[serde(flatten)]
     pub run: Arc<Run>,

@@ -1,14 +1,13 @@
 //! What `bisect` prints and stores.
 
-use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::{Deserialize, Serialize};
 
 use super::explain::rerun::{RerunCommand, quoted};
-use super::folder::ReportFormat;
 use super::json;
+use super::junit_xml::{TestCase, TestSuite};
 use super::markdown::{Document, code, text};
-use super::wording::Headline;
+use super::outcome::{Account, Headline, Outcome, Report, ReportFormat};
 use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
 use crate::diagnostic::printable;
 use crate::figures::Header;
@@ -20,7 +19,6 @@ use crate::stats;
 
 pub const BISECT_FORMAT: u32 = 1;
 pub const STORED_NAME: &str = "bisect.json";
-pub const BISECT_FORMATS: &[ReportFormat<BisectReport>] = &[(STORED_NAME, json), ("summary.md", summary)];
 const COLUMNS: [&str; 5] = ["Build", "Against", "Cases", "Attempts", "Outcome"];
 
 #[derive(Serialize, Deserialize)]
@@ -89,7 +87,7 @@ fn outcome_of(Answer { drops, unclear, breakage, .. }: &Answer) -> String {
 }
 
 impl ChangeResult {
-    fn title(&self) -> String {
+    fn account(&self) -> Account {
         let (cases, drop) = (counted(self.cases.len(), "case"), percent(self.drop));
         let Self { last_good, first_bad, between, .. } = self;
         let culprit = if self.creep {
@@ -100,7 +98,9 @@ impl ChangeResult {
             let skipped = joined_briefly(between.iter(), ", ");
             format!("the first bad build is {first_bad}, or one that does not run ({skipped})")
         };
-        format!("{culprit}: {cases} lost {drop} since {last_good}")
+        let (title, lines) =
+            (format!("{culprit}: {cases} lost {drop} since {last_good}"), joined_briefly(self.cases.iter(), ", "));
+        Account { title, lines: vec![format!("cases: {lines}")], command: Some(("rerun", self.command.clone())) }
     }
 }
 
@@ -159,28 +159,24 @@ impl BisectReport {
         let table = rows.iter().map(|[build, against, cases, attempts, outcome]| {
             format!("{build:<width$}  {against:<width$}  {cases:>5}  {attempts:>8}  {outcome}")
         });
-        let changes = self.changes.iter().flat_map(|change| {
-            let cases = format!("    cases: {}", joined_briefly(change.cases.iter(), ", "));
-            [String::new(), format!("CHANGE  {}", change.title()), cases, format!("    rerun: {}", change.command)]
-        });
-        table
-            .chain(changes)
-            .chain([String::new()])
-            .chain(self.reservations())
-            .chain([self.headline().to_string()])
-            .collect()
+        let changes = self.changes.iter().flat_map(|change| change.account().log("CHANGE"));
+        chain!(table, changes, [String::new()], self.reservations(), [self.headline().to_string()]).collect()
     }
 }
 
-fn summary(report: &BisectReport) -> Result<Vec<u8>> {
-    let mut page = Document::new(report.headline());
-    page.list(report.reservations());
-    for change in &report.changes {
-        page.section(&change.title(), [joined_briefly(change.cases.iter(), ", ")], Some(&change.command));
+impl Report for BisectReport {
+    const FORMATS: &[ReportFormat<Self>] = &[(STORED_NAME, json)];
+
+    fn outcome(&self) -> Outcome {
+        let (headline, causes) = (self.headline(), self.changes.iter().map(ChangeResult::account).collect_vec());
+        let case = TestCase::new("bisect", "builds").with_verdict(self.gate, "bisect", &headline.counts, self.log());
+        Outcome { headline, warnings: self.reservations(), causes, suites: vec![TestSuite::new("bisect", vec![case])] }
     }
-    let cells = |[build, against, rest @ ..]: [String; 5]| {
-        [code(&build), code(&against)].into_iter().chain(rest.map(|own| text(&own))).collect()
-    };
-    page.table(&COLUMNS, report.rows().map(cells));
-    Ok(page.finish().into_bytes())
+
+    fn details(&self, page: &mut Document) {
+        let cells = |[build, against, rest @ ..]: [String; 5]| {
+            chain([code(&build), code(&against)], rest.map(|cell| text(&cell))).collect()
+        };
+        page.table(&COLUMNS, self.rows().map(cells));
+    }
 }

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::explain::hosts::{lines, model, notes, too_small};
-use super::junit_xml::{Objection, TestCase, TestSuite, document};
-use super::markdown::{Document, text};
-use super::wording::{Headline, tally};
+use super::explain::hosts::{lines, model, too_small};
+use super::junit_xml::{TestCase, TestSuite};
+use super::outcome::{Account, Headline, Outcome};
+use super::wording::tally;
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Exclusion, Fleet, HostGroup, HostVerdict};
 use crate::model::verdict::Gate;
@@ -48,9 +48,10 @@ pub fn name(host: &HostVerdict) -> String {
 }
 
 /// A title for a red host, and the first few lines below it.
-pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> (String, Vec<String>) {
+pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> Account {
     let mut lines = lines(host, fleet).into_iter();
-    (joined(host.name.clone().into_iter().chain(lines.next()), ": "), lines.take(MOST_LINES_OF_A_HOST).collect())
+    let title = joined(host.name.clone().into_iter().chain(lines.next()), ": ");
+    Account { title, lines: lines.take(MOST_LINES_OF_A_HOST).collect(), command: None }
 }
 
 /// The worst first. Absent hosts come last, since there is least to say of them.
@@ -73,35 +74,24 @@ pub fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
     Ok(joined(drain_words(fleet).into_iter().map(|name| name + "\n"), "").into_bytes())
 }
 
-pub fn summary(fleet: &Fleet) -> Result<Vec<u8>> {
-    let headline = headline(fleet);
-    let mut page = Document::new(&headline);
-    page.list(headline.stopped.first());
-    if !fleet.to_drain().is_empty() {
-        page.block(format!("**Drain:** {}", text(&fleet.to_drain().join(" "))));
-    }
-    for (title, lines) in red_hosts(fleet).iter().take(MOST_HOSTS_EXPLAINED).map(|host| explanation(host, fleet)) {
-        page.section(&title, lines, None);
-    }
-    page.block("#### The fleet");
-    page.list(fleet.groups.iter().map(title).chain(notes(fleet)));
-    Ok(page.finish().into_bytes())
-}
-
 fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
-    let (name, lines) = (name(host), lines(host, fleet));
+    let lines = lines(host, fleet);
     let message = if host.is_skipped { too_small(group) } else { lines.first().cloned() };
-    let objection =
-        Objection { gate: host.gate, kind: verdict(host), message: message.unwrap_or_default(), lines: lines.clone() };
-    let objection = (host.gate != Gate::Green || host.is_skipped).then_some(objection);
-    TestCase { name, classname: "fleet".to_owned(), objection, output: lines, ..TestCase::default() }
+    let case = TestCase { output: lines.clone(), ..TestCase::new("fleet", &name(host)) };
+    case.with_verdict(host.gate, verdict(host), &message.unwrap_or_default(), lines)
 }
 
-pub fn junit(fleet: &Fleet) -> Result<Vec<u8>> {
-    let groups = fleet
-        .groups
-        .iter()
-        .map(|group| (model(group), group.hosts.iter().map(|host| test_case(host, group, fleet)).collect()));
-    let stopped = fleet.stopped.iter().map(|why| ("tb-suite".to_owned(), vec![TestCase::incomplete(why)]));
-    document(groups.chain(stopped).map(|(name, cases)| TestSuite { name, cases, ..TestSuite::default() }))
+pub fn outcome(fleet: &Fleet) -> Outcome {
+    let drain =
+        Some(fleet.to_drain()).filter(|names| !names.is_empty()).map(|names| format!("Drain: {}", names.join(" ")));
+    let causes = red_hosts(fleet).into_iter().take(MOST_HOSTS_EXPLAINED).map(|host| explanation(host, fleet));
+    let suites = fleet.groups.iter().map(|group| {
+        TestSuite::new(&model(group), group.hosts.iter().map(|host| test_case(host, group, fleet)).collect())
+    });
+    Outcome {
+        headline: headline(fleet),
+        warnings: Vec::from_iter(drain),
+        causes: causes.collect(),
+        suites: suites.collect(),
+    }
 }

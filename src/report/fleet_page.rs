@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::explain::hosts::{lines, notes, too_small};
 use super::fleet::{MOST_HOSTS_EXPLAINED, drain_words, explanation, headline, name, title, verdict};
 use super::html::{self, Gallery, Plot, Row, TableCell, thinned};
+use super::outcome::Account;
 use crate::diagnostic::printable;
 use crate::judge::fleet::{Fleet, HostGroup, HostVerdict};
 use crate::model::units::percent;
@@ -32,7 +33,7 @@ fn own_page(host: &HostVerdict) -> Option<String> {
 }
 
 fn red_host(host: &HostVerdict, fleet: &Fleet) -> Value {
-    let (title, lines) = explanation(host, fleet);
+    let Account { title, lines, .. } = explanation(host, fleet);
     context! { name => name(host), title, lines, page => own_page(host) }
 }
 

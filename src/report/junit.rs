@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::UNIX_EPOCH;
 
-use anyhow::Result;
-
 use super::explain::phrases::{compared_with, sensitivity};
-use super::junit_xml::{Objection, TestCase, TestSuite, document};
+use super::junit_xml::{TestCase, TestSuite};
 use super::results::{Case, CauseText, Detail, Results};
 use super::wording::{check_figures, explanation, heading, marks, seconds, together};
-use crate::model::verdict::{Gate, Verdict};
+use crate::model::verdict::Gate;
 use crate::sys::environment;
 
 /// Readers cut or refuse large reports, and `results.json` has everything.
@@ -32,34 +30,29 @@ fn figures(case: &Case<'_>) -> Vec<String> {
     }
 }
 
-/// Many people see only the message, so it starts with what the case shares with other red ones.
-fn objection(case: &Case<'_>, cause: Option<&CauseText>) -> Objection {
-    let (gate, kind, own_lines) = (case.judgement.gate, case.judgement.verdict.name(), explanation(case));
-    let reason = own_lines.first().cloned().unwrap_or_default();
-    let Some(CauseText { title, facts, .. }) = cause else {
-        return Objection { gate, kind, message: reason, lines: own_lines };
-    };
-    let facts = facts.iter().map(|fact| format!("fact: {fact}"));
-    let lines = [format!("cause: {title}")].into_iter().chain(facts).chain(own_lines).collect();
-    Objection { gate, kind, message: format!("{title}. In this case: {reason}"), lines }
-}
-
 fn test_case(case: &Case<'_>, cause: Option<&CauseText>, simulated: bool) -> TestCase {
-    let (verdict, is_green) = (case.judgement.verdict, case.judgement.gate == Gate::Green);
-    let summary = format!("{}{}{}", if simulated { "SIMULATED " } else { "" }, verdict.name(), marks(case));
-    TestCase {
-        name: case.id.to_owned(),
-        // Jenkins splits a class name at its last dot.
-        classname: case.test.file.replace('.', "_"),
+    let (gate, kind, own_lines) = (case.judgement.gate, case.judgement.verdict.name(), explanation(case));
+    let summary = format!("{}{kind}{}", if simulated { "SIMULATED " } else { "" }, marks(case));
+    let test_case = TestCase {
         // GitLab links to it. Jenkins has no use for it, and its xUnit plugin refuses a report that has it.
         file: environment::variable("JENKINS_URL").is_none().then(|| case.test.path.clone()),
         seconds: seconds(case),
-        objection: (!is_green || verdict == Verdict::Skipped).then(|| objection(case, cause)),
-        output: [vec![summary], figures(case), if is_green { explanation(case) } else { Vec::new() }].concat(),
-    }
+        output: [vec![summary], figures(case), if gate == Gate::Green { own_lines.clone() } else { Vec::new() }]
+            .concat(),
+        // Jenkins splits a class name at its last dot.
+        ..TestCase::new(&case.test.file.replace('.', "_"), case.id)
+    };
+    let reason = own_lines.first().cloned().unwrap_or_default();
+    let Some(CauseText { title, facts, .. }) = cause else {
+        return test_case.with_verdict(gate, kind, &reason, own_lines);
+    };
+    // Many people see only the message, so it starts with what the case shares with other red ones.
+    let facts = facts.iter().map(|fact| format!("fact: {fact}"));
+    let lines = [format!("cause: {title}")].into_iter().chain(facts).chain(own_lines).collect();
+    test_case.with_verdict(gate, kind, &format!("{title}. In this case: {reason}"), lines)
 }
 
-pub fn render(results: &Results) -> Result<Vec<u8>> {
+pub fn suites(results: &Results) -> Vec<TestSuite> {
     let header = &results.header;
     // A case with several causes gets the first. The other kinds of cause only repeat the case's own reason.
     let causes = results.causes.iter().rev().filter(|cause| cause.blames_transfers);
@@ -70,14 +63,12 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         let cause = cause_of.get(case.id).copied();
         files.entry(&case.test.file).or_default().push(test_case(&case, cause, header.simulated));
     }
-    if let Some(why) = header.why_incomplete() {
-        files.entry("tb-suite").or_default().push(TestCase::incomplete(why));
-    }
-    document(files.into_iter().map(|(file, cases)| TestSuite {
+    let suites = files.into_iter().map(|(file, cases)| TestSuite {
         name: file.to_owned(),
         host: Some(header.host.clone()),
         started: header.start_time().map(|since| UNIX_EPOCH + since),
         cases,
         output: heading(results),
-    }))
+    });
+    suites.collect()
 }

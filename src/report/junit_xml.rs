@@ -27,24 +27,31 @@ pub struct TestCase {
     pub classname: String,
     pub file: Option<String>,
     pub seconds: f64,
-    pub objection: Option<Objection>,
+    /// Absent if it passed.
+    pub result: Option<TestResult>,
     pub output: Vec<String>,
 }
 
-/// Why a case did not pass. With a green gate, it was skipped.
-pub struct Objection {
-    pub gate: Gate,
-    pub kind: &'static str,
-    pub message: String,
-    pub lines: Vec<String>,
+impl TestSuite {
+    pub fn new(name: &str, cases: Vec<TestCase>) -> Self {
+        Self { name: name.to_owned(), cases, ..Self::default() }
+    }
 }
 
 impl TestCase {
-    /// Stands for all that an incomplete run did not do.
-    pub fn incomplete(why: &str) -> Self {
-        let (message, lines) = (why.lines().next().unwrap_or(why).to_owned(), why.lines().map(str::to_owned).collect());
-        let objection = Some(Objection { gate: Gate::Error, kind: "incomplete", message, lines });
-        Self { name: "incomplete".to_owned(), classname: "tb-suite".to_owned(), objection, ..Self::default() }
+    pub fn new(classname: &str, name: &str) -> Self {
+        Self { classname: classname.to_owned(), name: name.to_owned(), ..Self::default() }
+    }
+
+    /// `kind` names the verdict. Unless it is `skipped`, a green case has passed.
+    pub fn with_verdict(self, gate: Gate, kind: &str, message: &str, lines: Vec<String>) -> Self {
+        let (type_, message, cause) = (kind.to_owned(), printable(message), text(&lines));
+        let result = match gate {
+            Gate::Green => (kind == "skipped").then_some(TestResult::SkippedWithCause { type_, message, cause }),
+            Gate::Error => Some(TestResult::Error { type_, message, cause }),
+            Gate::Failure => Some(TestResult::Failure { type_, message, cause }),
+        };
+        Self { result, ..self }
     }
 }
 
@@ -68,21 +75,12 @@ fn text(lines: &[String]) -> Option<String> {
     (!lines.is_empty()).then(|| text.replace("]]>", "]]]]><![CDATA[>"))
 }
 
-fn result(Objection { gate, kind, message, lines }: Objection) -> TestResult {
-    let (type_, message, cause) = (kind.to_owned(), printable(&message), text(&lines));
-    match gate {
-        Gate::Green => TestResult::SkippedWithCause { type_, message, cause },
-        Gate::Error => TestResult::Error { type_, message, cause },
-        Gate::Failure => TestResult::Failure { type_, message, cause },
-    }
-}
-
 fn test_case(case: TestCase) -> junit_report::TestCase {
     let time = Duration::milliseconds((case.seconds.clamp(0.0, LONGEST_SECONDS) * 1e3).round() as i64);
     junit_report::TestCase {
         name: printable(&case.name),
         time: clean_time(time, Duration::ZERO),
-        result: case.objection.map_or(TestResult::Success, result),
+        result: case.result.unwrap_or(TestResult::Success),
         classname: Some(printable(&case.classname)),
         filepath: case.file.as_deref().map(printable),
         system_out: text(&case.output),

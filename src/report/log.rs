@@ -7,8 +7,9 @@ mod table;
 
 use itertools::Itertools;
 
+use super::outcome::Account;
 use super::results::{CauseText, Results};
-use super::wording::{first_few, headline};
+use super::wording::{account, headline};
 use super::{margin, progress};
 use crate::model::counted;
 use crate::model::verdict::Gate;
@@ -66,25 +67,11 @@ impl LineBudget {
     }
 }
 
-fn indented(line: String) -> String {
-    format!("    {line}")
-}
-
-fn rerun_line(cause: &CauseText) -> Option<String> {
-    cause.rerun.as_ref().map(|command| format!("    rerun: {command}"))
-}
-
-fn cause_lines(cause: &CauseText) -> Lines {
-    let details = cause.evidence.iter().cloned().chain(first_few(&cause.facts, MOST_FACTS, "fact: "));
-    let top = [String::new(), format!("CAUSE  {}", cause.title)];
-    top.into_iter().chain(details.map(indented)).chain(rerun_line(cause)).collect()
-}
-
 /// As many whole causes as leave `spare` lines free, and at least one.
 fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
     let mut lines = Lines::new();
     for (number, cause) in results.causes.iter().enumerate() {
-        let own = cause_lines(cause);
+        let own = account(cause, MOST_FACTS).log("CAUSE");
         if number > 0 && !budget.has_room_for(own.len() + spare) {
             let rest = counted(results.causes.len() - number, "more cause");
             lines.extend(budget.spend(vec![String::new(), format!("And {rest}, in report.html.")]));
@@ -96,7 +83,7 @@ fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
 }
 
 fn reminder(first: &CauseText) -> Lines {
-    [String::new(), format!("FIRST CAUSE  {}", first.title)].into_iter().chain(rerun_line(first)).collect()
+    Account { lines: Vec::new(), ..account(first, 0) }.log("FIRST CAUSE")
 }
 
 /// One case of a test stands for all, since its other cases are usually just as near.

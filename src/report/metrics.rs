@@ -65,7 +65,7 @@ fn slow_links(results: &Results) -> BTreeSet<Link> {
 
 pub fn render(results: &Results) -> Result<Vec<u8>> {
     use Verdict::*;
-    let (header, outcome) = (&results.header, headline(results).outcome.to_lowercase());
+    let (header, outcome) = (&results.header, headline(results).word.to_lowercase());
     let tags = &header.selection.tags;
     let suite = if tags.is_empty() { "all".to_owned() } else { tags.iter().sorted().join(",") };
     let mut out = Exposition { text: String::new(), suite };

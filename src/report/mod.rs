@@ -5,14 +5,12 @@ pub mod bisection;
 mod case_table;
 pub mod csv;
 mod curve;
-mod earlier;
 mod estimate;
 mod explain;
 mod family_plot;
 pub mod fleet;
 pub mod fleet_log;
 mod fleet_page;
-pub mod folder;
 mod html;
 pub mod join;
 mod junit;
@@ -23,6 +21,7 @@ mod margin;
 mod markdown;
 mod matrix;
 mod metrics;
+pub mod outcome;
 mod page;
 pub mod platform;
 pub mod progress;
@@ -37,27 +36,39 @@ pub mod wording;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::folder::ReportFormat;
+use self::markdown::Document;
+use self::outcome::{Outcome, Report, ReportFormat};
 use self::results::Results;
 use crate::judge::fleet::Fleet;
 use crate::store::results::RESULTS_NAME;
 
-/// The files that `run` and `judge` write.
-pub const FORMATS: &[ReportFormat<Results>] = &[
-    (RESULTS_NAME, json),
-    ("junit.xml", junit::render),
-    ("report.html", page::render),
-    ("summary.md", summary::render),
-    ("metrics.prom", metrics::render),
-];
+impl Report for Results {
+    const FORMATS: &[ReportFormat<Self>] =
+        &[(RESULTS_NAME, json), ("report.html", page::render), ("metrics.prom", metrics::render)];
 
-/// The files that `fleet` writes.
-pub const FLEET_FORMATS: &[ReportFormat<Fleet>] = &[
-    ("junit.xml", fleet::junit),
-    ("report.html", fleet_page::render),
-    ("summary.md", fleet::summary),
-    ("drain.txt", fleet::drain),
-];
+    fn outcome(&self) -> Outcome {
+        let (headline, warnings) = (wording::headline(self), wording::warnings(self));
+        let causes = self.causes.iter().map(|cause| wording::account(cause, usize::MAX)).collect();
+        Outcome { headline, warnings, causes, suites: junit::suites(self) }
+    }
+
+    fn details(&self, page: &mut Document) {
+        summary::details(self, page);
+    }
+}
+
+impl Report for Fleet {
+    const FORMATS: &[ReportFormat<Self>] = &[("report.html", fleet_page::render), ("drain.txt", fleet::drain)];
+
+    fn outcome(&self) -> Outcome {
+        fleet::outcome(self)
+    }
+
+    fn details(&self, page: &mut Document) {
+        page.block("#### The fleet");
+        page.list(self.groups.iter().map(fleet::title).chain(explain::hosts::notes(self)));
+    }
+}
 
 fn json(value: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec(value)?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::figures::Header;
@@ -15,7 +16,7 @@ use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
 use crate::record::RecordedRun;
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Judgement {
     pub verdict: Verdict,
     pub marks: Vec<Mark>,
@@ -38,7 +39,7 @@ pub struct Judgement {
     pub margin: Option<Margin>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Serialize, JsonSchema)]
 pub struct Spread {
     pub min_ms: f64,
     pub max_ms: f64,
@@ -47,14 +48,14 @@ pub struct Spread {
     pub percentiles: Vec<Percentile>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Serialize, JsonSchema)]
 pub struct Percentile {
     pub percent: f64,
     pub ms: f64,
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Measured {
     #[serde(flatten)]
     pub transfer: Transfer,
@@ -83,7 +84,7 @@ impl Measured {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RunResult {
     #[serde(flatten)]
     pub run: Run<Measured>,
@@ -97,7 +98,7 @@ pub struct RunResult {
     pub timeline: Option<Arc<RunTimeline>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CheckResult {
     #[serde(flatten)]
     pub check: Check,
@@ -109,7 +110,7 @@ pub struct CheckResult {
 }
 
 /// Red cases that have something in common.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CauseText {
     /// What they share, and how many share it.
     pub title: String,
@@ -127,7 +128,7 @@ pub struct CauseText {
     pub blames_transfers: bool,
 }
 
-#[derive(Clone, Copy, Serialize, strum::Display)]
+#[derive(Clone, Copy, Serialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum FamilyChange {
@@ -138,7 +139,7 @@ pub enum FamilyChange {
 }
 
 /// Related transfers together, against the reference. Shares are fractions, and a negative drop is a gain.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FamilyResult {
     pub name: String,
     pub transfers: usize,
@@ -152,7 +153,7 @@ pub struct FamilyResult {
 }
 
 /// What there is to say of the candidate against the reference as a whole.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PairedResults {
     /// In versions, libraries, variables and options.
     pub differences: Vec<String>,
@@ -172,7 +173,7 @@ impl PairedResults {
     }
 }
 
-#[derive(Serialize, Default)]
+#[derive(Serialize, Default, JsonSchema)]
 pub struct Results {
     pub format: u32,
     #[serde(flatten)]

@@ -2,7 +2,8 @@
 
 use super::explain::phrases::{hardware, slower_or_faster, went};
 use super::markdown::{Document, code, text};
-use super::wording::{Headline, tally};
+use super::outcome::Headline;
+use super::wording::tally;
 use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, Turn};
 use crate::model::units::percent;
 use crate::model::unmatched::UnmatchedFilter;

@@ -1,12 +1,10 @@
 //! `summary.md`, for a CI job's summary or a pull request.
 
-use anyhow::Result;
-
 use super::family_plot;
 use super::markdown::{Document, code, text};
 use super::matrix::{self, Matrix};
 use super::results::{Case, Results};
-use super::wording::{has_reservation, heading, headline, marks, warnings};
+use super::wording::{has_reservation, heading, marks, warnings};
 use crate::model::counted;
 use crate::model::verdict::Gate;
 
@@ -14,16 +12,8 @@ const MOST_CASES: usize = 50;
 /// A wider table scrolls.
 const MOST_COLUMNS: usize = 16;
 
-pub fn render(results: &Results) -> Result<Vec<u8>> {
-    let headline = headline(results);
-    let mut page = Document::new(&headline);
+pub fn details(results: &Results, page: &mut Document) {
     let warnings = warnings(results);
-    warnings.iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
-    page.list(headline.stopped.iter().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_CASES));
-    for cause in &results.causes {
-        let facts = cause.facts.iter().map(|fact| format!("Fact: {fact}"));
-        page.section(&cause.title, cause.evidence.iter().cloned().chain(facts), cause.rerun.as_deref());
-    }
     if let Some((reference, paired)) = results.header.against.as_ref().zip(results.paired.as_ref()) {
         page.block(format!("#### Against {}", code(&reference.side.join(", "))));
         let differences = paired.differences_or_none();
@@ -34,7 +24,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     page.block("#### This run");
     page.list(heading(results).iter().filter(|line| !warnings.contains(line)));
     if let Some(matrix) = matrix::all(results).iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS) {
-        write_matrix(matrix, &mut page);
+        write_matrix(matrix, page);
     }
     let is_notable = |case: &Case<'_>| case.judgement.gate != Gate::Green || has_reservation(case.judgement);
     let mut cases: Vec<Case<'_>> = results.cases().filter(is_notable).collect();
@@ -50,7 +40,6 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     if cases.len() > MOST_CASES {
         page.block(format!("And {} in `report.html`.", counted(cases.len() - MOST_CASES, "more case")));
     }
-    Ok(page.finish().into_bytes())
 }
 
 fn write_matrix(matrix: &Matrix<'_>, page: &mut Document) {

@@ -9,10 +9,11 @@ use serde_json::json;
 
 pub use super::explain::changes::title;
 use super::explain::changes::{ChangeText, circumstances, contents, explain, headline, notes, state};
-use super::folder::ReportFormat;
-use super::junit_xml::{Objection, TestCase, TestSuite, document};
+use super::junit_xml::{TestCase, TestSuite};
 use super::markdown::{Document, text};
+use super::outcome::{Account, Outcome, Report, ReportFormat};
 use super::wording::{SIMULATED, at_most};
+use crate::figures::timeline::Timeline;
 use crate::judge::trend::{FEWEST_NIGHTS, TrendChange, Trends};
 use crate::model::counted;
 use crate::model::verdict::Gate;
@@ -23,32 +24,32 @@ const MOST_LISTED_IN_LOG: usize = 20;
 const MOST_EXPLAINED_IN_SUMMARY: usize = 20;
 const MOST_FACTS: usize = 4;
 
-pub const FORMATS: &[ReportFormat<Trends>] =
-    &[("history.json", json), ("junit.xml", junit), ("report.html", page::render), ("summary.md", summary)];
-
-/// The evidence, and the first few facts.
-fn lines(ChangeText { evidence, facts, .. }: &ChangeText) -> Vec<String> {
-    let facts = facts.iter().map(|fact| format!("at that time, {fact}"));
-    [evidence.clone(), at_most(facts, MOST_FACTS, |rest| format!("and {rest} more, in report.html"))].concat()
+/// With the evidence, and the first few facts.
+fn account(trends: &Trends, change: &TrendChange) -> Account {
+    let ChangeText { title, evidence, facts, accept, .. } = explain(trends, change);
+    let facts = at_most(facts.iter().map(|fact| format!("at that time, {fact}")), MOST_FACTS, |rest| {
+        format!("and {rest} more, in report.html")
+    });
+    Account { title, lines: [evidence, facts].concat(), command: accept.map(|command| ("accept", command)) }
 }
 
-fn lines_and_command(text: &ChangeText) -> Vec<String> {
-    lines(text).into_iter().chain(text.accept.iter().map(|command| format!("accept: {command}"))).collect()
+/// The first few drops that last, and the other changes.
+fn open_and_others(trends: &Trends, most: usize) -> (&[TrendChange], &[TrendChange]) {
+    trends.changes.split_at(trends.changes.iter().take(most).take_while(|change| change.is_open()).count())
 }
 
 pub fn log(trends: &Trends) -> Vec<String> {
     let mut log = Vec::from_iter(trends.simulated.then(|| SIMULATED.to_owned()));
     log.push(format!("History:  {}: {}", trends.path, contents(trends)));
     log.extend(notes(trends).iter().map(|note| format!("Note:     {note}")));
-    let explained = trends.changes.iter().take(MOST_EXPLAINED_IN_LOG).take_while(|change| change.is_open()).count();
-    for (place, change) in trends.changes.iter().enumerate().take(explained + MOST_LISTED_IN_LOG) {
-        let text = explain(trends, change);
-        log.extend((place <= explained).then(String::new));
-        log.push(format!("{:<9} {}", text.state.to_uppercase(), text.title));
-        log.extend(lines_and_command(&text).iter().filter(|_| place < explained).map(|line| format!("    {line}")));
-    }
-    let rest = trends.changes.len().saturating_sub(explained + MOST_LISTED_IN_LOG);
-    log.extend((rest > 0).then(|| format!("And {}, in report.html.", counted(rest, "more change"))));
+    let (open, others) = open_and_others(trends, MOST_EXPLAINED_IN_LOG);
+    let label = |change| format!("{:<8}", state(change).to_uppercase());
+    log.extend(open.iter().flat_map(|change| account(trends, change).log(&label(change))));
+    log.extend(others.first().map(|_| String::new()));
+    let others = others.iter().map(|change| format!("{}  {}", label(change), title(trends, change)));
+    log.extend(at_most(others, MOST_LISTED_IN_LOG, |rest| {
+        format!("And {}, in report.html.", counted(rest, "more change"))
+    }));
     log.extend([String::new(), headline(trends).to_string()]);
     log
 }
@@ -87,52 +88,40 @@ fn json(trends: &Trends) -> Result<Vec<u8>> {
     Ok(format!("{all}\n").into_bytes())
 }
 
-fn summary(trends: &Trends) -> Result<Vec<u8>> {
-    let headline = headline(trends);
-    let mut page = Document::new(&headline);
-    page.list(headline.stopped.first());
-    page.list((!trends.hosts.is_empty()).then(|| contents(trends)).into_iter().chain(notes(trends)));
-    let explained = trends.changes.iter().take(MOST_EXPLAINED_IN_SUMMARY).take_while(|change| change.is_open()).count();
-    let (open, others) = trends.changes.split_at(explained);
-    for change in open {
-        let words = explain(trends, change);
-        page.section(&words.title, lines(&words), words.accept.as_deref());
-    }
-    if !others.is_empty() {
-        page.block(if open.is_empty() { "#### Changes" } else { "#### Other changes" });
-        page.table(
-            &["State", "Change"],
-            others.iter().map(|own| vec![state(own).to_owned(), text(&title(trends, own))]),
-        );
-    }
-    Ok(page.finish().into_bytes())
-}
+impl Report for Trends {
+    const FORMATS: &[ReportFormat<Self>] = &[("history.json", json), ("report.html", page::render)];
 
-/// A case for each change, and one for each host that no red change is about, so that a quiet history is not empty.
-fn junit(trends: &Trends) -> Result<Vec<u8>> {
-    let case = |name: &str, objection, output| TestCase {
-        name: name.to_owned(),
-        classname: "history".to_owned(),
-        objection,
-        output,
-        ..TestCase::default()
-    };
-    let changes = trends.changes.iter().map(|change| {
-        let text = explain(trends, change);
-        let lines = lines_and_command(&text);
-        let objection =
-            Objection { gate: Gate::Failure, kind: "fail", message: text.title.clone(), lines: lines.clone() };
-        case(&change.id, change.is_red.then_some(objection), [vec![text.title], lines].concat())
-    });
-    let red = trends.red_changes().flat_map(|change| &change.hosts).collect_vec();
-    let timelines = trends.hosts.iter().map(|host| &host.timeline).filter(|own| !own.is_replaced);
-    let hosts = timelines.filter(|own| !red.contains(&&own.host)).unique_by(|own| &own.host).map(|own| {
-        let message = format!("{} are too few to show a change", counted(own.nights.len(), "result"));
-        let skipped = Objection { gate: Gate::Green, kind: "skipped", message, lines: Vec::new() };
-        case(&own.host, (own.nights.len() < FEWEST_NIGHTS).then_some(skipped), Vec::new())
-    });
-    let stopped = trends.stopped.iter().map(|why| TestCase::incomplete(why));
-    let suites = [("changes", changes.collect_vec()), ("hosts", hosts.collect()), ("tb-suite", stopped.collect())];
-    let suites = suites.into_iter().filter(|(_, cases)| !cases.is_empty());
-    document(suites.map(|(name, cases)| TestSuite { name: name.to_owned(), cases, ..TestSuite::default() }))
+    /// It has a case for each change, and one for each host that no red change is about, so that a quiet history is
+    /// not empty.
+    fn outcome(&self) -> Outcome {
+        let changes = self.changes.iter().map(|change| {
+            let (account, gate) = (account(self, change), if change.is_red { Gate::Failure } else { Gate::Green });
+            let output = [vec![account.title.clone()], account.lines_and_command()].concat();
+            let case = TestCase { output, ..TestCase::new("history", &change.id) };
+            case.with_verdict(gate, state(change), &account.title, account.lines_and_command())
+        });
+        let red = self.red_changes().flat_map(|change| &change.hosts).collect_vec();
+        let timelines =
+            self.hosts.iter().map(|host| &host.timeline).filter(|past| !past.is_replaced && !red.contains(&&past.host));
+        let hosts = timelines.unique_by(|past| &past.host).map(|Timeline { host, nights, .. }| {
+            let message = format!("{} are too few to show a change", counted(nights.len(), "result"));
+            let kind = if nights.len() < FEWEST_NIGHTS { "skipped" } else { "pass" };
+            TestCase::new("history", host).with_verdict(Gate::Green, kind, &message, Vec::new())
+        });
+        let suites = [TestSuite::new("changes", changes.collect()), TestSuite::new("hosts", hosts.collect())];
+        let suites = suites.into_iter().filter(|suite| !suite.cases.is_empty()).collect();
+        let causes =
+            open_and_others(self, MOST_EXPLAINED_IN_SUMMARY).0.iter().map(|change| account(self, change)).collect();
+        Outcome { headline: headline(self), warnings: Vec::new(), causes, suites }
+    }
+
+    fn details(&self, page: &mut Document) {
+        let (open, others) = open_and_others(self, MOST_EXPLAINED_IN_SUMMARY);
+        page.block("#### The history");
+        page.list((!self.hosts.is_empty()).then(|| contents(self)).into_iter().chain(notes(self)));
+        if !others.is_empty() {
+            let rows = others.iter().map(|change| vec![state(change).to_owned(), text(&title(self, change))]);
+            page.table(&["State", if open.is_empty() { "Change" } else { "Other change" }], rows);
+        }
+    }
 }

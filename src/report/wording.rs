@@ -1,11 +1,8 @@
 //! The words and figures that every format shares.
 
-use std::fmt;
-
-use serde::Serialize;
-
 use super::explain::amounts::{change, figures_apart, percents_apart, worsening};
-use super::results::{Case, CheckResult, Detail, Judgement, Measured, Results, RunResult};
+use super::outcome::{Account, Headline};
+use super::results::{Case, CauseText, CheckResult, Detail, Judgement, Measured, Results, RunResult};
 use crate::figures::Header;
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
@@ -29,6 +26,11 @@ pub fn at_most(lines: impl IntoIterator<Item = String>, most: usize, rest: impl 
 pub fn first_few(lines: &[String], most: usize, prefix: &str) -> Vec<String> {
     let lines = lines.iter().map(|line| format!("{prefix}{line}"));
     at_most(lines, most, |rest| format!("{prefix}and {rest} more, in results.json"))
+}
+
+pub fn account(CauseText { title, evidence, facts, rerun, .. }: &CauseText, most_facts: usize) -> Account {
+    let lines = [evidence.clone(), first_few(facts, most_facts, "fact: ")].concat();
+    Account { title: title.clone(), lines, command: rerun.clone().map(|command| ("rerun", command)) }
 }
 
 pub fn reasons_and_notes(Judgement { reasons, notes, .. }: &Judgement) -> Vec<String> {
@@ -162,42 +164,10 @@ pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
     joined(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")), ", ")
 }
 
-/// The verdict on a whole. It ends a log, and opens a summary and a page.
-#[derive(Serialize)]
-pub struct Headline {
-    pub outcome: &'static str,
-    is_green: bool,
-    simulated: bool,
-    counts: String,
-    /// The lines that say why it is incomplete.
-    pub stopped: Vec<String>,
-}
-
-impl Headline {
-    pub fn new(gate: Gate, stopped: Option<&str>, simulated: bool, counts: String) -> Self {
-        let outcome = match gate {
-            _ if stopped.is_some() => "INCOMPLETE",
-            Gate::Green => "PASSED",
-            Gate::Error => "ERROR",
-            Gate::Failure => "FAILED",
-        };
-        let stopped = stopped.into_iter().flat_map(str::lines).map(str::to_owned).collect();
-        Self { outcome, is_green: gate == Gate::Green, simulated, counts, stopped }
-    }
-}
-
-/// `FAILED (SIMULATED): 1 fail, 55 pass`
-impl fmt::Display for Headline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let simulated = if self.simulated { " (SIMULATED)" } else { "" };
-        write!(f, "{}{simulated}{}{}", self.outcome, if self.counts.is_empty() { "" } else { ": " }, self.counts)
-    }
-}
-
 pub fn headline(results: &Results) -> Headline {
     let (header, gate) = (&results.header, results.gate());
     let headline = Headline::new(gate, header.why_incomplete(), header.simulated, counts_of(results.cases()));
-    if header.failed_fast && gate == Gate::Failure { Headline { outcome: "FAILED", ..headline } } else { headline }
+    if header.failed_fast && gate == Gate::Failure { Headline { word: "FAILED", ..headline } } else { headline }
 }
 
 /// Why the verdict may mean less than it seems to.

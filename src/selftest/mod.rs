@@ -6,6 +6,6 @@ mod record;
 mod session;
 mod steps;
 
-pub use self::outcome::Outcome;
+pub use self::outcome::StepOutcome;
 pub use self::record::SelftestFile;
 pub use self::session::Selftest;

@@ -18,7 +18,7 @@ pub enum StepState {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Outcome {
+pub struct StepOutcome {
     pub name: String,
     pub state: StepState,
     /// What was found, the call that failed, or what the host lacks.
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub remedy: Option<String>,
 }
 
-impl Outcome {
+impl StepOutcome {
     pub fn ok(name: &str, detail: String) -> Self {
         Self { name: name.to_owned(), state: StepState::Ok, detail, remedy: None }
     }
@@ -41,7 +41,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for StepOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<8} {}", self.state, printable(&self.name))?;
         if !self.detail.is_empty() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::outcome::{Outcome, StepState};
+use super::outcome::{StepOutcome, StepState};
 use super::privacy::Redactor;
 use crate::model::machine::Machine;
 
@@ -16,7 +16,7 @@ pub struct SelftestFile {
     path: PathBuf,
     redactor: Redactor,
     machine: Value,
-    steps: Vec<Outcome>,
+    steps: Vec<StepOutcome>,
     is_complete: bool,
 }
 
@@ -51,8 +51,8 @@ impl SelftestFile {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, outcome: Outcome) -> Result<()> {
-        self.steps.push(Outcome { detail: self.redactor.redact(&outcome.detail), ..outcome });
+    pub(super) fn add(&mut self, outcome: StepOutcome) -> Result<()> {
+        self.steps.push(StepOutcome { detail: self.redactor.redact(&outcome.detail), ..outcome });
         self.write()
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use super::outcome::Outcome;
+use super::outcome::StepOutcome;
 use super::record::SelftestFile;
 use super::steps::{self, Step};
 use crate::diagnostic;
@@ -33,7 +33,7 @@ pub struct Selftest<'a> {
     /// The number of GPUs that must be usable, in place of the number on the PCI bus.
     pub expected_gpus: Option<usize>,
     pub file: &'a mut SelftestFile,
-    pub show: &'a dyn Fn(&Outcome) -> Result<()>,
+    pub show: &'a dyn Fn(&StepOutcome) -> Result<()>,
 }
 
 impl Selftest<'_> {
@@ -49,7 +49,7 @@ impl Selftest<'_> {
         self.file.complete()
     }
 
-    fn record(&mut self, outcome: Outcome) -> Result<()> {
+    fn record(&mut self, outcome: StepOutcome) -> Result<()> {
         (self.show)(&outcome)?;
         self.file.add(outcome)
     }
@@ -84,19 +84,19 @@ impl Selftest<'_> {
             }
             Err(error) => {
                 let remedy = "look for the driver's messages in `dmesg`; `--cpu-only` leaves the GPUs out";
-                self.record(Outcome::failed(DISCOVERY, format!("{error:#}"), remedy))?;
+                self.record(StepOutcome::failed(DISCOVERY, format!("{error:#}"), remedy))?;
                 Ok(self.survey(Access { rocm: None, cpu_only: true, ..self.access.clone() })?.ok())
             }
         }
     }
 
-    fn take(&self, step: &Step, machine: &Machine, measuring: &Role) -> Result<Outcome> {
+    fn take(&self, step: &Step, machine: &Machine, measuring: &Role) -> Result<StepOutcome> {
         if let Some(reason) = &step.skip {
-            return Ok(Outcome::skipped(&step.name, reason.clone()));
+            return Ok(StepOutcome::skipped(&step.name, reason.clone()));
         }
         let jobs = match jobs(step, machine) {
             Ok(jobs) => jobs,
-            Err(error) => return Ok(Outcome::failed(&step.name, format!("{error:#}"), step.remedy)),
+            Err(error) => return Ok(StepOutcome::failed(&step.name, format!("{error:#}"), step.remedy)),
         };
         let role = step.trial.map_or_else(|| measuring.clone(), |trial| self.trial_role(machine, trial));
         let (mut round, mut notes, mut faults) = (self.runner.round(&role), BTreeSet::new(), Vec::new());
@@ -111,8 +111,8 @@ impl Selftest<'_> {
             notes.extend(attempt.notes);
         }
         Ok(match faults.is_empty() {
-            true => Outcome::ok(&step.name, joined(notes, "; ")),
-            false => Outcome::failed(&step.name, joined(faults, "; "), step.remedy),
+            true => StepOutcome::ok(&step.name, joined(notes, "; ")),
+            false => StepOutcome::failed(&step.name, joined(faults, "; "), step.remedy),
         })
     }
 }
@@ -142,27 +142,27 @@ fn jobs(step: &Step, machine: &Machine) -> Result<Vec<Job>> {
     Ok(plan.runs.into_iter().map(|run| Job { transfers: run.transfers, options: run.options, ..idle_job() }).collect())
 }
 
-fn loading_outcome(loaded: Option<Attempt>, has_no_gpu: bool) -> Outcome {
+fn loading_outcome(loaded: Option<Attempt>, has_no_gpu: bool) -> StepOutcome {
     let Some(Attempt { fault, notes, .. }) = loaded else {
-        return Outcome::skipped(LOADING, "`--cpu-only` was given".to_owned());
+        return StepOutcome::skipped(LOADING, "`--cpu-only` was given".to_owned());
     };
     match fault {
-        None => Outcome::ok(LOADING, joined(notes, "; ")),
+        None => StepOutcome::ok(LOADING, joined(notes, "; ")),
         Some(fault) if has_no_gpu && fault.kind == FaultKind::Failed => {
-            Outcome::skipped(LOADING, format!("this host has no GPU, so the CPU is tried; {}", fault.message))
+            StepOutcome::skipped(LOADING, format!("this host has no GPU, so the CPU is tried; {}", fault.message))
         }
         Some(fault) => {
             let remedy =
                 "install ROCm or NVIDIA's driver; `--rocm` names a ROCm, and a container needs the GPUs' device files";
-            Outcome::failed(LOADING, fault.message, remedy)
+            StepOutcome::failed(LOADING, fault.message, remedy)
         }
     }
 }
 
-fn discovery_outcome(found @ Discovery { host, .. }: &Discovery, expected_gpus: Option<usize>) -> Outcome {
+fn discovery_outcome(found @ Discovery { host, .. }: &Discovery, expected_gpus: Option<usize>) -> StepOutcome {
     let counts = [(host.numa_nodes.len(), "NUMA node"), (host.gpus.len(), "GPU"), (host.nics.len(), "NIC")];
     match found.gpu_problem(expected_gpus) {
-        Some((problem, remedy)) => Outcome::failed(DISCOVERY, problem, &format!("if that is meant, {remedy}")),
-        None => Outcome::ok(DISCOVERY, joined(counts.map(|(count, noun)| counted(count, noun)), ", ")),
+        Some((problem, remedy)) => StepOutcome::failed(DISCOVERY, problem, &format!("if that is meant, {remedy}")),
+        None => StepOutcome::ok(DISCOVERY, joined(counts.map(|(count, noun)| counted(count, noun)), ", ")),
     }
 }

@@ -1,8 +1,6 @@
 //! The text of `report.html`, `summary.md`, and the schema of `results.json`.
 
-use serde_json::Value;
-
-use crate::sandbox::{RESULTS, SIMULATE, Sandbox, fault, list, pairs, project};
+use crate::sandbox::{RESULTS, SIMULATE, Sandbox, fault, pairs, project};
 
 pub const NAME: &str =
     "<script>window.hit=1</script><img src=x onerror=hit=1> \" | `x` [a](http://b.example) @team <!--";
@@ -91,33 +89,4 @@ fn results_conform_to_their_schema() {
     validate(&project("tests/frozen/format-1/results.json").display().to_string()).exits(0);
     sandbox.edit_json("0.json", |results| results["runs"][0]["verdict"] = "good".into());
     validate("0.json").exits(1);
-}
-
-/// The paths of the fields that the schema does not describe.
-fn undescribed(value: &Value, schema: &Value, root: &Value, path: &str) -> Vec<String> {
-    let schema = schema.get("anyOf").map_or(schema, |choices| &choices[0]);
-    let schema = schema["$ref"].as_str().map_or(schema, |name| root.pointer(&name[1..]).unwrap());
-    match (value, schema.get("properties")) {
-        (Value::Array(_), _) => {
-            list(value).iter().flat_map(|item| undescribed(item, &schema["items"], root, path)).collect()
-        }
-        (Value::Object(fields), Some(known)) => {
-            let each = fields.iter().flat_map(|(name, field)| match known.get(name) {
-                Some(schema) => undescribed(field, schema, root, &format!("{path}.{name}")),
-                None => vec![format!("{path}.{name}")],
-            });
-            each.collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-#[test]
-fn the_schema_describes_every_field_of_results() {
-    let (sandbox, names) = all_kinds_of_results();
-    let schema = sandbox.run("schema results").exits(0).json();
-    for name in names {
-        let unknown = undescribed(&serde_json::from_str(&sandbox.read(&name)).unwrap(), &schema, &schema, "");
-        assert!(unknown.is_empty(), "add to reports/results.schema.json: {unknown:?}");
-    }
 }

@@ -1,22 +1,21 @@
 //! `tb-suite history report`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
 
 use super::database::DatabaseArgs;
-use crate::cli::exit::{Exit, why};
-use crate::cli::output::print_lines;
+use crate::cli::exit::Exit;
+use crate::cli::gate::deliver;
 use crate::diagnostic::Diagnostic;
 use crate::judge::trend::Trends;
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::pipeline;
-use crate::report::folder::ReportFolder;
-use crate::report::{progress, trend};
+use crate::report::trend;
 
 /// Not that of `run`, whose reports the same job wants to keep.
 pub const DEFAULT_OUT: &str = "reports/history";
@@ -51,17 +50,6 @@ fn parse_since(text: &str) -> Result<String, Diagnostic> {
         .ok_or_else(|| Diagnostic::new("this is not a date", remedy))
 }
 
-fn stopped(why: String) -> Trends {
-    Trends { stopped: Some(why), ..Trends::default() }
-}
-
-/// Takes the folder, and leaves red reports in it that say `why`.
-pub fn begin(out: &Path, inputs: &[&Path], why: &str) -> Result<ReportFolder<Trends>> {
-    let mut folder = ReportFolder::claim(out, trend::FORMATS, inputs)?;
-    folder.publish(&stopped(why.to_owned()))?;
-    Ok(folder)
-}
-
 fn judge(args: &HistoryReportArgs) -> Result<Trends> {
     let (mut file, hosts) = args.database.open(args.host.as_deref())?;
     let mut trends = pipeline::history::trends(&mut file, &hosts, args.max_regression)?;
@@ -80,13 +68,5 @@ fn judge(args: &HistoryReportArgs) -> Result<Trends> {
 }
 
 pub fn report(args: &HistoryReportArgs) -> Result<Exit> {
-    let mut folder = begin(&args.out, &[&args.database.db], "the history was not judged to the end")?;
-    let trends = match judge(args) {
-        Ok(trends) => trends,
-        Err(error) => return folder.publish(&stopped(why(&error))).and(Err(error)),
-    };
-    folder.publish(&trends)?;
-    progress::tell(&format!("reports are in {}", args.out.display()));
-    print_lines(trend::log(&trends))?;
-    Ok(trends.gate().into())
+    deliver((&args.out, &[&args.database.db]), Trends::stopped, || judge(args), trend::log)
 }

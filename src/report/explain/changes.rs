@@ -15,7 +15,8 @@ use crate::model::identity::Difference;
 use crate::model::scope::Place;
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
-use crate::report::wording::{Headline, tally};
+use crate::report::outcome::Headline;
+use crate::report::wording::tally;
 use crate::stats::share;
 
 /// A host that stops reporting shows no more changes, so it is named after this long.

@@ -47,7 +47,7 @@ fn a_step_is_dated_and_laid_to_what_its_transfers_share() {
     let trials: [(IsStruck, &str, usize); 5] = [
         (|case| case == ONE, "G0->D0->G1 in s/pair[exe=D,a=0,b=1]: ", 1),
         (|case| case.ends_with("a=0,b=1]"), "G0->G1: ", 2),
-        (|case| case.contains("=2"), "G2: ", 12),
+        (|case| case.contains("=2"), "The peer links of G2: ", 12),
         (|case| case.contains("exe=D"), "Peer pushes by DMA", 12),
         (|_| true, "All transfers: ", 24),
     ];

@@ -2,6 +2,7 @@
 
 use std::fs::Permissions;
 use std::io::{ErrorKind, Write};
+use std::marker::PhantomData;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -10,17 +11,15 @@ use tempfile::NamedTempFile;
 
 use super::earlier;
 use crate::diagnostic::Diagnostic;
+use crate::report::outcome::{JUNIT_NAME, Report, SUMMARY_NAME};
 use crate::store::results::RESULTS_NAME;
 use crate::sys::entries;
 use crate::sys::lock::FolderLock;
 
 const STAGED_PREFIX: &str = ".tb-suite-";
 
-/// A file's name, and what makes its contents.
-pub type ReportFormat<T> = (&'static str, fn(&T) -> Result<Vec<u8>>);
-
-pub struct ReportFolder<T: 'static> {
-    formats: &'static [ReportFormat<T>],
+pub struct ReportFolder<T> {
+    report: PhantomData<T>,
     path: PathBuf,
     /// Reports that the command was given to read, which are left as they are.
     inputs: Vec<&'static str>,
@@ -48,9 +47,13 @@ fn is_same_file(report: &Path, input: &Path) -> bool {
     report.canonicalize().is_ok_and(|report| input.canonicalize().is_ok_and(|input| input == report))
 }
 
-impl<T> ReportFolder<T> {
-    /// Takes the folder for this job, and clears it of the old reports that are not among `inputs`.
-    pub fn claim(path: &Path, formats: &'static [ReportFormat<T>], inputs: &[&Path]) -> Result<Self> {
+impl<T: Report> ReportFolder<T> {
+    fn names() -> impl Iterator<Item = &'static str> {
+        T::FORMATS.iter().map(|(name, _)| *name).chain([JUNIT_NAME, SUMMARY_NAME])
+    }
+
+    /// Takes the folder for this job. The old reports that are not among `inputs` give way to those of `red`.
+    pub fn claim(path: &Path, inputs: &[&Path], red: &T) -> Result<Self> {
         let lock = FolderLock::open(path).with_context(|| format!("cannot write reports to {}", path.display()))?;
         // Some network file systems cannot lock at all.
         if !lock.try_take().unwrap_or(true) {
@@ -60,7 +63,7 @@ impl<T> ReportFolder<T> {
             ));
         }
         let is_input = |name: &&str| inputs.iter().any(|input| is_same_file(&path.join(name), input));
-        let (kept, old): (Vec<&str>, Vec<&str>) = formats.iter().map(|(name, _)| *name).partition(is_input);
+        let (kept, old): (Vec<&str>, Vec<&str>) = Self::names().partition(is_input);
         // The job that staged these was killed, or it would still hold the lock.
         for (_, left_over) in entries(path).into_iter().filter(|(name, _)| name.starts_with(STAGED_PREFIX)) {
             std::fs::remove_file(left_over).ok();
@@ -73,11 +76,12 @@ impl<T> ReportFolder<T> {
                 _ => {}
             }
         }
-        let mut folder = Self { formats, path: path.to_owned(), inputs: kept, lock, lost: None, replaced: None };
+        let mut folder =
+            Self { report: PhantomData, path: path.to_owned(), inputs: kept, lock, lost: None, replaced: None };
         if old.contains(&RESULTS_NAME) {
             folder.keep_results(inputs)?;
         }
-        Ok(folder)
+        folder.publish(red).map(|()| folder)
     }
 
     fn keep_results(&mut self, inputs: &[&Path]) -> Result<()> {
@@ -109,7 +113,7 @@ impl<T> ReportFolder<T> {
     /// Makes the folder again if it was deleted. If another job has done so, its reports stay, and ours go beside them.
     fn recover(&mut self) -> std::io::Result<()> {
         (self.lock, self.inputs) = (FolderLock::open(&self.path)?, Vec::new());
-        let has_reports = || self.formats.iter().any(|(name, _)| self.path.join(name).exists());
+        let has_reports = || Self::names().any(|name| self.path.join(name).exists());
         if !self.lock.try_take().unwrap_or(true) || has_reports() {
             let path = self.path.canonicalize()?;
             let prefix = format!("{}-", path.file_name().unwrap_or_default().display());
@@ -130,11 +134,11 @@ impl<T> ReportFolder<T> {
         if !self.lock.is_at(&self.path) {
             self.recover().with_context(|| format!("cannot make {} again", self.path.display()))?;
         }
-        let formats = self.formats.iter().filter(|(name, _)| !self.inputs.contains(name));
-        let files = formats.map(|(name, render)| {
-            let path = self.path.join(name);
-            Ok((staged(&path, &render(results)?).with_context(|| format!("cannot write {}", path.display()))?, path))
-        });
+        let files =
+            results.files()?.into_iter().filter(|(name, _)| !self.inputs.contains(name)).map(|(name, bytes)| {
+                let path = self.path.join(name);
+                Ok((staged(&path, &bytes).with_context(|| format!("cannot write {}", path.display()))?, path))
+            });
         for (file, path) in files.collect::<Result<Vec<_>>>()? {
             file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
         }
