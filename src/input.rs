@@ -77,9 +77,10 @@ fn remedy_for_pasting(span: &Span) -> Option<&'static str> {
 
 pub fn toml_error(source: &Arc<Source>, error: &toml::de::Error, remedy: &str) -> Diagnostic {
     let span = source.span(error.span().unwrap_or(0..0));
-    let remedy = match span.first_line().1.contains(['“', '”', '‘', '’', '„']) {
-        true => "TOML takes only straight quotes; retype the curly ones",
-        false => remedy_for_pasting(&span).unwrap_or(remedy),
+    let remedy = if span.first_line().1.contains(['“', '”', '‘', '’', '„']) {
+        "TOML takes only straight quotes; retype the curly ones"
+    } else {
+        remedy_for_pasting(&span).unwrap_or(remedy)
     };
     Diagnostic::new(error.message(), remedy).at(&span)
 }

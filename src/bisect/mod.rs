@@ -139,9 +139,10 @@ impl<E> Search<'_, E> {
         let followed = cases.iter().take(count.clamp(1, MOST_FOLLOWED)).cloned().collect_vec();
         let threshold = followed.iter().map(|case| case.allowed.min(case.drop / 2.0)).fold(1.0, f64::min);
         let (last_good, first_bad) = self.locate((good, bad), &followed, threshold)?;
-        let steps = match (last_good, first_bad) == (good, bad) {
-            true => cases.clone(),
-            false => self.ask(last_good, first_bad, &cases, threshold)?.drops,
+        let steps = if (last_good, first_bad) == (good, bad) {
+            cases.clone()
+        } else {
+            self.ask(last_good, first_bad, &cases, threshold)?.drops
         };
         let steps: BTreeMap<String, CaseDrop> =
             steps.into_iter().filter(|case| case.is_slower).map(|case| (case.id.clone(), case)).collect();

@@ -15,7 +15,8 @@ use crate::diagnostic::Diagnostic;
 use crate::figures::Baseline;
 use crate::figures::StoredResults;
 use crate::input;
-use crate::judge::series::{self, ChangeKind, SeriesRules, Snapshot};
+use crate::judge::Policy;
+use crate::judge::series::{self, ChangeKind, Snapshot};
 use crate::model::selection::Filter;
 use crate::model::units::parse_share;
 use crate::model::unmatched::UnmatchedFilter;
@@ -93,8 +94,9 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         check_order(&series)?;
     }
     let unmatched = UnmatchedFilter::among(&args.filter, series.iter().flat_map(Snapshot::ids));
-    let rules = SeriesRules { filter: Filter::new(&args.filter), max_regression: args.max_regression };
-    let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &rules), unmatched };
+    let (filter, policy) =
+        (Filter::new(&args.filter), Policy { max_regression: args.max_regression, ..Policy::default() });
+    let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &filter, &policy), unmatched };
     let is_empty = comparison
         .hosts
         .iter()

@@ -83,9 +83,10 @@ impl GateSession {
                 let kept = kept.map_or(String::new(), |words| format!("; {words}"));
                 progress::tell(&format!("reports are in {}{kept}", folder.path().display()));
             }
-            written = written.and(match judging.csv {
-                true => print(|out| csv::write(&results, out)),
-                false => print_lines(log::lines(&results, judging.verbose)),
+            written = written.and(if judging.csv {
+                print(|out| csv::write(&results, out))
+            } else {
+                print_lines(log::lines(&results, judging.verbose))
             });
         }
         last_words.iter().for_each(|words| progress::say(words));

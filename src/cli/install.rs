@@ -16,9 +16,10 @@ use crate::scenario::{self, SHIPPED};
 
 const SCHEMA_FILE: &str = "scenario.schema.json";
 
-pub const VERSION: &str = match cfg!(feature = "link-hip") {
-    true => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)"),
-    false => concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: none (HIP, CUDA, verbs and MPI are opened at run time)"),
+pub const VERSION: &str = if cfg!(feature = "link-hip") {
+    concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)")
+} else {
+    concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: none (HIP, CUDA, verbs and MPI are opened at run time)")
 };
 
 /// Each file's path and text. A scenario starts with the line that leads editors to the schema.

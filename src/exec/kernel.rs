@@ -75,12 +75,10 @@ pub fn tasks(
     // A team member that would not get even one word for each thread is left out, as an idle sub-executor is.
     let team_size = (placed.words().div_ceil((warps * gpu.warp_size * variant.word_floats) as usize))
         .min(placed.subexecs as usize) as u32;
-    let (shares, team_size): (Vec<_>, u32) = match is_one_team {
-        true => ((0..team_size).map(|member| (0..placed.words(), member)).collect(), team_size),
-        false => (
-            pieces(placed.words(), placed.subexecs, options.count(BLOCK_BYTES) / 4).map(|piece| (piece, 0)).collect(),
-            1,
-        ),
+    let (shares, team_size): (Vec<_>, u32) = if is_one_team {
+        ((0..team_size).map(|member| (0..placed.words(), member)).collect(), team_size)
+    } else {
+        (pieces(placed.words(), placed.subexecs, options.count(BLOCK_BYTES) / 4).map(|piece| (piece, 0)).collect(), 1)
     };
     let (extents, mut strides, mut rows) = ([variant.unroll, warps, team_size], [0; 3], 1);
     for axis in WAVE_ORDERS[options.count(GFX_WAVE_ORDER)] {

@@ -144,12 +144,15 @@ impl RunFigures {
         stats::mean(&self.scores(position)[0])
     }
 
-    /// The same figures with their transfers in the order of `other`, or else why the two cannot be compared.
+    /// For each transfer of `other`, the position of the same one here, or else why the two cannot be compared.
+    pub fn pairing_with(&self, other: &Self) -> Result<Vec<usize>, Vec<Difference>> {
+        let method = Difference::of("the timing method", self.provenance.method, other.provenance.method);
+        method.map_or_else(|| pairing(&self.run, &other.run), |difference| Err(vec![difference]))
+    }
+
+    /// The same figures with their transfers in the order of `other`.
     pub fn in_order_of(&self, other: &Self) -> Result<Self, Vec<Difference>> {
-        if let Some(difference) = Difference::of("the timing method", self.provenance.method, other.provenance.method) {
-            return Err(vec![difference]);
-        }
-        let order = pairing(&self.run, &other.run)?;
+        let order = self.pairing_with(other)?;
         let (transfers, columns) =
             order.iter().map(|at| (self.run.transfers[*at].clone(), self.columns[*at].clone())).unzip();
         let (id, test, options) = (self.run.id.clone(), self.run.test.clone(), self.run.options.clone());

@@ -154,11 +154,10 @@ fn line(whole: &str, dialect: Dialect) -> Parsed<'_, ConfigLine> {
         "" => Ok(("", ConfigLine { subexecs: shared_subexecs, entries })),
         surplus => {
             let message = format!("the count is {count}, so `{surplus}` would be dropped");
-            let remedy = match whole.to_ascii_uppercase().contains(":N") {
-                true => "`:` parts fields as `->` does, so the draft form `N0:N1` is two of them; two NICs are `N0.1`",
-                false => {
-                    "raise the count; make it negative to give each transfer its own size; or start a remark with `#`"
-                }
+            let remedy = if whole.to_ascii_uppercase().contains(":N") {
+                "`:` parts fields as `->` does, so the draft form `N0:N1` is two of them; two NICs are `N0.1`"
+            } else {
+                "raise the count; make it negative to give each transfer its own size; or start a remark with `#`"
             };
             Err(refuse(surplus, message, remedy))
         }

@@ -14,48 +14,11 @@ use crate::model::identity::Difference;
 use crate::model::limits::{Limit, Waiver};
 use crate::model::location::Device;
 use crate::model::margin::{LimitKey, Margin};
+use crate::model::units::Unit;
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
 
 /// An inconclusive case that may have dropped this far is red even where it is allowed.
 const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
-
-/// A kind of fixed limit.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Bound {
-    Min,
-    Target,
-    Max,
-    LatencyMax,
-    WallMin,
-    Siblings {
-        count: usize,
-    },
-    Counterpart(TransferIndex),
-    CheckMin {
-        slowest: f64,
-    },
-    CheckMax {
-        slowest: f64,
-    },
-    CheckTarget,
-    /// From this earlier point of the curve.
-    Dip(TransferIndex),
-}
-
-impl Bound {
-    pub fn key(self) -> LimitKey {
-        match self {
-            Self::Min | Self::CheckMin { .. } => LimitKey::Min,
-            Self::Max | Self::CheckMax { .. } => LimitKey::Max,
-            Self::Target | Self::CheckTarget => LimitKey::Target,
-            Self::LatencyMax => LimitKey::LatencyMax,
-            Self::WallMin => LimitKey::WallMin,
-            Self::Siblings { .. } => LimitKey::Siblings,
-            Self::Counterpart(_) => LimitKey::Counterparts,
-            Self::Dip(_) => LimitKey::MaxDip,
-        }
-    }
-}
 
 /// The waiver on a slow transfer's link.
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumIs)]
@@ -66,19 +29,63 @@ pub enum WaiverStatus<'a> {
     Exceeded(&'a Waiver),
 }
 
-/// One limit that one attempt missed.
+/// One fixed limit on one transfer, or on several together.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Miss<'a> {
-    pub bound: Bound,
+pub struct Demand<'a> {
+    pub key: LimitKey,
     pub limit: &'a Limit,
     /// The transfer, or the slowest of those that the limit binds together.
     pub index: TransferIndex,
-    pub figure: f64,
+    pub binds_many: bool,
+    pub unit: Unit,
     /// The limit, or the figure that it is a share of.
     pub expected: f64,
+    /// Whose figure that is: the median of so many siblings, or that of a counterpart or of the peak before a dip.
+    pub siblings: usize,
+    pub other: TransferIndex,
+}
+
+/// One limit that one attempt missed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Miss<'a> {
+    pub demand: Demand<'a>,
+    pub figure: f64,
     /// The share by which the figure misses what would just have passed.
     pub by: f64,
     pub waiver: WaiverStatus<'a>,
+}
+
+impl<'a> Demand<'a> {
+    /// On the rates of several together.
+    pub fn new(key: LimitKey, limit: &'a Limit, index: TransferIndex) -> Self {
+        Self {
+            key,
+            limit,
+            index,
+            binds_many: true,
+            unit: Unit::GbPerS,
+            expected: limit.value,
+            siblings: 0,
+            other: index,
+        }
+    }
+
+    pub fn margin(self, position: Option<usize>, figure: f64) -> Margin {
+        match self.key {
+            LimitKey::Max | LimitKey::LatencyMax => Margin::under_ceiling(self.key, position, figure, self.expected),
+            LimitKey::Min | LimitKey::Target | LimitKey::WallMin => {
+                Margin::over_floor(self.key, position, figure, self.expected)
+            }
+            key => Margin::to_reference(key, self.index.1, self.unit, figure, self.expected, self.limit.value),
+        }
+    }
+
+    /// A figure that equals its limit meets it, although the way through milliseconds may have cost it a last digit.
+    pub fn missed_by(self, figure: f64) -> Option<Miss<'a>> {
+        let Margin { limit, room, .. } = self.margin(None, figure);
+        let by = 1.0 - figure.min(limit) / figure.max(limit);
+        (room < -1e-12).then_some(Miss { demand: self, figure, by, waiver: WaiverStatus::None })
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -296,7 +303,7 @@ impl<'a> CaseVerdict<'a> {
     /// In the order of the findings.
     pub fn missed_limits(&self) -> Vec<LimitKey> {
         let keys = self.findings.iter().filter_map(|finding| match finding {
-            Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.bound.key()),
+            Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.demand.key),
             Finding::Regressed(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
             _ => None,
         });
@@ -374,16 +381,13 @@ impl<'a> CaseVerdict<'a> {
 
     pub fn shortfall(&self, finding: &Finding<'_>) -> Option<Shortfall> {
         match finding {
+            _ if matches!(self.subject, Subject::Check(_)) => None,
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
             Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
             Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
                 let basis = if let Versus::Baseline(_) = own.versus { Basis::Baseline } else { Basis::Reference };
-                Some(Shortfall {
-                    transfer: own.position,
-                    figure: own.comparison.is,
-                    expected: own.comparison.was,
-                    basis,
-                })
+                let Comparison { is: figure, was: expected, .. } = own.comparison;
+                Some(Shortfall { transfer: own.position, figure, expected, basis })
             }
             &Finding::Faded(transfer, fade, _) if finding.verdict() == Verdict::Fail => {
                 Some(Shortfall { transfer, figure: fade.is, expected: fade.was, basis: Basis::Opening })
@@ -397,21 +401,16 @@ impl<'a> CaseVerdict<'a> {
 }
 
 impl Miss<'_> {
-    fn shortfall(&self) -> Option<Shortfall> {
-        let basis = match self.bound {
-            Bound::Min | Bound::LatencyMax => Basis::Limit,
-            Bound::Target => Basis::Target,
-            Bound::WallMin => Basis::WallLimit,
-            Bound::Siblings { .. } => Basis::Siblings,
-            Bound::Counterpart(_) => Basis::Counterpart,
+    /// Unless it is too fast, or a dip.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        let basis = match self.demand.key {
+            LimitKey::Min | LimitKey::LatencyMax => Basis::Limit,
+            LimitKey::Target => Basis::Target,
+            LimitKey::WallMin => Basis::WallLimit,
+            LimitKey::Siblings => Basis::Siblings,
+            LimitKey::Counterparts => Basis::Counterpart,
             _ => return None,
         };
-        Some(Shortfall { transfer: self.index.1, figure: self.figure, expected: self.expected, basis })
+        Some(Shortfall { transfer: self.demand.index.1, figure: self.figure, expected: self.demand.expected, basis })
     }
-}
-
-/// The share by which `figure` is under `limit`, if it is. A figure that equals its limit meets it, although the way
-/// through milliseconds may have cost it a last digit.
-pub fn under(figure: f64, limit: f64) -> Option<f64> {
-    (figure < limit * (1.0 - 1e-12)).then(|| 1.0 - figure / limit)
 }

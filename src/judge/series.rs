@@ -9,12 +9,14 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-pub use self::change::{Change, ChangeDetail, ChangeKind, SeriesRules, Turn};
+pub use self::change::{Change, ChangeDetail, ChangeKind, TransferChange, Turn};
 use self::history::CaseHistory;
 pub use self::snapshot::Snapshot;
 use self::snapshot::{HostSnapshot, Steps};
+use super::policy::Policy;
 use crate::figures::HostKey;
 use crate::model::identity::{Difference, software_differences};
+use crate::model::selection::Filter;
 use crate::model::verdict::Gate;
 use crate::stats;
 
@@ -41,14 +43,14 @@ impl HostChanges {
 }
 
 /// For each host of the last input, and for each that only an earlier baseline has.
-pub fn compare(series: &[Snapshot], rules: &SeriesRules) -> Vec<HostChanges> {
+pub fn compare(series: &[Snapshot], filter: &Filter, policy: &Policy) -> Vec<HostChanges> {
     let [earlier @ .., last] = series else { return Vec::new() };
     let is_all_baselines = series.iter().all(|snapshot| snapshot.results.is_none());
     let before: BTreeSet<HostKey> = earlier.iter().filter(|_| is_all_baselines).flat_map(Snapshot::keys).collect();
     let kept: BTreeSet<String> = last.keys().into_iter().map(|key| key.host).collect();
     let dropped = before.iter().filter(|key| !kept.contains(&key.host));
     let dropped = dropped.map(|key| refused(key, ChangeKind::Missing, ChangeDetail::HostDropped));
-    last.keys().iter().map(|key| of_host(series, key, rules)).chain(dropped).collect()
+    last.keys().iter().map(|key| of_host(series, key, filter, policy)).chain(dropped).collect()
 }
 
 fn refused(key: &HostKey, kind: ChangeKind, detail: ChangeDetail) -> HostChanges {
@@ -56,24 +58,21 @@ fn refused(key: &HostKey, kind: ChangeKind, detail: ChangeDetail) -> HostChanges
     HostChanges { host: key.host.clone(), changes, ..HostChanges::default() }
 }
 
-fn of_host(series: &[Snapshot], key: &HostKey, rules: &SeriesRules) -> HostChanges {
+fn of_host(series: &[Snapshot], key: &HostKey, filter: &Filter, policy: &Policy) -> HostChanges {
     let steps = match Steps::new(series, key) {
         Ok(steps) => steps,
         Err(input) => {
             return refused(key, ChangeKind::NotComparable, ChangeDetail::OtherHardware(input, key.clone().into()));
         }
     };
-    let ids: BTreeSet<&str> =
-        steps.all.iter().flat_map(HostSnapshot::ids).filter(|id| rules.filter.matches(id)).collect();
-    let (mut changes, mut unchanged, mut speeds) = (Vec::new(), 0, vec![Vec::new(); series.len()]);
+    let ids: BTreeSet<&str> = steps.all.iter().flat_map(HostSnapshot::ids).filter(|id| filter.matches(id)).collect();
+    let (mut changes, mut speeds) = (Vec::new(), vec![Vec::new(); series.len()]);
     for id in ids {
-        let history = CaseHistory::of(id, &steps, rules);
+        let history = CaseHistory::of(id, &steps, policy);
         history.speeds().for_each(|(place, speed)| speeds[place].push(speed));
-        match history.change(id, &steps) {
-            Some(change) => changes.push(change),
-            None => unchanged += usize::from(steps.all[series.len() - 1].cases.get(id).is_some()),
-        }
+        changes.extend(history.change(id, &steps));
     }
+    let unchanged = changes.extract_if(.., |change| change.kind == ChangeKind::Unchanged).count();
     changes.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.detail.size().total_cmp(&a.detail.size())));
     let software = steps.all.iter().tuple_windows().map(|(was, is)| software_differences(&was.software, &is.software));
     HostChanges {

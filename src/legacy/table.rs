@@ -88,9 +88,10 @@ impl TextTable {
                 _ => format!("{cell:>width$}"),
             }
         });
-        match console.style.is_csv {
-            true => console.cells(padded),
-            false => console.line(&self.join(padded, [if console.style.has_borders { '│' } else { ' ' }; 3], ' ')),
+        if console.style.is_csv {
+            console.cells(padded)
+        } else {
+            console.line(&self.join(padded, [if console.style.has_borders { '│' } else { ' ' }; 3], ' '))
         }
     }
 

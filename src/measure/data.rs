@@ -186,9 +186,10 @@ impl<'a> RunData<'a> {
     pub fn poison(&self) -> Result<()> {
         self.each_destination(|placed, buffer, sum| {
             let poison = Pattern::constant(sum.poison());
-            match needs_no_poison(placed.transfer, self.options) && !self.options.is_on(ALWAYS_VALIDATE) {
-                true => buffer.spots().try_for_each(|spot| buffer.word(spot)?.fill(poison, self.hardware))?,
-                false => buffer.fill(poison, self.hardware)?,
+            if needs_no_poison(placed.transfer, self.options) && !self.options.is_on(ALWAYS_VALIDATE) {
+                buffer.spots().try_for_each(|spot| buffer.word(spot)?.fill(poison, self.hardware))?
+            } else {
+                buffer.fill(poison, self.hardware)?
             }
             if buffer.file().is_none() {
                 buffer.guard()?.fill(poison, self.hardware)?;

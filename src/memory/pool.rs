@@ -175,9 +175,10 @@ fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> 
     let (location @ Location { kind, index, .. }, capacity) = (request.location, request.capacity());
     if kind.is_gpu() {
         let device = hardware.gpu(index)?;
-        return Ok(Block::new(match request.is_on_fabric {
-            true => Backing::OnFabric { mapped: device.allocate_for_fabric(kind, capacity)?, gpu: index },
-            false => Backing::Device { allocation: device.allocate(kind, capacity)?, gpu: index },
+        return Ok(Block::new(if request.is_on_fabric {
+            Backing::OnFabric { mapped: device.allocate_for_fabric(kind, capacity)?, gpu: index }
+        } else {
+            Backing::Device { allocation: device.allocate(kind, capacity)?, gpu: index }
         }));
     }
     let node = hardware.machine.device_of(location).index;

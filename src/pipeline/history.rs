@@ -81,7 +81,7 @@ pub fn levels_for(
     if timeline.is_some() {
         let pooled = others.reference(&key, false).map(|pooled| pooled.cases).unwrap_or_default();
         let borrowed =
-            lacking.iter().filter_map(|case| pooled.of_run(&case.run).filter(|level| level.in_order_of(case).is_ok()));
+            lacking.iter().filter_map(|case| pooled.of_run(&case.run).filter(|level| level.pairing_with(case).is_ok()));
         borrowed.for_each(|level| drop(cases.insert(level.clone())));
         others = Baseline { entries: [(key, cases)].into() };
     }

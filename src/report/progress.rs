@@ -145,9 +145,10 @@ impl Progress {
 
     /// `12/616`. A burn-in does not know how many attempts it will make.
     fn count(&self, attempts: usize) -> String {
-        match self.is_burn_in {
-            true => format!("{} of {}", times::span(self.done.seconds), times::span(self.total.seconds)),
-            false => format!("{attempts}/{}", self.total.attempts),
+        if self.is_burn_in {
+            format!("{} of {}", times::span(self.done.seconds), times::span(self.total.seconds))
+        } else {
+            format!("{attempts}/{}", self.total.attempts)
         }
     }
 

@@ -166,9 +166,10 @@ pub struct PairedResults {
 impl PairedResults {
     /// A reader must not take a comparison of a build with itself for one with another.
     pub fn differences_or_none(&self) -> Vec<String> {
-        match self.differences.is_empty() {
-            true => vec!["both sides have the same versions, libraries, variables and options".to_owned()],
-            false => self.differences.clone(),
+        if self.differences.is_empty() {
+            vec!["both sides have the same versions, libraries, variables and options".to_owned()]
+        } else {
+            self.differences.clone()
         }
     }
 }

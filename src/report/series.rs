@@ -4,7 +4,7 @@ use super::explain::phrases::{hardware, slower_or_faster, went};
 use super::markdown::{Document, code, text};
 use super::outcome::Headline;
 use super::wording::tally;
-use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, Turn};
+use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, TransferChange, Turn};
 use crate::model::units::percent;
 use crate::model::unmatched::UnmatchedFilter;
 use crate::model::verdict::Gate;
@@ -18,18 +18,7 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 const LEAST_SPAN: f64 = 0.2;
 
 fn name(kind: ChangeKind) -> &'static str {
-    match kind {
-        ChangeKind::Regressed => "regressed",
-        ChangeKind::Failing => "newly failing",
-        ChangeKind::Missing => "missing",
-        ChangeKind::NotComparable => "not comparable",
-        ChangeKind::Broken => "error",
-        ChangeKind::Unclear => "too noisy to tell",
-        ChangeKind::StillSlower => "still slower",
-        ChangeKind::Recovered => "recovered",
-        ChangeKind::Gained => "gained",
-        ChangeKind::New => "new",
-    }
+    kind.into()
 }
 
 fn id(change: &Change) -> &str {
@@ -126,9 +115,9 @@ impl SeriesReport<'_> {
         let detail = match &change.detail {
             ChangeDetail::None => None,
             ChangeDetail::Stored(reason) => Some(reason.clone()),
-            ChangeDetail::Transfer { .. } if change.kind == ChangeKind::New => None,
-            ChangeDetail::Transfer { name, unit, comparison, allowed, .. } => {
-                let [was, is] = [comparison.was, comparison.is].map(|figure| unit.show(figure));
+            ChangeDetail::Transfer(TransferChange { transfer, comparison, allowed, .. }) => {
+                let ([was, is], name) =
+                    ([comparison.was, comparison.is].map(|figure| transfer.unit().show(figure)), transfer.name());
                 let (how, allowed) = (slower_or_faster(comparison.drop), percent(*allowed));
                 Some(match change.kind {
                     ChangeKind::Gained => format!("{name} became {how}, from {was} to {is}"),

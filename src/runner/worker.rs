@@ -118,9 +118,10 @@ impl Worker {
             if std::mem::replace(&mut seconds, began.elapsed().as_secs()) != seconds {
                 on_second();
             }
-            let progress = match sent < unsent.len() {
-                true => self.socket.write(&unsent[sent..]).inspect(|count| sent += count),
-                false => self.socket.read(&mut chunk).inspect(|count| answer.extend(&chunk[..*count])),
+            let progress = if sent < unsent.len() {
+                self.socket.write(&unsent[sent..]).inspect(|count| sent += count)
+            } else {
+                self.socket.read(&mut chunk).inspect(|count| answer.extend(&chunk[..*count]))
             };
             match progress {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}

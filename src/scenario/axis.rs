@@ -79,10 +79,7 @@ impl Sweep {
     pub fn unused(&self, uses: &[Arc<str>]) -> Vec<&Axis> {
         let (mut uses, mut unused) = (uses.to_vec(), Vec::new());
         for axis in self.axes.iter().rev() {
-            match axis.is_among(&uses) {
-                true => uses.extend_from_slice(&axis.uses),
-                false => unused.push(axis),
-            }
+            if axis.is_among(&uses) { uses.extend_from_slice(&axis.uses) } else { unused.push(axis) }
         }
         unused
     }
@@ -170,12 +167,13 @@ fn range(
         let remedy = "use a `step` of 1 or more, or `times` of 2 or more with a `from` of 1 or more";
         return Err(Diagnostic::new("this range never reaches its end", remedy));
     }
-    let numbers = match multiplies {
-        true => Either::Left(
+    let numbers = if multiplies {
+        Either::Left(
             std::iter::successors(Some(from), move |value| value.checked_mul(stride))
                 .take_while(move |value| *value <= to),
-        ),
-        false => Either::Right((from..=to).step_by(stride as usize)),
+        )
+    } else {
+        Either::Right((from..=to).step_by(stride as usize))
     };
     let is_size = (from_is_size || to_is_size) && from >= 0;
     Ok(numbers.map(move |number| if is_size { Size(number as u64).to_string().into() } else { number.into() }))

@@ -38,12 +38,13 @@ pub struct Pair {
 
 impl Node {
     pub fn parse(source: &Arc<Source>, errors: &mut Diagnostics) -> Option<Self> {
-        let (table, mistakes) = match source.text.len() <= LONGEST_RECOVERED {
-            true => DeTable::parse_recoverable(&source.text),
-            false => match DeTable::parse(&source.text) {
+        let (table, mistakes) = if source.text.len() <= LONGEST_RECOVERED {
+            DeTable::parse_recoverable(&source.text)
+        } else {
+            match DeTable::parse(&source.text) {
                 Ok(table) => (table, Vec::new()),
                 Err(first) => (Spanned::new(0..0, DeTable::new()), vec![first]),
-            },
+            }
         };
         let mut last_line = None;
         for mistake in &mistakes {

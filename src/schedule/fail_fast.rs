@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use crate::figures::Figures;
 use crate::judge::Verdicts;
-use crate::judge::findings::{Bound, Finding, Subject};
+use crate::judge::findings::{Finding, Subject};
+use crate::model::margin::LimitKey;
 use crate::model::verdict::{Gate, Verdict};
 
 /// The id of such a case. `open` has the ids of the runs that are to be measured again. Without it the table holds
@@ -20,7 +21,7 @@ pub fn certain(
         |family: usize| verdicts.families[family].moved.iter().any(|(place, _)| is_open(&table.runs[*place].run.id));
     let stands_alone = |finding: &Finding<'_>| match *finding {
         Finding::Missed { miss, missed, rounds: held, verdict: Verdict::Fail } => {
-            !matches!(miss.bound, Bound::Siblings { .. } | Bound::Counterpart(_))
+            !matches!(miss.demand.key, LimitKey::Siblings | LimitKey::Counterparts)
                 && (2 * missed >= rounds || held >= rounds)
         }
         _ => false,

@@ -110,9 +110,10 @@ impl Selftest<'_> {
             faults.extend(attempt.fault.map(|fault| place + &fault.message));
             notes.extend(attempt.notes);
         }
-        Ok(match faults.is_empty() {
-            true => StepOutcome::ok(&step.name, joined(notes, "; ")),
-            false => StepOutcome::failed(&step.name, joined(faults, "; "), step.remedy),
+        Ok(if faults.is_empty() {
+            StepOutcome::ok(&step.name, joined(notes, "; "))
+        } else {
+            StepOutcome::failed(&step.name, joined(faults, "; "), step.remedy)
         })
     }
 }

@@ -181,9 +181,10 @@ impl Loop for &mut Piece {
         // SAFETY: the lines end within the piece. It streams only if all its buffers are misaligned alike, so
         // `head` starts a line in each.
         let checksum = unsafe {
-            match self.chosen.streamed_stores {
-                true => self.lines_of_any_shape::<L, true>(head, lines),
-                false => self.lines_of_any_shape::<L, false>(head, lines),
+            if self.chosen.streamed_stores {
+                self.lines_of_any_shape::<L, true>(head, lines)
+            } else {
+                self.lines_of_any_shape::<L, false>(head, lines)
             }
         };
         if self.chosen.streamed_stores {

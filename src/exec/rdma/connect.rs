@@ -94,9 +94,10 @@ fn open_ends(context: &RunContext<'_>, nic: Device, wanted: &[(&PlacedTransfer<'
     let completions = CompletionQueue::new(port.adapter, pair_count * BATCHES_UNDER_WAY)?;
     let ends = wanted.iter().map(|(placed, is_executor)| {
         let route = &placed.transfer.route;
-        let (buffer, location) = match route.writes() == *is_executor {
-            true => (placed.sources[0].clone(), route.srcs[0]),
-            false => (placed.destinations[0].clone(), route.dsts[0]),
+        let (buffer, location) = if route.writes() == *is_executor {
+            (placed.sources[0].clone(), route.srcs[0])
+        } else {
+            (placed.destinations[0].clone(), route.dsts[0])
         };
         let depth = if *is_executor { REQUESTS_PER_BATCH * BATCHES_UNDER_WAY } else { 1 };
         let pairs = pieces(buffer.words() * 4, placed.subexecs, context.options.count(BLOCK_BYTES))

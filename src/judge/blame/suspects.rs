@@ -7,9 +7,10 @@ use itertools::Itertools;
 use crate::figures::Flaw;
 use crate::figures::{Figures, TransferIndex};
 use crate::judge::evidence::NOTABLE;
-use crate::judge::findings::{Bound, CaseVerdict, Finding, Subject};
+use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::model::attempt::FaultKind;
 use crate::model::check::Check;
+use crate::model::margin::LimitKey;
 use crate::model::verdict::{Basis, Gate, Shortfall, Verdict};
 use crate::stats;
 
@@ -104,13 +105,10 @@ fn of_check(
     };
     let indices = check.members.iter().map(|member| (places[member.run.as_str()], member.transfer)).collect_vec();
     let rate = |index: &TransferIndex| table.typical(*index).unwrap_or(f64::NAN);
-    let (indices, shortfall) = match (miss.bound, &indices[..]) {
-        (Bound::CheckMax { .. }, _) => return None,
-        (Bound::Dip(_), _) => (indices, None),
-        (bound, &[(_, transfer)]) => {
-            let basis = if bound == Bound::CheckTarget { Basis::Target } else { Basis::Limit };
-            (indices, Some(Shortfall { transfer, figure: miss.figure, expected: miss.expected, basis }))
-        }
+    let (indices, shortfall) = match miss.demand.key {
+        LimitKey::Max => return None,
+        LimitKey::MaxDip => (indices, None),
+        _ if indices.len() == 1 => (indices, miss.shortfall()),
         _ => {
             let median = stats::median(&indices.iter().map(rate).collect_vec());
             // Those that are notably slower than the others pulled the check down.

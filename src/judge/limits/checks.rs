@@ -7,11 +7,10 @@ use itertools::Itertools;
 use super::votes::{Vote, tally};
 use crate::figures::TransferIndex;
 use crate::figures::{Figures, Flaw};
-use crate::judge::findings::{Bound, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
+use crate::judge::findings::{CaseVerdict, Demand, Finding, Miss, Subject, WaiverStatus};
 use crate::judge::waivers::Waivers;
 use crate::model::attempt::Purpose;
 use crate::model::check::{Check, Rule};
-use crate::model::limits::Limit;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Verdict;
 use crate::stats;
@@ -62,11 +61,15 @@ impl<'a> Checks<'_, 'a> {
         let counted = tally(&mut case, votes, retries.unwrap_or(0), |retry, round| vote(round, Some(retry)));
 
         let value = stats::median(&counted.iter().map(|vote| vote.value).collect_vec());
-        case.margin = margin(&check.rule, value);
+        case.margin = match &check.rule {
+            Rule::Dip { max_dip, .. } => Some(Margin::of_dip(value, max_dip.value)),
+            rule => Margin::nearest(bounds(rule, members[0].index).map(|demand| demand.margin(None, value))),
+        };
         case.value_and_limit = match (&case.findings[..], &check.rule) {
             ([Finding::Missed { miss, verdict: Verdict::Fail | Verdict::Waived, .. }, ..], rule) => {
-                let value = if let Rule::Dip { .. } = rule { 1.0 - miss.figure / miss.expected } else { miss.figure };
-                Some((value, miss.limit.value))
+                let value =
+                    if let Rule::Dip { .. } = rule { 1.0 - miss.figure / miss.demand.expected } else { miss.figure };
+                Some((value, miss.demand.limit.value))
             }
             (_, Rule::Bound { min, target, max, .. }) => {
                 [min, max, target].into_iter().flatten().next().map(|own| (value, own.value))
@@ -75,10 +78,10 @@ impl<'a> Checks<'_, 'a> {
         };
         if let Rule::Bound { target: Some(limit), .. } = &check.rule
             && matches!(case.gravest(), Verdict::Pass | Verdict::Flaky)
-            && let Some(by) = under(value, limit.value)
         {
-            let miss = miss(Bound::CheckTarget, limit, members[0].index, value, limit.value, by);
-            case.findings.push(Finding::BelowTarget(miss));
+            case.findings.extend(
+                Demand::new(LimitKey::Target, limit, members[0].index).missed_by(value).map(Finding::BelowTarget),
+            );
         }
         case
     }
@@ -103,7 +106,7 @@ impl<'a> Checks<'_, 'a> {
         let waiver_of = |point: &CurvePoint| self.waivers.status(point.index, Some(&check.id), point.rate);
         let (waived, mut healthy): (Vec<CurvePoint>, Vec<CurvePoint>) =
             points.iter().partition(|point| waiver_of(point).is_waived());
-        let Some(first) = waived.first().filter(|_| !matches!(miss.bound, Bound::CheckMax { .. })) else {
+        let Some(first) = waived.first().filter(|_| miss.demand.key != LimitKey::Max) else {
             return WaiverStatus::None;
         };
         if matches!(check.rule, Rule::Bound { .. }) && !healthy.is_empty() {
@@ -114,24 +117,16 @@ impl<'a> Checks<'_, 'a> {
     }
 }
 
-fn margin(rule: &Rule, value: f64) -> Option<Margin> {
-    match rule {
-        Rule::Bound { min, max, .. } => {
-            let floor = min.iter().map(|min| Margin::over_floor(LimitKey::Min, None, value, min.value));
-            let ceiling = max.iter().map(|max| Margin::under_ceiling(LimitKey::Max, None, value, max.value));
-            Margin::nearest(floor.chain(ceiling))
-        }
-        Rule::Dip { max_dip, .. } => Some(Margin::of_dip(value, max_dip.value)),
-    }
+fn bounds(rule: &Rule, index: TransferIndex) -> impl Iterator<Item = Demand<'_>> {
+    let limits = if let Rule::Bound { min, max, .. } = rule { [min, max] } else { [&None; 2] };
+    [LimitKey::Min, LimitKey::Max]
+        .into_iter()
+        .zip(limits)
+        .filter_map(move |(key, limit)| Some(Demand::new(key, limit.as_ref()?, index)))
 }
 
 fn rates(points: &[CurvePoint]) -> Vec<f64> {
     points.iter().map(|point| point.rate).collect()
-}
-
-/// One that no waiver covers.
-fn miss(bound: Bound, limit: &Limit, index: TransferIndex, figure: f64, expected: f64, by: f64) -> Miss<'_> {
-    Miss { bound, limit, index, figure, expected, by, waiver: WaiverStatus::None }
 }
 
 /// The check's value for these points, and the limit that it misses.
@@ -139,13 +134,9 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
     let Some(slowest) = points.iter().min_by(|a, b| a.rate.total_cmp(&b.rate)) else { return (0.0, None) };
 
     match &check.rule {
-        Rule::Bound { stat, min, max, .. } => {
-            let (value, CurvePoint { index, rate: slowest, .. }) = (stat.of(&rates(points)), *slowest);
-            let too_slow =
-                min.as_ref().and_then(|min| Some((Bound::CheckMin { slowest }, min, under(value, min.value)?)));
-            let too_fast =
-                max.as_ref().and_then(|max| Some((Bound::CheckMax { slowest }, max, under(max.value, value)?)));
-            (value, too_slow.or(too_fast).map(|(bound, limit, by)| miss(bound, limit, index, value, limit.value, by)))
+        Rule::Bound { stat, .. } => {
+            let value = stat.of(&rates(points));
+            (value, bounds(&check.rule, slowest.index).find_map(|demand| demand.missed_by(value)))
         }
         Rule::Dip { max_dip, .. } => {
             let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
@@ -155,8 +146,12 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
                 (1.0 - point.rate / best.rate, *point, *best)
             });
             let (dip, point, best) = dips.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, *slowest, *slowest));
-            let by = under(1.0 - dip, 1.0 - max_dip.value);
-            (dip, by.map(|by| miss(Bound::Dip(best.index), max_dip, point.index, point.rate, best.rate, by)))
+            let demand = Demand {
+                expected: best.rate,
+                other: best.index,
+                ..Demand::new(LimitKey::MaxDip, max_dip, point.index)
+            };
+            (dip, demand.missed_by(point.rate))
         }
     }
 }

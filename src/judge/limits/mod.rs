@@ -12,25 +12,16 @@ pub use self::checks::Checks;
 use self::peers::Peers;
 use self::votes::{Vote, fails, tally};
 use super::evidence::GROSS_MISS;
-use super::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss, Subject, WaiverStatus, under};
+use super::findings::{CaseNote, CaseVerdict, Demand, Finding, Miss, Subject, WaiverStatus};
 use super::waivers::Waivers;
 use crate::figures::RunFigures;
 use crate::figures::{Figures, TransferIndex};
 use crate::model::attempt::Purpose;
 use crate::model::limits::Limit;
-use crate::model::margin::{LimitKey, Margin};
+use crate::model::margin::LimitKey;
 use crate::model::units::{Unit, gb_per_s};
 use crate::model::verdict::Verdict;
 use crate::stats;
-
-/// One limit on one transfer.
-#[derive(Clone, Copy)]
-struct Demand<'a> {
-    bound: Bound,
-    limit: &'a Limit,
-    index: TransferIndex,
-    expected: f64,
-}
 
 pub struct FixedLimits<'j, 'a> {
     table: &'a Figures,
@@ -50,7 +41,7 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         let sound = columns.iter().positions(|column| !column.is_empty()).collect_vec();
         let Some(attempts) = sound.first().map(|position| &columns[*position]) else { return (case, false) };
         let all = sound.iter().flat_map(|position| self.demands((place, *position)));
-        let (targets, demands): (Vec<_>, Vec<_>) = all.partition(|demand| demand.bound == Bound::Target);
+        let (targets, demands): (Vec<_>, Vec<_>) = all.partition(|demand| demand.key == LimitKey::Target);
         let vote = |attempt: usize| {
             let misses = demands.iter().filter_map(|demand| self.miss(*demand, columns[demand.index.1][attempt].value));
             Vote { attempt, value: f64::NAN, misses: misses.chain(self.wall_miss(place, attempt)).collect() }
@@ -63,7 +54,7 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         demands.iter().for_each(|demand| self.count_all_rounds(*demand, &mut case));
 
         let failed: HashSet<_> =
-            case.findings.iter().filter_map(Finding::failed_limit).map(|miss| miss.index).collect();
+            case.findings.iter().filter_map(Finding::failed_limit).map(|miss| miss.demand.index).collect();
         let median_of = |figure: &dyn Fn(usize) -> f64| {
             stats::median(&counted.iter().map(|vote| figure(vote.attempt)).collect_vec())
         };
@@ -74,13 +65,13 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
             .filter_map(|target| self.miss(*target, typical(target)).filter(|miss| !miss.waiver.is_waived()));
         case.findings.extend(below_target.map(Finding::BelowTarget));
 
-        case.note_margins(demands.iter().map(|demand| self.margin(*demand, typical(demand))));
+        case.note_margins(demands.iter().map(|demand| demand.margin(Some(demand.index.1), typical(demand))));
         case.note_margins(run.transfers[0].expect.wall_min.as_ref().filter(|_| flaws.is_empty()).map(|limit| {
             let figure = gb_per_s(run.bytes(), median_of(&|attempt| attempts[attempt].wall_ms));
-            Margin::over_floor(LimitKey::WallMin, None, figure, limit.value)
+            Demand::new(LimitKey::WallMin, limit, (place, 0)).margin(None, figure)
         }));
 
-        let with_siblings = demands.iter().filter(|demand| matches!(demand.bound, Bound::Siblings { .. })).count();
+        let with_siblings = demands.iter().filter(|demand| demand.key == LimitKey::Siblings).count();
         let limits = || sound.iter().map(|position| &run.transfers[*position].expect);
         case.notes.extend(
             (with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(CaseNote::TooFewSiblings),
@@ -96,7 +87,7 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
             return;
         };
         let worst = timeline.lowest().and_then(|lowest| self.miss(demand, lowest));
-        let Some(worst) = worst.filter(|miss| miss.bound != Bound::Max) else { return };
+        let Some(worst) = worst.filter(|_| demand.key != LimitKey::Max) else { return };
         let floor = worst.figure / (1.0 - worst.by);
         let counted =
             if let WaiverStatus::Exceeded(waiver) = worst.waiver { waiver.min.value.min(floor) } else { floor };
@@ -108,12 +99,13 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         } else {
             Verdict::Flaky
         };
-        let is_of_limit = |finding: &Finding<'_>| matches!(finding, Finding::Missed { miss, .. } if (miss.bound, miss.index) == (worst.bound, index));
+        let is_of_limit =
+            |finding: &Finding<'_>| matches!(finding, Finding::Missed { miss, .. } if miss.demand == demand);
         if !case.findings.iter().any(|kept| is_of_limit(kept) && kept.verdict() > verdict) {
-            let miss = self.miss(demand, timeline.quantile(missed as f64 / 2.0 / rounds as f64)).unwrap_or(worst);
+            let typical = demand.missed_by(timeline.quantile(missed as f64 / 2.0 / rounds as f64)).unwrap_or(worst);
             case.findings.retain(|kept| !is_of_limit(kept));
             case.findings.push(Finding::Missed {
-                miss: Miss { waiver: worst.waiver, ..miss },
+                miss: Miss { waiver: worst.waiver, ..typical },
                 missed,
                 rounds,
                 verdict,
@@ -122,65 +114,48 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
     }
 
     fn demands(&self, index: TransferIndex) -> impl Iterator<Item = Demand<'a>> {
-        let transfer = self.table.transfer(index);
-        let (limits, is_rate) = (&*transfer.expect, transfer.unit() == Unit::GbPerS);
-        let demand = |bound, limit: &'a Option<Limit>, reference: Option<f64>| {
-            limit.as_ref().map(|limit| Demand { bound, limit, index, expected: reference.unwrap_or(limit.value) })
+        let (limits, unit) = (&*self.table.transfer(index).expect, self.table.transfer(index).unit());
+        let demand = |key, limit: &'a Option<Limit>| {
+            Some(Demand { unit, binds_many: false, ..Demand::new(key, limit.as_ref()?, index) })
         };
-        let counterpart = self.peers.counterpart(index);
-        let of_rates = [
-            demand(Bound::Min, &limits.min, None),
-            demand(Bound::Target, &limits.target, None),
-            demand(Bound::Max, &limits.max, None),
-            counterpart.and_then(|(best, other)| demand(Bound::Counterpart(other), &limits.counterparts, Some(best))),
-        ];
-        let siblings = self.peers.siblings(index);
-        let of_others = [
-            demand(Bound::LatencyMax, &limits.latency_max, None).filter(|_| !is_rate),
-            siblings.and_then(|(median, count)| demand(Bound::Siblings { count }, &limits.siblings, Some(median))),
-        ];
-        of_rates.into_iter().filter(move |_| is_rate).chain(of_others).flatten()
+        let counterpart = demand(LimitKey::Counterparts, &limits.counterparts).and_then(|demand| {
+            self.peers.counterpart(index).map(|(expected, other)| Demand { expected, other, ..demand })
+        });
+        let siblings = demand(LimitKey::Siblings, &limits.siblings).and_then(|demand| {
+            self.peers.siblings(index).map(|(expected, siblings)| Demand { expected, siblings, ..demand })
+        });
+        let of_unit = match unit {
+            Unit::GbPerS => {
+                let fixed =
+                    [(LimitKey::Min, &limits.min), (LimitKey::Target, &limits.target), (LimitKey::Max, &limits.max)];
+                fixed.into_iter().map(|(key, limit)| demand(key, limit)).chain([counterpart]).collect()
+            }
+            Unit::Microseconds => vec![demand(LimitKey::LatencyMax, &limits.latency_max)],
+        };
+        of_unit.into_iter().chain([siblings]).flatten()
     }
 
-    fn margin(&self, Demand { bound, limit, index, expected }: Demand<'a>, figure: f64) -> Margin {
-        let (key, unit) = (bound.key(), self.table.transfer(index).unit());
-        match bound {
-            Bound::Max | Bound::LatencyMax => Margin::under_ceiling(key, Some(index.1), figure, expected),
-            Bound::Siblings { .. } | Bound::Counterpart(_) => {
-                Margin::to_reference(key, index.1, unit, figure, expected, limit.value)
-            }
-            _ => Margin::over_floor(key, Some(index.1), figure, expected),
-        }
-    }
-
-    fn miss(&self, Demand { bound, limit, index, expected }: Demand<'a>, figure: f64) -> Option<Miss<'a>> {
-        let unit = self.table.transfer(index).unit();
-        let by = match bound {
-            Bound::Max | Bound::LatencyMax => under(expected, figure),
-            Bound::Siblings { .. } | Bound::Counterpart(_) => {
-                under(unit.speed(figure) / unit.speed(expected), 1.0 - limit.value)
-            }
-            _ => under(figure, expected),
-        }?;
-        let waiver = if bound == Bound::Max { WaiverStatus::None } else { self.waivers.status(index, None, figure) };
-        Some(Miss { bound, limit, index, figure, expected, by, waiver })
+    fn miss(&self, demand: Demand<'a>, figure: f64) -> Option<Miss<'a>> {
+        let miss = demand.missed_by(figure)?;
+        Some(if demand.key == LimitKey::Max {
+            miss
+        } else {
+            Miss { waiver: self.waivers.status(demand.index, None, figure), ..miss }
+        })
     }
 
     fn wall_miss(&self, place: usize, attempt: usize) -> Option<Miss<'a>> {
         let RunFigures { run, columns, flaws, .. } = &self.table.runs[place];
-        let (limit, bytes) = (run.transfers[0].expect.wall_min.as_ref().filter(|_| flaws.is_empty())?, run.bytes());
-        let wall_ms = columns[0][attempt].wall_ms;
-        let figure = gb_per_s(bytes, wall_ms);
-        let by = under(figure, limit.value)?;
-        let timed = columns.iter().map(|column| column[attempt]).enumerate();
-        let timed = timed
-            .map(|(at, own)| (at, own.duration_ms, self.waivers.status((place, at), None, own.value)))
-            .collect_vec();
-        let &(position, longest_ms, waiver) = timed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let limit = run.transfers[0].expect.wall_min.as_ref().filter(|_| flaws.is_empty())?;
+        let figures = columns.iter().map(|column| column[attempt]).enumerate();
+        let (position, longest) = figures.clone().max_by(|a, b| a.1.duration_ms.total_cmp(&b.1.duration_ms))?;
+        let missed_by =
+            |ms| Demand::new(LimitKey::WallMin, limit, (place, position)).missed_by(gb_per_s(run.bytes(), ms));
+        let (miss, status) = (missed_by(longest.wall_ms)?, |at, rate| self.waivers.status((place, at), None, rate));
         // Would the span have been short enough, had the waived links ended with the others?
-        let others_ms = timed.iter().filter(|(.., waiver)| !waiver.is_waived()).map(|(_, ms, _)| *ms).reduce(f64::max);
-        let would_pass = |others_ms| under(gb_per_s(bytes, wall_ms - longest_ms + others_ms), limit.value).is_none();
-        let waiver = if waiver.is_waived() && others_ms.is_none_or(would_pass) { waiver } else { WaiverStatus::None };
-        Some(Miss { bound: Bound::WallMin, limit, index: (place, position), figure, expected: limit.value, by, waiver })
+        let others = figures.filter(|(at, figure)| !status(*at, figure.value).is_waived());
+        let others_ms = others.map(|(_, figure)| figure.duration_ms).reduce(f64::max);
+        let would_pass = others_ms.is_none_or(|ms| missed_by(longest.wall_ms - longest.duration_ms + ms).is_none());
+        Some(if would_pass { Miss { waiver: status(position, longest.value), ..miss } } else { miss })
     }
 }

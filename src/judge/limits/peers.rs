@@ -48,18 +48,16 @@ impl<'a> Peers<'a> {
         Self { table, grouping, groups: groups.collect() }
     }
 
-    /// Their median and their number, if the transfer has that limit and they are enough.
+    /// Their median and their number, if they are enough.
     pub fn siblings(&self, index: TransferIndex) -> Option<(f64, usize)> {
         let transfer = self.table.transfer(index);
-        transfer.expect.siblings.as_ref()?;
         let members = self.groups.get(&self.grouping.siblings(&self.table.runs[index.0].run, transfer))?;
         (members.count >= QUORUM).then_some((members.median, members.count))
     }
 
-    /// The fastest, if the transfer has that limit. One with more sub-executors counts for that much less.
+    /// The fastest. One with more sub-executors counts for that much less.
     pub fn counterpart(&self, index: TransferIndex) -> Option<(f64, TransferIndex)> {
         let transfer = self.table.transfer(index);
-        transfer.expect.counterparts.as_ref()?;
         let group = self.grouping.counterparts(&self.table.runs[index.0].run, transfer);
         let share = |other: TransferIndex| match group {
             Group::OtherDevices { .. } => {

@@ -1,14 +1,14 @@
 //! Each round has one vote on each fixed limit, however many samples it holds.
 
 use std::collections::{HashMap, HashSet};
-use std::mem::{Discriminant, discriminant};
 
 use itertools::Itertools;
 
 use crate::figures::TransferIndex;
 use crate::judge::evidence::{GROSS_MISS, is_recurring};
-use crate::judge::findings::{Bound, CaseNote, CaseVerdict, Finding, Miss};
+use crate::judge::findings::{CaseNote, CaseVerdict, Finding, Miss};
 use crate::model::attempt::Purpose;
+use crate::model::margin::LimitKey;
 use crate::model::verdict::Verdict;
 
 /// What one round, or a retry of it, made of all the limits of a case.
@@ -21,11 +21,9 @@ pub struct Vote<'a> {
     pub misses: Vec<Miss<'a>>,
 }
 
-/// Tells the limits of one case apart.
-fn limit_of(miss: &Miss<'_>) -> (Discriminant<Bound>, Option<TransferIndex>) {
-    let binds_many =
-        matches!(miss.bound, Bound::WallMin | Bound::CheckMin { .. } | Bound::CheckMax { .. } | Bound::Dip(_));
-    (discriminant(&miss.bound), (!binds_many).then_some(miss.index))
+/// Tells the limits of one case apart. That of a check or of the wall clock names another transfer in each round.
+fn limit_of(Miss { demand, .. }: &Miss<'_>) -> (LimitKey, Option<TransferIndex>) {
+    (demand.key, (!demand.binds_many).then_some(demand.index))
 }
 
 /// Whether a limit fails that was `missed` in so many of the rounds, and by far in `gross` of those.
@@ -42,9 +40,10 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
             by_limit[&limit].iter().partition(|own| own.waiver.is_waived());
         let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
         let fails = fails(counted.len(), gross, rounds);
-        let (mut misses, verdict) = match counted.is_empty() {
-            true => (waived, Verdict::Waived),
-            false => (counted, if fails { Verdict::Fail } else { Verdict::Flaky }),
+        let (mut misses, verdict) = if counted.is_empty() {
+            (waived, Verdict::Waived)
+        } else {
+            (counted, if fails { Verdict::Fail } else { Verdict::Flaky })
         };
         misses.sort_by(|a, b| a.by.total_cmp(&b.by));
         Finding::Missed { miss: misses[misses.len() / 2], missed: misses.len(), rounds, verdict }

@@ -2,54 +2,47 @@
 
 use crate::figures::HostKey;
 use crate::model::identity::Difference;
-use crate::model::selection::Filter;
-use crate::model::units::Unit;
+use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate};
 
-pub struct SeriesRules {
-    pub filter: Filter,
-    pub max_regression: Option<f64>,
-}
-
 /// What became of a case by the end of the series. Ordered from the gravest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum ChangeKind {
     Regressed,
     /// It was not red at first, and is now, for another reason than a regression.
+    #[strum(serialize = "newly failing")]
     Failing,
     Missing,
+    #[strum(serialize = "not comparable")]
     NotComparable,
-    Broken,
+    Error,
+    #[strum(serialize = "too noisy to tell")]
     Unclear,
     /// It regressed, and is now within the allowed drop, but not back at its earlier speed.
+    #[strum(serialize = "still slower")]
     StillSlower,
     Recovered,
     Gained,
     New,
+    Unchanged,
 }
 
 impl ChangeKind {
     pub fn gate(self) -> Gate {
         match self {
             Self::Regressed | Self::Failing | Self::Missing | Self::NotComparable => Gate::Failure,
-            Self::Broken | Self::Unclear => Gate::Error,
-            Self::StillSlower | Self::Recovered | Self::Gained | Self::New => Gate::Green,
+            Self::Error | Self::Unclear => Gate::Error,
+            _ => Gate::Green,
         }
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum ChangeDetail {
-    #[default]
     None,
     /// The transfer that changed the most.
-    Transfer {
-        position: usize,
-        name: String,
-        unit: Unit,
-        comparison: Comparison,
-        allowed: f64,
-    },
+    Transfer(TransferChange),
     Differences(Vec<Difference>),
     /// The reason that was stored with the case.
     Stored(String),
@@ -57,6 +50,14 @@ pub enum ChangeDetail {
     HostDropped,
     /// The input at this place has no figures of this hardware.
     OtherHardware(usize, Box<HostKey>),
+}
+
+#[derive(Clone)]
+pub struct TransferChange {
+    pub position: usize,
+    pub transfer: Transfer,
+    pub comparison: Comparison,
+    pub allowed: f64,
 }
 
 pub struct Change {
@@ -82,6 +83,6 @@ pub struct Turn {
 impl ChangeDetail {
     /// How far the figure moved, in either direction.
     pub fn size(&self) -> f64 {
-        if let Self::Transfer { comparison, .. } = self { comparison.drop.abs() } else { 0.0 }
+        if let Self::Transfer(change) = self { change.comparison.drop.abs() } else { 0.0 }
     }
 }

@@ -97,9 +97,10 @@ impl Shift {
     pub fn circumstances(&self, timeline: &Timeline) -> Vec<Difference> {
         let (before, likely) = (self.night_before(timeline), self.likely_nights(timeline.nights.len(), 0));
         let meanwhile = timeline.differences(before, self.movement.course.last);
-        match meanwhile.is_empty() {
-            true => timeline.differences(likely.start().saturating_sub(1).min(before), *likely.end()),
-            false => meanwhile,
+        if meanwhile.is_empty() {
+            timeline.differences(likely.start().saturating_sub(1).min(before), *likely.end())
+        } else {
+            meanwhile
         }
     }
 }

@@ -57,9 +57,10 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
 
 pub fn notes(reference: &Reference, policy: &Policy, header: &Header) -> Vec<String> {
     let few = format!("fewer than {ENOUGH} attempts");
-    let doubt = match policy.history().is_some() {
-        true => format!("the level of some cases rests on {few}, so it may be off by their noise"),
-        false => format!("the baseline has {few} of some cases, so their noise is estimated from this run"),
+    let doubt = if policy.history().is_some() {
+        format!("the level of some cases rests on {few}, so it may be off by their noise")
+    } else {
+        format!("the baseline has {few} of some cases, so their noise is estimated from this run")
     };
     let thin = reference.cases.values().any(|case| case.attempts() < ENOUGH).then_some(doubt);
     origin(reference, policy, &header.host).into_iter().chain(software_changes(reference, header)).chain(thin).collect()

@@ -174,11 +174,13 @@ impl ChangeExplainer<'_> {
 
     fn facts(&self) -> Vec<String> {
         let parts = self.change.parts.len();
-        let facts =
-            circumstances(self.trends, self.change).into_iter().map(|(difference, count)| match count < parts {
-                true => format!("{}, on {count} of the {parts} hosts", went(&difference)),
-                false => went(&difference),
-            });
+        let facts = circumstances(self.trends, self.change).into_iter().map(|(difference, count)| {
+            if count < parts {
+                format!("{}, on {count} of the {parts} hosts", went(&difference))
+            } else {
+                went(&difference)
+            }
+        });
         facts.collect()
     }
 }

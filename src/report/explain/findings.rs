@@ -17,12 +17,13 @@ use crate::judge::Policy;
 use crate::judge::evidence::QUORUM;
 use crate::judge::findings::Decision;
 use crate::judge::findings::{
-    Bound, CaseNote, CaseVerdict, Finding, GpuLoss, Miss, Regression, Subject, Versus, WaiverStatus,
+    CaseNote, CaseVerdict, Demand, Finding, GpuLoss, Miss, Regression, Subject, Versus, WaiverStatus,
 };
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
 use crate::model::limits::{Limit, Waiver};
+use crate::model::margin::LimitKey;
 use crate::model::units::Unit;
 use crate::model::verdict::{Comparison, Verdict};
 use crate::model::{counted, joined};
@@ -76,9 +77,10 @@ impl Explainer<'_> {
             }
             CaseNote::FasterThanReference(position) => gain("reference", &self.case.against, position),
             CaseNote::Gained(position) => {
-                let advice = match self.policy.history().is_some() {
-                    true => "if it lasts, it becomes the new level",
-                    false => "record the gain with `baseline update`, or a later loss can hide in it",
+                let advice = if self.policy.history().is_some() {
+                    "if it lasts, it becomes the new level"
+                } else {
+                    "record the gain with `baseline update`, or a later loss can hide in it"
                 };
                 format!("{}; {advice}", gain("baseline", &self.case.comparisons, position))
             }
@@ -262,73 +264,63 @@ impl Explainer<'_> {
         sentence + &waiver_clause(miss.waiver)
     }
 
-    fn of_transfer(&self, miss: &Miss<'_>) -> String {
-        let (transfer, name) = (self.table.transfer(miss.index), self.transfer(miss.index));
-        let (limits, unit) =
-            (&transfer.expect, if miss.bound == Bound::WallMin { Unit::GbPerS } else { transfer.unit() });
-        let [figure, expected] = figures_apart(unit, [miss.figure, miss.expected]);
-        let drop = 1.0 - unit.speed(miss.figure) / unit.speed(miss.expected);
-        let [change, allowance] = change_and_allowance(unit, drop, miss.limit.value);
-        let distance = percent_above_zero((miss.figure / miss.expected - 1.0).abs());
+    fn of_transfer(&self, &Miss { demand, figure, .. }: &Miss<'_>) -> String {
+        let Demand { key, limit, index, unit, expected, siblings, other, .. } = demand;
+        let limits = &self.table.transfer(index).expect;
+        let [change, allowance] =
+            change_and_allowance(unit, 1.0 - unit.speed(figure) / unit.speed(expected), limit.value);
+        let distance = percent_above_zero((figure / expected - 1.0).abs());
+        let [figure, expected] = figures_apart(unit, [figure, expected]);
         // Of several limits, the source belongs to the one that was most likely published.
-        let is_sourced = match miss.bound {
-            Bound::Min => limits.target.is_none(),
-            Bound::Siblings { .. } => {
-                [&limits.min, &limits.target, &limits.max, &limits.latency_max].iter().all(|own| own.is_none())
+        let is_sourced = match key {
+            LimitKey::Min => limits.target.is_none(),
+            LimitKey::Siblings => {
+                [&limits.min, &limits.target, &limits.max, &limits.latency_max].into_iter().all(Option::is_none)
             }
-            bound => !matches!(bound, Bound::Counterpart(_)),
+            key => key != LimitKey::Counterparts,
         };
-        let origin = provenance(miss.limit, limits.source.as_ref().filter(|_| is_sourced));
-        let how = match miss.bound {
-            Bound::WallMin => {
-                return format!(
-                    "{figure} over the wall clock is under its wall_min of {expected} {origin}; the longest transfer is {name}"
-                );
+        let origin = provenance(limit, limits.source.as_ref().filter(|_| is_sourced));
+        let how = match key {
+            LimitKey::WallMin => {
+                let how = format!("{figure} over the wall clock is under its wall_min of {expected} {origin}");
+                return format!("{how}; the longest transfer is {}", self.transfer(index));
             }
-            Bound::Siblings { count } => {
-                format!("{change} than the {expected} of its {count} siblings; {allowance}")
+            LimitKey::Siblings => format!("{change} than the {expected} of its {siblings} siblings; {allowance}"),
+            LimitKey::Counterparts => {
+                format!(
+                    "{change} than the {expected} of its counterpart {}; {allowance}",
+                    self.table.transfer(other).name()
+                )
             }
-            Bound::Counterpart(other) => {
-                let other = self.table.transfer(other).name();
-                format!("{change} than the {expected} of its counterpart {other}; {allowance}")
-            }
-            Bound::Max | Bound::LatencyMax => format!("{distance} over its {} of {expected}", miss.bound.key().name()),
-            bound => format!("{distance} under its {} of {expected}", bound.key().name()),
+            LimitKey::Max | LimitKey::LatencyMax => format!("{distance} over its {} of {expected}", key.name()),
+            _ => format!("{distance} under its {} of {expected}", key.name()),
         };
-        format!("{}{figure} is {how} {origin}", self.lead(miss.index))
+        format!("{}{figure} is {how} {origin}", self.lead(index))
     }
 
     fn of_check(&self, miss: &Miss<'_>, check: &Check) -> String {
-        let [figure, expected] = figures_apart(Unit::GbPerS, [miss.figure, miss.expected]);
+        let Demand { key, limit, index, expected, other, .. } = miss.demand;
+        let [dip, allowed] = percents_apart([1.0 - miss.figure / expected, limit.value]);
+        let ([figure, expected], name) = (figures_apart(Unit::GbPerS, [miss.figure, expected]), self.transfer(index));
         let has_target = matches!(check.rule, Rule::Bound { target: Some(_), .. });
-        let origin =
-            provenance(miss.limit, check.source.as_ref().filter(|_| !has_target || miss.bound == Bound::CheckTarget));
-        let name = self.transfer(miss.index);
-        match (&check.rule, miss.bound) {
-            (Rule::Dip { along, .. }, bound) => {
-                let place = |(place, _): TransferIndex| {
-                    let axes = &self.table.runs[place].run.axes;
-                    format!(
-                        "{along}={}",
-                        axes.iter().find(|(axis, _)| **axis == **along).map_or("", |(_, value)| value)
-                    )
-                };
-                let [low, high] = [miss.index, if let Bound::Dip(peak) = bound { peak } else { miss.index }].map(place);
-                let [dip, allowed] = percents_apart([1.0 - miss.figure / miss.expected, miss.limit.value]);
+        let origin = provenance(limit, check.source.as_ref().filter(|_| !has_target || key == LimitKey::Target));
+        match &check.rule {
+            Rule::Dip { along, .. } => {
+                let [low, high] = [index, other].map(|(place, _)| {
+                    let value = self.table.runs[place].run.axes.iter().find(|(axis, _)| **axis == **along);
+                    format!("{along}={}", value.map_or("", |(_, value)| value))
+                });
                 format!(
                     "{name}: {figure} at {low} is a dip of {dip} from {expected} at {high}; {allowed} is allowed {origin}"
                 )
             }
-            (Rule::Bound { stat, .. }, bound) => {
-                let (how, slowest) = match bound {
-                    Bound::CheckMin { slowest } => ("under its min", Some(slowest)),
-                    Bound::CheckMax { slowest } => ("over its max", Some(slowest)),
-                    _ => ("under its target", None),
-                };
+            Rule::Bound { stat, .. } => {
+                let slowest = self.table.typical(index).filter(|_| key != LimitKey::Target);
                 let slowest = slowest
                     .map_or(String::new(), |rate| format!("; the slowest is {name}, at {}", Unit::GbPerS.show(rate)));
-                let count = counted(check.members.len(), "transfer");
-                format!("the {stat} of {count}, {figure}, is {how} of {expected} {origin}{slowest}")
+                let (count, side) =
+                    (counted(check.members.len(), "transfer"), if key == LimitKey::Max { "over" } else { "under" });
+                format!("the {stat} of {count}, {figure}, is {side} its {} of {expected} {origin}{slowest}", key.name())
             }
         }
     }

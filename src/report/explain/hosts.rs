@@ -108,12 +108,15 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
         let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")
     });
-    let uncompared = (host.gate == Gate::Error && digest.red.is_none()).then(|| match host.is_skipped {
-        true => format!(
-            "it could not be judged: fewer than {QUORUM} hosts are a {}; `--allow skipped` passes it",
-            digest.model
-        ),
-        false => format!("nothing that it measured compares with {QUORUM} hosts' figures"),
+    let uncompared = (host.gate == Gate::Error && digest.red.is_none()).then(|| {
+        if host.is_skipped {
+            format!(
+                "it could not be judged: fewer than {QUORUM} hosts are a {}; `--allow skipped` passes it",
+                digest.model
+            )
+        } else {
+            format!("nothing that it measured compares with {QUORUM} hosts' figures")
+        }
     });
     let allowed = percent(fleet.expectation.tolerance);
     let slowness = host.slowness.as_ref().map(|slowness| match slowness {

@@ -84,9 +84,10 @@ impl Communicator {
         self.peers.values_mut().for_each(|peer| peer.silence += waited);
         arrivals.into_iter().for_each(|(rank, bytes)| self.hear(rank, bytes));
         for peer in self.peers.values_mut().filter(|peer| peer.is_present() && peer.silence > self.policy.patience) {
-            peer.fate = Some(match peer.has_arrived {
-                true => format!("has not answered for {}; `--timeout` allows more", self.policy.limit()),
-                false => format!("never arrived within {}{}", self.policy.limit(), self.transport.hint()),
+            peer.fate = Some(if peer.has_arrived {
+                format!("has not answered for {}; `--timeout` allows more", self.policy.limit())
+            } else {
+                format!("never arrived within {}{}", self.policy.limit(), self.transport.hint())
             });
         }
     }
