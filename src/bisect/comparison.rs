@@ -62,11 +62,11 @@ fn case_drop(table: &Figures, place: usize, case: &CaseVerdict<'_>, verdicts: &V
     let run = &table.runs[place].run;
     let failures = case.findings.iter().filter(|finding| finding.verdict() == Verdict::Fail);
     let proven = failures.filter_map(|finding| {
-        let Finding::Regressed(own) = finding else { return None };
-        let Versus::Reference { noise, family, .. } = own.versus else { return None };
-        Some((family.map_or(own.comparison.drop, |family| verdicts.families[family].drop), own.allowed, noise, true))
+        let Finding::Regressed(loss) = finding else { return None };
+        let Versus::Reference { noise, family, .. } = loss.versus else { return None };
+        Some((family.map_or(loss.comparison.drop, |family| verdicts.families[family].drop), loss.allowed, noise, true))
     });
-    let estimated = case.against.iter().map(|own| (own.drop, 0.0, 0.0, false));
+    let estimated = case.against.iter().map(|pair| (pair.drop, 0.0, 0.0, false));
     let worst = proven.chain(estimated).max_by(|a, b| a.3.cmp(&b.3).then(a.0.total_cmp(&b.0)));
     let (drop, allowed, noise, is_slower) = worst?;
     Some(CaseDrop { id: run.id.clone(), test: run.test.clone(), drop, allowed, noise, is_slower })
@@ -92,7 +92,7 @@ impl Answer {
             });
             let is_noisy = case.findings.iter().any(|finding| finding.verdict() == Verdict::Inconclusive);
             let drop = case_drop(table, place, case, &verdicts);
-            if broken.is_some() || (is_noisy && drop.as_ref().is_some_and(|own| !own.is_slower)) {
+            if broken.is_some() || (is_noisy && drop.as_ref().is_some_and(|measured| !measured.is_slower)) {
                 answer.unclear.push(id.clone());
             }
             answer.breakage = answer.breakage.or_else(|| Some(Breakage { build: broken?, why: explain(id) }));

@@ -150,7 +150,7 @@ impl<E> Search<'_, E> {
         if !followed.iter().any(|case| steps.contains_key(&case.id)) {
             return self.sift(Suspicion { good, bad, cases }).map(|()| Vec::new());
         }
-        let (explained, others): (Vec<_>, Vec<_>) = cases.into_iter().partition(|own| steps.contains_key(&own.id));
+        let (explained, others): (Vec<_>, Vec<_>) = cases.into_iter().partition(|case| steps.contains_key(&case.id));
         let mut open = vec![Suspicion { good, bad, cases: others }];
         // A case that lost more than this step explains has regressed twice.
         let rest = |case: &CaseDrop| 1.0 - (1.0 - case.drop) / (1.0 - steps[&case.id].drop);

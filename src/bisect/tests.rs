@@ -16,7 +16,7 @@ type Slowdown = (usize, &'static str, f64);
 
 fn bisect(slowdowns: &[Slowdown], broken: &[usize]) -> (Bisection, usize) {
     let speed = |build: usize, id: &str| -> f64 {
-        slowdowns.iter().filter(|(first, case, _)| *first <= build && *case == id).map(|own| own.2).product()
+        slowdowns.iter().filter(|(first, case, _)| *first <= build && *case == id).map(|slowdown| slowdown.2).product()
     };
     let (mut found, mut questions) = (Bisection::default(), 0);
     let mut compare = |Question { older, newer, cases, threshold }: Question| {

@@ -119,7 +119,7 @@ impl BisectArgs {
                 || !file.file_type().is_dir() && file.depth() == 0
         });
         // An installer may keep a file's modification time, but cannot keep this one.
-        let times = files.map(|file| file.path().metadata().map(|own| (own.ctime(), own.ctime_nsec())).ok());
+        let times = files.map(|file| file.path().metadata().map(|meta| (meta.ctime(), meta.ctime_nsec())).ok());
         crc32fast::hash(format!("{} {self:?} {:?}", sys::hostname(), times.sorted().collect_vec()).as_bytes())
     }
 }
@@ -147,7 +147,7 @@ pub fn bisect(args: &BisectArgs) -> Result<Exit> {
     let request = args.request()?;
     let (fingerprint, simulated) = (args.fingerprint(), matches!(request.source, MachineSource::Simulated { .. }));
     let mut comparisons =
-        unfinished.filter(|own| own.fingerprint == fingerprint).map_or(Vec::new(), |own| own.comparisons);
+        unfinished.filter(|search| search.fingerprint == fingerprint).map_or(Vec::new(), |search| search.comparisons);
     // What kept a build from running may have been mended in any way.
     comparisons.retain(|BuildComparison { question, answer }| {
         answer.breakage.is_none() && question.older.max(question.newer) < args.builds.len()

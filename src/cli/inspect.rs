@@ -86,7 +86,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
         _ => listing::plan(&plan, &machine, out),
     })?;
     plan.check_not_empty()?;
-    plan.coverage.unmatched_filters.iter().for_each(|own| progress::tell(&format!("warning: {own}")));
+    plan.coverage.unmatched_filters.iter().for_each(|filter| progress::tell(&format!("warning: {filter}")));
     // Freeing a million runs one by one would only delay the exit.
     std::mem::forget(plan);
     Ok(Exit::Passed)

@@ -24,12 +24,12 @@ pub const VERSION: &str = if cfg!(feature = "link-hip") {
 
 /// Each file's path and text. A scenario starts with the line that leads editors to the schema.
 fn files(folder: &Dir<'_>) -> Vec<(PathBuf, String)> {
-    let own = folder.files().map(|file| {
+    let here = folder.files().map(|file| {
         let (text, depth) = (String::from_utf8_lossy(file.contents()), file.path().components().count() - 1);
         let heading = format!("#:schema {}{SCHEMA_FILE}\n", "../".repeat(depth));
         (file.path().to_owned(), if text.contains("\n[[test]]") { heading + &text } else { text.into_owned() })
     });
-    own.chain(folder.dirs().flat_map(files)).collect()
+    here.chain(folder.dirs().flat_map(files)).collect()
 }
 
 /// Whether the file was new.

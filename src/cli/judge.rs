@@ -88,7 +88,7 @@ fn load(args: &JudgeArgs, gate: &mut GateSession) -> Result<Ending> {
 fn has_all_of(record: &Record, stored: &Record) -> bool {
     let attempts = |record: &Record| {
         let each =
-            record.runs.iter().flat_map(|own| own.attempts.iter().map(|attempt| (Arc::as_ptr(attempt), own.is_case())));
+            record.runs.iter().flat_map(|run| run.attempts.iter().map(|attempt| (Arc::as_ptr(attempt), run.is_case())));
         each.collect::<HashSet<_>>()
     };
     attempts(record) == attempts(stored)

@@ -47,13 +47,14 @@ pub struct NewPlatformArgs {
 fn check(all: &[StoredResults], force: bool) -> Result<(), Refused> {
     trustworthy(all.iter().map(|results| &results.figures))?;
     let verdicts = all.iter().flat_map(|results| &results.verdicts).filter(|_| !force);
-    refuse_red(verdicts.map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
+    refuse_red(verdicts.map(|case| (case.id.as_str(), case.verdict, case.gate)))?;
     let (headers, first) = (all.iter().map(|results| &results.figures.header), &all[0].figures.header);
     let model = HardwareModel::of(&first.machine);
-    let others =
-        headers.filter(|own| own.simulated != first.simulated || !HardwareModel::of(&own.machine).is_same_as(&model));
-    let others = others
-        .map(|own| format!("{} is unlike {}: {}", own.host, first.host, HardwareModel::of(&own.machine).in_full()));
+    let others = headers
+        .filter(|header| header.simulated != first.simulated || !HardwareModel::of(&header.machine).is_same_as(&model));
+    let others = others.map(|header| {
+        format!("{} is unlike {}: {}", header.host, first.host, HardwareModel::of(&header.machine).in_full())
+    });
     refuse_if(others.collect(), Exit::BadInput, "the hosts are not of one model", "write a platform for each model")
 }
 

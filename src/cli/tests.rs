@@ -48,8 +48,8 @@ const SPLINTERS: [&str; 32] = [
 ];
 
 fn scenarios(folder: &'static Dir<'static>) -> Vec<&'static str> {
-    let own = folder.files().filter_map(|file| file.contents_utf8()).filter(|text| text.contains("[[test]]"));
-    own.chain(folder.dirs().flat_map(scenarios)).collect()
+    let here = folder.files().filter_map(|file| file.contents_utf8()).filter(|text| text.contains("[[test]]"));
+    here.chain(folder.dirs().flat_map(scenarios)).collect()
 }
 
 /// Each edit puts a splinter, or another word of the text, in place of a word.

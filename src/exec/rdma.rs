@@ -79,8 +79,10 @@ impl PairProgress<'_> {
 }
 
 fn flows(transfers: &[Connected], passes: u32) -> Vec<PairProgress<'_>> {
-    let pairs =
-        transfers.iter().enumerate().flat_map(|(owner, own)| own.end.pairs.iter().map(move |pair| (owner, own, pair)));
+    let pairs = transfers
+        .iter()
+        .enumerate()
+        .flat_map(|(owner, link)| link.end.pairs.iter().map(move |pair| (owner, link, pair)));
     let flows =
         pairs.enumerate().map(|(id, (owner, Connected { end, other, chunk_bytes, .. }, (pair, piece)))| PairProgress {
             owner,
@@ -147,6 +149,8 @@ impl PreparedWork for NicWork<'_> {
 
     fn spans(&mut self, start: &StartBarrier) -> Result<Vec<TimedSpan>> {
         let timed = self.transfers.iter().zip(&self.times);
-        Ok(timed.map(|(own, times)| TimedSpan::on_host(own.end.transfer, start, *times, self.context.passes)).collect())
+        Ok(timed
+            .map(|(link, times)| TimedSpan::on_host(link.end.transfer, start, *times, self.context.passes))
+            .collect())
     }
 }

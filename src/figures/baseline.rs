@@ -40,7 +40,7 @@ impl Baseline {
 
     /// The host's own entry, whatever its GPUs are called there.
     pub fn own_cases(&self, key: &HostKey) -> Option<&Cases> {
-        self.own_key(key, false).map(|own| &self.entries[own])
+        self.own_key(key, false).map(|found| &self.entries[found])
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &HostKey> {
@@ -61,7 +61,7 @@ impl Baseline {
     /// The host's own entry, else the attempts of all hosts of its model together.
     pub fn reference(&self, key: &HostKey, cpu_only: bool) -> Option<Reference> {
         let keys =
-            self.own_key(key, cpu_only).map_or_else(|| Self::of_model(self.keys(), key, cpu_only), |own| vec![own]);
+            self.own_key(key, cpu_only).map_or_else(|| Self::of_model(self.keys(), key, cpu_only), |found| vec![found]);
         let mut cases = Cases::default();
         // Where hosts measured different things under one id, the first host's case stands.
         keys.iter().for_each(|key| drop(cases.merge(&self.entries[key])));

@@ -152,6 +152,6 @@ impl Timeline {
 
     /// The one of a host's timelines that a run on this hardware continues.
     pub fn continued(mut all: Vec<Self>, model: &HardwareModel) -> Option<Self> {
-        place_among(all.iter().map(|own| &own.model), model).map(|place| all.swap_remove(place))
+        place_among(all.iter().map(|past| &past.model), model).map(|place| all.swap_remove(place))
     }
 }

@@ -215,8 +215,8 @@ impl<'a> Finding<'a> {
             }
             Self::Faded(..) | Self::Dipped(..) => Verdict::Flaky,
             Self::BelowTarget(_) => Verdict::Pass,
-            Self::Regressed(own) if own.waiver.is_waived() => Verdict::Waived,
-            Self::Regressed(own) if !own.decision.is_proven_drop() => Verdict::Inconclusive,
+            Self::Regressed(loss) if loss.waiver.is_waived() => Verdict::Waived,
+            Self::Regressed(loss) if !loss.decision.is_proven_drop() => Verdict::Inconclusive,
             Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
         }
     }
@@ -233,8 +233,8 @@ impl<'a> Finding<'a> {
     /// The family that a transfer fails with, if this says that one does.
     pub fn regressed_family(&self) -> Option<(usize, &Regression<'_>)> {
         match self {
-            Self::Regressed(own @ Regression { versus: Versus::Reference { family, .. }, .. }) => {
-                family.filter(|_| self.verdict() == Verdict::Fail).zip(Some(own))
+            Self::Regressed(loss @ Regression { versus: Versus::Reference { family, .. }, .. }) => {
+                family.filter(|_| self.verdict() == Verdict::Fail).zip(Some(loss))
             }
             _ => None,
         }
@@ -304,7 +304,7 @@ impl<'a> CaseVerdict<'a> {
     pub fn missed_limits(&self) -> Vec<LimitKey> {
         let keys = self.findings.iter().filter_map(|finding| match finding {
             Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.demand.key),
-            Finding::Regressed(own) if own.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
+            Finding::Regressed(loss) if loss.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
             _ => None,
         });
         keys.unique().collect()
@@ -319,7 +319,7 @@ impl<'a> CaseVerdict<'a> {
         self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict()));
         self.verdict = self.gravest();
         self.marks.extend(
-            self.findings.iter().any(|own| matches!(own, Finding::BelowTarget(_))).then_some(Mark::BelowTarget),
+            self.findings.iter().any(|finding| matches!(finding, Finding::BelowTarget(_))).then_some(Mark::BelowTarget),
         );
         let is_denied = |denied: &Deniable| match denied {
             Deniable::New => self.marks.contains(&Mark::New),
@@ -336,7 +336,8 @@ impl<'a> CaseVerdict<'a> {
         if self.denied == Some(Deniable::BelowTarget) {
             self.verdict = Verdict::Fail;
         }
-        let may_be_large = self.comparisons.iter().chain(&self.against).any(|own| own.drop >= LARGEST_ALLOWED_DOUBT);
+        let may_be_large =
+            self.comparisons.iter().chain(&self.against).any(|change| change.drop >= LARGEST_ALLOWED_DOUBT);
         self.gate = match self.verdict {
             verdict if verdict == Verdict::Fail || self.denied.is_some() => Gate::Failure,
             Verdict::Error => Gate::Error,
@@ -384,10 +385,10 @@ impl<'a> CaseVerdict<'a> {
             _ if matches!(self.subject, Subject::Check(_)) => None,
             Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
             Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
-            Finding::Regressed(own) if !own.waiver.is_waived() && finding.verdict() == self.verdict => {
-                let basis = if let Versus::Baseline(_) = own.versus { Basis::Baseline } else { Basis::Reference };
-                let Comparison { is: figure, was: expected, .. } = own.comparison;
-                Some(Shortfall { transfer: own.position, figure, expected, basis })
+            Finding::Regressed(loss) if !loss.waiver.is_waived() && finding.verdict() == self.verdict => {
+                let basis = if let Versus::Baseline(_) = loss.versus { Basis::Baseline } else { Basis::Reference };
+                let Comparison { is: figure, was: expected, .. } = loss.comparison;
+                Some(Shortfall { transfer: loss.position, figure, expected, basis })
             }
             &Finding::Faded(transfer, fade, _) if finding.verdict() == Verdict::Fail => {
                 Some(Shortfall { transfer, figure: fade.is, expected: fade.was, basis: Basis::Opening })

@@ -180,13 +180,13 @@ fn absent<'a>(present: impl Iterator<Item = &'a HostVerdict> + Clone, expectatio
 
 fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectation) -> Vec<HostVerdict> {
     let norm =
-        (hosts.len() >= QUORUM).then(|| FleetNorm::new(&hosts.iter().map(|own| &***own).collect_vec(), catalogue));
+        (hosts.len() >= QUORUM).then(|| FleetNorm::new(&hosts.iter().map(|host| &***host).collect_vec(), catalogue));
     let mut usual = hosts.iter().flat_map(|host| &host.header.software).counts();
     usual.retain(|_, count| 2 * *count > hosts.len());
     let verdicts = hosts.iter().map(|&digest| {
-        let gaps = norm.as_ref().map_or(Vec::new(), |own| own.gaps(digest));
-        let slowness = norm.as_ref().and_then(|own| own.slowness(&gaps, expectation.tolerance));
-        let lacking = norm.as_ref().map_or(Vec::new(), |own| own.lacking(digest));
+        let gaps = norm.as_ref().map_or(Vec::new(), |norm| norm.gaps(digest));
+        let slowness = norm.as_ref().and_then(|norm| norm.slowness(&gaps, expectation.tolerance));
+        let lacking = norm.as_ref().map_or(Vec::new(), |norm| norm.lacking(digest));
         let is_slow = matches!(slowness, Some(Slowness::Throughout { .. } | Slowness::InSome { .. }));
         let gate = match &digest.red {
             _ if is_slow || !lacking.is_empty() => Gate::Failure,

@@ -54,7 +54,7 @@ fn of_row(timeline: &Timeline, row: usize, since: usize) -> Option<(Vec<Figure>,
     let measured = (since..nights.len()).filter(|night| stored.scores[*night].is_finite());
     let points = measured.map(|night| (night, stored.scores[night] + accepted_by(night))).collect_vec();
     // However noisy a link is, a night that would have failed never becomes part of its level.
-    let noise = Some(ScoreSeries::of(points.iter().map(|(_, score)| *score)).noise()).filter(|own| own.is_finite());
+    let noise = Some(ScoreSeries::of(points.iter().map(|(_, score)| *score)).noise()).filter(|noise| noise.is_finite());
     let reach = (PROOF * noise.unwrap_or(0.0)).clamp(LEAST_DROP, DEFAULT_MAX_REGRESSION);
     // A clock can jump, and old results can be added late. So neither order of the nights is trusted alone.
     let as_added = points.iter().copied().sorted_by_key(|(night, _)| nights[*night].id);

@@ -58,7 +58,8 @@ pub fn judge<'a>(table: &'a Figures, policy: &Policy, can_measure: bool) -> Verd
     let checks = Checks { table, waivers, places: table.places_for_checks() };
     let checks = table.checks.iter().enumerate().map(|(number, check)| checks.judge(number, check)).collect_vec();
     let judged_checks = table.checks.iter().zip(&checks).filter(|(_, case)| case.gravest() != Verdict::Skipped);
-    let checked: HashSet<&String> = judged_checks.flat_map(|(check, _)| &check.members).map(|own| &own.run).collect();
+    let checked: HashSet<&String> =
+        judged_checks.flat_map(|(check, _)| &check.members).map(|member| &member.run).collect();
 
     let paired = table.header.against.is_some().then(|| PairedJudge::new(table, policy, waivers));
     let fixed = FixedLimits::new(table, waivers);
@@ -99,7 +100,7 @@ impl Verdicts<'_> {
                     wanted.extend(case.wants.map(|purpose| (place, purpose)));
                 }
                 Subject::Check(number) if case.wants.is_some() => {
-                    of_checks.extend(table.checks[number].members.iter().map(|own| &own.run))
+                    of_checks.extend(table.checks[number].members.iter().map(|member| &member.run))
                 }
                 _ => {}
             }

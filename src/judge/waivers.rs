@@ -35,7 +35,8 @@ impl<'a> Waivers<'a> {
         let (current, expired): (Vec<&Waiver>, _) =
             table.header.waivers.iter().filter(is_here).partition(|waiver| waiver.until.as_str() >= today);
         let current = current.into_iter().unique_by(|waiver| (waiver.link, &waiver.cases)).enumerate();
-        let by_link = current.map(|(number, own)| (own.link, (own.cases.as_deref().unwrap_or("*"), (number, own))));
+        let by_link =
+            current.map(|(number, waiver)| (waiver.link, (waiver.cases.as_deref().unwrap_or("*"), (number, waiver))));
         let current = by_link.into_group_map().into_iter().map(|(link, globs)| (link, GlobIndex::new(globs)));
         Self { table, current: current.collect(), expired }
     }

@@ -78,13 +78,13 @@ impl Measurement {
     pub fn executors(&self, machine: &Machine) -> BTreeMap<Executor, ExecutorTotal> {
         let mut groups: BTreeMap<Executor, ExecutorTotal> = BTreeMap::new();
         for (position, transfer) in self.transfers.iter().enumerate() {
-            let own = transfer.route.exe.group();
+            let named = transfer.route.exe.group();
             let nic = machine.nics(&transfer.route).map(|[near, _]| near.index);
-            let exe = nic.map_or(own, |index| Executor { kind: ExecutorKind::Nic, index, slot: 0, ..own });
+            let exe = nic.map_or(named, |index| Executor { kind: ExecutorKind::Nic, index, slot: 0, ..named });
             let group = groups.entry(exe).or_default();
             group.positions.push(position);
             if transfer.pong.is_none() {
-                let span_ms = self.attempt.details.executor_ms.get(&own).copied().unwrap_or(0.0);
+                let span_ms = self.attempt.details.executor_ms.get(&named).copied().unwrap_or(0.0);
                 let ms = group.throughput.ms.max(self.throughput(position).ms).max(span_ms);
                 group.throughput = Throughput { bytes: group.throughput.bytes + transfer.bytes, ms };
             }

@@ -33,8 +33,9 @@ pub fn load(name: &str) -> Loaded {
     let source = shipped(format!("presets/{}.toml", if name == "rsweep" { "sweep" } else { name }));
     let mut loaded = Loaded::from_source(&source, name, Syntax::Toml, Dialect::default());
     if let ("healthcheck", [scenario]) = (name, &mut loaded.scenarios[..]) {
-        let of_suite =
-            Suite::read(&shipped("suite.toml".to_owned()), &mut loaded.errors).into_iter().flat_map(|own| own.vars.0);
+        let of_suite = Suite::read(&shipped("suite.toml".to_owned()), &mut loaded.errors)
+            .into_iter()
+            .flat_map(|suite| suite.vars.0);
         scenario.vars.0.splice(0..0, of_suite.filter(|variable| HEALTH_FIGURES.contains(&&*variable.name)));
     }
     loaded

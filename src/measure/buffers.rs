@@ -46,10 +46,10 @@ pub fn acquire(
     let transfers = job.transfers.iter().enumerate().filter(|(_, transfer)| has_part(transfer));
     let all: Vec<(usize, Vec<BufferNeed>)> =
         transfers.map(|(at, transfer)| (at, needs(job, at, transfer).collect())).collect();
-    let own: Vec<&BufferNeed> =
+    let local: Vec<&BufferNeed> =
         all.iter().flat_map(|(_, needs)| needs).filter(|need| team.is_own(need.request.location.rank)).collect();
-    let held = pool.acquire(&own.iter().map(|need| need.request).collect::<Vec<_>>(), hardware)?;
-    let exported = own.iter().zip(&held).filter_map(|(need, buffer)| {
+    let held = pool.acquire(&local.iter().map(|need| need.request).collect::<Vec<_>>(), hardware)?;
+    let exported = local.iter().zip(&held).filter_map(|(need, buffer)| {
         let handle = buffer.on_fabric()?.export().with_context(|| out_of_reach(need.request.location));
         Some(handle.map(|handle| (need.key, handle)))
     });

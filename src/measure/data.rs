@@ -87,7 +87,7 @@ impl<'a> RunData<'a> {
                 fill: sum.word(0),
             };
             for (source, pattern, held) in
-                izip!(&placed.sources, &patterns, prefilled).filter(|own| !is_protected(own.0))
+                izip!(&placed.sources, &patterns, prefilled).filter(|source| !is_protected(source.0))
             {
                 if held.is_none() {
                     source.fill(*pattern, hardware)?;

@@ -75,8 +75,8 @@ mod tests {
             let samples: Vec<f64> = (0..count).map(|_| rng.f64()).collect();
             let (stored, group_size) = stored(&samples, 11);
             assert_eq!((group_size, stored.len()), (expected_size, samples.chunks(group_size).len()));
-            for (own, group) in stored.iter().zip(samples.chunks(group_size)) {
-                assert!((own - stats::mean(group)).abs() < 1e-12);
+            for (merged, group) in stored.iter().zip(samples.chunks(group_size)) {
+                assert!((merged - stats::mean(group)).abs() < 1e-12);
             }
         }
     }

@@ -80,23 +80,23 @@ impl<'a> Sampler<'a> {
             return Err(error);
         }
         start.arrive();
-        let own = match self.finish(&start) {
+        let local = match self.finish(&start) {
             Err(error) if error.is::<GateTimedOut>() => None,
             outcome => Some(outcome?),
         };
-        let summary = own.as_ref().map(|TimedSample { wall_ms, spans, .. }| RankSummary {
+        let summary = local.as_ref().map(|TimedSample { wall_ms, spans, .. }| RankSummary {
             wall_ms: *wall_ms,
             extremes: extremes(spans.iter().map(|span| (span.start_ms, span.end_ms)).collect()),
         });
         // If one rank must take the sample again without a gate, all must.
         let all: Option<Vec<RankSummary>> = team.share(summary)?.into_iter().collect();
-        let (own, all) = own.zip(all).ok_or(GateTimedOut)?;
+        let (local, all) = local.zip(all).ok_or(GateTimedOut)?;
         let wall_ms = all.iter().map(|rank| rank.wall_ms).fold(0.0, f64::max);
         self.all_seconds += wall_ms / 1e3;
         Ok(TimedSample {
             wall_ms,
             overlap: least_overlap(all.into_iter().flat_map(|rank| rank.extremes).collect()),
-            ..own
+            ..local
         })
     }
 

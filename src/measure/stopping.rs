@@ -54,15 +54,15 @@ impl StoppingRule {
 
     /// `samples` holds a list for each transfer, which together took `seconds`. Those of other ranks are empty.
     pub fn is_done(&self, samples: &[Vec<f64>], seconds: f64) -> bool {
-        let own = || samples.iter().filter(|samples| !samples.is_empty());
-        let Some(taken) = own().next().map(Vec::len) else { return true };
+        let sampled = || samples.iter().filter(|samples| !samples.is_empty());
+        let Some(taken) = sampled().next().map(Vec::len) else { return true };
         match *self {
             Self::After(count) => taken >= count,
             Self::AfterSeconds(enough) => seconds > enough || taken * samples.len() >= MOST_STORED_SAMPLES,
             Self::WhenSteady { fewest, enough_seconds } => {
                 let is_steady = || {
                     taken >= FEWEST_SAMPLES
-                        && own().all(|samples| stats::relative_error_of_median(samples) < STEADY_ERROR)
+                        && sampled().all(|samples| stats::relative_error_of_median(samples) < STEADY_ERROR)
                 };
                 taken >= fewest && (taken >= MOST_SAMPLES || seconds >= enough_seconds || is_steady())
             }

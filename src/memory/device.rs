@@ -50,9 +50,9 @@ pub fn fill(buffer: &Buffer, pattern: &Pattern, hardware: &Hardware) -> Result<(
 pub fn compare(checks: &[DeviceCheck<'_>], hardware: &Hardware) -> Result<Vec<Findings>> {
     let gpu = |at: &usize| checks[*at].buffer.gpu();
     let (by_gpu, mut found) = ((0..checks.len()).sorted_by_key(gpu).collect_vec(), vec![NOTHING_WRONG; checks.len()]);
-    for batch in by_gpu.chunk_by(|a, b| gpu(a) == gpu(b)).flat_map(|own| own.chunks(BLANK_FINDINGS.len())) {
-        let own = batch.iter().map(|at| &checks[*at]).collect_vec();
-        let findings = compare_on(holder(own[0].buffer, hardware)?, &own)?;
+    for batch in by_gpu.chunk_by(|a, b| gpu(a) == gpu(b)).flat_map(|places| places.chunks(BLANK_FINDINGS.len())) {
+        let chosen = batch.iter().map(|at| &checks[*at]).collect_vec();
+        let findings = compare_on(holder(chosen[0].buffer, hardware)?, &chosen)?;
         batch.iter().zip(findings).for_each(|(at, findings)| found[*at] = findings);
     }
     Ok(found)
@@ -77,7 +77,7 @@ fn compare_on(device: &GpuDevice, checks: &[&DeviceCheck<'_>]) -> Result<Vec<Fin
     // The download follows the kernels on their stream, so its wait serves them too.
     let found = queued.and_then(|()| findings.read()).inspect_err(|_| _ = device.utility.synchronize())?;
     // A kernel that finds nothing wrong leaves its slot blank for the next.
-    if found.iter().any(|own| own.wrong_words != 0) {
+    if found.iter().any(|finding| finding.wrong_words != 0) {
         findings.write(&BLANK_FINDINGS)?;
     }
     Ok(found)

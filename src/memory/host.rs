@@ -169,8 +169,8 @@ pub fn check_and_fill(seeds: [u32; 2], first: usize, words: &[u32], to: &mut [u3
                     }
                 }
                 simd::drain_stores();
-                let [next, expected, wrong_bits] = [next.next_line(), expected.next_line(), wrong_bits].map(|own| {
-                    own.store(line.as_mut_ptr());
+                let [next, expected, wrong_bits] = [next.next_line(), expected.next_line(), wrong_bits].map(|vector| {
+                    vector.store(line.as_mut_ptr());
                     line
                 });
                 to_rest.copy_from_slice(&next[..to_rest.len()]);

@@ -82,7 +82,8 @@ impl<T> Run<T> {
     /// `convert` also gets each transfer's position.
     pub fn map_transfers<U>(self, convert: impl Fn(usize, T) -> U) -> Run<U> {
         let Self { id, test, axes, options, unmet, transfers } = self;
-        let transfers = transfers.into_iter().enumerate().map(|(position, own)| convert(position, own)).collect();
+        let transfers =
+            transfers.into_iter().enumerate().map(|(position, transfer)| convert(position, transfer)).collect();
         Run { id, test, axes, options, unmet, transfers }
     }
 }

@@ -70,6 +70,7 @@ impl<'a> Grouping<'a> {
 
     /// Whether a run is evidence for one of the `needed` groups.
     pub fn supports<'r>(&self, run: &'r Run, needed: &HashSet<Group<'r>>) -> bool {
-        !needed.is_empty() && run.transfers.iter().flat_map(|own| self.of(run, own)).any(|own| needed.contains(&own))
+        !needed.is_empty()
+            && run.transfers.iter().flat_map(|item| self.of(run, item)).any(|item| needed.contains(&item))
     }
 }

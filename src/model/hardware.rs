@@ -68,7 +68,8 @@ impl GpuModel {
 
     /// What only one of the two knows is no difference.
     fn is_same_as(&self, other: &Self) -> bool {
-        let agree = |(own, other): (&Option<String>, &Option<String>)| own.is_none() || other.is_none() || own == other;
+        let agree =
+            |(this, other): (&Option<String>, &Option<String>)| this.is_none() || other.is_none() || this == other;
         (&self.arch, self.cus) == (&other.arch, other.cus) && self.details().into_iter().zip(other.details()).all(agree)
     }
 }
@@ -86,7 +87,7 @@ impl HardwareModel {
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let covers = |a: &Self, b: &Self| a.gpus.iter().all(|own| b.gpus.iter().any(|gpu| own.is_same_as(gpu)));
+        let covers = |a: &Self, b: &Self| a.gpus.iter().all(|kind| b.gpus.iter().any(|gpu| kind.is_same_as(gpu)));
         self.cpu == other.cpu && covers(self, other) && covers(other, self)
     }
 

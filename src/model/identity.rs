@@ -55,7 +55,8 @@ pub struct Difference {
 
 impl Difference {
     pub fn of(field: &str, was: impl ToString, is: impl ToString) -> Option<Self> {
-        Some(Self { field: field.to_owned(), was: was.to_string(), is: is.to_string() }).filter(|own| own.was != own.is)
+        Some(Self { field: field.to_owned(), was: was.to_string(), is: is.to_string() })
+            .filter(|change| change.was != change.is)
     }
 }
 
@@ -63,11 +64,11 @@ impl Difference {
 fn fields(transfer: &Transfer, options: &Options) -> Vec<(String, String)> {
     let name = transfer.probe.map_or(transfer.name(), |probe| format!("{probe} {}", transfer.route));
     let shape = format!("{}{}", transfer.subexecs, if transfer.default_shape { " (the default shape)" } else { "" });
-    let own = [("the transfer", name), ("size", Size(transfer.bytes).to_string()), ("subexecs", shape)];
+    let basics = [("the transfer", name), ("size", Size(transfer.bytes).to_string()), ("subexecs", shape)];
     let settings = options::ALL.iter().filter(|spec| spec.bears_on(transfer));
     let settings =
-        settings.map(|spec| (spec.key(), options.effective(spec).map_or("unset".into(), |own| own.to_string())));
-    own.into_iter().map(|(field, value)| (field.to_owned(), value)).chain(settings).collect()
+        settings.map(|spec| (spec.key(), options.effective(spec).map_or("unset".into(), |value| value.to_string())));
+    basics.into_iter().map(|(field, value)| (field.to_owned(), value)).chain(settings).collect()
 }
 
 /// For each new transfer, the position of the same transfer among the old ones. The order in which a run lists its
@@ -77,16 +78,19 @@ pub fn pairing(old: &Run, new: &Run) -> Result<Vec<usize>, Vec<Difference>> {
     if let Some(count) = Difference::of("the number of transfers", old.len(), new.len()) {
         return Err(vec![count]);
     }
-    let positions = old.iter().enumerate().rev().map(|(position, own)| (Identity::of(own, old_options), position));
+    let positions =
+        old.iter().enumerate().rev().map(|(position, transfer)| (Identity::of(transfer, old_options), position));
     let mut unpaired = positions.into_group_map();
-    let order = new.iter().map(|own| unpaired.get_mut(&Identity::of(own, new_options))?.pop()).collect_vec();
+    let order = new.iter().map(|transfer| unpaired.get_mut(&Identity::of(transfer, new_options))?.pop()).collect_vec();
     if !order.contains(&None) {
         return Ok(order.into_iter().flatten().collect());
     }
     // In the order of their names, so that a transfer whose size changed meets its own earlier self.
     let gone = unpaired.into_values().flatten().sorted().map(|position| &old[position]);
     let come = new.iter().zip(&order).filter(|(_, position)| position.is_none()).map(|(transfer, _)| transfer);
-    let unlike = gone.sorted_by_cached_key(|own| own.name()).zip(come.sorted_by_cached_key(|own| own.name()));
+    let unlike = gone
+        .sorted_by_cached_key(|transfer| transfer.name())
+        .zip(come.sorted_by_cached_key(|transfer| transfer.name()));
     let pairs =
         unlike.flat_map(|(old, new)| fields(old, old_options).into_iter().cartesian_product(fields(new, new_options)));
     let differences = pairs.filter_map(|(old, new)| Difference::of(&old.0, old.1, new.1).filter(|_| old.0 == new.0));
@@ -97,7 +101,7 @@ pub fn pairing(old: &Run, new: &Run) -> Result<Vec<usize>, Vec<Difference>> {
 /// transfers of the `.cfg` line that gave the test its name.
 pub fn case_key(id: &str) -> String {
     let starts_axis = |at: &usize| {
-        let rest = id[at + 1..].trim_start_matches(|own: char| own.is_alphanumeric() || "_- ".contains(own));
+        let rest = id[at + 1..].trim_start_matches(|letter: char| letter.is_alphanumeric() || "_- ".contains(letter));
         rest.starts_with('=')
     };
     let opening = id.match_indices('[').map(|(at, _)| at).find(starts_axis).filter(|_| id.ends_with(']'));

@@ -224,7 +224,10 @@ impl FromStr for Executor {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let slot = || opt(satisfy(|own| own.is_ascii_uppercase())).map(|own| own.map_or(0, |own| own as u8 - b'A'));
+        let slot = || {
+            opt(satisfy(|letter| letter.is_ascii_uppercase()))
+                .map(|letter| letter.map_or(0, |letter| letter as u8 - b'A'))
+        };
         match (name(ExecutorKind::from_letter), slot(), opt(preceded(char('.'), u32)), slot()).parse(text) {
             Ok(("", ((rank, kind, index), slot, sub, sub_slot))) => Ok(Self { rank, kind, index, slot, sub, sub_slot }),
             _ => Err(format!("`{text}` is not an executor")),

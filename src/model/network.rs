@@ -48,8 +48,8 @@ impl Machine {
             [DeviceKind::Gpu, DeviceKind::Nic, DeviceKind::NumaNode].map(|kind| (rank, host, kind))
         });
         let (rank, host, kind) = counts.find(|(_, host, kind)| host.count(*kind) != self.hosts[0].count(*kind))?;
-        let (own, first) = (counted(host.count(kind), kind.noun()), self.hosts[0].count(kind));
-        Some(format!("rank {rank} ({}) has {own}, and rank 0 has {first}", host.name))
+        let (has, first) = (counted(host.count(kind), kind.noun()), self.hosts[0].count(kind));
+        Some(format!("rank {rank} ({}) has {has}, and rank 0 has {first}", host.name))
     }
 
     pub fn nic(&self, device: Device) -> Option<&Nic> {

@@ -166,15 +166,15 @@ impl Filter {
         }
         let needed = needed_by(checks);
         let is_kept = |run: &Run<T>| self.takes(run) || (needed.contains(&run.id) && !self.excludes(&run.id));
-        let left_out: Vec<R> = runs.extract_if(.., |own| !is_kept(run(own))).collect();
-        let kept: HashSet<&String> = runs.iter().map(|own| &run(own).id).collect();
-        checks.retain(|own| {
-            let Check { id, members, .. } = check(own);
+        let left_out: Vec<R> = runs.extract_if(.., |item| !is_kept(run(item))).collect();
+        let kept: HashSet<&String> = runs.iter().map(|item| &run(item).id).collect();
+        checks.retain(|item| {
+            let Check { id, members, .. } = check(item);
             let is_shown = self.matches(id) || (self.ids.is_none() && !self.excludes(id));
             is_shown && members.iter().any(|member| kept.contains(&member.run))
         });
         let needed = if left_out.is_empty() { HashSet::new() } else { needed_by(checks) };
-        left_out.into_iter().filter(|own| needed.contains(&run(own).id)).collect()
+        left_out.into_iter().filter(|item| needed.contains(&run(item).id)).collect()
     }
 
     pub fn takes<T>(&self, run: &Run<T>) -> bool {

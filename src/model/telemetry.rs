@@ -80,7 +80,8 @@ pub struct Gauges {
 /// Keeps the worse of each.
 impl Summary for Gauges {
     fn absorb(&mut self, later: Self) {
-        let of_both = |own: Option<f32>, other, worse: fn(f32, f32) -> f32| own.into_iter().chain(other).reduce(worse);
+        let of_both =
+            |this: Option<f32>, other, worse: fn(f32, f32) -> f32| this.into_iter().chain(other).reduce(worse);
         *self = Self {
             celsius: of_both(self.celsius, later.celsius, f32::max),
             watts: of_both(self.watts, later.watts, f32::max),

@@ -32,7 +32,7 @@ impl Peer {
     }
 
     fn is_worse_than(&self, usual: &Self) -> bool {
-        !self.is_direct() || self.peak.zip(usual.peak).is_some_and(|(own, usual)| own < usual)
+        !self.is_direct() || self.peak.zip(usual.peak).is_some_and(|(peak, usual)| peak < usual)
     }
 }
 
@@ -117,7 +117,8 @@ impl<'a> Wirings<'a> {
             return Wiring { is_within_package: true, ..Wiring::default() };
         }
         let usual = self.usual[link.from.rank.number()];
-        let peer = self.machine.peer(link).map(|own| usual.filter(|usual| own.is_worse_than(usual)).unwrap_or(own));
+        let peer =
+            self.machine.peer(link).map(|actual| usual.filter(|usual| actual.is_worse_than(usual)).unwrap_or(actual));
         Wiring {
             kind: peer.and_then(|peer| peer.kind.clone()),
             hops: peer.map_or(1, |peer| peer.hops),

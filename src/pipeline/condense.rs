@@ -57,9 +57,9 @@ fn count_fault(timeline: &mut RunTimeline, fault: &Fault, at: f64) -> bool {
 /// Returns the lowest of the attempt's rates, each as a share of its opening rate.
 fn count_rates(timeline: &mut RunTimeline, recorded: &RecordedRun, figures: &[Figure], at: f64) -> f64 {
     let all = timeline.transfers.iter_mut().zip(&recorded.run.transfers).zip(figures);
-    let rates = all.filter(|((_, transfer), _)| transfer.unit() == Unit::GbPerS).map(|((own, _), figure)| {
-        own.add(at, figure.value);
-        figure.value / own.opening_rate()
+    let rates = all.filter(|((_, transfer), _)| transfer.unit() == Unit::GbPerS).map(|((line, _), figure)| {
+        line.add(at, figure.value);
+        figure.value / line.opening_rate()
     });
     rates.fold(f64::INFINITY, f64::min)
 }

@@ -64,7 +64,7 @@ pub fn keep(results: &Path, spared: &[PathBuf]) -> io::Result<Option<PathBuf>> {
     if attempts.as_ref().map_or(bytes.is_empty(), Vec::is_empty) {
         return fs::remove_file(results).map(|()| None);
     }
-    let started = outline.and_then(|own| humantime::parse_rfc3339_weak(&own.started).ok());
+    let started = outline.and_then(|header| humantime::parse_rfc3339_weak(&header.started).ok());
     let (folder, stem) = (results.with_file_name(FOLDER), stem(started.unwrap_or_else(SystemTime::now)));
     fs::create_dir_all(&folder)?;
     // Results that were only judged again take the place of their first copy, and so push no others out.
@@ -86,9 +86,10 @@ fn free_place(folder: &Path, stem: &str) -> PathBuf {
 
 fn delete_oldest(folder: &Path, newest: &Path, spared: &[PathBuf]) {
     let others = entries(folder).into_iter().filter(|(name, path)| is_ours(name) && path != newest);
-    let written = |path: &Path| path.metadata().and_then(|own| own.modified()).ok();
+    let written = |path: &Path| path.metadata().and_then(|meta| meta.modified()).ok();
     let by_age = others.map(|(_, path)| path).sorted_by_cached_key(|path| Reverse((written(path), path.clone())));
-    for path in by_age.skip(MOST_KEPT - 1).filter(|path| path.canonicalize().is_ok_and(|own| !spared.contains(&own))) {
+    for path in by_age.skip(MOST_KEPT - 1).filter(|path| path.canonicalize().is_ok_and(|real| !spared.contains(&real)))
+    {
         // One file too many is no reason to stop a run.
         fs::remove_file(path).ok();
     }

@@ -48,7 +48,7 @@ impl CounterLedger {
             self.0.entry((device, counter)).or_insert(count);
         }
         // A counter that can no longer be read may have risen since.
-        timeline.counters.retain(|counter, own| own.count > 0 || after.contains_key(counter));
+        timeline.counters.retain(|counter, tally| tally.count > 0 || after.contains_key(counter));
         for (counter, count) in after {
             let Some(last) = self.0.insert((device, counter), count) else { continue };
             // A counter that fell was cleared, and what it still holds may be older than this run.

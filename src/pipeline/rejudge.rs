@@ -23,25 +23,25 @@ use crate::record::{Record, RecordedRun};
 pub fn narrowed(stored: &Record) -> Record {
     let (selection, mut checks) = (&stored.header.selection, stored.checks.to_vec());
     let filter = Filter::of(selection);
-    let tagged = stored.runs.iter().filter(|own| own.run.is_of_platform() || selection.takes_tags(&own.run.test.tags));
+    let tagged = stored.runs.iter().filter(|run| run.run.is_of_platform() || selection.takes_tags(&run.run.test.tags));
     let mut runs: Vec<RecordedRun> =
-        tagged.filter(|own| own.is_case() || filter.excludes(&own.run.id)).cloned().collect();
+        tagged.filter(|run| run.is_case() || filter.excludes(&run.run.id)).cloned().collect();
     let of_checks = filter.narrow(&mut runs, |recorded| &recorded.run, &mut checks, |check| check);
-    let of_checks: HashSet<&String> = of_checks.iter().map(|own| &own.run.id).collect();
+    let of_checks: HashSet<&String> = of_checks.iter().map(|run| &run.run.id).collect();
     let grouping = Grouping::new(&stored.header.machine);
     let (chosen, needed): (HashSet<&String>, _) =
-        (runs.iter().map(|own| &own.run.id).collect(), grouping.needed_by(runs.iter().map(|own| &*own.run)));
+        (runs.iter().map(|run| &run.run.id).collect(), grouping.needed_by(runs.iter().map(|run| &*run.run)));
     // As in `run`, corruption is red even in a run that is only evidence.
-    let is_evidence = |own: &RecordedRun| own.fault().is_none() || own.is_corrupt();
-    let is_needed = |own: &RecordedRun| !own.reference_attempts.is_empty() || grouping.supports(&own.run, &needed);
-    let others = stored.runs.iter().filter(|own| !chosen.contains(&own.run.id));
+    let is_evidence = |run: &RecordedRun| run.fault().is_none() || run.is_corrupt();
+    let is_needed = |run: &RecordedRun| !run.reference_attempts.is_empty() || grouping.supports(&run.run, &needed);
+    let others = stored.runs.iter().filter(|run| !chosen.contains(&run.run.id));
     let supporting = others
-        .filter(|own| of_checks.contains(&own.run.id) || (is_evidence(own) && is_needed(own)))
-        .map(|own| RecordedRun { is_supporting: true, ..own.clone() });
+        .filter(|run| of_checks.contains(&run.run.id) || (is_evidence(run) && is_needed(run)))
+        .map(|run| RecordedRun { is_supporting: true, ..run.clone() });
     let supporting: Vec<RecordedRun> = supporting.collect();
     let mut header = stored.header.clone();
-    let idle = selection.idle_filters(runs.iter().map(|own| &*own.run), &checks);
-    let idle = idle.filter(|glob| !selection.overrules(glob, stored.runs.iter().map(|own| &own.run.id)));
+    let idle = selection.idle_filters(runs.iter().map(|run| &*run.run), &checks);
+    let idle = idle.filter(|glob| !selection.overrules(glob, stored.runs.iter().map(|run| &run.run.id)));
     header.coverage.unmatched_filters = idle.map(|glob| unmatched(glob, stored)).collect();
     runs.extend(supporting);
     Record { header, runs, checks: checks.into() }
@@ -49,7 +49,7 @@ pub fn narrowed(stored: &Record) -> Record {
 
 /// What the run itself said of this filter, if anything, since it knew the cases that it left out too.
 fn unmatched(glob: &str, stored: &Record) -> UnmatchedFilter {
-    let known = stored.header.coverage.unmatched_filters.iter().find(|own| own.glob == glob).cloned();
+    let known = stored.header.coverage.unmatched_filters.iter().find(|filter| filter.glob == glob).cloned();
     let ids = stored.cases().map(|run| &run.id).chain(stored.checks.iter().map(|check| &check.id));
     known.unwrap_or_else(|| UnmatchedFilter::new(glob, ids.map(String::as_str)))
 }
@@ -79,9 +79,9 @@ pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Resul
     let is_lost = |old: &RecordedRun| {
         header.against.is_some() && matches!(old.run.unmet, Some(Unmet::Require(_))) && !old.run.is_of_platform()
     };
-    let mut by_id: HashMap<&str, &RecordedRun> = stored.runs.iter().map(|own| (own.run.id.as_str(), own)).collect();
-    let same_ids = planned.runs.iter().map(|own| by_id.remove(own.run.id.as_str())).collect_vec();
-    let mut by_key: HashMap<String, &RecordedRun> = by_id.into_iter().map(|(id, own)| (case_key(id), own)).collect();
+    let mut by_id: HashMap<&str, &RecordedRun> = stored.runs.iter().map(|run| (run.run.id.as_str(), run)).collect();
+    let same_ids = planned.runs.iter().map(|run| by_id.remove(run.run.id.as_str())).collect_vec();
+    let mut by_key: HashMap<String, &RecordedRun> = by_id.into_iter().map(|(id, run)| (case_key(id), run)).collect();
     for (RecordedRun { run, is_supporting, .. }, same_id) in planned.runs.iter().zip(same_ids) {
         let mut ids = [run.id.clone()].into_iter().chain(run.test.earlier_id(&run.id));
         let old = same_id.or_else(|| ids.find_map(|id| by_key.remove(&case_key(&id))));

@@ -39,12 +39,12 @@ pub struct PreparedSides {
 impl PreparedSides {
     /// The reference's half of a pair, or why it has none.
     pub fn reference_job(&self, run: &Run, attempt: usize, effort: Effort) -> Result<Job, &'static str> {
-        let own = self.reference_runs.get(&run.id).ok_or("the scenarios give it no such case")?;
+        let twin = self.reference_runs.get(&run.id).ok_or("the scenarios give it no such case")?;
         let work = |transfer: &Transfer| (transfer.name(), transfer.bytes);
-        if !own.transfers.iter().map(work).eq(run.transfers.iter().map(work)) {
+        if !twin.transfers.iter().map(work).eq(run.transfers.iter().map(work)) {
             return Err("the scenarios give it other transfers under this id");
         }
-        let (transfers, options) = (own.transfers.clone(), own.options.clone());
+        let (transfers, options) = (twin.transfers.clone(), twin.options.clone());
         Ok(Job { id: format!("{} on the reference", run.id), attempt, transfers, options, moment: None, effort })
     }
 }
@@ -90,10 +90,10 @@ impl RunRequest {
     /// Both sides of a simulation are on one host, and meet its drift together.
     fn of_reference(&self) -> Result<Self> {
         let mut reference = self.varied(&self.against)?;
-        if let (MachineSource::Simulated { simulation: own, .. }, MachineSource::Simulated { simulation, .. }) =
+        if let (MachineSource::Simulated { simulation: varied, .. }, MachineSource::Simulated { simulation, .. }) =
             (&mut reference.source, &self.source)
         {
-            (own.seed, own.drift) = (simulation.seed, simulation.drift);
+            (varied.seed, varied.drift) = (simulation.seed, simulation.drift);
         }
         Ok(reference)
     }
@@ -102,14 +102,15 @@ impl RunRequest {
     fn difference_in(&self, variation: &Variation) -> Option<Difference> {
         match (variation, &self.source) {
             (Variation::Variable(name, value), MachineSource::Hardware { access, .. }) => {
-                let own = access.variables.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok());
-                let shown = own.as_deref().map_or("unset", |own| if is_known(name) { own } else { WITHHELD });
+                let present = access.variables.get(name).cloned().unwrap_or_else(|| std::env::var(name).ok());
+                let shown =
+                    present.as_deref().map_or("unset", |present| if is_known(name) { present } else { WITHHELD });
                 let was = value.as_deref().unwrap_or("unset").to_owned();
-                (own != *value).then(|| Difference { field: name.clone(), was, is: shown.to_owned() })
+                (present != *value).then(|| Difference { field: name.clone(), was, is: shown.to_owned() })
             }
             (Variation::Option(spec, setting), _) => {
-                let own = self.selection.options.stated(spec).map(ToString::to_string);
-                Difference::of(&spec.key(), setting, own.as_deref().unwrap_or("left to the scenarios"))
+                let stated = self.selection.options.stated(spec).map(ToString::to_string);
+                Difference::of(&spec.key(), setting, stated.as_deref().unwrap_or("left to the scenarios"))
             }
             _ => None,
         }
@@ -131,15 +132,15 @@ fn libraries(host: &Host) -> Vec<&String> {
 
 fn check_comparable(candidate: &Record, reference: &Record, names_two_folders: bool) -> Result<(), Diagnostic> {
     let machines = [candidate, reference].map(|record| &record.header.machine);
-    let [own, other] = machines.map(HardwareModel::of);
+    let [candidate, other] = machines.map(HardwareModel::of);
     // A side that has lost all its GPUs is red for the cases that it lacks.
     let have_gpus = machines.iter().all(|machine| machine.hosts.iter().any(|host| !host.gpus.is_empty()));
-    if have_gpus && !own.is_same_as(&other) {
-        let message = format!("the candidate is a {}, but the reference is a {}", own.in_full(), other.in_full());
+    if have_gpus && !candidate.is_same_as(&other) {
+        let message = format!("the candidate is a {}, but the reference is a {}", candidate.in_full(), other.in_full());
         return Err(Diagnostic::new(message, "compare two sides of the same hardware"));
     }
     let mut hosts = machines[0].hosts.iter().zip(&machines[1].hosts);
-    let is_same = |(own, other): &(&Host, &Host)| !libraries(own).is_empty() && libraries(own) == libraries(other);
+    let is_same = |(this, other): &(&Host, &Host)| !libraries(this).is_empty() && libraries(this) == libraries(other);
     match hosts.find(is_same).filter(|_| names_two_folders) {
         Some((host, _)) => Err(Diagnostic::new(
             format!("both sides loaded the same libraries on {}, so a ROCm would be compared with itself", host.name),
@@ -152,8 +153,8 @@ fn check_comparable(candidate: &Record, reference: &Record, names_two_folders: b
 
 /// A case that only the reference can run, such as one on a GPU that the candidate does not see, must not vanish.
 fn with_lost_cases(candidate: &Record, reference: &Record) -> Vec<RecordedRun> {
-    let own: HashSet<&String> = candidate.cases().filter(|run| run.unmet.is_none()).map(|run| &run.id).collect();
-    let lost = reference.cases().filter(|run| run.unmet.is_none() && !own.contains(&run.id));
+    let planned: HashSet<&String> = candidate.cases().filter(|run| run.unmet.is_none()).map(|run| &run.id).collect();
+    let lost = reference.cases().filter(|run| run.unmet.is_none() && !planned.contains(&run.id));
     let lost = lost.collect_vec();
     let lost_ids: HashSet<&String> = lost.iter().map(|run| &run.id).collect();
     let kept = candidate.runs.iter().filter(|recorded| !lost_ids.contains(&recorded.run.id)).cloned();

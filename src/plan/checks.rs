@@ -55,7 +55,7 @@ impl Candidate<'_> {
     /// What stands for `name` in the id of a group.
     fn label(&self, name: &str) -> &str {
         let of_run = self.run.axes.iter().map(|(axis, label)| (&**axis, label.as_str()));
-        self.own_labels().chain(of_run).find(|(own, _)| *own == name).map_or("", |(_, label)| label)
+        self.own_labels().chain(of_run).find(|(axis, _)| *axis == name).map_or("", |(_, label)| label)
     }
 
     fn axis(&self, name: &str) -> Option<&Value> {

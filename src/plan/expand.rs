@@ -63,10 +63,10 @@ impl Expansion<'_> {
     fn locations(&self, pattern: &MemoryPattern) -> Result<Vec<Location>, Diagnostic> {
         // Storage I/O reaches only the executor's own GPU, so there `G*` follows a single `F` executor.
         let index = match &self.triple.exe {
-            ExecutorPattern::Named { kind: ExecutorKind::File, index: own @ Set::One(_), .. }
+            ExecutorPattern::Named { kind: ExecutorKind::File, index: single @ Set::One(_), .. }
                 if pattern.kind.is_gpu() && pattern.index == Set::All =>
             {
-                own
+                single
             }
             _ => &pattern.index,
         };
@@ -121,12 +121,12 @@ impl Expansion<'_> {
 
     /// The GPU whose NIC serves the first of these locations.
     fn nearest_gpu(&self, side: &[Location]) -> Result<Device, Diagnostic> {
-        let nearest = side.first().map(|location| location.named_device()).and_then(|own| match own.kind {
-            DeviceKind::Gpu => Some(own),
+        let nearest = side.first().map(|location| location.named_device()).and_then(|device| match device.kind {
+            DeviceKind::Gpu => Some(device),
             DeviceKind::NumaNode => {
-                let is_near = |gpu: &Gpu| gpu.numa == Some(own.index) && gpu.nic.is_some();
-                let index = self.machine.host(own.rank)?.gpus.iter().position(is_near)? as u32;
-                Some(Device { kind: DeviceKind::Gpu, index, ..own })
+                let is_near = |gpu: &Gpu| gpu.numa == Some(device.index) && gpu.nic.is_some();
+                let index = self.machine.host(device.rank)?.gpus.iter().position(is_near)? as u32;
+                Some(Device { kind: DeviceKind::Gpu, index, ..device })
             }
             _ => None,
         });

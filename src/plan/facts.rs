@@ -39,8 +39,8 @@ pub fn facts(machine: &Machine) -> Bindings {
     scope.define("storage", host.storage.len().into());
     let gpus = host.gpus.iter().zip(neighbours(host)).map(|(gpu, neighbours)| gpu_facts(gpu, neighbours));
     scope.define("gpu", gpus.collect::<Vec<_>>().into());
-    let cut_off = host.gpus.iter().enumerate().flat_map(|(own, gpu)| {
-        gpu.peers.iter().filter(|peer| !peer.access).map(move |peer| format!("G{own}->G{}", peer.gpu))
+    let cut_off = host.gpus.iter().enumerate().flat_map(|(from, gpu)| {
+        gpu.peers.iter().filter(|peer| !peer.access).map(move |peer| format!("G{from}->G{}", peer.gpu))
     });
     scope.define("no_access", joined(cut_off, ", ").into());
     let node_facts = |node: &NumaNode| Value::from_pairs([("cores", u64::from(node.cores)), ("memory", node.memory)]);
@@ -83,11 +83,11 @@ fn known<const N: usize>(pairs: [(&str, Option<Value>); N]) -> Value {
 /// For each GPU, how many others are one hop away with access both ways.
 fn neighbours(host: &Host) -> Vec<usize> {
     let mut distant = vec![HashSet::new(); host.gpus.len()];
-    for (own, gpu) in host.gpus.iter().enumerate() {
+    for (index, gpu) in host.gpus.iter().enumerate() {
         let apart = gpu.peers.iter().filter(|peer| !peer.access || peer.hops > 1).map(|peer| peer.gpu as usize);
-        for other in apart.filter(|other| *other < host.gpus.len() && *other != own) {
-            distant[own].insert(other);
-            distant[other].insert(own);
+        for other in apart.filter(|other| *other < host.gpus.len() && *other != index) {
+            distant[index].insert(other);
+            distant[other].insert(index);
         }
     }
     distant.iter().map(|distant| host.gpus.len() - 1 - distant.len()).collect()

@@ -164,8 +164,8 @@ impl<'a> Planner<'a> {
         let planned: HashSet<&String> = self.plan.runs.iter().chain(&self.plan.supporting).map(|run| &run.id).collect();
         let mut unfiltered = Planner::new(self.machine, self.selection, Filter::new([]));
         let files: HashSet<&str> = needed.iter().map(|group| group.file()).collect();
-        let tests = admitted.iter().filter(|own| files.contains(own.origin.file.as_str()));
-        let runs = tests.filter_map(|own| unfiltered.expand(own.test, &own.origin, own.scope.as_ref().ok()?));
+        let tests = admitted.iter().filter(|test| files.contains(test.origin.file.as_str()));
+        let runs = tests.filter_map(|entry| unfiltered.expand(entry.test, &entry.origin, entry.scope.as_ref().ok()?));
         let runs = runs.flat_map(|(runs, _)| runs).map(|(run, _)| run);
         runs.filter(|run| !planned.contains(&run.id) && grouping.supports(run, &needed)).collect()
     }

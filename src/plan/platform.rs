@@ -66,8 +66,10 @@ pub fn apply_floors<'r>(floors: &[CaseFloor], test: &str, runs: impl Iterator<It
     let floors: Vec<_> = floors.iter().filter(may_apply).map(|floor| (floor, WildMatch::new(&floor.cases))).collect();
     for Run { id, transfers, .. } in runs.filter(|_| !floors.is_empty()) {
         for (CaseFloor { bytes, min, .. }, _) in floors.iter().filter(|(_, glob)| glob.matches(id)) {
-            for transfer in transfers.iter_mut().filter(|own| own.unit() == Unit::GbPerS && own.bytes == *bytes) {
-                if transfer.expect.min.as_ref().is_none_or(|own| own.value < min.value) {
+            for transfer in
+                transfers.iter_mut().filter(|transfer| transfer.unit() == Unit::GbPerS && transfer.bytes == *bytes)
+            {
+                if transfer.expect.min.as_ref().is_none_or(|stated| stated.value < min.value) {
                     // A source stays only where it is that of a target.
                     let source = transfer.expect.source.clone().filter(|_| transfer.expect.target.is_some());
                     transfer.expect = Arc::new(Limits { min: Some(min.clone()), source, ..(*transfer.expect).clone() });

@@ -77,10 +77,11 @@ impl VariableResolver<'_> {
     /// `None` after an error that leaves nothing of the suite to plan.
     pub fn of_suite(&self, suite: &Suite, errors: &mut Diagnostics) -> Option<FileScope> {
         let mut shared = FileScope { scope: self.facts.clone(), deferred_error: None, is_sound: true };
-        let overrides: HashMap<&str, &Variable> = self.of_platform().iter().map(|own| (&*own.name, own)).collect();
+        let overrides: HashMap<&str, &Variable> =
+            self.of_platform().iter().map(|variable| (&*variable.name, variable)).collect();
         // An override takes its variable's place if it can, so that later variables of the suite follow it.
         for variable in &suite.vars.0 {
-            let is_ready = |own: &&Variable| own.mentions.iter().all(|mention| is_known(&shared.scope, mention));
+            let is_ready = |other: &&Variable| other.mentions.iter().all(|mention| is_known(&shared.scope, mention));
             let variable = overrides.get(&*variable.name).copied().filter(is_ready).unwrap_or(variable);
             self.define(variable, &mut shared, errors);
         }
@@ -91,7 +92,7 @@ impl VariableResolver<'_> {
 
     /// `None` after an error that leaves nothing of the file to plan.
     pub fn of_file(&self, scenario: &Scenario, mut file: FileScope, errors: &mut Diagnostics) -> Option<FileScope> {
-        let overridden: HashSet<&str> = self.of_platform().iter().map(|own| &*own.name).collect();
+        let overridden: HashSet<&str> = self.of_platform().iter().map(|variable| &*variable.name).collect();
         for variable in scenario.vars.0.iter().filter(|variable| !overridden.contains(&*variable.name)) {
             self.define(variable, &mut file, errors);
         }

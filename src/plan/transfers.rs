@@ -190,14 +190,14 @@ impl<'a> RunBuilder<'a> {
         let limits = if table.expect.is_empty() {
             self.limits.clone()
         } else {
-            let own = table.expect.over(&self.limits, scope)?;
+            let stated = table.expect.over(&self.limits, scope)?;
             let previous = draft.transfers.last().map(|transfer| &transfer.expect);
-            previous.filter(|previous| ***previous == own).cloned().unwrap_or_else(|| Arc::new(own))
+            previous.filter(|previous| ***previous == stated).cloned().unwrap_or_else(|| Arc::new(stated))
         };
         for mut route in self.routes(&triple, &table.span, draft)? {
             if probe == Some(Probe::Hbm) && route.srcs.len() <= 1 {
-                let own = Location { rank: route.exe.rank, kind: MemoryKind::Device, index: route.exe.index };
-                route.srcs = vec![route.srcs.first().copied().unwrap_or(own); draft.options.count(NUM_BUFFERS)];
+                let local = Location { rank: route.exe.rank, kind: MemoryKind::Device, index: route.exe.index };
+                route.srcs = vec![route.srcs.first().copied().unwrap_or(local); draft.options.count(NUM_BUFFERS)];
             }
             let transfer = Transfer {
                 default_shape: subexecs.is_none(),

@@ -109,7 +109,7 @@ impl BaselineView<'_> {
         let cases = kinds.into_iter().flat_map(|(name, lines)| {
             at_most(lines, most, |rest| format!("and {rest} more {name}, which `--verbose` shows"))
         });
-        let details = software.map(|own| went(&own)).chain(cases).map(|line| format!("    {line}"));
+        let details = software.map(|change| went(&change)).chain(cases).map(|line| format!("    {line}"));
         (!counts.is_empty()).then(|| [format!("{host}: {counts}")].into_iter().chain(details).collect())
     }
 

@@ -56,14 +56,14 @@ pub struct BisectReport {
 /// `flags` are those that hold for every build.
 fn change_result(change: &BuildChange, builds: &[Variation], flags: &[String]) -> ChangeResult {
     let (good, bad) = (&builds[change.last_good], &builds[change.first_bad]);
-    let (variable, own) = match bad {
+    let (variable, flag) = match bad {
         Variation::Variable(name, Some(value)) => (format!("{name}={} ", quoted(value)), None),
         Variation::Variable(name, None) => (format!("env -u {name} "), None),
         Variation::Option(spec, setting) => (String::new(), Some(format!("--option={}={setting}", spec.key()))),
         Variation::Rocm(_) | Variation::Simulate(_) => (String::new(), Some(format!("--{bad}"))),
     };
     let sides = [format!("--against={good}"), format!("--max-regression={}%", (change.threshold * 1e4).round() / 1e2)];
-    let command = RerunCommand::new(&Header::default(), &[flags, own.as_slice(), &sides].concat());
+    let command = RerunCommand::new(&Header::default(), &[flags, flag.as_slice(), &sides].concat());
     ChangeResult {
         last_good: good.to_string(),
         first_bad: bad.to_string(),
@@ -153,7 +153,7 @@ impl BisectReport {
 
     pub fn log(&self) -> Vec<String> {
         let rows =
-            [COLUMNS.map(str::to_owned)].into_iter().chain(self.rows().map(|row| row.map(|own| printable(&own))));
+            [COLUMNS.map(str::to_owned)].into_iter().chain(self.rows().map(|row| row.map(|cell| printable(&cell))));
         let rows = rows.collect_vec();
         let width = rows.iter().flat_map(|row| &row[..2]).map(|name| name.chars().count()).max().unwrap_or(0);
         let table = rows.iter().map(|[build, against, cases, attempts, outcome]| {

@@ -78,7 +78,9 @@ fn margin_cells(Margin { key, figure, limit, room, .. }: Margin, unit: Unit) -> 
 /// The figure, its nearest limit and the margin between them.
 fn figure_cells(case: &Case<'_>) -> [TableCell; 3] {
     let figure = match case.detail {
-        Detail::Run(result) => leading_transfer(result).and_then(|own| Some((own.figure()?, own.transfer.unit()))),
+        Detail::Run(result) => {
+            leading_transfer(result).and_then(|leader| Some((leader.figure()?, leader.transfer.unit())))
+        }
         Detail::Check(result) if matches!(result.check.rule, Rule::Dip { .. }) => None,
         Detail::Check(result) => result.value.map(|value| (value, Unit::GbPerS)),
     };
@@ -95,11 +97,12 @@ fn figure_cells(case: &Case<'_>) -> [TableCell; 3] {
 fn rules_missed(case: &Case<'_>) -> TableCell {
     let mut rules = case.judgement.missed.iter().map(|key| key.name()).collect_vec();
     if let Detail::Run(result) = case.detail {
-        let has_fault = |kind| result.attempts.iter().flat_map(|attempt| &attempt.fault).any(|own| own.kind == kind);
+        let has_fault =
+            |kind| result.attempts.iter().flat_map(|attempt| &attempt.fault).any(|fault| fault.kind == kind);
         rules.extend(has_fault(FaultKind::Corrupt).then_some("corrupt data"));
         rules.extend(has_fault(FaultKind::Uncorrected).then_some("uncorrected error"));
         for (basis, rule) in [(Basis::Opening, "fade"), (Basis::Usual, "dips")] {
-            rules.extend(case.judgement.slow.iter().any(|own| own.basis == basis).then_some(rule));
+            rules.extend(case.judgement.slow.iter().any(|slow| slow.basis == basis).then_some(rule));
         }
         rules.extend(matches!(result.run.unmet, Some(Unmet::Require(_))).then_some("require"));
     }
@@ -109,7 +112,8 @@ fn rules_missed(case: &Case<'_>) -> TableCell {
 /// Of the transfer that lost the most. Ascending order puts the largest loss first.
 fn baseline_cell(case: &Case<'_>) -> TableCell {
     let Detail::Run(result) = case.detail else { return TableCell::default() };
-    let compared = result.run.transfers.iter().filter_map(|own| Some((own.comparison()?, own.transfer.unit())));
+    let compared =
+        result.run.transfers.iter().filter_map(|measured| Some((measured.comparison()?, measured.transfer.unit())));
     let Some((worst, unit)) = compared.max_by(|a, b| a.0.drop.total_cmp(&b.0.drop)) else {
         return TableCell::default();
     };
@@ -184,9 +188,10 @@ impl RowMaker<'_> {
             Detail::Check(result) => row.links = Some(link_names(self.links_of_check(&result.check))),
             Detail::Run(result) => {
                 let transfers = &result.run.transfers;
-                row.links = Some(link_names(transfers.iter().flat_map(|own| self.machine.links(&own.transfer))));
+                row.links =
+                    Some(link_names(transfers.iter().flat_map(|measured| self.machine.links(&measured.transfer))));
                 row.plots = self.plots(result);
-                let rest = transfers.iter().filter(|own| own.figure().is_some()).count() - row.plots.len();
+                let rest = transfers.iter().filter(|measured| measured.figure().is_some()).count() - row.plots.len();
                 row.lines
                     .extend((rest > 0).then(|| format!("the samples of {rest} more transfers are in results.json")));
             }
@@ -195,7 +200,8 @@ impl RowMaker<'_> {
     }
 
     fn links_of_check(&self, check: &Check) -> impl Iterator<Item = Link> {
-        let members = check.members.iter().filter_map(|own| self.runs.get(&*own.run)?.run.transfers.get(own.transfer));
+        let members =
+            check.members.iter().filter_map(|member| self.runs.get(&*member.run)?.run.transfers.get(member.transfer));
         members.flat_map(|measured| self.machine.links(&measured.transfer))
     }
 
@@ -204,7 +210,7 @@ impl RowMaker<'_> {
         let red: HashSet<usize> = result.judgement.slow.iter().map(|shortfall| shortfall.transfer).collect();
         let nearest = result.judgement.margin.and_then(|margin| margin.transfer);
         let is_charted = |position| self.charted.contains(&(result.run.id.as_str(), position));
-        let speeds = result.run.transfers.iter().enumerate().filter_map(|(at, own)| Some((at, own.speed()?)));
+        let speeds = result.run.transfers.iter().enumerate().filter_map(|(at, measured)| Some((at, measured.speed()?)));
         let positions = speeds.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(position, _)| position);
         let ranked = positions.sorted_by_key(|position| (!red.contains(position), nearest != Some(*position)));
         let kept = ranked.enumerate().filter(|(rank, position)| *rank < MOST_PLOTS || is_charted(*position));

@@ -62,7 +62,7 @@ impl Sample<'_> {
         let (transfer, unit) = (&self.measured.transfer, self.measured.transfer.unit());
         let limit = self.limit.map_or("no fixed limit".to_owned(), |limit| format!("limit {}", unit.show(limit)));
         let baseline = [("baseline", self.measured.baseline), ("reference", self.measured.against)]
-            .map(|(name, own)| own.map_or(String::new(), |own| format!("; {name} {}", unit.show(own.was))))
+            .map(|(name, other)| other.map_or(String::new(), |other| format!("; {name} {}", unit.show(other.was))))
             .concat();
         format!("{}: {}; {limit}{baseline}", Size(transfer.bytes), unit.show(self.rate))
     }
@@ -70,7 +70,8 @@ impl Sample<'_> {
 
 /// The slowest transfer of a run that has its size on an axis, and the run's other axes.
 fn sample(result: &RunResult) -> Option<(Axes, Sample<'_>)> {
-    let rated = result.run.transfers.iter().enumerate().filter_map(|(at, own)| Some((at, own, own.gb_per_s?)));
+    let rated =
+        result.run.transfers.iter().enumerate().filter_map(|(at, measured)| Some((at, measured, measured.gb_per_s?)));
     let (position, measured, rate) = rated.min_by(|a, b| a.2.total_cmp(&b.2))?;
     let size = Size(measured.transfer.bytes).to_string();
     let mut axes = result.run.axes.clone();

@@ -35,7 +35,7 @@ pub fn results(
     let facts: Vec<_> = telemetry::facts(header).into_iter().chain(facts::of_machine(&header.machine)).collect();
     let mut results = Results { format: FORMAT, header: header.clone(), ..Results::default() };
     let command = RerunCommand::new(header, &policy.flags);
-    let of_families: Vec<String> = verdicts.families.iter().map(|own| command.for_family(own, table)).collect();
+    let of_families: Vec<String> = verdicts.families.iter().map(|family| command.for_family(family, table)).collect();
     let unmeasured = RunFigures::default();
     for case in &verdicts.cases {
         let explainer = Explainer { table, policy, families: &verdicts.families, case, names_transfers: true };
@@ -57,7 +57,7 @@ pub fn results(
                 results.checks.push(CheckResult {
                     check,
                     judgement,
-                    value: value.filter(|own| own.is_finite()),
+                    value: value.filter(|value| value.is_finite()),
                     limit,
                 });
                 continue;
@@ -97,7 +97,7 @@ pub fn results(
         software_changes: policy
             .reference()
             .into_iter()
-            .flat_map(|own| baseline::software_changes(own, header))
+            .flat_map(|stored| baseline::software_changes(stored, header))
             .collect(),
         facts: facts.iter().map(ToString::to_string).collect(),
         supporting_runs: record.runs.iter().filter(|recorded| !recorded.is_case()).cloned().collect(),

@@ -21,7 +21,9 @@ fn figures(case: &Case<'_>) -> Vec<String> {
                 let (name, unit) = (measured.transfer.name(), measured.transfer.unit());
                 let other = if measured.against.is_some() { "reference" } else { "baseline" };
                 Some(match &measured.comparison() {
-                    Some(own) => format!("{name}: {}; {}", compared_with(other, own, unit), sensitivity(own, unit)),
+                    Some(change) => {
+                        format!("{name}: {}; {}", compared_with(other, change, unit), sensitivity(change, unit))
+                    }
                     None => format!("{name}: {}", unit.show(measured.figure()?)),
                 })
             });

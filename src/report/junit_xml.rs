@@ -88,12 +88,12 @@ fn test_case(case: TestCase) -> junit_report::TestCase {
     }
 }
 
-fn test_suite(own: TestSuite) -> junit_report::TestSuite {
-    let mut suite = junit_report::TestSuite::new(&printable(&own.name));
-    suite.hostname = own.host.as_deref().map_or(suite.hostname, printable);
-    suite.timestamp = own.started.map_or(suite.timestamp, Into::into);
-    suite.system_out = text(&own.output);
-    suite.add_testcases(own.cases.into_iter().map(test_case));
+fn test_suite(given: TestSuite) -> junit_report::TestSuite {
+    let mut suite = junit_report::TestSuite::new(&printable(&given.name));
+    suite.hostname = given.host.as_deref().map_or(suite.hostname, printable);
+    suite.timestamp = given.started.map_or(suite.timestamp, Into::into);
+    suite.system_out = text(&given.output);
+    suite.add_testcases(given.cases.into_iter().map(test_case));
     // A suite's time is the sum of its cases, and must print cleanly too.
     let total = suite.time();
     if let Some(longest) = suite.testcases.iter_mut().max_by_key(|case| case.time) {

@@ -71,13 +71,13 @@ impl LineBudget {
 fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
     let mut lines = Lines::new();
     for (number, cause) in results.causes.iter().enumerate() {
-        let own = account(cause, MOST_FACTS).log("CAUSE");
-        if number > 0 && !budget.has_room_for(own.len() + spare) {
+        let paragraph = account(cause, MOST_FACTS).log("CAUSE");
+        if number > 0 && !budget.has_room_for(paragraph.len() + spare) {
             let rest = counted(results.causes.len() - number, "more cause");
             lines.extend(budget.spend(vec![String::new(), format!("And {rest}, in report.html.")]));
             break;
         }
-        lines.extend(budget.spend(own));
+        lines.extend(budget.spend(paragraph));
     }
     lines
 }
@@ -88,9 +88,12 @@ fn reminder(first: &CauseText) -> Lines {
 
 /// One case of a test stands for all, since its other cases are usually just as near.
 fn nearest(results: &Results) -> Lines {
-    let cases = margin::nearest_to_limit(results).into_iter().take_while(|(_, own)| own.room < FARTHEST_NEAR);
+    let cases = margin::nearest_to_limit(results).into_iter().take_while(|(_, margin)| margin.room < FARTHEST_NEAR);
     let cases = cases.unique_by(|(case, _)| case.test.id());
-    cases.take(MOST_NEAREST).map(|(case, own)| format!("    {}: {}", case.id, margin::in_words(&case, &own))).collect()
+    cases
+        .take(MOST_NEAREST)
+        .map(|(case, nearest)| format!("    {}: {}", case.id, margin::in_words(&case, &nearest)))
+        .collect()
 }
 
 fn verdict(results: &Results) -> Lines {
@@ -119,7 +122,7 @@ pub fn lines(results: &Results, is_verbose: bool) -> Lines {
     let files = budget.section(&[""], overview::files(results), MOST_FILES);
 
     // The rows of a red burn-in would repeat each cause for every transfer that it touches.
-    let is_red_burn_in = results.header.burn_in.is_some() && results.causes.iter().any(|own| own.blames_transfers);
+    let is_red_burn_in = results.header.burn_in.is_some() && results.causes.iter().any(|cause| cause.blames_transfers);
     let is_small = results.cases().count() <= MOST_CASES_IN_TABLE && !is_red_burn_in;
     let table = (is_verbose || is_small).then(|| table::lines(results, is_verbose));
     // The table says all that these two parts do, and may have their lines.

@@ -59,7 +59,7 @@ fn link_rates(results: &Results) -> impl Iterator<Item = (Labels, f64)> {
 
 fn slow_links(results: &Results) -> BTreeSet<Link> {
     let red = results.runs.iter().filter(|result| result.judgement.gate != Gate::Green);
-    let slow = red.flat_map(|result| result.judgement.slow.iter().map(|own| &result.run.transfers[own.transfer]));
+    let slow = red.flat_map(|result| result.judgement.slow.iter().map(|slow| &result.run.transfers[slow.transfer]));
     slow.flat_map(|measured| results.header.machine.links(&measured.transfer)).collect()
 }
 
@@ -71,10 +71,10 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     let mut out = Exposition { text: String::new(), suite };
 
     let about =
-        [("host", &header.host), ("simulated", &header.simulated.to_string())].map(|(key, own)| (key, own.clone()));
+        [("host", &header.host), ("simulated", &header.simulated.to_string())].map(|(key, value)| (key, value.clone()));
     out.gauge("info", "The host that was measured.", [(about.into(), 1.0)]);
     let outcomes = ["passed", "failed", "error", "incomplete"];
-    let outcomes = outcomes.map(|own| (vec![("verdict", own.to_owned())], f64::from(own == outcome)));
+    let outcomes = outcomes.map(|word| (vec![("verdict", word.to_owned())], f64::from(word == outcome)));
     out.gauge("verdict", "1 for the verdict on the run. A run that is under way is incomplete.", outcomes);
     let started = header.start_time().map(|time| (Labels::new(), time.as_secs_f64()));
     out.gauge("start_time_seconds", "When the run started, in Unix time.", started);
@@ -90,13 +90,13 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     out.gauge("link_slow", "1 for each link of a transfer that failed for being slow.", slow);
     out.gauge("link_bytes_per_second", "The fastest copy over a link, by the executor's letter.", link_rates(results));
 
-    let hottest = header.telemetry.iter().filter_map(|(device, own)| {
-        Some((vec![("device", device.to_string())], f64::from(own.worst_since(0.0).celsius?.round())))
+    let hottest = header.telemetry.iter().filter_map(|(device, timeline)| {
+        Some((vec![("device", device.to_string())], f64::from(timeline.worst_since(0.0).celsius?.round())))
     });
     out.gauge("device_temperature_celsius", "The highest temperature during the run.", hottest);
     let errors = header.telemetry.iter().flat_map(|(device, timeline)| {
         let labels = |counter: &'static str| vec![("device", device.to_string()), ("counter", counter.to_owned())];
-        timeline.counters.iter().map(move |(counter, own)| (labels(counter.into()), own.count as f64))
+        timeline.counters.iter().map(move |(counter, tally)| (labels(counter.into()), tally.count as f64))
     });
     let help = "How far a counter rose during the run. One that is unknown has no series.";
     out.gauge("device_errors", help, errors.sorted_by_key(|(_, count)| *count == 0.0));

@@ -57,7 +57,7 @@ fn shown_reference(results: &Results) -> Option<Value> {
 fn nearest(results: &Results) -> Value {
     let narrowest = margin::nearest_to_limit(results).into_iter().take(NEAREST_CASES);
     narrowest
-        .map(|(case, own)| context! { id => case.id, transfer => own.transfer, words => margin::in_words(&case, &own) })
+        .map(|(case, nearest)| context! { id => case.id, transfer => nearest.transfer, words => margin::in_words(&case, &nearest) })
         .collect()
 }
 

@@ -36,7 +36,9 @@ impl Floor {
         let mut lowest: BTreeMap<(&str, u64), Lowest<'_>> = BTreeMap::new();
         for (_, figures @ RunFigures { run, .. }) in distinct(&all.iter().map(|results| &results.figures).collect_vec())
         {
-            for (position, transfer) in run.transfers.iter().enumerate().filter(|(_, own)| own.unit() == Unit::GbPerS) {
+            for (position, transfer) in
+                run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
+            {
                 // One flaky round must not become the floor of every link.
                 let rate = figures.typical(position).unwrap_or(f64::NAN);
                 let known = lowest.entry((&run.id, transfer.bytes)).or_insert(Lowest { run, position, rate });
@@ -47,14 +49,14 @@ impl Floor {
         }
         let grouping = Grouping::new(&all[0].figures.header.machine);
         let of_test: HashMap<_, Vec<&str>> =
-            lowest.iter().map(|((id, bytes), own)| ((own.run.test.id(), *bytes), *id)).into_group_map();
+            lowest.iter().map(|((id, bytes), low)| ((low.run.test.id(), *bytes), *id)).into_group_map();
         let groups =
-            lowest.values().into_group_map_by(|own| grouping.siblings(own.run, &own.run.transfers[own.position]));
+            lowest.values().into_group_map_by(|low| grouping.siblings(low.run, &low.run.transfers[low.position]));
         let floors = groups.into_values().flat_map(|members| {
             let Lowest { run, position, .. } = members[0];
             let bytes = run.transfers[*position].bytes;
             let floor = |cases: String, rate: f64| Self { cases, bytes, min: rate * (1.0 - margin) };
-            let is_shared = |axis| members.iter().all(|own| own.run.axes.contains(axis));
+            let is_shared = |axis| members.iter().all(|low| low.run.axes.contains(axis));
             let axes = run
                 .axes
                 .iter()
@@ -62,9 +64,9 @@ impl Floor {
             let cases = id_with_axes(run.test.id(), &axes.collect_vec());
             let glob = WildMatch::new(&cases);
             if of_test[&(run.test.id(), bytes)].iter().filter(|id| glob.matches(id)).count() == members.len() {
-                return vec![floor(cases, stats::min(&members.iter().map(|own| own.rate).collect_vec()))];
+                return vec![floor(cases, stats::min(&members.iter().map(|low| low.rate).collect_vec()))];
             }
-            members.iter().map(|own| floor(own.run.id.clone(), own.rate)).collect()
+            members.iter().map(|low| floor(low.run.id.clone(), low.rate)).collect()
         });
         floors.sorted_by(|a, b| (&a.cases, a.bytes).cmp(&(&b.cases, b.bytes))).collect()
     }
@@ -99,8 +101,8 @@ pub fn render(name: &str, base: Option<String>, all: &[StoredResults], floors: &
     let host = header.machine.hosts.first().unwrap_or(&nowhere);
     let sources = all
         .iter()
-        .map(|own| &own.figures.header)
-        .map(|own| format!("#   {}, {}", printable(&own.host), printable(&own.started)));
+        .map(|results| &results.figures.header)
+        .map(|header| format!("#   {}, {}", printable(&header.host), printable(&header.started)));
     let kind = if header.simulated { "SIMULATED results, which say nothing of real hardware" } else { "results" };
     let mut lines =
         vec![format!("# Each floor lies {} under the lowest median of rounds in these {kind}:", percent(margin))];

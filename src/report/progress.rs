@@ -103,8 +103,9 @@ impl Progress {
         let header = &record.header;
         self.is_burn_in = header.burn_in.is_some();
         let sides = if header.against.is_some() { 2.0 } else { 1.0 };
-        self.estimates = record.runs.iter().map(|own| sides * estimate::seconds(&own.run, &header.machine)).collect();
-        let runs = record.runs.iter().filter(|own| !own.run.transfers.is_empty()).count();
+        self.estimates =
+            record.runs.iter().map(|recorded| sides * estimate::seconds(&recorded.run, &header.machine)).collect();
+        let runs = record.runs.iter().filter(|recorded| !recorded.run.transfers.is_empty()).count();
         self.total = Workload { attempts: runs * rounds, seconds: self.estimates.iter().sum::<f64>() * rounds as f64 };
         (self.began, self.last_milestone) = (Instant::now(), (0, Instant::now()));
         let on_both = if header.against.is_some() { " on both sides" } else { "" };

@@ -219,8 +219,11 @@ pub enum Detail<'a> {
 
 impl Results {
     pub fn cases(&self) -> impl Iterator<Item = Case<'_>> {
-        let runs = self.runs.iter().map(|own| (&own.run.id, &own.run.test, &own.judgement, Detail::Run(own)));
-        let checks = self.checks.iter().map(|own| (&own.check.id, &own.check.test, &own.judgement, Detail::Check(own)));
+        let runs = self.runs.iter().map(|run| (&run.run.id, &run.run.test, &run.judgement, Detail::Run(run)));
+        let checks = self
+            .checks
+            .iter()
+            .map(|check| (&check.check.id, &check.check.test, &check.judgement, Detail::Check(check)));
         runs.chain(checks).map(|(id, test, judgement, detail)| Case { id, test, judgement, detail })
     }
 

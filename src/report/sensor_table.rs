@@ -15,9 +15,9 @@ fn cells(device: Device, timeline: &DeviceTimeline) -> Vec<(&'static str, String
     let worst = timeline.worst_since(0.0);
     let gauge = |value: Option<f32>, unit: &str| value.map(|value| format!("{value:.0} {unit}"));
     let counts = |counters: &[Counter]| {
-        let each = counters
-            .iter()
-            .map(|own| timeline.counters.get(own).map_or(UNKNOWN.to_owned(), |own| own.count.to_string()));
+        let each = counters.iter().map(|counter| {
+            timeline.counters.get(counter).map_or(UNKNOWN.to_owned(), |counter| counter.count.to_string())
+        });
         Some(each.dedup_by(|a, b| a == UNKNOWN && b == UNKNOWN).join(" / "))
     };
     let throttling = worst.throttling.map(|reason| match reason {
@@ -51,7 +51,8 @@ fn cells(device: Device, timeline: &DeviceTimeline) -> Vec<(&'static str, String
 }
 
 pub fn of(header: &Header) -> Option<Value> {
-    let rows = header.telemetry.iter().take(MOST_DEVICES).map(|(device, own)| cells(*device, own)).collect_vec();
+    let rows =
+        header.telemetry.iter().take(MOST_DEVICES).map(|(device, timeline)| cells(*device, timeline)).collect_vec();
     let used =
         (0..rows.first()?.len()).filter(|column| rows.iter().any(|row| !row[*column].1.is_empty())).collect_vec();
     Some(context! {

@@ -87,7 +87,7 @@ impl SeriesReport<'_> {
     fn timeline(&self, host: &HostChanges) -> Vec<String> {
         let lines = host.overall.iter().zip(&host.software).enumerate().map(|(place, (overall, software))| {
             let when = self.series[place].header().map_or("a baseline".to_owned(), |header| match &header.host {
-                own if *own == host.host => format!("measured at {}", header.started),
+                name if *name == host.host => format!("measured at {}", header.started),
                 other => format!("measured on {other} at {}", header.started),
             });
             let overall = overall.filter(|_| place > 0);
@@ -130,8 +130,8 @@ impl SeriesReport<'_> {
                 self.series.last().map(|last| format!("{} has no entry for this host", last.name))
             }
             ChangeDetail::OtherHardware(place, key) => {
-                let (input, own) = (&self.series[*place], hardware([&**key]));
-                Some(format!("{} has no figures of a {own}, only of: {}", input.name, hardware(&input.keys())))
+                let (input, wanted) = (&self.series[*place], hardware([&**key]));
+                Some(format!("{} has no figures of a {wanted}, only of: {}", input.name, hardware(&input.keys())))
             }
         };
         joined(detail.into_iter().chain(since), ", ")
@@ -148,8 +148,8 @@ impl SeriesReport<'_> {
                 let (id, colon) = (id(change), if account.is_empty() { "" } else { ": " });
                 format!("{kind:<13} {trend}{id}{colon}{account}")
             });
-            let own = self.timeline(host).into_iter().chain(changes).chain(self.turn(host));
-            lines.extend(own.map(|line| format!("{}: {line}", host.host)).chain([String::new()]));
+            let of_host = self.timeline(host).into_iter().chain(changes).chain(self.turn(host));
+            lines.extend(of_host.map(|line| format!("{}: {line}", host.host)).chain([String::new()]));
         }
         lines.extend(self.warnings().map(|line| format!("warning: {line}")).chain([self.outcome()]));
         lines

@@ -71,7 +71,7 @@ fn rates(results: &Results) -> [Vec<(String, Points)>; 2] {
     let (mut means, mut lows) = (BTreeMap::<Device, BTreeMap<u64, Vec<f64>>>::new(), BTreeMap::new());
     let runs = results.runs.iter().filter_map(|result| Some((&result.run.transfers, result.timeline.as_ref()?)));
     let transfers = runs.flat_map(|(transfers, timeline)| transfers.iter().zip(&timeline.transfers)).collect_vec();
-    let slot_seconds = transfers.iter().map(|(_, own)| own.slots.seconds()).fold(1.0, f64::max);
+    let slot_seconds = transfers.iter().map(|(_, timeline)| timeline.slots.seconds()).fold(1.0, f64::max);
     for (measured, timeline) in transfers {
         let (machine, opening) = (&results.header.machine, timeline.opening_rate());
         let devices = machine.devices(std::slice::from_ref(&measured.transfer));
@@ -82,7 +82,7 @@ fn rates(results: &Results) -> [Vec<(String, Points)>; 2] {
             link.entry(index).or_default().push(percent(slot.2));
             devices
                 .iter()
-                .for_each(|own| means.entry(*own).or_default().entry(index).or_default().push(percent(slot.1)));
+                .for_each(|device| means.entry(*device).or_default().entry(index).or_default().push(percent(slot.1)));
         }
     }
     let points = |slots: BTreeMap<u64, Vec<f64>>, of: fn(&[f64]) -> f64| -> Points {
@@ -128,10 +128,10 @@ pub fn draw(results: &Results) -> Option<Value> {
     let panels = [
         panel("Rate through each device, in % of its start", 10.0, means, &axis),
         panel("Slowest attempt on each link, in % of its start", 20.0, lows, &axis),
-        panel("Temperature, in °C", 20.0, gauge(header, |own| own.celsius), &axis),
-        panel("Core clock, in MHz", 200.0, gauge(header, |own| own.core_mhz), &axis),
-        panel("Memory clock, in MHz", 200.0, gauge(header, |own| own.memory_mhz), &axis),
-        panel("Power, in W", 100.0, gauge(header, |own| own.watts), &axis),
+        panel("Temperature, in °C", 20.0, gauge(header, |gauges| gauges.celsius), &axis),
+        panel("Core clock, in MHz", 200.0, gauge(header, |gauges| gauges.core_mhz), &axis),
+        panel("Memory clock, in MHz", 200.0, gauge(header, |gauges| gauges.memory_mhz), &axis),
+        panel("Power, in W", 100.0, gauge(header, |gauges| gauges.watts), &axis),
     ];
     let errors = errors(results, &axis);
     Some(context! {

@@ -67,7 +67,9 @@ pub fn cells(measured: &Measured) -> Cells {
     let bound = bounds.into_iter().find_map(|(key, limit)| Some((key, limit.as_ref()?.value)));
     let (figure, bound) = match (measured.figure(), bound) {
         (Some(figure), Some((key, limit))) => beside_limit(unit, figure, key, limit).map(Some).into(),
-        (figure, _) => (figure.map(|own| unit.show(own)), bound.map(|(key, limit)| format!("{key} {}", short(limit)))),
+        (figure, _) => {
+            (figure.map(|figure| unit.show(figure)), bound.map(|(key, limit)| format!("{key} {}", short(limit))))
+        }
     };
     let change = measured.comparison().map(|comparison| {
         let [least, most] = comparison.interval.map(|drop| worsening(unit, drop));

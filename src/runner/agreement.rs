@@ -29,7 +29,7 @@ pub fn digest<'a>(transfers: impl IntoIterator<Item = &'a Transfer>, options: &O
         limits.map(|limit| limit.as_ref().map(|limit| limit.value.to_bits())).hash(&mut hasher);
         Identity::of(transfer, &Options::default()).hash(&mut hasher);
     }
-    for spec in options::ALL.iter().filter(|spec| OF_ONE_RANK.iter().all(|own| own.variable != spec.variable)) {
+    for spec in options::ALL.iter().filter(|spec| OF_ONE_RANK.iter().all(|exempt| exempt.variable != spec.variable)) {
         (options.get(spec), options.text(spec)).hash(&mut hasher);
         options.list(spec).iter().for_each(|item| item.to_bits().hash(&mut hasher));
     }

@@ -26,9 +26,10 @@ pub fn attempts(job: &Job, replies: Vec<Option<Reply>>, ranks: &Ranks) -> Attemp
     for (rank, part) in parts {
         let timed = job.transfers.iter().zip(part.samples_ms.into_iter().zip(part.clocks));
         let places = whole.samples_ms.iter_mut().zip(&mut whole.clocks);
-        for (place, (_, own)) in places.zip(timed).filter(|(_, (transfer, _))| transfer.route.exe.rank.number() == rank)
+        for (place, (_, measured)) in
+            places.zip(timed).filter(|(_, (transfer, _))| transfer.route.exe.rank.number() == rank)
         {
-            (*place.0, *place.1) = own;
+            (*place.0, *place.1) = measured;
         }
         whole.seconds = whole.seconds.max(part.seconds);
         whole.conditions = worst(&whole.conditions, &part.conditions);
@@ -58,7 +59,7 @@ fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &Ranks) -> Attempt {
     let telemetry = parts.iter_mut().flat_map(|(_, part)| std::mem::take(&mut part.telemetry)).collect();
     parts.retain(|(_, part)| part.fault.is_some());
     parts.sort_by_key(|(_, part)| {
-        order.iter().position(|kind| part.fault.as_ref().is_some_and(|own| own.kind == *kind))
+        order.iter().position(|kind| part.fault.as_ref().is_some_and(|fault| fault.kind == *kind))
     });
     let faults = parts.iter().filter_map(|(rank, part)| Some((ranks.name(*rank), &part.fault.as_ref()?.message)));
     let more = (parts.len() > MOST_NAMED).then(|| format!("and on {} more", parts.len() - MOST_NAMED));

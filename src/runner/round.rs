@@ -65,12 +65,12 @@ impl Round<'_> {
             runner.agree("transfers or options", &agreement::digest(&job.transfers, &job.options))?;
         }
         let allowed = (Instant::now(), runner.timeout.saturating_add(time_asked_for(job)));
-        let mut own = takes_part.then(|| self.ask(job, allowed, observer)).transpose()?;
+        let mut reply = takes_part.then(|| self.ask(job, allowed, observer)).transpose()?;
         let replies = loop {
-            let replies = if ranks.count() > 1 { ranks.gather(&own)? } else { vec![own] };
+            let replies = if ranks.count() > 1 { ranks.gather(&reply)? } else { vec![reply] };
             let shared: Option<Vec<&RawValue>> = replies.iter().flatten().map(Reply::shared).collect();
             let Some(shared) = shared.filter(|shared| !shared.is_empty()) else { break replies };
-            own = takes_part.then(|| self.ask(&shared, allowed, observer)).transpose()?;
+            reply = takes_part.then(|| self.ask(&shared, allowed, observer)).transpose()?;
         };
         let attempt = merge::attempts(job, replies, ranks);
         // After a fault, nothing in that process is trusted again, nor in those that shared memory with it.

@@ -58,13 +58,13 @@ impl Runner {
     /// What each rank finds on its host.
     pub fn discover(&self, access: &Access) -> Result<Vec<Discovery>> {
         let deadline = self.timeout.max(LEAST_DISCOVERY_TIME);
-        let own = Worker::start(&Role::Discover(access.clone()))
+        let reply = Worker::start(&Role::Discover(access.clone()))
             .and_then(|mut worker| worker.ask(&(), deadline, &|| self.check_for_stop(), &mut || {}));
-        let own: Result<Discovery, String> = match own {
+        let reply: Result<Discovery, String> = match reply {
             Err(error) => Err(error.into_fault(deadline)?.1),
             Ok(found) => found,
         };
-        let all = self.ranks.gather(&own)?.into_iter().enumerate().map(|(rank, found)| {
+        let all = self.ranks.gather(&reply)?.into_iter().enumerate().map(|(rank, found)| {
             let whose = if self.ranks.count() > 1 { format!(" of {}", self.ranks.name(rank)) } else { String::new() };
             found.map_err(|message| anyhow!("cannot look at the hardware{whose}: {message}"))
         });

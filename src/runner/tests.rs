@@ -19,14 +19,14 @@ fn stored() -> Record {
     crate::store::results::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
 }
 
-fn pointers(value: &Value, own: String) -> Vec<String> {
+fn pointers(value: &Value, path: String) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
         Value::Array(items) => items.iter().take(2).enumerate().map(|(at, item)| (at.to_string(), item)).collect(),
         Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), field)).collect(),
         _ => Vec::new(),
     };
-    let below = children.into_iter().flat_map(|(step, child)| pointers(child, format!("{own}/{step}")));
-    below.chain([own.clone()]).collect()
+    let below = children.into_iter().flat_map(|(step, child)| pointers(child, format!("{path}/{step}")));
+    below.chain([path.clone()]).collect()
 }
 
 fn damaged(mut value: Value, edits: &[(Index, Value)]) -> String {

@@ -135,7 +135,8 @@ impl Loaded {
         let real = folder.join(path.file_name().unwrap_or_default());
         self.add_real_file(&real)?;
         // To name a file is to request it, even if its folder was named before it.
-        let named = self.scenarios.iter_mut().filter(|own| own.is_on_request && Path::new(&own.path) == shown(&real));
+        let named =
+            self.scenarios.iter_mut().filter(|file| file.is_on_request && Path::new(&file.path) == shown(&real));
         named.for_each(|scenario| scenario.is_on_request = false);
         Ok(())
     }

@@ -37,7 +37,7 @@ pub fn load(path: &Path) -> Result<(Machine, Simulation), Diagnostic> {
 fn shipped(name: &str) -> Result<Arc<Source>, Diagnostic> {
     let files = || SHIPPED.get_dir("machines").into_iter().flat_map(|folder| folder.files());
     let names = || files().filter_map(|file| file.path().file_stem()?.to_str());
-    let found = files().zip(names()).find(|(_, own)| own.eq_ignore_ascii_case(name.trim()));
+    let found = files().zip(names()).find(|(_, shipped)| shipped.eq_ignore_ascii_case(name.trim()));
     let (file, name) = found.ok_or_else(|| Diagnostic::unknown("shipped machine", name, names()))?;
     Ok(Source::new(name, String::from_utf8_lossy(file.contents())))
 }
@@ -82,7 +82,7 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
         }
     }
     if let Some(letter) =
-        simulation.rate.iter().filter_map(|rate| rate.memory).find(|own| MemoryKind::from_letter(*own).is_none())
+        simulation.rate.iter().filter_map(|rate| rate.memory).find(|letter| MemoryKind::from_letter(*letter).is_none())
     {
         return refuse("memory", format!("`{letter}` is not the letter of a memory type"));
     }
@@ -90,16 +90,16 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
 }
 
 fn check_fault(fault: &InjectedFault, machine: &Machine) -> Result<(), MachineError> {
-    let place = Some(fault.place()).filter(|own| !own.is_empty()).unwrap_or("fault".into());
+    let place = Some(fault.place()).filter(|place| !place.is_empty()).unwrap_or("fault".into());
     let refuse = |why: &str| refuse(&place, why);
     if fault.link.is_some() == fault.device.is_some() {
         return refuse("a fault needs either a `link` or a `device`");
     }
     let mut devices = fault.link.iter().flat_map(|link| [link.from, link.to]).chain(fault.device);
-    if let Some(absent) = devices.find(|own| !machine.has(*own)) {
+    if let Some(absent) = devices.find(|device| !machine.has(*device)) {
         return refuse(&format!("a fault names {absent}, which the machine does not have"));
     }
-    let effects = [fault.factor.is_some(), fault.fade > 0.0, fault.kind.is_some()].into_iter().filter(|own| *own);
+    let effects = [fault.factor.is_some(), fault.fade > 0.0, fault.kind.is_some()].into_iter().filter(|is_set| *is_set);
     if effects.count() != 1 || fault.factor.is_some_and(|factor| factor < 0.0 || !factor.is_finite()) {
         return refuse("a fault needs either a `factor` of 0 or more, or a `fade`, or a `kind`");
     }

@@ -101,7 +101,8 @@ impl Test {
         table.require(node, "this test", &required, reader.errors);
         let (name, was) = (table.text("name", reader.errors), table.text("was", reader.errors));
         let tags = table.texts("tags", reader.errors);
-        let [when, require] = [reader.when(table), reader.condition(table, "require")].map(|own| own.map(Box::new));
+        let [when, require] =
+            [reader.when(table), reader.condition(table, "require")].map(|condition| condition.map(Box::new));
         let sweep = Sweep::read(reader, table, "sweep");
         let first_use = reader.used_axes.len();
         let transfers = table.get("transfers").and_then(|transfers| Transfers::read(reader, transfers));

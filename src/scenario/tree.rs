@@ -64,11 +64,11 @@ impl Node {
 
     /// This value in place of `default`; two tables merge key by key.
     pub fn over(&self, default: &Self) -> Self {
-        let (NodeKind::Table(own), NodeKind::Table(defaults)) = (&self.kind, &default.kind) else {
+        let (NodeKind::Table(stated), NodeKind::Table(defaults)) = (&self.kind, &default.kind) else {
             return self.clone();
         };
         let mut merged: IndexMap<&str, Pair> = defaults.iter().map(|pair| (&*pair.key, pair.clone())).collect();
-        for pair in own.iter() {
+        for pair in stated.iter() {
             let value = merged.get(&*pair.key).map_or(pair.value.clone(), |default| pair.value.over(&default.value));
             merged.insert(&pair.key, Pair { value, ..pair.clone() });
         }

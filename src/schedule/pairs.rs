@@ -47,7 +47,8 @@ impl SideTurn {
     /// A reference is only measured for the sake of a pair.
     pub fn is_needed(self, record: &Record) -> bool {
         let recorded = &record.runs[self.place];
-        let has_fault = recorded.attempts.iter().chain(&recorded.reference_attempts).any(|own| own.fault.is_some());
+        let has_fault =
+            recorded.attempts.iter().chain(&recorded.reference_attempts).any(|attempt| attempt.fault.is_some());
         let is_paired = self.purpose != Purpose::Retry && !recorded.is_supporting;
         self.side == Side::Candidate || (is_paired && !has_fault)
     }
@@ -109,7 +110,8 @@ mod tests {
     #[test]
     fn every_run_is_opened_by_one_side_and_closed_by_the_other() {
         for length in [1, 2, 7, 1000] {
-            let by_run = turns(&record(), |number| number % length == 0).into_iter().into_group_map_by(|own| own.place);
+            let by_run =
+                turns(&record(), |number| number % length == 0).into_iter().into_group_map_by(|turn| turn.place);
             assert_eq!(by_run.len(), RUNS);
             for halves in by_run.values() {
                 assert!(matches!(halves[..], [a, b] if a.side != b.side && !a.closes_pair && b.closes_pair));

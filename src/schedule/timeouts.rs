@@ -29,7 +29,9 @@ impl Timeouts {
     pub fn abandons(&self, transfers: &[Transfer], machine: &Machine) -> Option<(Device, &Streak)> {
         let devices = if self.0.is_empty() { BTreeSet::new() } else { machine.devices(transfers) };
         let mut streaks = devices.into_iter().filter_map(|device| Some((device, self.0.get(&device)?)));
-        streaks.find(|(_, own)| own.count >= TIMEOUTS_TO_ABANDON && own.links.is_subset(&links_of(transfers, machine)))
+        streaks.find(|(_, streak)| {
+            streak.count >= TIMEOUTS_TO_ABANDON && streak.links.is_subset(&links_of(transfers, machine))
+        })
     }
 
     pub fn count(&mut self, attempt: &Attempt, transfers: &[Transfer], machine: &Machine) {

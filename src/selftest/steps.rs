@@ -180,17 +180,17 @@ fn checks_and_timers() -> Vec<Step> {
 
 fn across_gpus(host: &Host) -> Vec<Step> {
     let count = host.gpus.len();
-    let host_links = host.gpus.iter().enumerate().flat_map(|(own, gpu)| {
+    let host_links = host.gpus.iter().enumerate().flat_map(|(from, gpu)| {
         let pinned = near(gpu, MemoryKind::Pinned);
-        [format!("({pinned}->G{own}->G{own})"), format!("(G{own}->D{own}->{pinned})")]
+        [format!("({pinned}->G{from}->G{from})"), format!("(G{from}->D{from}->{pinned})")]
     });
-    let pairs = host.gpus.iter().enumerate().flat_map(|(own, gpu)| {
+    let pairs = host.gpus.iter().enumerate().flat_map(|(from, gpu)| {
         let has_access = |other: &usize| gpu.peers.iter().all(|peer| peer.gpu as usize != *other || peer.access);
-        let following = (1..count).map(move |step| (own + step) % count).filter(has_access);
-        following.take(if count <= MOST_GPUS_FOR_ALL_PAIRS { count } else { 1 }).map(move |other| (own, other))
+        let following = (1..count).map(move |step| (from + step) % count).filter(has_access);
+        following.take(if count <= MOST_GPUS_FOR_ALL_PAIRS { count } else { 1 }).map(move |other| (from, other))
     });
     let to_peers: Vec<String> =
-        pairs.flat_map(|(own, other)| ["G", "D"].map(|exe| format!("(G{own}->{exe}{own}->G{other})"))).collect();
+        pairs.flat_map(|(from, other)| ["G", "D"].map(|exe| format!("(G{from}->{exe}{from}->G{other})"))).collect();
     let peer_remedy = "check the links between these GPUs, and that the IOMMU and PCIe ACS allow peer traffic";
     vec![
         Step::of_routes("each GPU, from and to the host", host_links, CHECK_DRIVER),

@@ -27,8 +27,8 @@ pub fn striking<'a>(simulation: &'a Simulation, job: &Job) -> Vec<&'a InjectedFa
 
 pub fn lies_on(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) -> bool {
     let takes_part =
-        |device: Device| machine.devices(std::slice::from_ref(transfer)).iter().any(|own| device.names(*own));
-    fault.link.is_some_and(|link| machine.links(transfer).into_iter().any(|own| link.names(own)))
+        |device: Device| machine.devices(std::slice::from_ref(transfer)).iter().any(|used| device.names(*used));
+    fault.link.is_some_and(|link| machine.links(transfer).into_iter().any(|crossed| link.names(crossed)))
         || fault.device.is_some_and(takes_part)
 }
 

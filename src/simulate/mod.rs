@@ -60,7 +60,7 @@ impl Simulator {
         };
         let memory = route.locations().next().map(|location| location.kind);
         transfer.probe.is_none()
-            && rate.class.is_none_or(|own| own == class)
+            && rate.class.is_none_or(|wanted| wanted == class)
             && is_run_by(transfer, &rate.exe)
             && rate.sources.is_none_or(|count| count == route.srcs.len())
             && rate.destinations.is_none_or(|count| count == route.dsts.len())
@@ -68,8 +68,8 @@ impl Simulator {
             && rate.subexecs.is_none_or(|count| count == transfer.subexecs)
             && rate.transfers <= job.transfers.len()
             && job.options.includes(&rate.options)
-            && rate.peak.is_none_or(|own| Some(own) == peak())
-            && rate.within_package.is_none_or(|own| own == links().all(is_within_package))
+            && rate.peak.is_none_or(|wanted| Some(wanted) == peak())
+            && rate.within_package.is_none_or(|wanted| wanted == links().all(is_within_package))
     }
 
     /// From -1 to 1, by how far along the ring of GPUs the destination lies, so that each GPU has links of every speed.
@@ -84,8 +84,8 @@ impl Simulator {
     fn rate(&self, transfer: &Transfer, job: &Job) -> f64 {
         let (mut gb_per_s, mut per_subexec) = (self.simulation.bandwidth.of(self.machine.class(transfer)), f64::MAX);
         for rate in self.simulation.rate.iter().filter(|rate| self.applies(rate, transfer, job)) {
-            if let Some(own) = rate.gb_per_s {
-                (gb_per_s, per_subexec) = (own, f64::MAX);
+            if let Some(fixed) = rate.gb_per_s {
+                (gb_per_s, per_subexec) = (fixed, f64::MAX);
             }
             gb_per_s *= rate.factor * (1.0 + rate.spread * self.place_in_spread(transfer));
             per_subexec = per_subexec.min(rate.per_subexec);
@@ -106,10 +106,10 @@ impl Simulator {
         };
         let (striking, mut corruption) = (faults::striking(&self.simulation, job), Vec::new());
         for (position, transfer) in job.transfers.iter().enumerate() {
-            let own = striking.iter().filter(|fault| is_run_by(transfer, &fault.exe));
-            let own = own.filter(|fault| faults::lies_on(fault, transfer, &self.machine));
+            let faulty = striking.iter().filter(|fault| is_run_by(transfer, &fault.exe));
+            let faulty = faulty.filter(|fault| faults::lies_on(fault, transfer, &self.machine));
             let mut factor = 1.0;
-            for fault in own.filter(|fault| !noise.happens(fault.spares)) {
+            for fault in faulty.filter(|fault| !noise.happens(fault.spares)) {
                 match fault.kind {
                     Some(InjectedKind::Corrupt) => {
                         corruption.push((position, format!("simulated corruption on {}", fault.place())));

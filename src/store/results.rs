@@ -143,7 +143,7 @@ fn parse(source: &Arc<Source>) -> Result<(Record, StoredResults), Diagnostic> {
     let all = runs.into_iter().map(|run| (run, false)).chain(supporting_runs.into_iter().map(|run| (run, true)));
     for (stored, is_supporting) in all {
         let StoredRun { id, transfers, attempts, reference_attempts, timeline, unmet, .. } = stored;
-        let has_lost_timeline = |own: &Arc<RunTimeline>| own.transfers.len() != transfers.len();
+        let has_lost_timeline = |timeline: &Arc<RunTimeline>| timeline.transfers.len() != transfers.len();
         if timeline.as_ref().map_or(attempts.iter().any(|attempt| attempt.round.is_some()), has_lost_timeline) {
             return Err(blame(source, &id, format!("the timeline of `{id}` does not fit its transfers"), REMEDY));
         }
@@ -189,7 +189,7 @@ impl StoredResults {
             |case: &RunFigures| !matches!(case.flaws.first(), None | Some(Flaw::Unmet(_) | Flaw::NotReached));
         let flawed = stored.figures.cases().filter(|(_, case)| is_flawed(case));
         let flawed: HashSet<&String> = flawed.map(|(_, case)| &case.run.id).collect();
-        match stored.verdicts.iter().find(|own| own.gate == Gate::Green && flawed.contains(&own.id)) {
+        match stored.verdicts.iter().find(|case| case.gate == Gate::Green && flawed.contains(&case.id)) {
             Some(StoredVerdict { id, .. }) => {
                 let message = format!(
                     "`{id}` is stored as green, but its attempts hold a fault, an impossible figure or no samples"

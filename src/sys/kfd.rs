@@ -89,8 +89,8 @@ impl KfdNode {
 
     /// Whether xGMI joins the two. A GPU without xGMI is in hive 0.
     pub fn shares_hive_with(&self, other: &Self) -> Option<bool> {
-        let [own, other] = [self, other].map(|node| sysfs::field::<u64>(&node.properties, "hive_id"));
-        Some(own? == other? && own != Some(0))
+        let [this, other] = [self, other].map(|node| sysfs::field::<u64>(&node.properties, "hive_id"));
+        Some(this? == other? && this != Some(0))
     }
 
     /// By the number of the node at the other end. The driver lists every GPU of the hive, neighbour or not.

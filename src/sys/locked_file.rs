@@ -86,7 +86,7 @@ impl LockedFile {
 /// Whether `path` still names what is open as `file`.
 pub fn is_at(file: &File, path: &Path) -> bool {
     let identity = |found: fs::Metadata| (found.dev(), found.ino());
-    file.metadata().is_ok_and(|own| path.metadata().is_ok_and(|named| identity(own) == identity(named)))
+    file.metadata().is_ok_and(|opened| path.metadata().is_ok_and(|named| identity(opened) == identity(named)))
 }
 
 impl Drop for LockedFile {

@@ -71,7 +71,7 @@ fn describe(name: String, topology: &Topology) -> Nic {
     let ports = sysfs::entries(folder(&name).join("ports"));
     let is_active = |port: &Path| sysfs::text(port.join("state")).is_some_and(|state| state.ends_with(": ACTIVE"));
     let active = ports.iter().map(|(_, port)| port).find(|port| is_active(port));
-    let node_type = sysfs::text(folder(&name).join("node_type")).and_then(|own| own.split(':').next()?.parse().ok());
+    let node_type = sysfs::text(folder(&name).join("node_type")).and_then(|text| text.split(':').next()?.parse().ok());
     Nic {
         pci: device.as_ref().and_then(|device| Some(device.file_name()?.to_str()?.to_owned())),
         numa: topology.index_of(device.and_then(|device| pci::numa_node(&device))),

@@ -103,7 +103,7 @@ fn ports_above(folder: &Path) -> Vec<PciePort> {
     let device = folder.canonicalize().unwrap_or_default();
     device
         .ancestors()
-        .filter_map(|own| Some(PciePort { folder: own.to_owned(), capable: link_of(own, "max")? }))
+        .filter_map(|folder| Some(PciePort { folder: folder.to_owned(), capable: link_of(folder, "max")? }))
         .collect()
 }
 

@@ -36,7 +36,7 @@ fn watched(device: Device) -> Option<Device> {
 fn cpu_celsius() -> Option<f32> {
     let monitors = sysfs::entries(sysfs::path("class/hwmon")).into_iter().map(|(_, folder)| folder);
     let of_cpus =
-        monitors.filter(|own| matches!(sysfs::text(own.join("name")).as_deref(), Some("k10temp" | "coretemp")));
+        monitors.filter(|monitor| matches!(sysfs::text(monitor.join("name")).as_deref(), Some("k10temp" | "coretemp")));
     of_cpus.filter_map(|folder| amdgpu::celsius(&folder.join("temp1_input"))).reduce(f32::max)
 }
 

@@ -89,7 +89,7 @@ impl Adapter {
     pub fn open(name: &str) -> Result<&'static Self> {
         let (library, verbs) = open_library()?;
         let context = with_devices(&verbs, |devices| {
-            let (_, device) = devices.into_iter().find(|(own, _)| own == name)?;
+            let (_, device) = devices.into_iter().find(|(known, _)| known == name)?;
             // SAFETY: the list is not yet freed, and an opened device outlives it.
             Some(made("ibv_open_device", unsafe { (verbs.ibv_open_device)(device) }))
         })?;

@@ -88,7 +88,7 @@ impl Choosing {
         self.option.iter().for_each(|(spec, setting)| base.options.set(spec, setting.clone()));
         base.excludes.extend(self.exclude.iter().cloned());
         base.set.extend(self.set.iter().cloned());
-        let own_or = |own: &Vec<String>, base: Vec<String>| if own.is_empty() { base } else { own.clone() };
+        let own_or = |given: &Vec<String>, base: Vec<String>| if given.is_empty() { base } else { given.clone() };
         Ok(Selection {
             filters: own_or(&self.filter, base.filters),
             failed: self.failed.as_deref().map(red_cases).transpose()?.or(base.failed),

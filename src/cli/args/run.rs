@@ -118,7 +118,7 @@ impl RunArgs {
             flags("simulate", self.simulate.iter().map(|path| path.display())),
             flags("retries", Some(self.retries).filter(|retries| *retries > 0)),
             flags("repeat", Some(self.repeat).filter(|rounds| *rounds > 1)),
-            flags("duration", self.duration.map(|own| humantime::format_duration(own).to_string().replace(' ', ""))),
+            flags("duration", self.duration.map(|time| humantime::format_duration(time).to_string().replace(' ', ""))),
             flags("gpus", self.gpus),
             switch("no-verify", self.no_verify),
             self.hardware.flags(),

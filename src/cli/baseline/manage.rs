@@ -57,14 +57,14 @@ pub struct RemoveArgs {
 }
 
 fn check_host(host: &str, baselines: &[&Baseline]) -> Result<(), Diagnostic> {
-    let known = baselines.iter().flat_map(|own| own.keys()).map(|key| key.host.as_str()).unique().collect_vec();
+    let known = baselines.iter().flat_map(|file| file.keys()).map(|key| key.host.as_str()).unique().collect_vec();
     if known.contains(&host) { Ok(()) } else { Err(Diagnostic::unknown("host", host, known)) }
 }
 
 impl BaselineChoice {
     fn view(&self, baselines: &[&Baseline]) -> Result<BaselineView<'_>, Diagnostic> {
         self.host.iter().try_for_each(|host| check_host(host, baselines))?;
-        UnmatchedFilter::refuse(&self.filter, baselines.iter().flat_map(|own| own.ids()))?;
+        UnmatchedFilter::refuse(&self.filter, baselines.iter().flat_map(|file| file.ids()))?;
         let is_verbose = self.verbose || !self.filter.is_empty();
         Ok(BaselineView { host: self.host.as_deref(), filter: Filter::new(&self.filter), is_verbose })
     }

@@ -95,7 +95,7 @@ fn change(command: &RecordCommand, all: &[StoredResults], baseline: &mut Baselin
             let (everything, label) =
                 (Filter::new([]), all.iter().find_map(|results| results.figures.header.label.clone()));
             let verdicts = all.iter().flat_map(|results| &results.verdicts);
-            refuse_red(verdicts.filter(|_| !target.force).map(|own| (own.id.as_str(), own.verdict, own.gate)))?;
+            refuse_red(verdicts.filter(|_| !target.force).map(|case| (case.id.as_str(), case.verdict, case.gate)))?;
             let new = record(&tables, &everything, &reason.clone().or(label).unwrap_or("saved".to_owned()))?;
             let remedy = "accept a change with `baseline update --reason`, or pass `--force`";
             refuse_if(

@@ -31,7 +31,7 @@ pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
     let mut names = BTreeSet::new();
     for word in words.filter(|word| !word.is_empty()) {
         if !word.starts_with(char::is_alphanumeric)
-            || !word.chars().all(|own| own.is_alphanumeric() || ".-_".contains(own))
+            || !word.chars().all(|letter| letter.is_alphanumeric() || ".-_".contains(letter))
         {
             let start = nom::Offset::offset(source.text.as_str(), word);
             let remedy = "write one plain name on each line; `scontrol show hostnames` spells out a range";

@@ -55,8 +55,8 @@ fn find(file: &mut HistoryFile, hosts: &[String], id: &str) -> Result<(Trends, u
         known = trends
             .changes
             .iter()
-            .filter(|own| own.is_open())
-            .map(|own| format!("{} is {}", own.id, title(&trends, own)))
+            .filter(|change| change.is_open())
+            .map(|change| format!("{} is {}", change.id, title(&trends, change)))
             .collect();
     }
     let remedy = "take its id from a new `history report`, since new results can move the date of a change";
@@ -86,10 +86,11 @@ fn accept_change(args: &AcceptArgs, id: &str) -> Result<String> {
 
 fn accept_cases(args: &AcceptArgs) -> Result<String> {
     let (mut file, hosts) = args.database.open(args.host.as_deref())?;
-    let timelines = file.timelines(&hosts, Extent::default())?.into_iter().filter(|own| !own.is_replaced).collect_vec();
-    UnmatchedFilter::refuse(&args.cases, timelines.iter().flat_map(|own| &own.cases).map(|case| case.name.as_str()))?;
+    let timelines =
+        file.timelines(&hosts, Extent::default())?.into_iter().filter(|past| !past.is_replaced).collect_vec();
+    UnmatchedFilter::refuse(&args.cases, timelines.iter().flat_map(|past| &past.cases).map(|case| case.name.as_str()))?;
     let (filter, mut cases, mut counts) = (Filter::new(&args.cases), Vec::new(), [0, 0]);
-    for (timeline, last) in timelines.iter().map(|own| (own, own.nights.len() - 1)) {
+    for (timeline, last) in timelines.iter().map(|past| (past, past.nights.len() - 1)) {
         let chosen = timeline.cases.iter().filter(|case| filter.matches(&case.name));
         let is_measured = chosen.clone().map(|case| (&case.name, timeline.rows[case.rows[0]].scores[last].is_finite()));
         is_measured

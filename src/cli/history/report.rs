@@ -54,9 +54,9 @@ fn judge(args: &HistoryReportArgs) -> Result<Trends> {
     let (mut file, hosts) = args.database.open(args.host.as_deref())?;
     let mut trends = pipeline::history::trends(&mut file, &hosts, args.max_regression)?;
     let timelines = trends.hosts.iter().map(|host| &host.timeline);
-    let cases = timelines.clone().flat_map(|own| &own.cases).map(|case| case.name.as_str()).unique().collect_vec();
+    let cases = timelines.clone().flat_map(|past| &past.cases).map(|case| case.name.as_str()).unique().collect_vec();
     UnmatchedFilter::refuse(&args.filter, cases.iter().copied())?;
-    let last = timelines.flat_map(|own| own.nights.last()).map(|night| &night.started).max();
+    let last = timelines.flat_map(|past| past.nights.last()).map(|night| &night.started).max();
     if let Some((since, last)) = args.since.as_ref().zip(last).filter(|(since, last)| since > last) {
         bail!(Diagnostic::new(
             format!("nothing to judge: there are no results from {since} on"),

@@ -43,8 +43,11 @@ pub fn find(table: &Figures, cases: &[CaseVerdict<'_>]) -> Vec<Cause> {
         .into_iter()
         .partition(|case| cases[*case].findings.iter().any(is_unmet) || cases[*case].device_fault().is_some());
     let (of_families, suspects) = by_family(suspects, cases);
-    let by_symptom =
-        suspects.into_iter().into_group_map_by(|suspect| suspect.symptom).into_iter().sorted_by_key(|(own, _)| *own);
+    let by_symptom = suspects
+        .into_iter()
+        .into_group_map_by(|suspect| suspect.symptom)
+        .into_iter()
+        .sorted_by_key(|(symptom, _)| *symptom);
     let (noisy, graver): (Vec<_>, Vec<_>) = by_symptom.partition(|(symptom, _)| *symptom == Symptom::Noisy);
     let [noisy, graver] = [noisy, graver].map(|groups| {
         let blames = groups.into_iter().flat_map(|(_, suspects)| search.group(suspects));
@@ -57,13 +60,13 @@ pub fn find(table: &Figures, cases: &[CaseVerdict<'_>]) -> Vec<Cause> {
 fn by_family(mut suspects: Vec<Suspect>, cases: &[CaseVerdict<'_>]) -> (Vec<Cause>, Vec<Suspect>) {
     let members = cases.iter().enumerate().flat_map(|(case, verdict)| {
         let findings = verdict.findings.iter().filter_map(Finding::regressed_family);
-        findings.map(move |(family, own)| ((case, own.position), family))
+        findings.map(move |(family, loss)| ((case, loss.position), family))
     });
     let members: BTreeMap<(usize, usize), usize> = members.collect();
     suspects.retain(|suspect| {
         !suspect
             .shortfall
-            .is_some_and(|own| own.basis == Basis::Reference && members.contains_key(&(suspect.case, own.transfer)))
+            .is_some_and(|slow| slow.basis == Basis::Reference && members.contains_key(&(suspect.case, slow.transfer)))
     });
     let families = members.into_iter().map(|((case, _), family)| (family, case)).unique().into_group_map();
     let causes = families.into_iter().sorted().map(|(family, cases)| Cause { cases, kind: CauseKind::Family(family) });

@@ -103,9 +103,10 @@ impl<'a> BlameSearch<'a> {
     fn as_slow_as(&self, suspects: &[Suspect]) -> HashSet<TransferIndex> {
         let links = |index: TransferIndex| self.table.header.machine.links(self.table.transfer(index));
         let rate = |index| self.rate(index).unwrap_or(f64::NAN);
-        let slow = suspects.iter().filter(|own| own.symptom == Symptom::Slow).flat_map(|own| &own.indices);
+        let slow =
+            suspects.iter().filter(|suspect| suspect.symptom == Symptom::Slow).flat_map(|suspect| &suspect.indices);
         let red =
-            slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, own| most.max(own));
+            slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, next| most.max(next));
         let is_as_slow =
             |index: &TransferIndex| red.get(&links(*index)).is_some_and(|red| rate(*index) < red * (1.0 + NOTABLE));
         self.sound(&Scope { family: Family::default(), place: Place::Anywhere })

@@ -26,16 +26,21 @@ pub fn among(
     basis: Basis,
     is_red: impl Fn(&TransferIndex) -> bool,
 ) -> Option<SharedLoss> {
-    let all = slowness.iter().map(|(_, own)| *own).collect_vec();
+    let all = slowness.iter().map(|(_, loss)| *loss).collect_vec();
     let (median, noise) = (stats::median(&all), stats::robust_deviation(&all) * stats::bonferroni_bound(all.len()));
     let (red, green): (Vec<_>, Vec<_>) = slowness.iter().partition(|(index, _)| is_red(index));
-    let is_near = |own: f64| (own - median).abs() <= noise.min(WIDEST_NOISE);
+    let is_near = |loss: f64| (loss - median).abs() <= noise.min(WIDEST_NOISE);
     // Only a baseline says where a healthy transfer would be. Then a member has lost at least half as much as the other.
-    let has_lost_too = |own: f64, other: f64| basis != Basis::Baseline || own >= other / 2.0;
-    let red: HashSet<TransferIndex> =
-        red.into_iter().filter(|&(_, own)| is_near(own) && has_lost_too(median, own)).map(|(index, _)| index).collect();
-    let green =
-        green.into_iter().filter(|&(_, own): &(TransferIndex, f64)| is_near(own) && has_lost_too(own, median)).count();
+    let has_lost_too = |loss: f64, other: f64| basis != Basis::Baseline || loss >= other / 2.0;
+    let red: HashSet<TransferIndex> = red
+        .into_iter()
+        .filter(|&(_, loss)| is_near(loss) && has_lost_too(median, loss))
+        .map(|(index, _)| index)
+        .collect();
+    let green = green
+        .into_iter()
+        .filter(|&(_, loss): &(TransferIndex, f64)| is_near(loss) && has_lost_too(loss, median))
+        .count();
     let members = red.len() + green;
     let score = (members * members) as f64 / all.len() as f64;
     (!red.is_empty() && green > 0 && members > ENOUGH && 2 * members > all.len()).then_some(SharedLoss {

@@ -40,7 +40,7 @@ impl Suspect {
     /// How much of the expected speed is missing, as a share.
     pub fn slowness(&self, table: &Figures) -> Option<f64> {
         let unit = table.transfer(self.indices[0]).unit();
-        self.shortfall.map(|own| 1.0 - unit.speed(own.figure) / unit.speed(own.expected))
+        self.shortfall.map(|slow| 1.0 - unit.speed(slow.figure) / unit.speed(slow.expected))
     }
 }
 
@@ -52,13 +52,13 @@ pub fn of(table: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec<Suspect>, Vec<usiz
         let symptom = if verdict.verdict == Verdict::Inconclusive { Symptom::Noisy } else { Symptom::Slow };
         let found = match (verdict.subject, &verdict.findings[..]) {
             (Subject::Run(place), findings) => {
-                let each = |own: Shortfall| {
-                    let symptom = match own.basis {
+                let each = |slow: Shortfall| {
+                    let symptom = match slow.basis {
                         Basis::Opening => Symptom::Fading,
                         Basis::Usual => Symptom::Dipping,
                         _ => symptom,
                     };
-                    Suspect { case, symptom, indices: vec![(place, own.transfer)], shortfall: Some(own) }
+                    Suspect { case, symptom, indices: vec![(place, slow.transfer)], shortfall: Some(slow) }
                 };
                 let flaws = findings.iter().filter_map(Finding::flaw);
                 let flawed = flaws.filter_map(|flaw| of_flaw(case, place, flaw, table));

@@ -106,7 +106,7 @@ impl<'a> CourseFitter<'a> {
     }
 
     pub fn fit(&self, stretch: &Range<usize>, course: Course) -> CourseFit {
-        let point = |night| stretch.start + self.nights[stretch.clone()].partition_point(|own| *own < night);
+        let point = |night| stretch.start + self.nights[stretch.clone()].partition_point(|other| *other < night);
         let (rising, risen) = (point(course.first), point(course.last));
         let [start, from, to, end] = [stretch.start, rising, risen, stretch.end].map(|at| self.sums[at]);
         let (origin, length) = (course.first as f64 - 1.0, (course.last + 1 - course.first) as f64);

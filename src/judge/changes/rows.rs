@@ -72,13 +72,13 @@ impl ScoreRows {
             weights.push(series.noise().powi(-2));
             centre(row);
         }
-        let mut own = Self { rows, weights: Vec::new(), all: NightlyMean::new(nights), shared_variance: 0.0 };
-        own.weigh(weights);
+        let mut new = Self { rows, weights: Vec::new(), all: NightlyMean::new(nights), shared_variance: 0.0 };
+        new.weigh(weights);
         // What all rows share is no part of a row's own noise.
-        own.weigh((0..own.rows.len()).map(|row| ScoreSeries::of(own.contrast(&[row])).noise().powi(-2)).collect());
-        let unshared = 1.0 / stats::max(&own.all.weights);
-        own.shared_variance = (ScoreSeries::of(own.all.row()).noise().powi(2) - unshared).clamp(0.0, 1.0);
-        own
+        new.weigh((0..new.rows.len()).map(|row| ScoreSeries::of(new.contrast(&[row])).noise().powi(-2)).collect());
+        let unshared = 1.0 / stats::max(&new.all.weights);
+        new.shared_variance = (ScoreSeries::of(new.all.row()).noise().powi(2) - unshared).clamp(0.0, 1.0);
+        new
     }
 
     fn weigh(&mut self, weights: Vec<f64>) {
@@ -108,16 +108,16 @@ impl ScoreRows {
 
     /// The mean of these rows, less the noise that the other rows show to be that of the whole host.
     pub fn contrast(&self, members: &[usize]) -> Vec<f64> {
-        let own = self.mean_of(members);
+        let part = self.mean_of(members);
         let others = (0..self.nights()).map(|night| {
-            let (all, weight) = (self.all.weights[night], self.all.weights[night] - own.weights[night]);
-            if weight > 1e-6 * all { (self.all.sums[night] - own.sums[night]) / weight } else { f64::NAN }
+            let (all, weight) = (self.all.weights[night], self.all.weights[night] - part.weights[night]);
+            if weight > 1e-6 * all { (self.all.sums[night] - part.sums[night]) / weight } else { f64::NAN }
         });
-        let (own, others) = (own.row(), Vec::from_iter(others));
-        let coupling = coupling(&own, &others);
-        own.iter()
+        let (part, others) = (part.row(), Vec::from_iter(others));
+        let coupling = coupling(&part, &others);
+        part.iter()
             .zip(others)
-            .map(|(own, other)| if other.is_finite() { own - coupling * other } else { *own })
+            .map(|(part, other)| if other.is_finite() { part - coupling * other } else { *part })
             .collect()
     }
 

@@ -37,7 +37,7 @@ impl Movement {
     }
 
     pub fn size_in(&self, row: usize) -> Option<f64> {
-        self.members.binary_search_by_key(&row, |(own, _)| *own).ok().map(|at| self.members[at].1)
+        self.members.binary_search_by_key(&row, |(member, _)| *member).ok().map(|at| self.members[at].1)
     }
 }
 
@@ -60,8 +60,9 @@ struct ChangeSearch<'a> {
 
 impl ChangeSearch<'_> {
     fn look_at(&self, group: usize) -> Option<ChangePoint> {
-        let dismissed =
-            |night| self.dismissed[group].iter().map(|own| own.size * own.course.progress(night)).sum::<f64>();
+        let dismissed = |night| {
+            self.dismissed[group].iter().map(|movement| movement.size * movement.course.progress(night)).sum::<f64>()
+        };
         let row = self.scores.contrast(&self.groups[group]).into_iter().enumerate();
         let series = ScoreSeries::of(row.map(|(night, score)| score - dismissed(night))).winsorised();
         segment::clearest(&series, &self.known, self.signals)
@@ -130,7 +131,7 @@ fn movements(course: Course, effects: BTreeMap<usize, Effect>) -> Vec<Movement> 
     let (mut rest, mut movements) = (effects.as_slice(), Vec::new());
     while let Some((_, first)) = rest.first() {
         let alike;
-        (alike, rest) = rest.split_at(rest.iter().take_while(|(_, own)| is_like_size(own.size, first.size)).count());
+        (alike, rest) = rest.split_at(rest.iter().take_while(|(_, next)| is_like_size(next.size, first.size)).count());
         let mut members: Vec<(usize, f64)> = alike.iter().map(|(row, effect)| (*row, effect.size)).collect();
         members.sort_by_key(|(row, _)| *row);
         let error = stats::mean(&Vec::from_iter(alike.iter().map(|(_, effect)| effect.variance))).sqrt();

@@ -155,7 +155,8 @@ impl<'a> Segmenter<'a> {
     fn residuals(&self, levels: &[usize], stretch: &Range<usize>, course: Course, size: f64) -> Vec<f64> {
         let moved =
             |at: usize| if stretch.contains(&at) { size * course.progress(self.series.nights[at]) } else { 0.0 };
-        let mut residuals: Vec<f64> = self.series.scores.iter().enumerate().map(|(at, own)| own - moved(at)).collect();
+        let mut residuals: Vec<f64> =
+            self.series.scores.iter().enumerate().map(|(at, score)| score - moved(at)).collect();
         for ends in levels.windows(2) {
             let level = &mut residuals[ends[0]..ends[1]];
             let mean = crate::stats::mean(level);
@@ -168,7 +169,7 @@ impl<'a> Segmenter<'a> {
 /// The variance that counts for a mean of many nights. It is larger if a slow night tends to follow a slow night.
 fn long_run_variance(residuals: &[f64], freedom: f64) -> f64 {
     const MOST_CORRELATION: f64 = 0.9;
-    let squares = residuals.iter().map(|own| own * own).sum::<f64>().max(freedom * LEAST_NOISE * LEAST_NOISE);
+    let squares = residuals.iter().map(|value| value * value).sum::<f64>().max(freedom * LEAST_NOISE * LEAST_NOISE);
     let correlation = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum::<f64>() / squares;
     let correlation = if correlation > 2.0 / freedom.sqrt() { correlation.min(MOST_CORRELATION) } else { 0.0 };
     squares / freedom * (1.0 + correlation) / (1.0 - correlation)
@@ -184,7 +185,7 @@ pub fn clearest(series: &ScoreSeries, known: &[Course], signals: usize) -> Optio
     let worth = |course: Course| segmenter.worth(segmenter.fitter.fit(&stretch, course));
     // A known change is preferred, since its date is no longer free.
     let best_known = best_by(known.iter().map(|course| (*course, worth(*course))));
-    let course = best_known.filter(|(_, own)| own + PENALTY / 2.0 > worth(found)).map_or(found, |(course, _)| course);
+    let course = best_known.filter(|(_, gain)| gain + PENALTY / 2.0 > worth(found)).map_or(found, |(course, _)| course);
 
     let fit = segmenter.fitter.fit(&stretch, course);
     let levels = [&bounds[..=from], &bounds[to..]].concat();

@@ -69,7 +69,7 @@ impl Digest {
             }
         }
         scores.retain(|(_, score)| score.is_finite());
-        let red = verdicts.into_iter().filter(|own| own.gate != Gate::Green).rev().max_by_key(|own| own.gate);
+        let red = verdicts.into_iter().filter(|case| case.gate != Gate::Green).rev().max_by_key(|case| case.gate);
         let (model, header) = (HardwareModel::of(&table.header.machine), table.header);
         Self {
             header: Header { machine: Machine::default(), ..header },

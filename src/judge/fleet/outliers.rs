@@ -58,20 +58,20 @@ pub struct FleetNorm<'a> {
 impl<'a> FleetNorm<'a> {
     pub fn new(hosts: &[&Digest], catalogue: &'a Catalogue) -> Self {
         let scores = hosts.iter().flat_map(|host| &host.scores).copied().into_group_map();
-        let expected = scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(own, _)| *own);
-        let expected = expected.sorted_by_key(|own| &catalogue[own].id).collect();
+        let expected = scores.iter().filter(|(_, all)| 2 * all.len() > hosts.len()).map(|(key, _)| *key);
+        let expected = expected.sorted_by_key(|key| &catalogue[key].id).collect();
         let usual = |all: &[f64]| Usual {
             median: stats::median(all),
             deviation: stats::robust_deviation(all),
             hosts: all.len(),
         };
         let judged = scores.iter().filter(|(_, scores)| scores.len() >= QUORUM);
-        let mut usual: HashMap<Signature, Usual> = judged.map(|(own, scores)| (*own, usual(scores))).collect();
+        let mut usual: HashMap<Signature, Usual> = judged.map(|(key, scores)| (*key, usual(scores))).collect();
         // A few hosts can agree by chance, so no transfer is taken to be quieter than its test's typical one.
-        let test = |own: &Signature| catalogue[own].id.split('[').next().unwrap_or_default();
-        let of_test = usual.iter().map(|(own, usual)| (test(own), usual.deviation)).into_group_map();
+        let test = |key: &Signature| catalogue[key].id.split('[').next().unwrap_or_default();
+        let of_test = usual.iter().map(|(key, usual)| (test(key), usual.deviation)).into_group_map();
         let typical: HashMap<&str, f64> = of_test.into_iter().map(|(test, all)| (test, stats::median(&all))).collect();
-        usual.iter_mut().for_each(|(own, usual)| usual.deviation = usual.deviation.max(typical[test(own)]));
+        usual.iter_mut().for_each(|(key, usual)| usual.deviation = usual.deviation.max(typical[test(key)]));
         let mut norm = Self { catalogue, usual, expected, overall_deviation: 0.0, hosts: hosts.len() };
         let gaps = hosts.iter().map(|host| norm.gaps(host).iter().map(|gap| gap.size).collect_vec());
         let overall = gaps.filter(|gaps| !gaps.is_empty()).map(|gaps| stats::median(&gaps)).collect_vec();
@@ -117,7 +117,7 @@ impl<'a> FleetNorm<'a> {
 
     /// A host that measured less, or something else, must not pass for having been compared on the rest.
     pub fn lacking(&self, host: &Digest) -> Vec<Signature> {
-        let own: HashSet<Signature> = host.scores.iter().map(|(own, _)| *own).collect();
-        self.expected.iter().filter(|expected| !own.contains(expected)).copied().collect()
+        let known: HashSet<Signature> = host.scores.iter().map(|(known, _)| *known).collect();
+        self.expected.iter().filter(|expected| !known.contains(expected)).copied().collect()
     }
 }

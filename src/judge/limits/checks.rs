@@ -53,7 +53,7 @@ impl<'a> Checks<'_, 'a> {
                 .map(|miss| Miss { waiver: self.waiver_status(check, &miss, &points), ..miss })
                 .into_iter()
                 .collect();
-            Vote { attempt: attempts.map(|own| own.attempt).max().unwrap_or(0), value, misses }
+            Vote { attempt: attempts.map(|figure| figure.attempt).max().unwrap_or(0), value, misses }
         };
         let votes = (0..rounds.iter().map(Vec::len).min().unwrap_or(0)).map(|round| vote(round, None)).collect();
         let (mut case, retries) =
@@ -72,7 +72,7 @@ impl<'a> Checks<'_, 'a> {
                 Some((value, miss.demand.limit.value))
             }
             (_, Rule::Bound { min, target, max, .. }) => {
-                [min, max, target].into_iter().flatten().next().map(|own| (value, own.value))
+                [min, max, target].into_iter().flatten().next().map(|limit| (value, limit.value))
             }
             (_, Rule::Dip { max_dip, .. }) => Some((value, max_dip.value)),
         };

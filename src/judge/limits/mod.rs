@@ -74,10 +74,11 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         let with_siblings = demands.iter().filter(|demand| demand.key == LimitKey::Siblings).count();
         let limits = || sound.iter().map(|position| &run.transfers[*position].expect);
         case.notes.extend(
-            (with_siblings < limits().flat_map(|own| &own.siblings).count()).then_some(CaseNote::TooFewSiblings),
+            (with_siblings < limits().flat_map(|limits| &limits.siblings).count()).then_some(CaseNote::TooFewSiblings),
         );
-        let is_bound = demands.len() + targets.len() > 0 || limits().any(|own| own.unlimited || own.wall_min.is_some());
-        (case, is_bound && !limits().any(|own| own.is_general))
+        let is_bound =
+            demands.len() + targets.len() > 0 || limits().any(|limits| limits.unlimited || limits.wall_min.is_some());
+        (case, is_bound && !limits().any(|limits| limits.is_general))
     }
 
     /// A burn-in keeps few rounds whole. Its timeline lets all of them vote on a floor.

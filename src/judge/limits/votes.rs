@@ -37,7 +37,7 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
     let by_limit: HashMap<_, Vec<Miss<'a>>> = all.clone().into_group_map_by(limit_of);
     let findings = all.map(|miss| limit_of(&miss)).unique().map(|limit| {
         let (waived, counted): (Vec<Miss<'a>>, Vec<Miss<'a>>) =
-            by_limit[&limit].iter().partition(|own| own.waiver.is_waived());
+            by_limit[&limit].iter().partition(|miss| miss.waiver.is_waived());
         let gross = counted.iter().filter(|miss| miss.by >= GROSS_MISS - 1e-12).count();
         let fails = fails(counted.len(), gross, rounds);
         let (mut misses, verdict) = if counted.is_empty() {
@@ -54,7 +54,7 @@ fn count<'a>(votes: &[Vote<'a>]) -> Vec<Finding<'a>> {
 /// The round that did worst on a limit which fails, if one does.
 fn worst_round(votes: &[Vote<'_>]) -> Option<usize> {
     let failing: HashSet<_> = count(votes).iter().filter_map(Finding::failed_limit).map(limit_of).collect();
-    let misses = votes.iter().enumerate().flat_map(|(round, vote)| vote.misses.iter().map(move |own| (round, own)));
+    let misses = votes.iter().enumerate().flat_map(|(round, vote)| vote.misses.iter().map(move |miss| (round, miss)));
     let telling = misses.filter(|(_, miss)| !miss.waiver.is_waived() && failing.contains(&limit_of(miss)));
     telling.max_by(|(_, a), (_, b)| a.by.total_cmp(&b.by)).map(|(round, _)| round)
 }

@@ -24,11 +24,11 @@ impl Snapshot {
     }
 
     fn verdicts(&self) -> impl Iterator<Item = &StoredVerdict> + Clone {
-        self.results.iter().flat_map(|own| &own.verdicts).filter(|own| !own.marks.contains(&Mark::Missing))
+        self.results.iter().flat_map(|stored| &stored.verdicts).filter(|stored| !stored.marks.contains(&Mark::Missing))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> + Clone {
-        self.figures.ids().chain(self.verdicts().map(|own| own.id.as_str()))
+        self.figures.ids().chain(self.verdicts().map(|case| case.id.as_str()))
     }
 
     pub fn keys(&self) -> Vec<HostKey> {
@@ -63,8 +63,8 @@ impl<'a> Steps<'a> {
         let of_host: Vec<Cases> = of_host.collect::<Result<_, _>>()?;
         let mut latest_ids = LatestIds::default();
         let backwards = series.iter().zip(&of_host).rev().map(|(snapshot, cases)| {
-            let ids = cases.values().map(|case| &case.run.id).chain(snapshot.verdicts().map(|own| &own.id));
-            let runs = snapshot.results.iter().flat_map(|own| own.figures.cases()).map(|(_, case)| &case.run);
+            let ids = cases.values().map(|case| &case.run.id).chain(snapshot.verdicts().map(|case| &case.id));
+            let runs = snapshot.results.iter().flat_map(|stored| stored.figures.cases()).map(|(_, case)| &case.run);
             let renames = runs.filter_map(|run| Some((run.id.as_str(), run.test.earlier_id(&run.id)?)));
             (snapshot, cases, latest_ids.of_input(&ids.map(String::as_str).collect(), renames))
         });
@@ -91,7 +91,7 @@ impl<'a> HostSnapshot<'a> {
         });
         Self {
             software: software.cloned().unwrap_or_default(),
-            judged: snapshot.verdicts().map(|own| (latest_ids[own.id.as_str()].clone(), own)).collect(),
+            judged: snapshot.verdicts().map(|case| (latest_ids[case.id.as_str()].clone(), case)).collect(),
             lost: table.map(|table| earlier.missing_from(table).into_iter().map(|case| case.run.id.clone()).collect()),
             cases: cases.collect(),
         }
@@ -109,7 +109,7 @@ impl<'a> HostSnapshot<'a> {
     pub fn reason(&self, id: &str) -> ChangeDetail {
         self.judged
             .get(id)
-            .and_then(|own| own.reasons.first())
+            .and_then(|case| case.reasons.first())
             .cloned()
             .map_or(ChangeDetail::None, ChangeDetail::Stored)
     }

@@ -121,7 +121,7 @@ impl ShiftTraits {
         let is_at_once = self.days.0 <= other.days.1 && other.days.0 <= self.days.1;
         // An update may reach the hosts of a pool on different days.
         let is_same_update =
-            self.is_step && other.is_step && self.circumstances.iter().any(|own| other.circumstances.contains(own));
+            self.is_step && other.is_step && self.circumstances.iter().any(|fact| other.circumstances.contains(fact));
         let most = self.transfers.len().max(other.transfers.len());
         is_like_size(self.size, other.size)
             && (is_at_once || is_same_update)
@@ -146,15 +146,15 @@ pub(super) fn clusters<'a>(hosts: impl Iterator<Item = (&'a Timeline, &'a [Shift
             all.push((movement.size().abs() / movement.error, likeness));
         }
     }
-    let can_join = |cluster: &[ShiftTraits], own: &ShiftTraits| {
-        cluster.iter().all(|other| other.part.host != own.part.host)
-            && cluster.iter().take(MOST_RIVALS).any(|other| own.is_like(other))
+    let can_join = |cluster: &[ShiftTraits], shift: &ShiftTraits| {
+        cluster.iter().all(|other| other.part.host != shift.part.host)
+            && cluster.iter().take(MOST_RIVALS).any(|other| shift.is_like(other))
     };
     let mut of_one_kind: Vec<Vec<ShiftTraits>> = Vec::new();
-    for (_, own) in all.into_iter().sorted_by(|a, b| b.0.total_cmp(&a.0)) {
-        match of_one_kind.iter_mut().find(|cluster| cluster[0].is_step == own.is_step && can_join(cluster, &own)) {
-            Some(cluster) => cluster.push(own),
-            None => of_one_kind.push(vec![own]),
+    for (_, shift) in all.into_iter().sorted_by(|a, b| b.0.total_cmp(&a.0)) {
+        match of_one_kind.iter_mut().find(|cluster| cluster[0].is_step == shift.is_step && can_join(cluster, &shift)) {
+            Some(cluster) => cluster.push(shift),
+            None => of_one_kind.push(vec![shift]),
         }
     }
     // A few hosts whose step looks like a drift, or the other way round, go with the many that agree.
@@ -162,19 +162,19 @@ pub(super) fn clusters<'a>(hosts: impl Iterator<Item = (&'a Timeline, &'a [Shift
     for few in of_one_kind.into_iter().sorted_by_key(|cluster| Reverse(cluster.len())) {
         let takes = |many: &&mut Vec<ShiftTraits>| {
             many.len() as f64 > NEARLY_ALL * (many.len() + few.len()) as f64
-                && few.iter().all(|own| can_join(many, own))
+                && few.iter().all(|shift| can_join(many, shift))
         };
         match clusters.iter_mut().find(takes) {
             Some(many) => many.extend(few),
             None => clusters.push(few),
         }
     }
-    clusters.into_iter().map(|cluster| cluster.into_iter().map(|own| own.part).collect()).collect()
+    clusters.into_iter().map(|cluster| cluster.into_iter().map(|shift| shift.part).collect()).collect()
 }
 
 /// The start of the ids of a host's own changes. It needs no quotes in a shell or in an address.
 fn prefix(host: &str) -> String {
-    let words = host.split(|own: char| !own.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = host.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     Some(words.take(4).join("-")).filter(|words| !words.is_empty()).unwrap_or("host".to_owned())
 }
 
@@ -212,9 +212,9 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
         is_step,
         drop: share(-size),
         interval: [BOUND, -BOUND].map(|errors| share(-(size + errors * error))),
-        lasts: standings().any(|own| own.lasts),
-        reason: standings().map(|own| own.reason.clone()).reduce(|a, b| a.and(b)).flatten(),
-        is_red: standings().any(|own| !own.red_rows.is_empty()),
+        lasts: standings().any(|standing| standing.lasts),
+        reason: standings().map(|standing| standing.reason.clone()).reduce(|a, b| a.and(b)).flatten(),
+        is_red: standings().any(|standing| !standing.red_rows.is_empty()),
         parts,
     }
 }
@@ -229,8 +229,9 @@ pub(super) fn of(hosts: &[HostTrend]) -> Vec<TrendChange> {
         let count = taken.entry(change.id.clone()).and_modify(|count| *count += 1).or_insert(1);
         change.id.extend((*count > 1).then(|| format!("-{count}")));
     }
-    let rank =
-        |own: &TrendChange| (own.is_red, own.is_open(), if own.is_open() { own.drop } else { start(own) as f64 });
+    let rank = |change: &TrendChange| {
+        (change.is_red, change.is_open(), if change.is_open() { change.drop } else { start(change) as f64 })
+    };
     changes.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
     changes
 }

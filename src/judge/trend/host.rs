@@ -75,7 +75,7 @@ impl Timeline {
             (!Arc::ptr_eq(&was.software, &is.software)).then(|| software_differences(&was.software, &is.software));
         let gpus = (!Arc::ptr_eq(&was.machine, &is.machine)).then(|| gpu_differences(&was.machine, &is.machine));
         // The paths of libraries are long, so they come last.
-        software.into_iter().chain(gpus).flatten().sorted_by_key(|own| own.field.ends_with(" library")).collect()
+        software.into_iter().chain(gpus).flatten().sorted_by_key(|change| change.field.ends_with(" library")).collect()
     }
 }
 
@@ -87,9 +87,9 @@ impl HostSearch {
         // A step is likeliest on a night on which the software changed.
         let updates = (1..timeline.nights.len()).filter(|night| !timeline.differences(night - 1, *night).is_empty());
         let movements = changes::find(&mut residuals, &groups.members, updates.map(Course::step).collect(), hosts);
-        let mut own = Self { timeline, groups, residuals, shifts: Vec::new() };
-        movements.into_iter().for_each(|movement| own.add(movement));
-        own
+        let mut host = Self { timeline, groups, residuals, shifts: Vec::new() };
+        movements.into_iter().for_each(|movement| host.add(movement));
+        host
     }
 
     /// The movement is taken from the residuals already.
@@ -125,7 +125,7 @@ impl HostTrend {
         let mut moved = vec![0.0; self.timeline.nights.len()];
         for Shift { movement, .. } in &self.shifts {
             if let Some(size) = movement.size_in(row) {
-                moved.iter_mut().enumerate().for_each(|(night, own)| *own += size * movement.course.progress(night));
+                moved.iter_mut().enumerate().for_each(|(night, sum)| *sum += size * movement.course.progress(night));
             }
         }
         moved

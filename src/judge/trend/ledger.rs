@@ -52,14 +52,14 @@ fn forgiven(timeline: &Timeline, drop: &Movement, spent: &mut [Vec<f64>]) -> Vec
     // A change's estimated members vary a little from night to night.
     if amounts.len() as f64 >= NEARLY_ALL * all.len() as f64 {
         let usual = (stats::median(&amounts), all.iter().find_map(|(_, reason)| reason.clone()));
-        all.iter_mut().filter(|(amount, _)| *amount == 0.0).for_each(|own| *own = usual.clone());
+        all.iter_mut().filter(|(amount, _)| *amount == 0.0).for_each(|entry| *entry = usual.clone());
     }
-    for (own, (row, size)) in all.iter_mut().zip(&drop.members) {
+    for (entry, (row, size)) in all.iter_mut().zip(&drop.members) {
         let case = timeline.case_of(*row);
         let Some(restart) = case.retirement.as_ref().or(case.restart.as_ref()) else { continue };
         let by_then = -size * drop.course.progress(restart.night);
-        if by_then > own.0 {
-            *own = (by_then, Some(restart.reason.clone()));
+        if by_then > entry.0 {
+            *entry = (by_then, Some(restart.reason.clone()));
         }
     }
     all
@@ -84,7 +84,7 @@ pub fn settle(timeline: &Timeline, movements: &[&Movement], allowed: f64) -> (Ve
     for (number, movement @ &Movement { members, error, .. }) in movements.iter().enumerate() {
         if movement.size() > 0.0 {
             members.iter().for_each(|(row, size)| pay(&mut accounts[*row], *size, *error));
-            let later = |row: usize| movements[number + 1..].iter().filter_map(|own| own.size_in(row)).sum::<f64>();
+            let later = |row: usize| movements[number + 1..].iter().filter_map(|next| next.size_in(row)).sum::<f64>();
             standings[number].lasts = members.iter().any(|(row, size)| later(*row) > -size / 2.0);
             continue;
         }

@@ -45,7 +45,7 @@ impl<'a> HostPool<'a> {
     fn on_host(&self, host: usize, course: Course) -> Option<Course> {
         let nights = &self.hosts[host].timeline.nights;
         let [first, last] =
-            [course.first, course.last].map(|at| nights.partition_point(|own| own.day() < self.days[at]));
+            [course.first, course.last].map(|at| nights.partition_point(|night| night.day() < self.days[at]));
         (1..nights.len()).contains(&first).then(|| Course { first, last: last.min(nights.len() - 1) })
     }
 

@@ -44,8 +44,8 @@ fn findings(session: &Session<'_>, planned: &Planned, results: &Results) -> Vec<
     let of_transfers = results.runs.iter().flat_map(|result| &result.run.transfers).filter_map(|measured| {
         let link = pair(session.machine, planned, &measured.transfer);
         let is_peer = link.from != link.to && link.from.kind == link.to.kind;
-        let own = label(measured.transfer.route.exe.device());
-        let what = if is_peer { format!("{own} to {}:", label(link.to)) } else { format!("{own}: Measured:") };
+        let from = label(measured.transfer.route.exe.device());
+        let what = if is_peer { format!("{from} to {}:", label(link.to)) } else { format!("{from}: Measured:") };
         Some(FloorResult { what, rate: measured.gb_per_s?, floor: measured.transfer.expect.min.as_ref()?.value })
     });
     let of_checks = results.checks.iter().zip(&results.runs).filter_map(|(check, result)| {

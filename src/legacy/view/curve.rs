@@ -33,10 +33,10 @@ fn print_rows<'r>(
 ) -> Result<Vec<(&'r Run, Option<f64>)>> {
     let mut figures = Vec::new();
     for row in rows(runs) {
-        let (own, cells): (Vec<_>, Vec<_>) =
+        let (values, cells): (Vec<_>, Vec<_>) =
             row.iter().map(|run| cell(session, run)).process_results(|cells| cells.unzip())?;
         session.console.cells([label(&row[0])].into_iter().chain(cells));
-        figures.extend(row.iter().zip(own));
+        figures.extend(row.iter().zip(values));
     }
     Ok(figures)
 }
@@ -87,7 +87,7 @@ pub fn schmoo(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
     let [local, remote] = ["local_idx", "remote_idx"].map(|name| planned.count(name));
     console.line(&format!("Bytes to transfer: {} Local GPU: {local} Remote GPU: {remote}", planned.bytes()));
     let end = |side: &[Location]| {
-        side.first().map_or("N00".to_owned(), |own| format!("{}{:02}", own.kind.letter(), own.index))
+        side.first().map_or("N00".to_owned(), |end| format!("{}{:02}", end.kind.letter(), end.index))
     };
     let routes = columns(runs)
         .map(|run| &run.transfers[0].route)

@@ -30,16 +30,16 @@ pub fn by_first_axes(runs: &[Run], axes: usize) -> impl Iterator<Item = &[Run]> 
 }
 
 pub fn subsets(session: &mut Session<'_>, planned: &Planned) -> Result<()> {
-    let (console, own, peers) = (session.console, planned.count("exe_index").to_string(), planned.list("others"));
+    let (console, index, peers) = (session.console, planned.count("exe_index").to_string(), planned.list("others"));
     let column = |text: String| format!("{text:<12}{}", if console.style.is_csv { "" } else { " " });
     for runs in by_first_axes(&planned.runs, 3) {
         let end = |letter: &str, is_own: bool| match letter {
             "N" => letter.to_owned(),
-            _ => format!("{letter}{}", if is_own { &own } else { "*" }),
+            _ => format!("{letter}{}", if is_own { &index } else { "*" }),
         };
         let [from, by, to] = ["from", "by", "to"].map(|name| axis(&runs[0], name));
         let is_inward = planned.is_on("sweep_dir");
-        console.line(&format!("Executing ({} -> {by}{own} -> {})", end(from, !is_inward), end(to, is_inward)));
+        console.line(&format!("Executing ({} -> {by}{index} -> {})", end(from, !is_inward), end(to, is_inward)));
         console.cells(peers.iter().map(|peer| column(format!("   GPU {peer}"))));
         console.prose(&"-".repeat(13 * peers.len()));
         for run in runs {

@@ -111,8 +111,8 @@ fn rdma(route @ Route { srcs, exe, dsts }: &Route, machine: &Machine) -> Checked
     let layers =
         machine.nics(route).map(|nics| nics.map(|nic| (nic, machine.nic(nic).and_then(|nic| nic.link_layer.as_ref()))));
     match layers {
-        Some([(near, Some(own)), (far, Some(other))]) if own != other => Err(Diagnostic::new(
-            format!("{near} is on {own}, and {far} on {other}"),
+        Some([(near, Some(layer)), (far, Some(other))]) if layer != other => Err(Diagnostic::new(
+            format!("{near} is on {layer}, and {far} on {other}"),
             "pair NICs of one network; TB_NIC_FILTER hides the others",
         )),
         _ => Ok(()),

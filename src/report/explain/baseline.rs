@@ -45,7 +45,7 @@ fn origin(Reference { cases, hosts }: &Reference, policy: &Policy, host: &String
         return (!cases.is_empty()).then(|| format!("the baseline is the present level of {whose} in {path}"));
     }
     let whose = match hosts.as_slice() {
-        [own] if own == host => "this host's own entry".to_owned(),
+        [only] if only == host => "this host's own entry".to_owned(),
         _ => format!("the entries of {}", joined_briefly(hosts.iter(), ", ")),
     };
     let day = |date: &str| humantime::parse_rfc3339(&format!("{date}T00:00:00Z")).ok();

@@ -71,11 +71,10 @@ fn telling_finding<'v, 'a>(
 ) -> Option<&'v Finding<'a>> {
     let mut findings = verdict.findings.iter();
     match suspect.symptom {
-        Symptom::Corrupt => {
-            findings.find(|own| matches!(own.flaw(), Some(Flaw::Fault(fault)) if fault.transfer == Some(position)))
-        }
-        Symptom::Error => findings.find(|own| own.verdict() == Verdict::Error),
-        Symptom::Fading | Symptom::Dipping => findings.find(|own| verdict.shortfall(own) == suspect.shortfall),
+        Symptom::Corrupt => findings
+            .find(|finding| matches!(finding.flaw(), Some(Flaw::Fault(fault)) if fault.transfer == Some(position))),
+        Symptom::Error => findings.find(|finding| finding.verdict() == Verdict::Error),
+        Symptom::Fading | Symptom::Dipping => findings.find(|finding| verdict.shortfall(finding) == suspect.shortfall),
         Symptom::Slow | Symptom::Noisy => clearest_miss(verdict, position),
     }
 }
@@ -84,11 +83,11 @@ fn telling_finding<'v, 'a>(
 fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Option<&'v Finding<'a>> {
     let excess = |finding: &Finding<'_>| match finding {
         Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => miss.by,
-        Finding::Regressed(own) => 1.0 - (1.0 - own.comparison.drop) / (1.0 - own.allowed),
+        Finding::Regressed(loss) => 1.0 - (1.0 - loss.comparison.drop) / (1.0 - loss.allowed),
         _ => 0.0,
     };
     let is_of_transfer =
-        |finding: &&Finding<'_>| verdict.shortfall(finding).is_some_and(|own| own.transfer == position);
+        |finding: &&Finding<'_>| verdict.shortfall(finding).is_some_and(|slow| slow.transfer == position);
     verdict.findings.iter().filter(is_of_transfer).max_by(|a, b| excess(a).total_cmp(&excess(b)))
 }
 
@@ -106,8 +105,8 @@ impl CauseExplainer<'_> {
             }
             &CauseKind::Family(number) => {
                 let (family, members) = (&self.verdicts.families[number], verdict.findings.iter());
-                let own = members.filter_map(Finding::regressed_family).find(|(family, _)| *family == number);
-                let evidence = own.map(|(_, own)| paired::family_evidence(family, own.allowed));
+                let found = members.filter_map(Finding::regressed_family).find(|(family, _)| *family == number);
+                let evidence = found.map(|(_, found)| paired::family_evidence(family, found.allowed));
                 let evidence = evidence.into_iter().chain([paired::family_devices(family, self.table)]).collect();
                 let (title, rerun) = (paired::family_title(family), rerun(cause.cases[0]));
                 return CauseText { title, evidence, facts: Vec::new(), rerun, cases, blames_transfers: true };

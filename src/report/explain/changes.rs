@@ -73,7 +73,11 @@ pub fn circumstances(trends: &Trends, change: &TrendChange) -> Vec<(Difference, 
     let parts = change.parts.iter().map(|part| part.of(&trends.hosts));
     let all = parts.flat_map(|(timeline, shift)| shift.circumstances(timeline)).collect_vec();
     let counts = all.iter().counts();
-    all.iter().unique().map(|own| (own.clone(), counts[own])).sorted_by_key(|(_, count)| Reverse(*count)).collect()
+    all.iter()
+        .unique()
+        .map(|change| (change.clone(), counts[change]))
+        .sorted_by_key(|(_, count)| Reverse(*count))
+        .collect()
 }
 
 impl ChangeExplainer<'_> {
@@ -136,7 +140,7 @@ impl ChangeExplainer<'_> {
             .change
             .parts
             .iter()
-            .flat_map(|part| part.of(hosts).1.movement.members.iter().map(move |own| (part, own)));
+            .flat_map(|part| part.of(hosts).1.movement.members.iter().map(move |member| (part, member)));
         let (part, &(row, size)) = members.min_by(|a, b| b.1.1.abs().total_cmp(&a.1.1.abs()))?;
         let (host, (timeline, shift)) = (&hosts[part.host], part.of(hosts));
         let (course, transfer) = (host.course_of(row), timeline.transfer(row));
@@ -228,16 +232,16 @@ pub fn contents(trends: &Trends) -> String {
 pub fn notes(trends: &Trends) -> Vec<String> {
     let timelines = trends.hosts.iter().map(|host| &host.timeline);
     let names = |is_so: &dyn Fn(&Timeline) -> bool| {
-        let hosts = timelines.clone().filter(|own| is_so(own)).map(|own| &own.host).dedup().collect_vec();
+        let hosts = timelines.clone().filter(|past| is_so(past)).map(|past| &past.host).dedup().collect_vec();
         (!hosts.is_empty()).then(|| joined_briefly(hosts.iter(), ", "))
     };
-    let young = names(&|own| !own.is_replaced && own.nights.len() < FEWEST_NIGHTS)
+    let young = names(&|past| !past.is_replaced && past.nights.len() < FEWEST_NIGHTS)
         .map(|hosts| format!("a change can show after {FEWEST_NIGHTS} results, and there are fewer of {hosts}"));
-    let replaced = names(&|own| own.is_replaced)
+    let replaced = names(&|past| past.is_replaced)
         .map(|hosts| format!("the hardware of {hosts} has changed, and figures are compared only within one kind"));
-    let last_day = |own: &Timeline| own.nights.last().map(Night::day);
+    let last_day = |past: &Timeline| past.nights.last().map(Night::day);
     let newest = timelines.clone().filter_map(last_day).max();
-    let silent = names(&|own| !own.is_replaced && last_day(own).map(|day| day + SILENT_DAYS) < newest)
+    let silent = names(&|past| !past.is_replaced && last_day(past).map(|day| day + SILENT_DAYS) < newest)
         .map(|hosts| format!("the last results of {hosts} are more than {SILENT_DAYS} days older than the newest"));
     let hidden = (trends.hidden > 0)
         .then(|| format!("`--filter` or `--since` leaves out {}", counted(trends.hidden, "red change")));

@@ -128,8 +128,8 @@ fn of_gpu(gpu: &Gpu, device: Device, host: &Host, add: &mut impl FnMut(FactSubje
             .filter_map(clock)
             .max();
         // The list of levels holds the present clock too, which can be a little over the top one.
-        if let Some((own, highest)) = clock(gpu).zip(highest).filter(|(own, highest)| *own < highest - highest / 20) {
-            add(work, format!("its {name} clock is capped at {own} MHz, where others reach {highest}"));
+        if let Some((cap, highest)) = clock(gpu).zip(highest).filter(|(cap, highest)| *cap < highest - highest / 20) {
+            add(work, format!("its {name} clock is capped at {cap} MHz, where others reach {highest}"));
         }
     }
     if let Some(cap) = state.power_cap_watts {
@@ -149,8 +149,8 @@ fn odd_links(host: &Host) -> Vec<(u32, &Peer, String)> {
                 counted(peer.hops as usize, "hop")
             )
         } else {
-            let (own, best) = peer.peak.zip(usual.peak).filter(|(own, best)| own < best)?;
-            format!("the driver rates it at {own} GB/s, and other links at {best}")
+            let (peak, best) = peer.peak.zip(usual.peak).filter(|(peak, best)| peak < best)?;
+            format!("the driver rates it at {peak} GB/s, and other links at {best}")
         };
         Some((index, peer, text))
     });

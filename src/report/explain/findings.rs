@@ -120,7 +120,7 @@ impl Explainer<'_> {
         match finding {
             Finding::NoFigures(flaw) => self.flaw(flaw),
             Finding::Missed { miss, missed, rounds, verdict } => {
-                let mut flaky = self.case.findings.iter().filter(|own| own.verdict() == Verdict::Flaky);
+                let mut flaky = self.case.findings.iter().filter(|other| other.verdict() == Verdict::Flaky);
                 let was_retried =
                     *verdict == Verdict::Flaky && matches!(flaky.next(), Some(Finding::PassedOnRetry { .. }));
                 let when = if was_retried { "at first, " } else { "" };
@@ -172,16 +172,17 @@ impl Explainer<'_> {
 
     fn no_entry(&self) -> String {
         let (header, path) = (&self.table.header, baseline::path(self.policy));
-        let (own, keys) = (HostKey::of(header), || self.policy.yardstick.iter().flat_map(|yardstick| &yardstick.keys));
-        let had_gpus = |key: &&HostKey| key.host == own.host && key.simulated == own.simulated && key.model.has_gpus();
-        match keys().find(had_gpus).filter(|_| !own.model.has_gpus() && !header.selection.cpu_only) {
+        let (this, keys) = (HostKey::of(header), || self.policy.yardstick.iter().flat_map(|yardstick| &yardstick.keys));
+        let had_gpus =
+            |key: &&HostKey| key.host == this.host && key.simulated == this.simulated && key.model.has_gpus();
+        match keys().find(had_gpus).filter(|_| !this.model.has_gpus() && !header.selection.cpu_only) {
             Some(stored) => {
                 format!("every GPU is lost ({path} has this host as {}); `tb-suite machine` may say why", stored.model)
             }
             None => {
                 format!(
                     "not comparable: {path} has no entry for a {}, only for: {}",
-                    hardware([&own]),
+                    hardware([&this]),
                     hardware(keys())
                 )
             }
@@ -226,14 +227,14 @@ impl Explainer<'_> {
 
     fn regression(
         &self,
-        own @ &Regression { position, decision, allowed, comparison, waiver, .. }: &Regression<'_>,
+        loss @ &Regression { position, decision, allowed, comparison, waiver, .. }: &Regression<'_>,
     ) -> String {
         let (index, path) = (self.index(position), baseline::path(self.policy));
         let (unit, limit) = (self.table.transfer(index).unit(), &self.table.transfer(index).expect.max_regression);
-        let date = match own.versus {
+        let date = match loss.versus {
             Versus::Baseline(ref date) => date,
             Versus::Reference { pairs, family, .. } => {
-                let how = paired::regression(own, pairs, family.map(|number| &self.families[number]), unit);
+                let how = paired::regression(loss, pairs, family.map(|number| &self.families[number]), unit);
                 let origin = limit.as_ref().map_or(String::new(), |limit| format!(" ({})", limit.at));
                 return self.about(position, &(how + &origin), waiver);
             }

@@ -51,7 +51,7 @@ fn gap(Gap { size, signature, usual }: &Gap, fleet: &Fleet) -> String {
 
 /// The transfer of a host that is farthest below the median, if the host was compared.
 pub fn slowest(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
-    host.slowest.as_ref().map(|own| gap(own, fleet))
+    host.slowest.as_ref().map(|slowest| gap(slowest, fleet))
 }
 
 /// The command for a red host's own red case, or else for its slowest transfer.
@@ -103,7 +103,7 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
         .iter()
         .filter(|_| digest.causes.is_empty())
         .map(|red| format!("{}: {}", red.id, red.reasons.first().map_or("", String::as_str)));
-    let own = digest.causes.iter().cloned().chain(first_red).map(|cause| format!("its own run is red: {cause}"));
+    let of_run = digest.causes.iter().cloned().chain(first_red).map(|cause| format!("its own run is red: {cause}"));
     let lacking = host.lacking.first().map(|first| {
         let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")
@@ -138,9 +138,11 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
         }
     });
     let (slowness, gaps) = slowness.unzip();
-    let software =
-        host.software.iter().map(|own| format!("its {} is {}, where most hosts have {}", own.field, own.is, own.was));
+    let software = host
+        .software
+        .iter()
+        .map(|change| format!("its {} is {}, where most hosts have {}", change.field, change.is, change.was));
     let facts = software.chain(digest.facts.iter().cloned());
-    let gaps = gaps.into_iter().flatten().take(MOST_GAPS).map(|own| gap(own, fleet));
-    own.chain(lacking).chain(uncompared).chain(slowness).chain(facts).chain(gaps).collect()
+    let gaps = gaps.into_iter().flatten().take(MOST_GAPS).map(|worst| gap(worst, fleet));
+    of_run.chain(lacking).chain(uncompared).chain(slowness).chain(facts).chain(gaps).collect()
 }

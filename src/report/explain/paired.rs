@@ -45,29 +45,29 @@ pub fn family_devices(verdict: &FamilyVerdict, table: &Figures) -> String {
 }
 
 /// Why one transfer did not pass against the reference.
-pub fn regression(own: &Regression<'_>, pairs: usize, family: Option<&FamilyVerdict>, unit: Unit) -> String {
-    let [is, was] = [own.comparison.is, own.comparison.was].map(|figure| unit.show(figure));
+pub fn regression(loss: &Regression<'_>, pairs: usize, family: Option<&FamilyVerdict>, unit: Unit) -> String {
+    let [is, was] = [loss.comparison.is, loss.comparison.was].map(|figure| unit.show(figure));
     if let Some(family) = family {
-        let [together, allowance] = change_and_allowance(unit, family.drop, own.allowed);
+        let [together, allowance] = change_and_allowance(unit, family.drop, loss.allowed);
         let others = counted(family.moved.len() - 1, "related transfer");
         return format!(
             "regressed with {others}, which are {together} together: {is} against the reference's {was}; {allowance}"
         );
     }
-    let what = match own.decision {
+    let what = match loss.decision {
         Decision::Regressed => "regressed",
         Decision::MedianRegressed => "regressed at the median, though not in its fastest samples",
         _ => "too noisy to tell",
     };
-    let [how, allowance] = change_and_allowance(unit, own.comparison.drop, own.allowed);
-    let (interval, pairs) = (with_confidence(unit, own.comparison.interval), counted(pairs, "pair"));
+    let [how, allowance] = change_and_allowance(unit, loss.comparison.drop, loss.allowed);
+    let (interval, pairs) = (with_confidence(unit, loss.comparison.interval), counted(pairs, "pair"));
     format!("{what}: {is} is {how} than the reference's {was} in {pairs} ({interval}); {allowance}")
 }
 
 /// Paths are long, so they come last.
 fn differences(header: &Header, reference: &ReferenceSide) -> Vec<String> {
     let all = reference.settings.iter().cloned().chain(software_differences(&reference.software, &header.software));
-    let all = all.unique_by(|own| own.field.clone()).sorted_by_key(|own| own.field.ends_with(" library"));
+    let all = all.unique_by(|change| change.field.clone()).sorted_by_key(|change| change.field.ends_with(" library"));
     all.map(|Difference { field, was, is }| format!("{field} is {is} in the candidate, and {was} in the reference"))
         .collect()
 }
@@ -90,7 +90,7 @@ fn single_gains(table: &Figures, verdicts: &Verdicts<'_>) -> Vec<String> {
 }
 
 fn sensitivity(verdicts: &Verdicts<'_>) -> Option<String> {
-    let singles = verdicts.cases.iter().flat_map(|case| &case.against).map(|own| own.detectable).collect_vec();
+    let singles = verdicts.cases.iter().flat_map(|case| &case.against).map(|change| change.detectable).collect_vec();
     let [typical, worst] = [stats::median(&singles), stats::max(&singles)].map(percent);
     let noisiest = if worst == typical { String::new() } else { format!(" ({worst} in the noisiest)") };
     let widest = verdicts.families.first()?;
@@ -123,21 +123,26 @@ fn shown_families(table: &Figures, verdicts: &Verdicts<'_>, red: &[usize]) -> Ve
     let without_size = |family: Family| Family { size: None, ..family };
     let is_of_one_kind = |family: Family| family.executor.is_some() && family.direction.is_some();
     let all = verdicts.families.iter().enumerate();
-    let kinds =
-        all.clone().filter(|(_, own)| is_of_one_kind(own.family)).unique_by(|(_, own)| without_size(own.family));
-    let findings = all.filter(|(_, own)| !own.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
-    let shown = findings.chain(kinds.sorted_by_key(|(_, own)| own.family)).unique_by(|(number, _)| *number);
+    let kinds = all
+        .clone()
+        .filter(|(_, family)| is_of_one_kind(family.family))
+        .unique_by(|(_, family)| without_size(family.family));
+    let findings = all.filter(|(_, family)| !family.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
+    let shown = findings.chain(kinds.sorted_by_key(|(_, family)| family.family)).unique_by(|(number, _)| *number);
     shown.map(|(number, verdict)| family_result(number, verdict, table, red)).collect()
 }
 
 pub fn results(table: &Figures, reference: &ReferenceSide, verdicts: &Verdicts<'_>) -> PairedResults {
     let findings = verdicts.cases.iter().flat_map(|case| &case.findings);
     let red = findings.filter_map(Finding::regressed_family).map(|(family, _)| family).unique().collect_vec();
-    let green =
-        verdicts.families.iter().enumerate().filter(|(number, own)| !own.moved.is_empty() && !red.contains(number));
-    let green = green.sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop)).map(|(_, own)| {
-        let allowed = if own.drop > 0.0 { "; that is allowed" } else { "" };
-        format!("{} ({}){allowed}", family_title(own), with_confidence(unit_of(own.family), own.interval))
+    let green = verdicts
+        .families
+        .iter()
+        .enumerate()
+        .filter(|(number, family)| !family.moved.is_empty() && !red.contains(number));
+    let green = green.sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop)).map(|(_, family)| {
+        let allowed = if family.drop > 0.0 { "; that is allowed" } else { "" };
+        format!("{} ({}){allowed}", family_title(family), with_confidence(unit_of(family.family), family.interval))
     });
     PairedResults {
         differences: differences(&table.header, reference),

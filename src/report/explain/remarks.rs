@@ -21,7 +21,7 @@ pub fn of_run(
     machine: &Machine,
 ) -> Vec<String> {
     let mut notes = plan::warnings(run.transfers.iter(), &run.options, machine);
-    notes.extend(run.transfers.iter().flat_map(|own| engines::notes(own, &run.options, machine)).unique());
+    notes.extend(run.transfers.iter().flat_map(|transfer| engines::notes(transfer, &run.options, machine)).unique());
     notes.extend(attempts.iter().flat_map(|attempt| &attempt.notes).cloned().collect::<BTreeSet<_>>());
     notes.extend(
         attempts

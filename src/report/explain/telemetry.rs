@@ -11,7 +11,7 @@ use crate::model::telemetry::{Counter, DeviceTimeline, Throttling};
 const HOT_CELSIUS: f32 = 95.0;
 
 fn heat(timeline: &DeviceTimeline, header: &Header) -> Option<String> {
-    let Some(first) = timeline.throttled.get(&Throttling::Heat).and_then(|own| own.first) else {
+    let Some(first) = timeline.throttled.get(&Throttling::Heat).and_then(|tally| tally.first) else {
         let (at, _) = timeline.slots.iter().find(|(_, slot)| slot.gauges.celsius >= Some(HOT_CELSIUS))?;
         let most = timeline.worst_since(at).celsius?;
         return Some(format!("it was hot from about {}, and reached {most:.0} °C", moment(at, header)));
@@ -38,8 +38,8 @@ fn lost_lanes(timeline: &DeviceTimeline, header: &Header) -> Option<String> {
 
 fn of_device(device: Device, timeline: &DeviceTimeline, header: &Header) -> Vec<Fact> {
     let (whole, pcie) = (FactSubject::Device(device), FactSubject::Pcie(device));
-    let errors = timeline.counters.iter().filter_map(|(counter, own)| {
-        let (first, count) = (moment(own.first?, header), own.count as usize);
+    let errors = timeline.counters.iter().filter_map(|(counter, tally)| {
+        let (first, count) = (moment(tally.first?, header), tally.count as usize);
         let what = match (counter, device.kind) {
             (Counter::PcieReplays, _) => format!("its PCIe link replayed {}", counted(count, "time")),
             (_, DeviceKind::NumaNode) => format!("the host's memory had {}", counted(count, counter.noun())),

@@ -50,9 +50,9 @@ pub fn notes(table: &Figures, results: &Results) -> Vec<String> {
     let kinds =
         [(LinkClass::Host, "the host link of"), (LinkClass::Peer, "the link"), (LinkClass::Local, "the memory of")];
     let notes = kinds.into_iter().filter_map(|(class, noun)| {
-        let own: Vec<_> = floors.iter().filter(|((own, _), _)| *own == class).collect();
-        let floor = Unit::GbPerS.show(own.iter().map(|(_, floor)| **floor).reduce(f64::max)?);
-        let names = joined_briefly(own.iter().map(|((_, name), _)| name), ", ");
+        let of_class: Vec<_> = floors.iter().filter(|((of_class, _), _)| *of_class == class).collect();
+        let floor = Unit::GbPerS.show(of_class.iter().map(|(_, floor)| **floor).reduce(f64::max)?);
+        let names = joined_briefly(of_class.iter().map(|((_, name), _)| name), ", ");
         Some(format!(
             "no rating is known for {noun} {names}, so only a floor of {floor} applied; a baseline would see more"
         ))

@@ -51,7 +51,7 @@ impl<'a> TrendTable<'a> {
             .changes
             .iter()
             .enumerate()
-            .flat_map(|(number, own)| own.parts.iter().map(move |part| (number, part)));
+            .flat_map(|(number, change)| change.parts.iter().map(move |part| (number, part)));
         let changes = parts.flat_map(|(number, part)| {
             let (_, shift) = part.of(&trends.hosts);
             let is_red = |row| shift.standing.red_rows.binary_search(&row).is_ok();

@@ -83,16 +83,19 @@ impl<'a> TrendPlotter<'a> {
     pub fn axes(&self) -> Vec<TimeAxis> {
         let timelines = || self.trends.hosts.iter().map(|host| &host.timeline);
         let of_hosts = timelines().map(|timeline| {
-            let labels =
-                timeline.nights.iter().enumerate().filter_map(|(at, own)| Some((at, printable(own.label.as_ref()?))));
+            let labels = timeline
+                .nights
+                .iter()
+                .enumerate()
+                .filter_map(|(at, night)| Some((at, printable(night.label.as_ref()?))));
             TimeAxis {
                 seconds: timeline.nights.iter().map(|night| night.seconds).collect(),
                 labels: labels.collect(),
                 marks: updates(timeline).map(|(night, lines)| (night, shortened(lines))).collect(),
             }
         });
-        let by_day =
-            timelines().flat_map(|own| updates(own).map(move |(night, lines)| (self.place_of_day(own, night), lines)));
+        let by_day = timelines()
+            .flat_map(|past| updates(past).map(move |(night, lines)| (self.place_of_day(past, night), lines)));
         let marks = by_day.into_group_map().into_iter().map(|(day, lines)| {
             let counts = lines.concat().into_iter().sorted().dedup_with_count().sorted_by(|a, b| b.0.cmp(&a.0));
             (day, shortened(counts.map(|(count, line)| format!("{line} on {}", counted(count, "host"))).collect()))

@@ -133,7 +133,9 @@ impl MachineFile {
             ("gpu_nic", "NIC", self.gpu_nic.as_ref().map(Vec::len)),
             ("gpu_pci", "address", self.gpu_pci.as_ref().map(Vec::len)),
         ];
-        if let Some((key, noun, _)) = lists.iter().find(|(.., length)| length.is_some_and(|own| own != gpus.len())) {
+        if let Some((key, noun, _)) =
+            lists.iter().find(|(.., length)| length.is_some_and(|length| length != gpus.len()))
+        {
             return refuse(key, format!("`{key}` must name one {noun} for each GPU"));
         }
         if every_gpu.get("peers").is_some() {
@@ -160,9 +162,9 @@ fn partitioned(gpus: &[Gpu], counts: &[u32]) -> Result<Vec<Gpu>, MachineError> {
     }
     let parts: Vec<(u32, u32)> =
         (0..).zip(counts).flat_map(|(package, count)| (0..*count).map(move |part| (package, part))).collect();
-    let partitions = (0..).zip(&parts).map(|(own, &(package, part))| {
+    let partitions = (0..).zip(&parts).map(|(index, &(package, part))| {
         let whole = &gpus[package as usize];
-        let peers = (0..).zip(&parts).filter(|(other, _)| *other != own).filter_map(|(gpu, &(far, _))| {
+        let peers = (0..).zip(&parts).filter(|(other, _)| *other != index).filter_map(|(gpu, &(far, _))| {
             let inner = || Peer { gpu, kind: Some("xgmi".to_owned()), hops: 1, peak: None, access: true };
             let outer = whole.peers.iter().find(|peer| peer.gpu == far).map(|peer| Peer { gpu, ..peer.clone() });
             if far == package { Some(inner()) } else { outer }
@@ -186,10 +188,10 @@ fn wire(gpus: &mut [Gpu], links: &[LinkTable]) -> Result<(), MachineError> {
         }
         of_pair.extend(pairs.iter().flat_map(|&[a, b]| [((a, b), link), ((b, a), link)]));
     }
-    for (own, gpu) in (0..).zip(gpus).filter(|_| !links.is_empty()) {
+    for (index, gpu) in (0..).zip(gpus).filter(|_| !links.is_empty()) {
         let mut before: HashMap<u32, Peer> = gpu.peers.drain(..).map(|peer| (peer.gpu, peer)).collect();
-        gpu.peers.extend((0..count).filter(|other| *other != own).filter_map(|other| {
-            let Some(LinkTable { kind, hops, peak, access, .. }) = of_pair.get(&(own, other)).copied().or(of_all)
+        gpu.peers.extend((0..count).filter(|other| *other != index).filter_map(|other| {
+            let Some(LinkTable { kind, hops, peak, access, .. }) = of_pair.get(&(index, other)).copied().or(of_all)
             else {
                 return before.remove(&other);
             };

@@ -62,7 +62,7 @@ fn same_measurement(transaction: &Transaction<'_>, key: ResultKey<'_>, figures: 
         let result: i64 = result?;
         let rows = stored.query_map([result], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?))))?;
         let rows: FigureRows = rows.collect::<Result<_, _>>()?;
-        if rows.iter().all(|(key, theirs)| figures.get(key).is_none_or(|own| own == theirs)) {
+        if rows.iter().all(|(key, theirs)| figures.get(key).is_none_or(|stored| stored == theirs)) {
             agreeing.push((rows.keys().filter(|key| figures.contains_key(key)).count(), result));
         }
     }
@@ -87,7 +87,7 @@ fn store(transaction: &Transaction<'_>, table: &Figures, started: &str, is_fresh
     }
     // Hosts of one kind then share a row.
     let mut machine = machine.clone();
-    machine.hosts.iter_mut().for_each(|own| (own.name, own.software) = Default::default());
+    machine.hosts.iter_mut().for_each(|host| (host.name, host.software) = Default::default());
     let (machine, software) =
         (interned(transaction, "machines", &machine)?, interned(transaction, "software", software)?);
     let result = match same_measurement(transaction, (host, started, machine, software), &rows)?.filter(|_| !is_fresh) {

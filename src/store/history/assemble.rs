@@ -45,17 +45,17 @@ impl TimelineFiller<'_> {
                 attempts: Vec::new(),
                 allowances: Vec::new(),
             }));
-            let own = (first..first + count).collect_vec();
+            let new_rows = (first..first + count).collect_vec();
             let (name, latest) = (name.to_owned(), entry.clone());
             cases.push(TrackedCase {
                 name,
                 latest,
-                rows: own.clone(),
+                rows: new_rows.clone(),
                 restart: None,
                 retirement: None,
                 last_accepted: 0,
             });
-            own.into_iter().sorted_by_key(|row| entry.positions[row - first]).collect()
+            new_rows.into_iter().sorted_by_key(|row| entry.positions[row - first]).collect()
         });
         entry.positions.iter().map(|position| by_position[*position]).collect()
     }
@@ -74,8 +74,8 @@ impl TimelineFiller<'_> {
                     let rows = self.track(&names[entry.run.id.as_str()], entry);
                     for (transfer, row) in entry.transfer_ids.iter().zip(rows) {
                         self.rows.insert(*transfer, row);
-                        let own = allowances.get(transfer).filter(|_| allowed.insert((*transfer, row)));
-                        self.timeline.rows[row].allowances.extend(own.into_iter().flatten().cloned());
+                        let allowance = allowances.get(transfer).filter(|_| allowed.insert((*transfer, row)));
+                        self.timeline.rows[row].allowances.extend(allowance.into_iter().flatten().cloned());
                     }
                 }
                 known = transfers;
@@ -87,10 +87,10 @@ impl TimelineFiller<'_> {
                     _ => stats::median(&attempts.iter().map(|(_, median, _)| *median).collect_vec()),
                 };
                 let score = self.timeline.transfer(row).unit().speed(typical).ln();
-                let own = &mut self.timeline.rows[row];
-                own.scores[night] = score;
+                let series = &mut self.timeline.rows[row];
+                series.scores[night] = score;
                 if keeps_attempts {
-                    own.attempts.extend(attempts.iter().map(|&(_, median, fast)| StoredAttempt {
+                    series.attempts.extend(attempts.iter().map(|&(_, median, fast)| StoredAttempt {
                         night,
                         median,
                         fast,
@@ -116,7 +116,7 @@ impl TimelineFiller<'_> {
             let scores = &rows[case.rows[0]].scores;
             case.restart = all.iter().rfind(|restart| scores[restart.night].is_finite()).cloned();
             case.retirement =
-                all.last().filter(|last| !scores[last.night..].iter().any(|own| own.is_finite())).cloned();
+                all.last().filter(|last| !scores[last.night..].iter().any(|score| score.is_finite())).cloned();
             case.last_accepted = all.last().map_or(0, |last| last.night);
         }
     }
@@ -132,17 +132,17 @@ pub(super) fn timelines(
 ) -> Vec<Timeline> {
     let mut parts: Vec<(Timeline, Vec<StoredNight>)> = Vec::new();
     for stored in nights {
-        let place = place_among(parts.iter().map(|(own, _)| &own.model), &stored.model).unwrap_or(parts.len());
+        let place = place_among(parts.iter().map(|(past, _)| &past.model), &stored.model).unwrap_or(parts.len());
         if place == parts.len() {
             parts.iter_mut().for_each(|(earlier, _)| earlier.is_replaced = true);
             parts.push((Timeline { host: host.to_owned(), ..Timeline::default() }, Vec::new()));
         }
-        let (own, nights) = &mut parts[place];
-        if stored.model.has_gpus() || !own.model.has_gpus() {
-            (own.model, own.machine) = ((*stored.model).clone(), stored.night.machine.clone());
+        let (past, nights) = &mut parts[place];
+        if stored.model.has_gpus() || !past.model.has_gpus() {
+            (past.model, past.machine) = ((*stored.model).clone(), stored.night.machine.clone());
         }
-        own.is_replaced = false;
-        own.nights.push(stored.night.clone());
+        past.is_replaced = false;
+        past.nights.push(stored.night.clone());
         nights.push(stored);
     }
     let filled = parts.into_iter().map(|(timeline, nights)| {

@@ -34,7 +34,8 @@ pub(super) struct CaseDefinition {
 
 impl CaseDefinition {
     pub(super) fn of(Run { id, test, options, transfers, .. }: &Run, method: u32) -> Self {
-        let transfers = transfers.iter().map(|own| Transfer { expect: Arc::default(), ..own.clone() }).collect();
+        let transfers =
+            transfers.iter().map(|transfer| Transfer { expect: Arc::default(), ..transfer.clone() }).collect();
         let (file, tags, options) = (test.file.clone(), test.tags.clone(), options.clone());
         Self { file, test: test.name.clone(), was: test.earlier_id(id), tags, options, method, transfers }
     }
@@ -72,7 +73,7 @@ impl CaseCatalogue {
             let (shape, positions) = same.unwrap_or_else(|| (id, (0..transfer_ids.len()).collect()));
             let entry = Arc::new(CatalogueCase { id, run, method, was, shape, positions, transfer_ids });
             alike.extend((shape == id).then(|| entry.clone()));
-            self.of_transfer.extend(entry.transfer_ids.iter().map(|own| (*own, entry.clone())));
+            self.of_transfer.extend(entry.transfer_ids.iter().map(|id| (*id, entry.clone())));
             self.cases.insert(id, entry);
             self.last_id = id;
         }

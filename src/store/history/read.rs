@@ -82,8 +82,7 @@ impl SharedRows {
             })?;
             let software = cached(&mut self.software, (transaction, "software", software), Arc::new)?;
             let figures: Vec<(i64, f64, f64)> = figures.query_map([id], |row| row.try_into())?.try_collect()?;
-            if let Some((transfer, ..)) = figures.iter().find(|(own, ..)| !self.catalogue.of_transfer.contains_key(own))
-            {
+            if let Some((transfer, ..)) = figures.iter().find(|(id, ..)| !self.catalogue.of_transfer.contains_key(id)) {
                 return Err(Damage(format!("it has figures of the transfer {transfer}, but no such transfer")).into());
             }
             let restarts = restarts.query_map([id], |row| row.try_into())?.try_collect()?;

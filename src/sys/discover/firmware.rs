@@ -14,7 +14,7 @@ const LONGEST_VERSION: usize = 128;
 
 /// Drivers show zeros or question marks for a part that the card does not have.
 fn is_version(text: &str) -> bool {
-    let says_something = text.contains(|own: char| own.is_alphanumeric() && !"0x".contains(own));
+    let says_something = text.contains(|letter: char| letter.is_alphanumeric() && !"0x".contains(letter));
     says_something && text.len() <= LONGEST_VERSION && !text.contains(char::is_control)
 }
 

@@ -177,7 +177,11 @@ impl Runtime for Cuda {
     fn fabric(&self) -> Fabric {
         // SAFETY: `load` has found the library.
         let library = unsafe { sys::culib() };
-        Fabric { library, prefix: "cu", meaning: |own, status| library::written_text(own, "cuGetErrorString", status) }
+        Fabric {
+            library,
+            prefix: "cu",
+            meaning: |library, status| library::written_text(library, "cuGetErrorString", status),
+        }
     }
 
     fn create_stream(&self, cu_mask: &[u32]) -> Result<Handle> {

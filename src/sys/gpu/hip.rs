@@ -248,7 +248,7 @@ impl Runtime for Hip {
     }
 
     fn fabric(&self) -> Fabric {
-        let meaning = |own: &Library, status| library::returned_text(own, "hipGetErrorString", status);
+        let meaning = |library: &Library, status| library::returned_text(library, "hipGetErrorString", status);
         Fabric { library: self.library, prefix: "hip", meaning }
     }
 

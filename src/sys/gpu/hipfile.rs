@@ -13,7 +13,7 @@ const HANDLE_IS_FILE_DESCRIPTOR: c_int = 1;
 
 #[repr(C)]
 pub struct HipFileStatus {
-    own: c_int,
+    status: c_int,
     hip: c_int,
 }
 
@@ -34,8 +34,8 @@ function_table!(HipFile {
     fn hipFileWrite(usize, usize, usize, i64, i64) -> isize;
 });
 
-fn check(function: &str, HipFileStatus { own, hip }: HipFileStatus) -> Result<()> {
-    ensure!(own == 0, "{function} failed with {own} (HIP status {hip})");
+fn check(function: &str, HipFileStatus { status, hip }: HipFileStatus) -> Result<()> {
+    ensure!(status == 0, "{function} failed with {status} (HIP status {hip})");
     Ok(())
 }
 

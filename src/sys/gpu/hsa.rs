@@ -48,7 +48,8 @@ fn check(function: &str, status: c_int) -> Result<()> {
     if status == 0 {
         return Ok(());
     }
-    let meaning = open(Path::new("")).ok().and_then(|own| library::written_text(own, "hsa_status_string", status));
+    let meaning =
+        open(Path::new("")).ok().and_then(|library| library::written_text(library, "hsa_status_string", status));
     anyhow::bail!("{function} failed: {} ({status:#x})", meaning.as_deref().unwrap_or("an unknown error"))
 }
 

@@ -21,10 +21,10 @@ const IN_PYTHON: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
 fn python_folders() -> Vec<PathBuf> {
     let mut python = Command::new("python3");
     let listing = python.args(["-c", "import sys; print(*sys.path, sep='\\n')"]).stdin(Stdio::null()).output();
-    let listing = listing.map_or(Vec::new(), |own| own.stdout);
+    let listing = listing.map_or(Vec::new(), |output| output.stdout);
     let packages = listing.split(|byte| *byte == b'\n').map(|line| Path::new(OsStr::from_bytes(line)));
     // The working folder is listed too, and no library is taken from there.
-    packages.filter(|own| own.is_absolute()).flat_map(|own| library::within(own, IN_PYTHON)).collect()
+    packages.filter(|folder| folder.is_absolute()).flat_map(|folder| library::within(folder, IN_PYTHON)).collect()
 }
 
 /// cudarc asks the loader for a bare name, which also finds a library that was opened by its path.

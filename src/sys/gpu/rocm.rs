@@ -66,9 +66,10 @@ pub fn loaded_parts() -> Software {
 pub fn refuse_mixture(folder: &Path) -> Result<()> {
     let (offered, loaded) = (sysfs::entries(folder), library::loaded());
     for (_, start) in PARTS {
-        let own = offered.iter().filter(|(_, file)| is_named(file, start));
-        let own: Vec<PathBuf> = own.filter_map(|(_, file)| file.canonicalize().ok()).collect();
-        let is_foreign = |file: &Path| !own.is_empty() && file.canonicalize().is_ok_and(|file| !own.contains(&file));
+        let named = offered.iter().filter(|(_, file)| is_named(file, start));
+        let named: Vec<PathBuf> = named.filter_map(|(_, file)| file.canonicalize().ok()).collect();
+        let is_foreign =
+            |file: &Path| !named.is_empty() && file.canonicalize().is_ok_and(|file| !named.contains(&file));
         if let Some(foreign) = loaded.iter().find(|file| is_named(file, start) && is_foreign(file)) {
             bail!(
                 "two ROCm installations are mixed: `--rocm` chose {}, but {} was loaded. \

@@ -94,7 +94,8 @@ impl LaunchVariables<'_> {
     }
 
     fn sockets(&self, count: usize) -> Result<Launch, Diagnostic> {
-        let rank = self.number("TB_RANK", 0..=count - 1)?.map_or_else(|| self.launcher().map(|own| own.rank), Ok)?;
+        let rank =
+            self.number("TB_RANK", 0..=count - 1)?.map_or_else(|| self.launcher().map(|launcher| launcher.rank), Ok)?;
         let sockets = Sockets {
             count,
             address: self.text("TB_MASTER_ADDR"),

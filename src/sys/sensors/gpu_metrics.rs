@@ -139,7 +139,7 @@ mod tests {
             (5, 104, &[0], None),
         ] {
             let [now, before] =
-                [table(revision, offset, value), table(revision, 4, &[])].map(|own| own.throttle_state());
+                [table(revision, offset, value), table(revision, 4, &[])].map(|table| table.throttle_state());
             assert_eq!(now.and_then(|now| now.since(before)), expected, "1.{revision} at {offset}");
         }
     }

@@ -36,7 +36,7 @@ impl NvidiaSensors {
     pub fn gauges(&self, address: &str) -> Gauges {
         let Some(gpu) = self.at(address) else { return Gauges::default() };
         let [core_mhz, memory_mhz] =
-            [Clock::SM, Clock::Memory].map(|own| gpu.clock_info(own).ok().map(|mhz| mhz as f32));
+            [Clock::SM, Clock::Memory].map(|clock| gpu.clock_info(clock).ok().map(|mhz| mhz as f32));
         Gauges {
             celsius: gpu.temperature(TemperatureSensor::Gpu).ok().map(|celsius| celsius as f32),
             watts: gpu.power_usage().ok().map(|milliwatts| (milliwatts as f32 / 1e3).round()),

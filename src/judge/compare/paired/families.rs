@@ -38,7 +38,8 @@ fn estimate_together(members: &[&TransferPairs]) -> Estimate {
     let runs = members.chunk_by(|a, b| a.index.0 == b.index.0).collect_vec();
     let rounds = members.iter().map(|member| member.drops[0].len()).min().unwrap_or(0);
     let of_round = |round: usize| {
-        let of_run = |run: &&[&TransferPairs]| stats::mean(&run.iter().map(|own| own.drops[0][round]).collect_vec());
+        let of_run =
+            |run: &&[&TransferPairs]| stats::mean(&run.iter().map(|pairs| pairs.drops[0][round]).collect_vec());
         trimmed(&runs.iter().map(of_run).collect_vec())
     };
     let (drops, scatters): (Vec<f64>, Vec<Scatter>) = (0..rounds).map(of_round).unzip();
@@ -62,7 +63,7 @@ fn of_all(transfers: &[TransferPairs]) -> Vec<FamilyEstimate> {
         let detectable = estimate.worth_following().max(LEAST_DROP.min(allowed));
         FamilyEstimate { family, members, estimate, allowed, detectable }
     });
-    estimated.sorted_by_key(|own| Reverse(own.members.len())).collect()
+    estimated.sorted_by_key(|family| Reverse(family.members.len())).collect()
 }
 
 impl FamilyEstimate {
@@ -79,7 +80,8 @@ impl FamilyEstimate {
 
     /// Whether these members differ from each other, beyond their noise, by under half of the change.
     fn is_even(&self, members: &[Estimate]) -> bool {
-        let excess = members.iter().map(|own| (own.drop - self.estimate.drop).powi(2) - own.error_or_guess().powi(2));
+        let excess =
+            members.iter().map(|member| (member.drop - self.estimate.drop).powi(2) - member.error_or_guess().powi(2));
         stats::mean(&excess.collect_vec()) <= (self.estimate.drop / ALIKE).powi(2)
     }
 }

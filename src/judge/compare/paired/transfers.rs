@@ -63,20 +63,20 @@ struct LikeScatter {
     across: Scatter,
     /// Within the pairs of each. It overstates as well, since those that strayed are the ones measured again.
     within: Scatter,
-    own: HashMap<usize, Scatter>,
+    of_case: HashMap<usize, Scatter>,
 }
 
 impl LikeScatter {
     fn of(members: &[&TransferPairs], statistic: usize) -> Self {
         let firsts = members.iter().map(|member| member.drops[statistic][0]).collect_vec();
-        let own = members.iter().map(|member| (member.index.0, trimmed(&member.drops[statistic]).1)).collect_vec();
-        let within = own.iter().map(|(_, scatter)| *scatter).sum();
-        Self { across: trimmed(&firsts).1, within, own: own.into_iter().collect() }
+        let of_case = members.iter().map(|member| (member.index.0, trimmed(&member.drops[statistic]).1)).collect_vec();
+        let within = of_case.iter().map(|(_, scatter)| *scatter).sum();
+        Self { across: trimmed(&firsts).1, within, of_case: of_case.into_iter().collect() }
     }
 
     /// The narrower of the two, without this run's own pairs.
     fn beside(&self, place: usize) -> Scatter {
-        let within = self.within - self.own[&place];
+        let within = self.within - self.of_case[&place];
         let reach = |scatter: Scatter| {
             scatter.deviation().map_or(f64::INFINITY, |deviation| deviation * student(CONFIRMATION, scatter.freedom))
         };
@@ -87,13 +87,14 @@ impl LikeScatter {
 /// For each transfer, by the fast figures and by the medians. The transfers of one run share its disturbances, so
 /// only one of them speaks of the spread.
 pub fn estimates(all: &[TransferPairs]) -> Vec<[Estimate; 2]> {
-    let speakers = all.iter().unique_by(|own| (own.index.0, &own.likeness)).into_group_map_by(|own| &own.likeness);
+    let speakers =
+        all.iter().unique_by(|pairs| (pairs.index.0, &pairs.likeness)).into_group_map_by(|pairs| &pairs.likeness);
     let like = speakers.into_iter().map(|(key, members)| (key, [0, 1].map(|at| LikeScatter::of(&members, at))));
     let like: HashMap<_, _> = like.collect();
-    let firsts = all.iter().unique_by(|own| own.index.0).map(|own| own.drops[0][0]).collect_vec();
+    let firsts = all.iter().unique_by(|pairs| pairs.index.0).map(|pairs| pairs.drops[0][0]).collect_vec();
     let of_host = trimmed(&firsts).1.deviation().filter(|_| firsts.len() >= ENOUGH).unwrap_or(0.0);
-    let estimate = |own: &TransferPairs, at: usize| {
-        Estimate::of_pairs(&own.drops[at], like[&own.likeness][at].beside(own.index.0), own.guess.max(of_host))
+    let estimate = |pairs: &TransferPairs, at: usize| {
+        Estimate::of_pairs(&pairs.drops[at], like[&pairs.likeness][at].beside(pairs.index.0), pairs.guess.max(of_host))
     };
-    all.iter().map(|own| [estimate(own, 0), estimate(own, 1)]).collect()
+    all.iter().map(|pairs| [estimate(pairs, 0), estimate(pairs, 1)]).collect()
 }

@@ -65,7 +65,7 @@ impl Disassembly {
             let Some(name) = label.find(line).map(|found| found.as_str()) else { continue };
             if line.ends_with(':') {
                 last_label = Some((name, at));
-            } else if let Some((_, start)) = last_label.filter(|(own, _)| *own == name) {
+            } else if let Some((_, start)) = last_label.filter(|(label, _)| *label == name) {
                 loops.push(&self.lines[start + 1..=at]);
             }
         }
@@ -114,10 +114,11 @@ pub const SASS: InstructionSet = InstructionSet {
 /// NVIDIA has no instruction that waits. The first use of a register does.
 fn names_a_loaded_register(lines: &[String]) -> bool {
     let register = Regex::new(r"\bR(\d+)").unwrap();
-    let named = |line: &String| register.captures_iter(line).map(|own| own[1].parse::<u32>().unwrap()).collect_vec();
+    let named =
+        |line: &String| register.captures_iter(line).map(|found| found[1].parse::<u32>().unwrap()).collect_vec();
     let Some((last, earlier)) = lines.split_last() else { return false };
     let mut loaded = earlier.iter().filter(|line| line.starts_with("LDG")).map(|line| named(line)[0]);
-    loaded.any(|first| named(last).iter().any(|own| (first..first + 4).contains(own)))
+    loaded.any(|first| named(last).iter().any(|number| (first..first + 4).contains(number)))
 }
 
 impl InstructionSet {

@@ -58,7 +58,7 @@ pub fn resolve(name: &str, port: u16) -> Result<SocketAddr, Diagnostic> {
 /// Debian resolves a host's own name to 127.0.1.1, and other hosts resolve it to an address that they can reach. Which
 /// one that is cannot be told from here. An address, or a name such as `localhost`, is meant as it is given.
 fn hides_real_address(name: &str, resolved: IpAddr) -> bool {
-    let is_address = name.contains(':') || name.chars().all(|own| own.is_ascii_digit() || own == '.');
+    let is_address = name.contains(':') || name.chars().all(|letter| letter.is_ascii_digit() || letter == '.');
     let names_loopback = ["localhost", "loopback"].iter().any(|word| name.to_ascii_lowercase().contains(word));
     resolved.is_loopback() && !is_address && !names_loopback
 }
