@@ -51,7 +51,8 @@ fn estimate(baseline: &[f64], candidate: &[f64], like: Scatter, guess: f64, quie
         count: candidate.len(),
         wander: if deviation > quiet { WANDER * deviation } else { 0.0 },
         knows_spread: baseline.len() >= ENOUGH || candidate.len() >= QUORUM,
-        is_consistent: slow(candidate) >= QUORUM + against,
+        // A host that wanders can be slow for a few seconds, so it gets all its attempts.
+        is_consistent: deviation <= quiet && slow(candidate) >= QUORUM + against,
         ..Estimate::normal(drop, deviation * (1.0 / new.len() as f64 + 1.0 / old.len() as f64).sqrt())
     };
     (was, estimate)
@@ -136,6 +137,7 @@ mod tests {
         );
         let slower = |factor: f64| decision(&restless, &restless.iter().map(|rate| rate * factor).collect_vec());
         assert_eq!([0.9, 0.8].map(slower), [Decision::Inconclusive, Decision::Regressed]);
+        assert_eq!(decision(&restless, &[80.0; 3]), Decision::MeasureAgain);
     }
 
     #[test]
