@@ -168,7 +168,10 @@ pub fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> String {
 
 pub fn headline(results: &Results) -> Headline {
     let (header, gate) = (&results.header, results.gate());
-    let headline = Headline::new(gate, header.why_incomplete(), header.simulated, counts_of(results.cases()));
+    let unchecked = results.cases().filter(|case| case.judgement.marks.contains(&Mark::Unchecked)).count();
+    let unchecked = if unchecked > 0 { format!("; {unchecked} unchecked") } else { String::new() };
+    let headline =
+        Headline::new(gate, header.why_incomplete(), header.simulated, counts_of(results.cases()) + &unchecked);
     if header.failed_fast && gate == Gate::Failure { Headline { word: "FAILED", ..headline } } else { headline }
 }
 

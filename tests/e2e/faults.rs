@@ -95,6 +95,16 @@ fn each_fault_costs_one_case() {
 }
 
 #[test]
+fn a_corrupt_transfer_leaves_the_others_of_its_run_their_rates_and_their_limits() {
+    let line = "3 4 (G0->G0->G1) (G1->G1->G2) (G2->G2->G0)";
+    let sandbox = Sandbox::with_scenario(&format!("[[test]]\nname = 't'\ntransfers = '{line}'\nexpect.min = 40"));
+    let faults = fault("G0->G1", "kind = 'corrupt'") + &fault("G1->G2", "factor = 0.5");
+    sandbox.machine(&faults).simulate("").exits(1).says("G0->G1: corrupt data").says("G1->G2: slow");
+    let rates = list(&sandbox.case("s/t")["transfers"]).iter().map(|one| one["gb_per_s"].as_f64()).collect::<Vec<_>>();
+    assert_eq!(rates.iter().map(|rate| rate.map(f64::round)).collect::<Vec<_>>(), [None, Some(24.0), Some(48.0)]);
+}
+
+#[test]
 fn a_device_is_given_up_after_three_time_outs_in_a_row() {
     let sandbox = Sandbox::with_scenario(
         "[[test]]\nname = 't'\nsweep = { g = [1, 2], n = [1, 2, 3, 4] }\ntransfers = '1 1 (G{{ g }} G{{ g }} N)'",

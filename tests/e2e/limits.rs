@@ -33,7 +33,12 @@ fn only_like_transfers_are_siblings_and_fewer_than_three_bind_nothing() {
     let sandbox = Sandbox::with_scenario(
         "[[test]]\nname = 't'\ntransfers = '2 1 (G0->G0->G*) (C0->G0->G0)'\nexpect.siblings = '10%'",
     );
-    sandbox.machine(&fault("G0->G1", "factor = 0.5")).simulate("").exits(0).says("`siblings` was not checked");
+    sandbox
+        .machine(&fault("G0->G1", "factor = 0.5"))
+        .simulate("")
+        .exits(0)
+        .says("`siblings` was not checked")
+        .says("PASSED (SIMULATED): 1 pass; 1 unchecked");
     assert_eq!(sandbox.case("s/t")["marks"], json!(["unchecked"]));
 }
 
