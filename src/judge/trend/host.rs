@@ -101,6 +101,14 @@ impl HostSearch {
         self.shifts.push(Shift { movement, scope, among, slack, standing: ShiftStanding::default() });
     }
 
+    /// Whether it has such a change already, and one as large. Its pool must not add that a second time.
+    pub(super) fn shows(&self, rows: &[usize], course: Course, size: f64) -> bool {
+        self.shifts.iter().any(|shift| {
+            shift.likely_nights(self.timeline.nights.len(), 0).contains(&course.first)
+                && rows.iter().all(|row| shift.movement.size_in(*row).is_some_and(|known| known / size >= 1.0))
+        })
+    }
+
     pub(super) fn settled(self, allowed: f64) -> HostTrend {
         let Self { timeline, mut shifts, .. } = self;
         shifts.sort_by_key(|shift| shift.movement.course);

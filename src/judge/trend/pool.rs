@@ -54,6 +54,7 @@ impl<'a> HostPool<'a> {
         let mut own_rows = movement.rows().flat_map(|row| self.rows[row].iter().copied()).into_group_map();
         let fits = candidates.filter_map(|host| {
             let (course, rows) = (self.on_host(host, movement.course)?, own_rows.remove(&host)?);
+            let rows = Some(rows).filter(|rows| !self.hosts[host].shows(rows, course, movement.size()))?;
             let mean = self.hosts[host].residuals.contrast(&rows);
             let mut fit = CourseFit::of(course, &mean, 0..mean.len());
             fit.information /= ScoreSeries::of(mean).noise().powi(2);

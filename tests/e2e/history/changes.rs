@@ -143,6 +143,15 @@ fn a_pool_shows_what_no_host_does_and_shares_one_change() {
 }
 
 #[test]
+fn a_host_that_shows_a_loss_by_itself_is_not_given_that_of_its_pool_too() {
+    let (sandbox, loss) = (sandbox(), |host| if host == 0 { 0.97 } else { 0.99 });
+    sandbox.make_up(MadeUp { hosts: 12, ..PLAIN }, &|host, night, case| unless(night >= 40 && case == ONE, loss(host)));
+    let changes = sandbox.changes("", 1);
+    let hosts = changes.iter().map(|change| (list(&change["hosts"]).len(), change["red"] == true));
+    assert_eq!(hosts.collect::<Vec<_>>(), [(1, true), (11, false)]);
+}
+
+#[test]
 fn hosts_that_are_new_or_silent_are_named() {
     let sandbox = sandbox();
     sandbox.make_up(MadeUp { hosts: 3, ..PLAIN }, &|host, night, _| {
