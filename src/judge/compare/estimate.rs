@@ -56,7 +56,7 @@ pub fn pooled(single: Scatter, like: Scatter) -> Scatter {
 
 impl Estimate {
     /// Standard errors that make a change worth more attempts.
-    pub const WORTH_FOLLOWING: f64 = 2.5;
+    const WORTH_FOLLOWING: f64 = 2.5;
 
     /// With an error that is well known.
     pub fn normal(drop: f64, error: f64) -> Self {

@@ -13,6 +13,8 @@ use crate::stats::BOUND;
 
 /// A drop that equals its limit meets it, although the way through milliseconds may have cost it some digits.
 const ROUNDING: f64 = 1e-5;
+/// Only a noisy transfer gets many attempts. Clearing it by fewer standard errors then halves the number that it takes.
+const CLEARANCE: f64 = 2.6;
 
 /// What a drop is held to.
 #[derive(Debug, Clone, Copy)]
@@ -49,8 +51,7 @@ impl Bar {
 
     /// Whether it is within the limit, and surely not at twice the allowed drop.
     fn clears(self, estimate: Estimate) -> bool {
-        // Only a noisy transfer gets many attempts. Asking less of it then halves the number that it takes.
-        let early = if estimate.count < ENOUGH { CONFIRMATION } else { Estimate::WORTH_FOLLOWING };
+        let early = if estimate.count < ENOUGH { CONFIRMATION } else { CLEARANCE };
         let worst = estimate.drop + estimate.margin(if self.is_last { BOUND } else { early });
         !self.is_exceeded_by(estimate) && worst <= 2.0 * self.allowed + ROUNDING
     }
