@@ -8,7 +8,7 @@ use super::course::Course;
 use super::rows::ScoreRows;
 use super::segment::{self, ChangePoint, SHORTEST_DRIFT};
 use super::series::ScoreSeries;
-use crate::judge::evidence::{ALIKE, CONFIRMATION, ENOUGH, is_like_size};
+use crate::judge::evidence::{ALIKE, CONFIRMATION, ENOUGH, LEAST_DROP, NOTABLE, QUORUM, is_like_size};
 use crate::stats;
 
 /// Real hosts wander by this much, and no one would act on it.
@@ -161,7 +161,26 @@ fn with_drifts_joined(pieces: impl Iterator<Item = Movement>) -> Vec<Movement> {
     joined
 }
 
-/// In the order of time. `scores` is left without them. False alarms are held for `searches` such searches together.
+/// A link that is slow on every other night looks like noise, which hides its changes. If it ends up far under its first
+/// nights, and stays there, that is a step all the same.
+fn hidden_losses(scores: &mut ScoreRows) -> Vec<Movement> {
+    let mut effects = BTreeMap::<Course, BTreeMap<usize, Effect>>::new();
+    for row in 0..scores.iter().count() {
+        let series = ScoreSeries::of(scores.row(row).0.iter().copied());
+        let first = series.scores.get(..QUORUM).map_or(f64::NAN, stats::median);
+        let slow =
+            series.scores.iter().rev().take_while(|score| stats::share(first - **score) >= 2.0 * NOTABLE).count();
+        if slow >= ENOUGH {
+            let from = series.scores.len() - slow;
+            let (course, size) = (Course::step(series.nights[from]), stats::median(&series.scores[from..]) - first);
+            scores.undo(row, course, size);
+            effects.entry(course).or_default().insert(row, Effect { size, variance: LEAST_DROP.powi(2) });
+        }
+    }
+    effects.into_iter().flat_map(|(course, effects)| movements(course, effects)).collect()
+}
+
+/// `scores` is left without them. False alarms are held for `searches` such searches together.
 pub fn find(scores: &mut ScoreRows, groups: &[Vec<usize>], known: Vec<Course>, searches: usize) -> Vec<Movement> {
     let signals = searches * groups.len();
     let mut search = ChangeSearch { scores, groups, signals, known, effects: BTreeMap::new(), dismissed: Vec::new() };
@@ -170,5 +189,6 @@ pub fn find(scores: &mut ScoreRows, groups: &[Vec<usize>], known: Vec<Course>, s
             break;
         }
     }
-    with_drifts_joined(search.effects.into_iter().flat_map(|(course, effects)| movements(course, effects)))
+    let found = search.effects.into_iter().flat_map(|(course, effects)| movements(course, effects));
+    [with_drifts_joined(found), hidden_losses(scores)].concat()
 }

@@ -143,6 +143,18 @@ fn a_pool_shows_what_no_host_does_and_shares_one_change() {
 }
 
 #[test]
+fn a_link_that_was_slow_on_every_other_night_and_then_stays_slow_is_red() {
+    let sandbox = sandbox();
+    let is_slow = |night: usize| night >= 22 || (night >= 6 && night.is_multiple_of(2));
+    sandbox.make_up(MadeUp { nights: 30, ..PLAIN }, &|_, night, case| unless(case == ONE && is_slow(night), 0.7));
+    let change = only(sandbox.changes("", 1));
+    assert_eq!(json!([change["cases"], change["first_after"]]), json!([[ONE], started(22)]));
+    assert!((change["drop"].as_f64().unwrap() - 0.3).abs() < 0.02);
+    sandbox.accept(&change, "");
+    assert_eq!(only(sandbox.changes("", 0))["accepted"], true);
+}
+
+#[test]
 fn a_host_that_shows_a_loss_by_itself_is_not_given_that_of_its_pool_too() {
     let (sandbox, loss) = (sandbox(), |host| if host == 0 { 0.97 } else { 0.99 });
     sandbox.make_up(MadeUp { hosts: 12, ..PLAIN }, &|host, night, case| unless(night >= 40 && case == ONE, loss(host)));
