@@ -7,7 +7,7 @@ use crate::gpu::{calls, run_every_executor, run_lines, run_starter_suite, standi
 #[ignore = "needs the CUDA header"]
 fn cuda_runs_every_executor_and_refuses_what_it_lacks() {
     let sandbox = standin("cuda");
-    run_every_executor(&sandbox).says("PASSED: 34 pass\n");
+    run_every_executor(&sandbox).says("PASSED: 34 pass; 34 unchecked\n");
     run_starter_suite(&sandbox);
     assert_eq!(sandbox.results()["machine"]["gpus"][0]["memory_peak"], 3352.32);
     for (line, flags) in [

@@ -77,7 +77,7 @@ pub fn run_starter_suite(sandbox: &Sandbox) {
 #[ignore = "needs the HIP headers"]
 fn hip_runs_every_executor() {
     let sandbox = hip();
-    run_every_executor(sandbox.set("STANDIN_ARCH", "gfx1250")).says("PASSED: 34 pass\n");
+    run_every_executor(sandbox.set("STANDIN_ARCH", "gfx1250")).says("PASSED: 34 pass; 34 unchecked\n");
     assert!(sandbox.case("executors/search")["notes"].to_string().contains("the search chose"));
     let clocks = |id: &str| sandbox.case(&format!("executors/{id}"))["attempts"][0]["clocks"].clone();
     assert_eq!(clocks("streams[events=true]"), json!(["events", "events", "events", "events"]));

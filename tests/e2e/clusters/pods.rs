@@ -29,7 +29,7 @@ fn copies_and_pingpongs_cross_the_ranks_of_a_pod() {
     nvidia.set("STANDIN_CLUSTER", "5");
     run_patiently(&nvidia, LINES, "STANDIN_CLUSTER=6").exits(2).says("not in one pod");
     for (job, pod) in [(&amd, "rack/3"), (&nvidia, "00000000000000000000000000000005/9")] {
-        run_patiently(job, LINES, "").exits(0).says("PASSED: 3 pass\n");
+        run_patiently(job, LINES, "").exits(0).says("PASSED: 3 pass; 3 unchecked\n");
         assert!(list(&job.results()["machine"]["hosts"]).iter().all(|host| host["pod"] == pod));
         assert!(job.case("s/pingpong")["transfers"][0]["latency_us"].as_f64() > Some(0.0));
         assert!(calls(job, "import from the fabric") == 8 && calls(job, "release from the fabric") >= 8);
