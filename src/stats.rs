@@ -92,7 +92,7 @@ impl Scatter {
 
 /// Bonferroni's correction: how many deviations none of so many normal draws exceeds, in 999 of 1,000 trials.
 pub fn bonferroni_bound(draws: usize) -> f64 {
-    -Normal::ppf(0.001 / draws.max(1) as f64, 0.0, 1.0)
+    -normal_quantile(0.001 / draws.max(1) as f64)
 }
 
 /// The value of Student's t that is as rare as so many normal deviations.

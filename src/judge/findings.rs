@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::evidence::is_recurring;
 use super::policy::{Deniable, Policy};
-use crate::figures::TransferIndex;
-use crate::figures::{Figures, Flaw};
+use crate::figures::{Figures, Flaw, TransferIndex};
 use crate::model::attempt::Purpose;
 use crate::model::case::{Run, Unmet};
 use crate::model::identity::Difference;

@@ -71,6 +71,6 @@ impl<'a> Grouping<'a> {
     /// Whether a run is evidence for one of the `needed` groups.
     pub fn supports<'r>(&self, run: &'r Run, needed: &HashSet<Group<'r>>) -> bool {
         !needed.is_empty()
-            && run.transfers.iter().flat_map(|item| self.of(run, item)).any(|item| needed.contains(&item))
+            && run.transfers.iter().flat_map(|transfer| self.of(run, transfer)).any(|group| needed.contains(&group))
     }
 }

@@ -75,8 +75,7 @@ impl Schedule {
         let due = record.runs.iter().positions(|recorded| self.lacks_rounds(recorded));
         let due: Wanted = due.map(|place| (place, Purpose::Round)).collect();
         let is_last_round = |place: usize| attempts_for(Purpose::Round, &record.runs[place]) + 1 == self.rounds;
-        let is_whole = self.duration.is_some()
-            || due.first().is_some_and(|(place, _)| !(self.fails_fast && is_last_round(*place)));
+        let is_whole = due.first().is_some_and(|(place, _)| !(self.fails_fast && is_last_round(*place)));
         if self.duration.is_some() || (is_whole && !self.fails_fast) {
             return NextStep::Batch(due);
         }

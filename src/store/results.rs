@@ -123,7 +123,14 @@ fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagn
     Diagnostic::new(message, remedy).at(&source.span(start..start + 1))
 }
 
-fn parse(source: &Arc<Source>) -> Result<(Record, StoredResults), Diagnostic> {
+/// What results say of their record.
+struct Said {
+    verdicts: Vec<StoredVerdict>,
+    causes: Vec<String>,
+    facts: Vec<String>,
+}
+
+fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
     let ResultsFile { mut header, facts, causes, runs, supporting_runs, checks } =
         input::stored(source, FORMAT, REMEDY)?;
     // Released files of format 1 say so only among their flags.
@@ -163,8 +170,7 @@ fn parse(source: &Arc<Source>) -> Result<(Record, StoredResults), Diagnostic> {
     });
     let record = Record { header, runs: recorded, checks: checks.collect() };
     let causes = causes.into_iter().map(|cause| cause.title).collect();
-    let figures = record.figures();
-    Ok((record, StoredResults { figures, verdicts, causes, facts }))
+    Ok((record, Said { verdicts, causes, facts }))
 }
 
 /// The facts alone, for a command that judges them anew.
@@ -179,7 +185,8 @@ impl StoredResults {
 
     /// Refuses a file with a green verdict that its own attempts contradict.
     pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        let (_, stored) = parse(source)?;
+        let (record, Said { verdicts, causes, facts }) = parse(source)?;
+        let stored = Self { figures: record.figures(), verdicts, causes, facts };
         if stored.figures.header.start_time().is_none() {
             let start = source.text.find("\"started\"").unwrap_or(0);
             let error = Diagnostic::new("`started` is not a time", "write it in UTC, such as \"2026-03-31T01:00:00Z\"");

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use crate::figures::Flaw;
-use crate::figures::{Figures, TransferIndex};
+use crate::figures::{Figures, Flaw, TransferIndex};
 use crate::judge::evidence::NOTABLE;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::model::attempt::FaultKind;

@@ -60,9 +60,8 @@ struct ChangeSearch<'a> {
 
 impl ChangeSearch<'_> {
     fn look_at(&self, group: usize) -> Option<ChangePoint> {
-        let dismissed = |night| {
-            self.dismissed[group].iter().map(|movement| movement.size * movement.course.progress(night)).sum::<f64>()
-        };
+        let dismissed =
+            |night| self.dismissed[group].iter().map(|point| point.size * point.course.progress(night)).sum::<f64>();
         let row = self.scores.contrast(&self.groups[group]).into_iter().enumerate();
         let series = ScoreSeries::of(row.map(|(night, score)| score - dismissed(night))).winsorised();
         segment::clearest(&series, &self.known, self.signals)

@@ -102,7 +102,7 @@ impl<'a> FleetNorm<'a> {
         let overall = stats::median(&gaps.iter().map(|gap| gap.size).collect_vec());
         let whole = Estimate::normal(-overall, self.overall_deviation);
         if bar(self.hosts).fails(whole) || (of_one.is_exceeded_by(whole) && !slow.is_empty()) {
-            return Some(Slowness::Throughout { drop: 1.0 - overall.exp(), gaps: gaps.to_vec() });
+            return Some(Slowness::Throughout { drop: stats::share(whole.drop), gaps: gaps.to_vec() });
         }
         if slow.is_empty() {
             return doubtful.first().map(|&worst| Slowness::WithinNoise { count: doubtful.len(), worst });

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::votes::{Vote, tally};
-use crate::figures::TransferIndex;
-use crate::figures::{Figures, Flaw};
+use crate::figures::{Figures, Flaw, TransferIndex};
 use crate::judge::findings::{CaseVerdict, Demand, Finding, Miss, Subject, WaiverStatus};
 use crate::judge::waivers::Waivers;
 use crate::model::attempt::Purpose;

@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::change::ChangeDetail;
-use crate::figures::Header;
-use crate::figures::{Baseline, Cases, HostKey, StoredResults};
+use crate::figures::{Baseline, Cases, Header, HostKey, StoredResults};
 use crate::judge::compare::stored::LikeTransfers;
 use crate::model::machine::Software;
 use crate::model::renames::LatestIds;

@@ -50,7 +50,7 @@ pub fn notes(table: &Figures, results: &Results) -> Vec<String> {
     let kinds =
         [(LinkClass::Host, "the host link of"), (LinkClass::Peer, "the link"), (LinkClass::Local, "the memory of")];
     let notes = kinds.into_iter().filter_map(|(class, noun)| {
-        let of_class: Vec<_> = floors.iter().filter(|((of_class, _), _)| *of_class == class).collect();
+        let of_class: Vec<_> = floors.iter().filter(|((other, _), _)| *other == class).collect();
         let floor = Unit::GbPerS.show(of_class.iter().map(|(_, floor)| **floor).reduce(f64::max)?);
         let names = joined_briefly(of_class.iter().map(|((_, name), _)| name), ", ");
         Some(format!(

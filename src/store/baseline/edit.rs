@@ -6,8 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::figures::{Baseline, Figures, Header, HostKey, Provenance, RunFigures};
+use crate::judge::Policy;
 use crate::model::joined;
-use crate::model::limits::DEFAULT_MAX_REGRESSION;
 use crate::model::selection::Filter;
 use crate::model::units::percent;
 use crate::stats::share;
@@ -51,7 +51,7 @@ fn loss(old: &RunFigures, new: &RunFigures) -> Option<String> {
     };
     new.run.transfers.iter().enumerate().find_map(|(position, transfer)| {
         let drop = share(earlier.level(position) - new.level(position));
-        let allowed = transfer.expect.max_regression.as_ref().map_or(DEFAULT_MAX_REGRESSION, |limit| limit.value);
+        let allowed = Policy::default().allowed_drop(transfer);
         (drop > allowed).then(|| format!("{} would be lowered by {}", old.run.id, percent(drop)))
     })
 }
