@@ -268,6 +268,17 @@ fn a_template_that_fuel_cannot_bound_is_stopped_from_outside() {
 }
 
 #[test]
+fn a_list_that_is_doubled_again_and_again_is_refused() {
+    let doubled = |step: &str| format!("{{% set a = [1] %}}{}", format!("{{% set a = {step} %}}").repeat(40));
+    let in_a_loop = "{% set n = namespace(a=[1]) %}{% for _ in range(40) %}{% set n.a = n.a + n.a %}{% endfor %}";
+    for template in [doubled("a + a"), doubled("a | chain(a)"), in_a_loop.to_owned()] {
+        let sandbox = Sandbox::with_scenario(&format!("{HEAD}size = '{template}4'"));
+        let plan = sandbox.shell("ulimit -v 600000; tb-suite plan s.toml --machine m.toml");
+        plan.exits(2).says("planning is over the limit").says("--> s.toml:");
+    }
+}
+
+#[test]
 fn planning_that_runs_out_of_memory_is_refused() {
     let variables: String =
         (0..4000).map(|number| format!("v{number} = \"{{{{ 'x' * (999000 + gpus) }}}}\"\n")).collect();
