@@ -96,3 +96,6 @@ struct Task {
 TB_INLINE void compiler_barrier() { asm volatile("" ::: "memory"); }
 
 TB_INLINE u64 lesser(u64 a, u64 b) { return a < b ? a : b; }
+
+TB_INLINE u64 thread_number() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
+TB_INLINE u64 thread_count() { return (u64)gridDim.x * blockDim.x; }

@@ -59,10 +59,6 @@ TB_INLINE u32 pattern_word(const PatternData &pattern, u64 position) {
   return word;
 }
 
-TB_INLINE u64 thread_number() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
-
-TB_INLINE u64 thread_count() { return (u64)gridDim.x * blockDim.x; }
-
 struct FillArgs {
   u64 address, words;
   PatternData pattern;

@@ -28,6 +28,13 @@ pub fn percentile(values: &[f64], percent: f64) -> f64 {
     below * (1.0 - position.fract()) + above * position.fract()
 }
 
+/// As a share of the percentile: half the distance between the values that lie one standard error of its rank away.
+pub fn relative_error_of_percentile(values: &[f64], percent: f64) -> f64 {
+    let ranks = (percent * (100.0 - percent) / values.len() as f64).sqrt();
+    let [low, middle, high] = [-ranks, 0.0, ranks].map(|off| percentile(values, (percent + off).clamp(0.0, 100.0)));
+    if middle > 0.0 { (high - low) / 2.0 / middle } else { 0.0 }
+}
+
 /// Rounded to so many significant digits, and then written in no more. Whole digits all stay.
 pub fn to_digits(value: f64, digits: i32) -> f64 {
     // Only up to 10^22 is a power of ten exact.

@@ -49,11 +49,11 @@ pub fn trustworthy<'a>(all: impl Iterator<Item = &'a Figures> + Clone) -> Result
         "run again; `--force` does not take these",
     )?;
     let corrupt = all.clone().flat_map(|table| &table.runs).filter(|figures| figures.is_corrupt());
-    let remedy = "repair the hardware and run again; `--force` does not take these";
+    let remedy = "repair the host and run again; `--force` does not take these";
     refuse_if(
         corrupt.map(|figures| figures.run.id.clone()).collect(),
         Exit::Failed,
-        "data was corrupt or had uncorrected errors",
+        "data was corrupt or had uncorrected errors, or memory leaked",
         remedy,
     )?;
     let unverified =

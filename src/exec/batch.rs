@@ -7,7 +7,7 @@ use super::dma;
 use super::pieces::pieces;
 use super::work::WorkList;
 use crate::model::options::BLOCK_BYTES;
-use crate::sys::gpu::Copy;
+use crate::sys::gpu::{Batch, Copy};
 
 pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -> Result<WorkList<'a>> {
     let executors = group.iter().map(|placed| {
@@ -19,9 +19,9 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
                 bytes: piece.len(),
             })
         });
-        let copies: Vec<Copy> = copies.collect();
+        let batch = Batch::new(copies);
         // SAFETY: `on_stream` keeps the buffers until the stream is idle.
-        dma::on_stream(context, placed, move |stream| unsafe { stream.copy_batch(&copies) })
+        dma::on_stream(context, placed, move |stream| unsafe { stream.copy_batch(&batch) })
     });
     executors.collect()
 }

@@ -1,6 +1,7 @@
 //! The executors. Each file prepares the transfers of one group, as work for a group of threads or for a GPU stream.
 
 mod batch;
+pub mod call;
 pub mod clock_rate;
 mod context;
 mod cpu;
@@ -54,6 +55,7 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, placed: &[PlacedTransfer<'_>]) -
             _ if exe.kind.is_rdma() => over_nics.push(placed),
             _ if !context.team.is_own(exe.rank) => {}
             Work::Probe(probe) => probes.push((probe, placed)),
+            Work::Call(_) => anyhow::bail!("a call cannot share its run with an executor"),
             Work::Copy => {
                 let listed = EXECUTORS.iter().position(|(kind, _)| *kind == exe.kind);
                 let listed = listed.with_context(|| format!("executor {} is not built", exe.kind))?;

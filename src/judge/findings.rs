@@ -39,7 +39,8 @@ pub struct Demand<'a> {
     pub unit: Unit,
     /// The limit, or the figure that it is a share of.
     pub expected: f64,
-    /// Whose figure that is: the median of so many siblings, or that of a counterpart or of the peak before a dip.
+    /// Whose figure that is: the median of so many siblings, or that of a counterpart, of the peak before a dip, or of
+    /// what a share is relative to.
     pub siblings: usize,
     pub other: TransferIndex,
 }
@@ -72,7 +73,7 @@ impl<'a> Demand<'a> {
     pub fn margin(self, position: Option<usize>, figure: f64) -> Margin {
         match self.key {
             LimitKey::Max | LimitKey::LatencyMax => Margin::under_ceiling(self.key, position, figure, self.expected),
-            LimitKey::Min | LimitKey::Target | LimitKey::WallMin => {
+            LimitKey::Min | LimitKey::Target | LimitKey::WallMin | LimitKey::MinShare | LimitKey::TargetShare => {
                 Margin::over_floor(self.key, position, figure, self.expected)
             }
             key => Margin::to_reference(key, self.index.1, self.unit, figure, self.expected, self.limit.value),
@@ -401,7 +402,7 @@ impl<'a> CaseVerdict<'a> {
 }
 
 impl Miss<'_> {
-    /// Unless it is too fast, or a dip.
+    /// Unless it is too fast, a dip or a share.
     pub fn shortfall(&self) -> Option<Shortfall> {
         let basis = match self.demand.key {
             LimitKey::Min | LimitKey::LatencyMax => Basis::Limit,

@@ -14,6 +14,8 @@ use crate::model::transfer::{Probe, Transfer, Work};
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
+pub const UNVERIFIED: &str = "the data was NOT verified";
+
 /// The positions of one or more transfers, each with what is wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0[0].1)]
@@ -130,7 +132,7 @@ impl<'a> RunData<'a> {
         let stands_in = buffers
             .any(|((location, _), buffer)| location.kind == MemoryKind::FineGrained && buffer.on_fabric().is_some());
         let notes = [
-            (!self.verifies, "the data was NOT verified"),
+            (!self.verifies, UNVERIFIED),
             (stands_in, "a fabric has no fine-grained memory, so uncached memory took its place"),
         ];
         notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned())

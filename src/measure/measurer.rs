@@ -1,4 +1,4 @@
-//! One attempt at one run: the single timing loop.
+//! One attempt at one run: the timing loop of the executors, and what is read around any attempt.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::calls::{CallMeasurer, StartAssistant};
 use super::collect::SampleCollector;
 use super::data::{Corruption, RunData};
 use super::idle;
@@ -31,6 +32,7 @@ const SAMPLES_PER_CANDIDATE: usize = 3;
 pub struct Measurer {
     hardware: Hardware,
     pool: BufferPool,
+    calls: CallMeasurer,
     sensors: Sensors,
     flag: Option<Arc<StartFlag>>,
     verifies: bool,
@@ -38,10 +40,11 @@ pub struct Measurer {
 }
 
 impl Measurer {
-    pub fn new(hardware: Hardware, verifies: bool) -> Self {
+    pub fn new(hardware: Hardware, verifies: bool, start_assistant: StartAssistant) -> Self {
         Self {
             hardware,
             pool: BufferPool::default(),
+            calls: CallMeasurer::new(start_assistant),
             sensors: Sensors::default(),
             flag: None,
             verifies,
@@ -51,7 +54,10 @@ impl Measurer {
 
     /// One whose every attempt at a copy must end as corrupt.
     pub(super) fn with_planted_corruption(hardware: Hardware) -> Self {
-        Self { plants_corruption: true, ..Self::new(hardware, true) }
+        Self {
+            plants_corruption: true,
+            ..Self::new(hardware, true, Box::new(|| anyhow::bail!("a trial has only one process")))
+        }
     }
 
     /// The answer has the samples of the transfers that this rank executes, and the wall clock of all.
@@ -70,17 +76,27 @@ impl Measurer {
         }
         self.sensors.before_attempt(devices.into_iter(), machine);
         let monitor = ConditionsMonitor::start();
-        let outcome = self.measure(job, team).unwrap_or_else(|error| match error.downcast::<Corruption>() {
+        let outcome = if job.has_calls() { Ok(self.measure_calls(job, &gpus, team)) } else { self.measure(job, team) };
+        let outcome = outcome.unwrap_or_else(|error| match error.downcast::<Corruption>() {
             Ok(Corruption(flaws)) => Attempt::default().with_corruption(flaws),
             Err(error) => Attempt::failed(FaultKind::Failed, format!("{error:#}"), None),
         });
         let machine = &self.hardware.machine;
-        let conditions = monitor.finish(gpus.iter().filter_map(|gpu| self.sensors.processes(machine.gpu(*gpu)?)));
+        let processes = gpus.iter().filter_map(|gpu| self.sensors.processes(machine.gpu(*gpu)?));
+        let conditions = monitor.finish(processes.map(|count| count.saturating_sub(self.calls.assistants())));
         let may_be_disturbed = needs_idle && outcome.fault.as_ref().is_none_or(|fault| !fault.kind.is_failure());
-        let outcome =
-            may_be_disturbed.then(|| idle::check(&gpus, 1, machine, &self.sensors)).flatten().unwrap_or(outcome);
+        let outcome = may_be_disturbed
+            .then(|| idle::check(&gpus, 1 + self.calls.assistants(), machine, &self.sensors))
+            .flatten()
+            .unwrap_or(outcome);
         let telemetry = self.sensors.after_attempt(machine);
         Attempt { seconds: began.elapsed().as_secs_f64(), conditions, telemetry, ..outcome }
+    }
+
+    fn measure_calls(&mut self, job: &Job, gpus: &[Device], team: &Team<'_>) -> Attempt {
+        let attempt = self.calls.attempt(job, gpus, &self.hardware, team, self.verifies);
+        self.sensors.after_last_sample(&self.hardware.machine);
+        attempt
     }
 
     fn measure(&mut self, job: &Job, team: &Team<'_>) -> Result<Attempt> {

@@ -1,6 +1,7 @@
 //! What a worker does with a job.
 
 mod buffers;
+pub mod calls;
 mod collect;
 mod data;
 mod details;

@@ -1,5 +1,7 @@
 //! When to stop warming up, and when to stop sampling.
 
+use std::time::Duration;
+
 use crate::model::attempt::{Effort, Job};
 use crate::model::options::{NUM_ITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
 use crate::stats;
@@ -9,19 +11,29 @@ const FEWEST_SAMPLES: usize = 10;
 pub const MOST_SAMPLES: usize = 100;
 /// Of all transfers together. The timing loop merges samples to stay below it; a caller that does not is stopped here.
 const MOST_STORED_SAMPLES: usize = 1 << 20;
+/// Of each caller. Calls are not merged, since that would hide their tail.
+const MOST_STORED_CALLS: usize = 1 << 18;
 /// Beyond this, more samples teach nothing: what is left of the noise lies between attempts.
-const ENOUGH_SECONDS: f64 = 0.25;
+pub const ENOUGH_SECONDS: f64 = 0.25;
 /// The noise between the halves of a pair hardly falls as they grow, so time is better spent on more pairs.
 const ENOUGH_SECONDS_IN_PAIR: f64 = 0.015;
 const FEWEST_BRIEF_SAMPLES: usize = 3;
 /// For the warm-ups of a further pair, and again for its samples.
 const BRIEF_SECONDS: f64 = 0.003;
+/// Ten of so many lie beyond the 99th percentile.
+pub const TAIL_SAMPLES: usize = 1000;
+const ENOUGH_SECONDS_FOR_TAIL: f64 = 2.0;
 const STEADY_ERROR: f64 = 0.005;
 
 pub enum StoppingRule {
     After(usize),
     AfterSeconds(f64),
-    WhenSteady { fewest: usize, enough_seconds: f64 },
+    /// A figure is that of the slow end.
+    ForTail,
+    WhenSteady {
+        fewest: usize,
+        enough_seconds: f64,
+    },
 }
 
 /// Whether so many warm-ups, which took `seconds` together, will do.
@@ -36,6 +48,7 @@ impl StoppingRule {
         match job.options.get(NUM_ITERATIONS) {
             Some(count @ 1..) => Self::After(count as usize),
             Some(seconds) => Self::AfterSeconds(-seconds as f64),
+            None if job.transfers.iter().any(|transfer| transfer.tail) => Self::ForTail,
             None => match job.effort {
                 Effort::Full => Self::WhenSteady { fewest: FEWEST_SAMPLES, enough_seconds: ENOUGH_SECONDS },
                 Effort::Paired => Self::WhenSteady { fewest: FEWEST_SAMPLES, enough_seconds: ENOUGH_SECONDS_IN_PAIR },
@@ -48,7 +61,18 @@ impl StoppingRule {
     pub fn capacity(&self, transfers: usize) -> usize {
         match self {
             Self::AfterSeconds(_) => (MOST_STORED_SAMPLES - 1) / transfers.max(1),
-            Self::After(_) | Self::WhenSteady { .. } => usize::MAX,
+            Self::After(_) | Self::ForTail | Self::WhenSteady { .. } => usize::MAX,
+        }
+    }
+
+    /// As `is_done`, for a caller that has taken so many samples. Their data takes longer than they do, so all time
+    /// counts. `durations` is asked only where a rule keeps the samples few.
+    pub fn has_enough_calls(&self, taken: usize, lasted: Duration, durations: impl FnOnce() -> Vec<f64>) -> bool {
+        match *self {
+            Self::After(count) => taken >= count,
+            _ if taken == 0 => false,
+            Self::AfterSeconds(enough) => lasted.as_secs_f64() > enough || taken >= MOST_STORED_CALLS,
+            Self::ForTail | Self::WhenSteady { .. } => self.is_done(&[durations()], lasted.as_secs_f64()),
         }
     }
 
@@ -59,6 +83,7 @@ impl StoppingRule {
         match *self {
             Self::After(count) => taken >= count,
             Self::AfterSeconds(enough) => seconds > enough || taken * samples.len() >= MOST_STORED_SAMPLES,
+            Self::ForTail => taken >= TAIL_SAMPLES || (taken >= MOST_SAMPLES && seconds >= ENOUGH_SECONDS_FOR_TAIL),
             Self::WhenSteady { fewest, enough_seconds } => {
                 let is_steady = || {
                     taken >= FEWEST_SAMPLES

@@ -10,7 +10,7 @@ use crate::exec::clock_rate::{self, ClockRate};
 use crate::model::attempt::{Attempt, FaultKind, Job};
 use crate::model::joined;
 use crate::model::machine::Feature;
-use crate::sys::gpu::kernels::{EmptyArgs, GateArgs, TensorArgs, TransferArgs, TransferVariant, Variant};
+use crate::sys::gpu::kernels::{EmptyArgs, GateArgs, RelayArgs, TensorArgs, TransferArgs, TransferVariant, Variant};
 use crate::sys::gpu::{self, GpuDevice};
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
@@ -69,6 +69,7 @@ impl Trial {
 
 fn compile(device: &GpuDevice) -> Result<String> {
     device.kernel::<GateArgs>(Variant::Support, 0)?;
+    device.kernel::<RelayArgs>(Variant::Calls, 0)?;
     device.kernel::<EmptyArgs>(Variant::Latency, 0)?;
     device.kernel::<TransferArgs>(Variant::Transfer(TransferVariant::PLAIN), 0)?;
     if !device.facts.gpu.lacks.contains(&Feature::TensorCopy) {

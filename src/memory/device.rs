@@ -27,13 +27,18 @@ fn holder<'a>(buffer: &Buffer, hardware: &'a Hardware) -> Result<&'a GpuDevice> 
     Ok(hardware.gpu(buffer.gpu().context("the buffer is on no GPU of this rank")?)?)
 }
 
+/// For a kernel that strides over so many items, on a GPU with so many CUs.
+pub fn grid(items: usize, cus: u32) -> Grid {
+    let blocks = items.div_ceil(THREADS as usize).min((cus * BLOCKS_PER_CU) as usize) as u32;
+    Grid { blocks, threads: THREADS, shared_bytes: 0 }
+}
+
 /// Queues a kernel that touches `items` words.
 ///
 /// # Safety
 /// The memory that `parameters` name stays allocated, and out of the CPU's use, until the stream has been waited for.
 unsafe fn launch<P: Parameters>(device: &GpuDevice, items: usize, parameters: P) -> Result<()> {
-    let blocks = items.div_ceil(THREADS as usize).min((device.facts.gpu.cus * BLOCKS_PER_CU) as usize) as u32;
-    let grid = Grid { blocks, threads: THREADS, shared_bytes: 0 };
+    let grid = grid(items, device.facts.gpu.cus);
     // SAFETY: the caller vouches for the memory.
     unsafe { device.utility.launch(device.kernel(Variant::Support, 0)?, grid, parameters) }
 }

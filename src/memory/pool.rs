@@ -171,6 +171,12 @@ fn fill_gaps(blocks: &mut [Option<CachedBlock>], requests: &[&BufferRequest], ha
     Ok(())
 }
 
+/// The kernel's number for the node of some host memory.
+pub fn node_id(location: Location, hardware: &Hardware) -> Result<u32> {
+    let node = hardware.topology.nodes.get(hardware.machine.device_of(location).index as usize);
+    Ok(node.context("its NUMA node has vanished since planning")?.facts.id)
+}
+
 fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> {
     let (location @ Location { kind, index, .. }, capacity) = (request.location, request.capacity());
     if kind.is_gpu() {
@@ -181,8 +187,7 @@ fn allocate(request: &BufferRequest, hardware: &Hardware) -> Result<Arc<Block>> 
             Backing::Device { allocation: device.allocate(kind, capacity)?, gpu: index }
         }));
     }
-    let node = hardware.machine.device_of(location).index;
-    let id = hardware.topology.nodes.get(node as usize).context("its NUMA node has vanished since planning")?.facts.id;
+    let (node, id) = (hardware.machine.device_of(location).index, node_id(location, hardware)?);
     let block = if kind == MemoryKind::Pageable || !hardware.has_gpus() {
         let block = Block::new(Backing::Pageable { mapping: Mapping::new(capacity)?, node });
         numa::keep_on(id, block.address, capacity);

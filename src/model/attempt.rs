@@ -28,6 +28,13 @@ pub struct Job {
     pub effort: Effort,
 }
 
+impl Job {
+    /// A run has only calls, or none.
+    pub fn has_calls(&self) -> bool {
+        self.transfers.iter().any(|transfer| transfer.call.is_some())
+    }
+}
+
 /// How long an attempt samples, where the options do not say.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Effort {
@@ -72,14 +79,16 @@ pub enum FaultKind {
     Abandoned,
     /// A device counted an error that it could not correct.
     Uncorrected,
+    /// Memory that calls took was not given back.
+    Leaked,
     /// Another process was using a GPU that had to be idle.
     Busy,
 }
 
 impl FaultKind {
-    /// Whether it proves the hardware faulty. The other kinds only leave a case without a figure.
+    /// Whether it proves the hardware or the runtime faulty. The other kinds only leave a case without a figure.
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Corrupt | Self::Uncorrected)
+        matches!(self, Self::Corrupt | Self::Uncorrected | Self::Leaked)
     }
 
     /// Whether its message names a device, so that no transfer is to blame.
@@ -155,6 +164,8 @@ pub struct Details {
     pub cus: Vec<(usize, Vec<BTreeSet<Cu>>)>,
     /// For each transfer of executor `C`, by position, the loop that moved it.
     pub cpu_loops: Vec<(usize, CpuLoop)>,
+    /// For each asynchronous call, by position, the median time for which it held its caller.
+    pub held_ms: Vec<(usize, f64)>,
     /// The rate of the clock that the `wallclock` probe read.
     pub clock_khz: Option<f64>,
     /// Whether storage I/O went through pinned host memory, for want of hipFile.
@@ -167,6 +178,7 @@ impl Details {
         self.executor_ms.extend(other.executor_ms);
         self.cus.extend(other.cus);
         self.cpu_loops.extend(other.cpu_loops);
+        self.held_ms.extend(other.held_ms);
         self.clock_khz = self.clock_khz.or(other.clock_khz);
         self.staged_on_host |= other.staged_on_host;
     }
@@ -225,7 +237,9 @@ impl Attempt {
         let mut attempt = Self { samples_ms, clocks, ..self.clone() };
         let at_fault = attempt.fault.iter_mut().chain(&mut attempt.other_faults).flat_map(|fault| &mut fault.transfer);
         let of_loops = attempt.details.cpu_loops.iter_mut().map(|(position, _)| position);
-        for position in attempt.details.cus.iter_mut().map(|(position, _)| position).chain(of_loops).chain(at_fault) {
+        let of_calls = attempt.details.held_ms.iter_mut().map(|(position, _)| position);
+        let of_cus = attempt.details.cus.iter_mut().map(|(position, _)| position);
+        for position in of_cus.chain(of_loops).chain(of_calls).chain(at_fault) {
             *position = new_positions.get(position).copied().unwrap_or(*position);
         }
         attempt

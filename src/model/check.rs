@@ -46,6 +46,11 @@ pub enum Rule {
         along: String,
         max_dip: Limit,
     },
+    /// On the speed of the slowest member, as a share of the median speed of the references.
+    Share {
+        min_share: Option<Limit>,
+        target_share: Option<Limit>,
+    },
 }
 
 impl Rule {
@@ -53,7 +58,7 @@ impl Rule {
     pub fn unit(&self) -> &'static str {
         match self {
             Self::Bound { .. } => "GB/s",
-            Self::Dip { .. } => "fraction",
+            Self::Dip { .. } | Self::Share { .. } => "fraction",
         }
     }
 }
@@ -66,6 +71,9 @@ pub struct Member {
     /// For a dip: members with the same number form one curve, in the order listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub curve: usize,
+    /// For a share: it is what the others are compared with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_reference: bool,
 }
 
 /// One `by` group of a `[[test.check]]`.

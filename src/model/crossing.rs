@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::call::{Call, CallKind};
 use super::joined;
 use super::link::{Link, LinkClass};
 use super::location::{Device, DeviceKind, ExecutorKind, Location, MemoryKind};
@@ -34,10 +35,31 @@ impl Machine {
         side.iter().map(|location| self.device_of(*location)).collect()
     }
 
+    /// The link over which each step of a call brings its data. Managed memory comes to its GPU from the nearest node.
+    pub fn step_links(&self, route: &Route, call: &Call) -> Vec<Link> {
+        let (gpu, mut holder) = (route.exe.device(), route.srcs.first().map(|source| self.device_of(*source)));
+        let node = |gpu| Device {
+            kind: DeviceKind::NumaNode,
+            index: self.gpu(gpu).and_then(|gpu| gpu.numa).unwrap_or(0),
+            ..gpu
+        };
+        let links = call.steps.iter().map(|step| {
+            let to = step.dst.map_or(gpu, |to| self.device_of(to));
+            let from = match (step.call, holder) {
+                (CallKind::Prefetch, _) if holder == Some(to) && to.kind == DeviceKind::Gpu => node(to),
+                (kind, Some(holder)) if !kind.is_fill() => holder,
+                _ => gpu,
+            };
+            holder = step.dst.map(|_| to).or(holder);
+            Link { from, to }
+        });
+        links.collect()
+    }
+
     /// Every link from a source to a destination, and those to and from an executor that holds neither.
     pub fn links(&self, transfer: &Transfer) -> Vec<Link> {
-        let mut links = Vec::new();
-        for route in transfer.routes() {
+        let mut links = transfer.call.as_ref().map_or(Vec::new(), |call| self.step_links(&transfer.route, call));
+        for route in transfer.routes().filter(|_| transfer.call.is_none()) {
             let (sources, destinations) = (self.ends(route, &route.srcs), self.ends(route, &route.dsts));
             links.extend(sources.iter().flat_map(|&from| destinations.iter().map(move |&to| Link { from, to })));
             links.extend(self.nic_link(route));

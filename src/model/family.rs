@@ -3,15 +3,14 @@
 use itertools::iproduct;
 use serde::Serialize;
 
+use super::call::CallKind;
+use super::call_family::CallFamily;
 use super::link::LinkClass;
 use super::location::{DeviceKind, ExecutorKind};
 use super::machine::Machine;
-use super::transfer::{Transfer, Work};
-use super::units::Unit;
+use super::transfer::{SMALL_BELOW, Transfer, Work};
 
-/// Under this size, the cost of starting a copy rules its rate.
-pub const SMALL_BELOW: u64 = 1 << 20;
-/// From this size on, the link does.
+/// From this size on, the link rules the rate of a copy.
 pub const LARGE_FROM: u64 = 64 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -44,13 +43,20 @@ pub struct Family {
     /// Only with a class.
     pub direction: Option<Direction>,
     pub size: Option<SizeBand>,
+    /// Calls have this in place of an executor and a size, and share no family with other work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallFamily>,
 }
 
 fn direction(transfer: &Transfer, class: LinkClass, machine: &Machine) -> Direction {
     let route = &transfer.route;
     let (from, to) = (machine.ends(route, &route.srcs)[0], machine.ends(route, &route.dsts)[0]);
+    let is_one_copy = match transfer.work() {
+        Work::Call(call) => call.single().is_some_and(|kind| !kind.is_acquisition() && kind != CallKind::Prefetch),
+        work => work == Work::Copy,
+    };
     match class {
-        _ if transfer.work() != Work::Copy => Direction::Plain,
+        _ if !is_one_copy => Direction::Plain,
         LinkClass::Host if from.kind != to.kind && to.kind == DeviceKind::Gpu => Direction::ToDevice,
         LinkClass::Host if from.kind != to.kind => Direction::ToHost,
         LinkClass::Peer if route.exe.device() == from => Direction::Push,
@@ -64,26 +70,38 @@ fn direction(transfer: &Transfer, class: LinkClass, machine: &Machine) -> Direct
 impl Family {
     /// The narrowest family of a transfer.
     pub fn of(transfer: &Transfer, machine: &Machine) -> Self {
-        let (class, is_latency) = (machine.class(transfer), transfer.unit() == Unit::Microseconds);
+        let (class, is_latency) = (machine.class(transfer), !transfer.has_rate());
         let size = match transfer.bytes {
             ..SMALL_BELOW => SizeBand::Small,
             SMALL_BELOW..LARGE_FROM => SizeBand::Medium,
             LARGE_FROM.. => SizeBand::Large,
         };
+        let call = CallFamily::of(transfer);
         Self {
             is_latency: Some(is_latency),
             class: Some(class),
-            executor: Some(transfer.route.exe.kind),
+            executor: call.is_none().then_some(transfer.route.exe.kind),
             direction: Some(direction(transfer, class, machine)),
-            size: (!is_latency).then_some(size),
+            size: (!is_latency && call.is_none()).then_some(size),
+            call,
         }
     }
 
     /// Itself, and every family that it is a part of. Some may stand twice.
     pub fn with_wider(self) -> impl Iterator<Item = Self> {
         let places = [(self.class, self.direction), (self.class, None), (None, None)];
-        iproduct!(places, [self.executor, None], [self.size, None])
-            .map(move |((class, direction), executor, size)| Self { class, direction, executor, size, ..self })
+        let traits: Vec<_> = match self.call {
+            Some(call) => call.with_wider().map(|call| (None, None, Some(call))).collect(),
+            None => iproduct!([self.executor, None], [self.size, None], [None]).collect(),
+        };
+        iproduct!(places, traits).map(move |((class, direction), (executor, size, call))| Self {
+            class,
+            direction,
+            executor,
+            size,
+            call,
+            ..self
+        })
     }
 
     /// The narrowest family that holds both.
@@ -94,19 +112,19 @@ impl Family {
             executor: self.executor.filter(|_| self.executor == other.executor),
             direction: self.direction.filter(|_| class.is_some() && self.direction == other.direction),
             size: self.size.filter(|_| self.size == other.size),
+            call: self.call.zip(other.call).map(|(call, other)| call.joined_with(other)),
             ..self
         }
     }
 
     /// How many of its traits may be anything.
     pub fn open_traits(self) -> usize {
-        [self.class.is_none(), self.executor.is_none(), self.direction.is_none(), self.size.is_none()]
-            .map(usize::from)
-            .iter()
-            .sum()
+        let open = [self.class.is_none(), self.executor.is_none(), self.direction.is_none(), self.size.is_none()];
+        open.into_iter().map(usize::from).chain(self.call.map(CallFamily::open_traits)).sum()
     }
 
     pub fn contains(self, other: Self) -> bool {
-        self.is_latency == other.is_latency && self.joined_with(other) == self
+        (self.is_latency, self.call.is_some()) == (other.is_latency, other.call.is_some())
+            && self.joined_with(other) == self
     }
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::call::Call;
 use super::case::Run;
 use super::firmware::is_below_the_system;
 use super::location::Location;
@@ -21,6 +22,8 @@ pub struct Identity<'a> {
     routes: (&'a Route, Option<&'a Route>),
     laps: u32,
     probe: Option<Probe>,
+    call: Option<&'a Call>,
+    tail: bool,
     bytes: u64,
     subexecs: u32,
     default_shape: bool,
@@ -29,20 +32,33 @@ pub struct Identity<'a> {
 
 impl<'a> Identity<'a> {
     pub fn of(transfer: &'a Transfer, options: &Options) -> Self {
-        let &Transfer { ref route, subexecs, bytes, default_shape, laps, ref pong, probe, expect: _ } = transfer;
+        let &Transfer { ref route, subexecs, bytes, default_shape, laps, ref pong, probe, ref call, tail, expect: _ } =
+            transfer;
         let options = options.bearing_on(transfer).to_string();
-        Self { routes: (route, pong.as_deref()), laps, probe, bytes, subexecs, default_shape, options }
+        Self {
+            routes: (route, pong.as_deref()),
+            laps,
+            probe,
+            call: call.as_deref(),
+            tail,
+            bytes,
+            subexecs,
+            default_shape,
+            options,
+        }
     }
 }
 
 /// The identity without its devices. It is equal for transfers that should be equally fast on healthy hardware.
 pub fn likeness(transfer: &Transfer, options: &Options, machine: &Machine) -> String {
-    let Identity { probe, bytes, subexecs, options, .. } = Identity::of(transfer, options);
+    let Identity { probe, call, tail, bytes, subexecs, options, .. } = Identity::of(transfer, options);
     let letters = |side: &[Location]| side.iter().map(|location| location.kind.letter()).collect::<String>();
     let kinds =
         |route: &Route| format!("{}>{}>{}", letters(&route.srcs), route.exe.kind.letter(), letters(&route.dsts));
     let (class, routes) = (machine.class(transfer), transfer.routes().map(kinds).join(" "));
-    format!("{class} {routes} {bytes} {subexecs} {probe:?} {options}")
+    let steps = |call: &Call| call.steps.iter().map(|step| (step.call, step.dst.map(|to| to.kind))).collect_vec();
+    let call = call.map_or(String::new(), |call| format!("{:?} {call}", steps(call)));
+    format!("{class} {routes} {bytes} {subexecs} {probe:?} {options}{call}{}", if tail { " tail" } else { "" })
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
@@ -64,7 +80,13 @@ impl Difference {
 fn fields(transfer: &Transfer, options: &Options) -> Vec<(String, String)> {
     let name = transfer.probe.map_or(transfer.name(), |probe| format!("{probe} {}", transfer.route));
     let shape = format!("{}{}", transfer.subexecs, if transfer.default_shape { " (the default shape)" } else { "" });
-    let basics = [("the transfer", name), ("size", Size(transfer.bytes).to_string()), ("subexecs", shape)];
+    let figure = if transfer.tail { "the slow tail" } else { "the typical sample" }.to_owned();
+    let basics = [
+        ("the transfer", name),
+        ("size", Size(transfer.bytes).to_string()),
+        ("subexecs", shape),
+        ("the figure", figure),
+    ];
     let settings = options::ALL.iter().filter(|spec| spec.bears_on(transfer));
     let settings =
         settings.map(|spec| (spec.key(), options.effective(spec).map_or("unset".into(), |value| value.to_string())));

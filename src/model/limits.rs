@@ -11,6 +11,7 @@ use super::link::Link;
 use crate::stats;
 
 pub const DEFAULT_MAX_REGRESSION: f64 = 0.05;
+pub const TAIL_PERCENTILE: f64 = 99.0;
 
 /// A bound, and the `path:line` that set it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,8 @@ pub enum Statistic {
     #[default]
     Median,
     Mean,
+    /// The duration that one sample in a hundred exceeds.
+    P99,
 }
 
 impl Statistic {
@@ -34,6 +37,7 @@ impl Statistic {
         match self {
             Self::Median => stats::median(samples),
             Self::Mean => stats::mean(samples),
+            Self::P99 => stats::percentile(samples, TAIL_PERCENTILE),
         }
     }
 }

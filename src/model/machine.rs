@@ -205,6 +205,10 @@ pub enum Feature {
     TensorCopy,
     #[display("batched copies (HIP 7.1 or CUDA 12.8, or later)")]
     BatchedCopy,
+    #[display("memory pools")]
+    MemoryPool,
+    #[display("managed memory that migrates")]
+    Prefetch,
     #[display("copies through HSA (AMD only)")]
     HsaCopy,
     #[display("a choice of XCC (AMD up to gfx950)")]

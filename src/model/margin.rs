@@ -19,15 +19,21 @@ pub enum LimitKey {
     Counterparts,
     MaxRegression,
     MaxDip,
+    MinShare,
+    TargetShare,
 }
 
 impl LimitKey {
     pub fn name(self) -> &'static str {
         self.into()
     }
+
+    pub fn is_target(self) -> bool {
+        matches!(self, Self::Target | Self::TargetShare)
+    }
 }
 
-/// A figure beside one of its limits. Both are GB/s or microseconds, or fractions for a dip.
+/// A figure beside one of its limits. Both are GB/s or microseconds, or fractions for a dip or a share.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 pub struct Margin {
     pub key: LimitKey,

@@ -1,6 +1,8 @@
 //! The vocabulary of the program. No I/O.
 
 pub mod attempt;
+pub mod call;
+pub mod call_family;
 pub mod case;
 pub mod check;
 pub mod crossing;

@@ -59,6 +59,8 @@ impl Spec {
     pub fn bears_on(&self, transfer: &Transfer) -> bool {
         let is_pingpong = transfer.pong.is_some();
         match self.bears {
+            // A call has the runtime's default settings, and data of its own.
+            _ if transfer.call.is_some() => false,
             Affects::Nothing => false,
             Affects::Everything => true,
             Affects::On(letters) => !is_pingpong && letters.contains(transfer.route.exe.kind.letter()),

@@ -4,10 +4,12 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smart_default::SmartDefault;
 
+use super::call::CallKind;
+use super::joined;
 use super::link::{Link, LinkClass};
 use super::location::{Device, ExecutorKind};
 use super::options::Options;
-use super::units::{parse_rate, parse_share};
+use super::units::{Size, parse_rate, parse_share};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +40,10 @@ pub struct Simulation {
     /// What every sample of a copy takes beside moving its bytes, which bends a size curve.
     #[serde(deserialize_with = "not_negative")]
     pub overhead_us: f64,
+    /// What each call of the runtime takes beside moving its bytes.
+    #[serde(deserialize_with = "positive")]
+    #[default(8.0)]
+    pub call_us: f64,
     pub rate: Vec<Rate>,
     pub fault: Vec<InjectedFault>,
 }
@@ -123,9 +129,11 @@ pub enum InjectedKind {
     Corrupt,
     Hang,
     Crash,
+    Leak,
 }
 
-/// A fault on one `link`, or on all that a `device` takes part in: a `factor` on the rate, a `fade`, or a `kind` of mishap.
+/// A fault on one `link`, on all that a `device` takes part in, or in some `calls` anywhere: a `factor` on the rate, a
+/// `fade`, or a `kind` of mishap.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -153,12 +161,25 @@ pub struct InjectedFault {
     /// Letters of the executors that it strikes. Absent, all.
     #[serde(default, deserialize_with = "executors", skip_serializing_if = "String::is_empty")]
     pub exe: String,
+    /// It strikes only these calls, alone or as steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<CallKind>,
+    /// It strikes only sizes within these bounds.
+    pub from_size: Option<WrittenSize>,
+    pub to_size: Option<WrittenSize>,
+    /// It slows only one sample in so many, which gives a slow tail.
+    pub every_sample: Option<std::num::NonZeroUsize>,
 }
 
+/// Written like `4096` or `"64K"`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct WrittenSize(#[serde(deserialize_with = "size")] pub u64);
+
 impl InjectedFault {
-    /// Its link or its device.
+    /// Its link, its device or its calls.
     pub fn place(&self) -> String {
-        self.link.map(|link| link.to_string()).or(self.device.map(|device| device.to_string())).unwrap_or_default()
+        let place = self.link.map(|link| link.to_string()).or(self.device.map(|device| device.to_string()));
+        place.unwrap_or_else(|| joined(&self.calls, ", "))
     }
 }
 
@@ -227,6 +248,10 @@ fn executors<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Er
 
 fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     above_zero(parse_rate(&text(deserializer)?).map_err(D::Error::custom)?)
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    text(deserializer)?.parse().map(|Size(bytes)| bytes).map_err(D::Error::custom)
 }
 
 fn optional_rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {

@@ -109,6 +109,15 @@ pub fn parse_share(text: &str) -> Result<f64, Diagnostic> {
     }
 }
 
+/// As `parse_share`, but it may be 100% or more.
+pub fn parse_percentage(text: &str) -> Result<f64, Diagnostic> {
+    const REMEDY: &str = "write a percentage with its sign, such as \"50%\"";
+    match number_and_unit(text, "percentage", REMEDY)? {
+        (number, "%") => Ok(number / 100.0),
+        _ => Err(Diagnostic::new(format!("`{text}` is not a percentage"), REMEDY)),
+    }
+}
+
 /// Microseconds. The unit is required, because a bare number is a rate.
 pub fn parse_latency(text: &str) -> Result<f64, Diagnostic> {
     const REMEDY: &str = "write a time with its unit, such as \"2.5 us\"; ns, ms and s work too";

@@ -14,7 +14,7 @@ use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::model::simulation::Simulation;
 use crate::record::Record;
-use crate::runner::serve::Role;
+use crate::runner::Role;
 use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{self, machine_file};
 use crate::schedule::Schedule;

@@ -20,7 +20,7 @@ use crate::model::runtime_settings::{WITHHELD, is_known};
 use crate::model::side::{ReferenceSide, Variation};
 use crate::model::transfer::Transfer;
 use crate::record::{Record, RecordedRun};
-use crate::runner::serve::Role;
+use crate::runner::Role;
 use crate::runner::{MachineSource, Runner};
 
 /// Says of an error that the candidate is not to blame for it.

@@ -11,7 +11,6 @@ use super::ledger::CounterLedger;
 use super::observer::Observer;
 use super::sides::PreparedSides;
 use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, Moment, Purpose};
-use crate::model::joined_briefly;
 use crate::model::options::NEEDS_IDLE_GPUS;
 use crate::model::side::Side;
 use crate::model::signals::Interrupted;
@@ -156,9 +155,7 @@ impl<'a> TurnTaker<'a> {
             return Ok(Attempt { fault: Some(busy.clone()), ..Attempt::default() });
         }
         let (timeouts, machine) = (&mut self.timeouts[side as usize], &self.record.header.machine);
-        if let Some((device, streak)) = timeouts.abandons(&job.transfers, machine) {
-            let culprit =
-                if streak.links.is_empty() { device.to_string() } else { joined_briefly(streak.links.iter(), ", ") };
+        if let Some(culprit) = timeouts.abandons(&job.transfers, machine) {
             let why = format!("not tried: {culprit} timed out {TIMEOUTS_TO_ABANDON} times in a row");
             return Ok(Attempt::failed(FaultKind::Abandoned, why, None));
         }

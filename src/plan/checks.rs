@@ -17,7 +17,6 @@ use crate::model::joined;
 use crate::model::limits::Limit;
 use crate::model::machine::Machine;
 use crate::model::transfer::Route;
-use crate::model::units::Unit;
 use crate::scenario::{Bindings, CheckRule, CheckSpec, Condition, Field, is_cache_key, is_scalar};
 
 /// The `src`, `dst` and `exe` of a transfer, in the order of `CheckSpec::TRANSFER_NAMES`.
@@ -36,10 +35,13 @@ fn rule(spec: &CheckSpec, scope: &Bindings) -> Result<Rule, Diagnostic> {
             Rule::Bound { stat: *stat, min: bound(min)?, target: bound(target)?, max: bound(max)? }
         }
         CheckRule::Dip { along, max_dip } => Rule::Dip { along: along.clone(), max_dip: max_dip.limit(scope)? },
+        CheckRule::Share { min_share, target_share, .. } => {
+            Rule::Share { min_share: bound(min_share)?, target_share: bound(target_share)? }
+        }
     })
 }
 
-/// A transfer with a rate, which a check may take as a member.
+/// A transfer that a check may take as a member.
 struct Candidate<'a> {
     run: &'a Run,
     run_scope: &'a Bindings,
@@ -107,9 +109,7 @@ impl<'a> Grouper<'a> {
     pub fn new(runs: &'a [(Run, Bindings)], origin: &'a Arc<Origin>, machine: &Machine) -> Self {
         let (mut candidates, mut labels_of) = (Vec::new(), HashMap::new());
         for (run, run_scope) in runs.iter() {
-            for (position, transfer) in
-                run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
-            {
+            for (position, transfer) in run.transfers.iter().enumerate() {
                 let route = &transfer.route;
                 let labels = labels_of.entry(route).or_insert_with(|| Rc::new(transfer_labels(route, machine))).clone();
                 candidates.push(Candidate { run, run_scope, position, labels });
@@ -120,7 +120,16 @@ impl<'a> Grouper<'a> {
 
     /// Counts what a check will cost, so that too many are refused before any is made. Comes before its `groups`.
     pub fn prepare(&mut self, spec: &'a CheckSpec, size: &mut PlanSize) -> Result<(), Diagnostic> {
-        let Some(filter) = &spec.filter else { return size.add_members(self.candidates.len()) };
+        if let CheckRule::Share { relative_to, .. } = &spec.rule {
+            self.index_for(relative_to, size)?;
+        }
+        match &spec.filter {
+            Some(filter) => self.index_for(filter, size),
+            None => size.add_members(self.candidates.len()),
+        }
+    }
+
+    fn index_for(&mut self, filter: &'a Condition, size: &mut PlanSize) -> Result<(), Diagnostic> {
         let names = FilterNames { used: &filter.uses, pinned: filter.pinned_axes().0 };
         if let Entry::Vacant(entry) = self.indexes.entry(names) {
             size.add_comparisons(self.candidates.len())?;
@@ -152,7 +161,15 @@ impl<'a> Grouper<'a> {
     }
 
     pub fn groups(&self, spec: &'a CheckSpec, size: &mut PlanSize) -> Result<Vec<Check>, Diagnostic> {
-        let kept = self.kept(spec.filter.as_ref(), size)?;
+        let mut kept = self.kept(spec.filter.as_ref(), size)?;
+        let references = match &spec.rule {
+            CheckRule::Share { relative_to, .. } => self.kept(Some(relative_to), size)?,
+            _ => {
+                kept.retain(|at| self.candidates[*at].run.transfers[self.candidates[*at].position].has_rate());
+                Vec::new()
+            }
+        };
+        kept.retain(|at| references.binary_search(at).is_err());
         let mut checks: Vec<Check> = Vec::new();
         let mut group_of: HashMap<Vec<&str>, usize> = HashMap::new();
         let mut curve_of: HashMap<(usize, Vec<&str>, usize), usize> = HashMap::new();
@@ -169,7 +186,7 @@ impl<'a> Grouper<'a> {
                 checks.push(Check { id, test, rule, source, members: Vec::new() });
             }
             let curve = match &spec.rule {
-                CheckRule::Bound { .. } => 0,
+                CheckRule::Bound { .. } | CheckRule::Share { .. } => 0,
                 CheckRule::Dip { along, .. } => {
                     let other_axes = run.axes.iter().filter(|(axis, _)| **axis != **along);
                     let next = curve_of.len();
@@ -177,19 +194,44 @@ impl<'a> Grouper<'a> {
                 }
             };
             size.add_id(&run.id)?;
-            checks[group].members.push(Member { run: run.id.clone(), transfer: position, curve });
+            checks[group].members.push(Member { run: run.id.clone(), transfer: position, curve, is_reference: false });
         }
         if checks.is_empty() {
             let remedy =
                 "loosen its `where`; `src`, `dst` and `exe` are text such as 'G0', unless an axis has that name";
             return Err(Diagnostic::new("this check matches no transfer with a rate", remedy).at(&spec.span));
         }
+        for reference @ &Candidate { run, position, .. } in references.iter().map(|at| &self.candidates[*at]) {
+            if let Some(group) = group_of.get(&spec.by.iter().map(|by| reference.label(by)).collect_vec()) {
+                size.add_id(&run.id)?;
+                checks[*group].members.push(Member {
+                    run: run.id.clone(),
+                    transfer: position,
+                    curve: 0,
+                    is_reference: true,
+                });
+            }
+        }
+        if let CheckRule::Share { relative_to, .. } = &spec.rule
+            && let Some(alone) = checks.iter().find(|check| !check.members.iter().any(|member| member.is_reference))
+        {
+            let remedy = "loosen `relative_to`, and keep the axes that it names out of `by`";
+            return Err(
+                Diagnostic::new(format!("`{}` has nothing to be a share of", alone.id), remedy).at(&relative_to.span)
+            );
+        }
         if curve_of.len() == checks.iter().map(|check| check.members.len()).sum::<usize>() {
             let remedy = "sweep two values or more on that axis, and keep it out of `by` and of the other axes";
             return Err(Diagnostic::new("every curve of this check has a single point, so it cannot fail", remedy)
                 .at(&spec.span));
         }
-        checks.retain(|check| !matches!(check.rule, Rule::Bound { min: None, target: None, max: None, .. }));
+        checks.retain(|check| {
+            !matches!(
+                check.rule,
+                Rule::Bound { min: None, target: None, max: None, .. }
+                    | Rule::Share { min_share: None, target_share: None }
+            )
+        });
         Ok(checks)
     }
 }

@@ -1,6 +1,7 @@
 //! Scenarios and a machine in, validated runs out. Pure.
 
 mod bounds;
+mod calls;
 mod checks;
 mod expand;
 mod facts;
@@ -23,7 +24,7 @@ use self::bounds::{Forecast, PlanSize};
 use self::checks::Grouper;
 pub use self::expand::routes;
 use self::scope::{FileScope, VariableResolver};
-use self::transfers::RunBuilder;
+use self::transfers::{Built, RunBuilder};
 pub use self::validate::warnings;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::figures::Header;
@@ -338,8 +339,13 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 match builder.build(point, size) {
-                    Ok(None) => is_whole = false,
-                    Ok(Some((transfers, options))) => {
+                    Ok(Built::LeftOut) => is_whole = false,
+                    Ok(Built::Skipped(reason)) => {
+                        let run = Run::without_transfers(id, origin.clone(), Some(Unmet::When(reason)));
+                        runs.push((Run { axes, ..run }, nothing.clone()));
+                        is_whole = false;
+                    }
+                    Ok(Built::Run(transfers, options)) => {
                         self.size.add_transfers(transfers.len())?;
                         let run = Run { id, test: origin.clone(), axes, options, unmet: None, transfers };
                         runs.push((run, if test.checks.is_empty() { nothing.clone() } else { point.clone() }));

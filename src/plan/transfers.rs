@@ -3,12 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::calls::{self, CallDraft};
 use super::points;
 use super::sizes::{DEFAULT_HBM_SIZE, DEFAULT_SIZE};
 use super::{expand, shape, sizes, validate};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::grammar::{ConfigLine, ExecutorPattern, MemoryPattern, Tail, Triple};
-use crate::model::limits::Limits;
+use crate::model::limits::{Limits, Statistic};
 use crate::model::location::{DeviceKind, Location, MemoryKind};
 use crate::model::machine::{Feature, Machine};
 use crate::model::options::{NUM_BUFFERS, Options};
@@ -17,7 +18,13 @@ use crate::model::transfer::{MOST_TRANSFERS, Probe, Route, Transfer, too_many};
 use crate::model::units::{Size, Unit};
 use crate::scenario::{Bindings, Field, Structured, Test, Transfers};
 
-type Built = (Vec<Transfer>, Arc<Options>);
+pub enum Built {
+    Run(Vec<Transfer>, Arc<Options>),
+    /// With the reason.
+    Skipped(String),
+    /// By `--cpu-only`.
+    LeftOut,
+}
 
 pub struct RunBuilder<'a> {
     test: &'a Test,
@@ -51,7 +58,19 @@ impl Draft {
 }
 
 fn copy(route: Route, subexecs: u32, bytes: u64, expect: &Arc<Limits>) -> Transfer {
-    Transfer { route, subexecs, bytes, default_shape: false, laps: 0, pong: None, probe: None, expect: expect.clone() }
+    let (tail, expect) = (expect.statistic == Statistic::P99, expect.clone());
+    Transfer {
+        route,
+        subexecs,
+        bytes,
+        default_shape: false,
+        laps: 0,
+        pong: None,
+        probe: None,
+        call: None,
+        tail,
+        expect,
+    }
 }
 
 fn mentions_gpu(triple: &Triple) -> bool {
@@ -69,28 +88,34 @@ impl<'a> RunBuilder<'a> {
     pub fn swept_sizes(&mut self, scope: &Bindings) -> Result<Vec<Option<Size>>, Diagnostic> {
         if self.selection.size == Some(0) {
             let draft = self.draft(scope, Some(0))?;
-            if draft.transfers.iter().any(|transfer| transfer.bytes == 0 && transfer.unit() == Unit::GbPerS) {
+            if draft
+                .transfers
+                .iter()
+                .any(|transfer| transfer.bytes == 0 && (transfer.unit() == Unit::GbPerS || transfer.call.is_some()))
+            {
                 return Ok(sizes::sweep(&draft.options).into_iter().map(|bytes| Some(Size(bytes))).collect());
             }
         }
         Ok(vec![None])
     }
 
-    /// `None` for a run that `--cpu-only` leaves out.
-    pub fn build(&mut self, scope: &Bindings, swept: Option<Size>) -> Result<Option<Built>, Vec<Diagnostic>> {
+    pub fn build(&mut self, scope: &Bindings, swept: Option<Size>) -> Result<Built, Vec<Diagnostic>> {
         let mut draft =
             self.draft(scope, swept.map(|size| size.0).or(self.selection.size)).map_err(|error| vec![error])?;
         if self.selection.cpu_only && (draft.needs_gpu || draft.transfers.is_empty()) {
-            return Ok(None);
+            return Ok(Built::LeftOut);
         }
         let flaws = validate::run(&draft.transfers, &draft.options, self.machine);
         if !flaws.is_empty() {
             return Err(flaws.into_iter().map(|(at, flaw)| flaw.at(&draft.spans[at])).collect());
         }
         self.test.expect.check_kinds(scope, &draft.transfers).map_err(|error| vec![error])?;
+        if let Some(reason) = calls::lacking(&draft.transfers, self.machine) {
+            return Ok(Built::Skipped(reason));
+        }
         shape::settle(&mut draft.transfers, &draft.options, self.machine);
         draft.transfers.shrink_to_fit();
-        Ok(Some((draft.transfers, draft.options)))
+        Ok(Built::Run(draft.transfers, draft.options))
     }
 
     fn draft(&mut self, scope: &Bindings, default_size: Option<u64>) -> Result<Draft, Diagnostic> {
@@ -177,7 +202,9 @@ impl<'a> RunBuilder<'a> {
 
     fn add_structured(&self, table: &Structured, scope: &Bindings, draft: &mut Draft) -> Result<(), Diagnostic> {
         let side = |field| Field::optional(field, scope).map(Option::unwrap_or_default);
-        let (srcs, dsts) = (side(table.src.as_ref())?, side(table.dst.as_ref())?);
+        let call = table.call.as_ref().map(|spec| CallDraft::new(spec, scope)).transpose()?;
+        let srcs = side(table.src.as_ref())?;
+        let dsts = call.as_ref().map_or_else(|| side(table.dst.as_ref()), |call| Ok(call.destinations()))?;
         let triple = Triple { srcs, exe: table.exe.get(scope)?, dsts };
         let subexecs = Field::optional(table.subexecs.as_ref(), scope)?;
         let probe = Field::optional(table.probe.as_ref(), scope)?;
@@ -204,6 +231,7 @@ impl<'a> RunBuilder<'a> {
                 probe,
                 ..copy(route, subexecs.unwrap_or(1), bytes, &limits)
             };
+            let transfer = if let Some(call) = &call { call.complete(transfer) } else { transfer };
             table.expect.check_kinds(scope, std::slice::from_ref(&transfer))?;
             draft.push(transfer, &table.span)?;
         }

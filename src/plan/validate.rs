@@ -1,5 +1,6 @@
 //! The rules that a run must keep on a given machine.
 
+mod call;
 mod capacity;
 mod executor;
 mod memory;
@@ -31,12 +32,19 @@ pub fn run(transfers: &[Transfer], options: &Options, machine: &Machine) -> Vec<
     if !flaws.is_empty() {
         return flaws;
     }
-    together(transfers).or_else(|| capacity::check(transfers, options, machine)).into_iter().collect()
+    together(transfers)
+        .or_else(|| call::together(transfers))
+        .or_else(|| capacity::check(transfers, options, machine))
+        .into_iter()
+        .collect()
 }
 
 fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {
     for route in transfer.routes() {
         exists(route.exe.device(), machine)?;
+    }
+    if let Some(stated) = &transfer.call {
+        return call::check(transfer, stated, machine);
     }
     for (location, mut executors) in transfer.uses() {
         executors.try_for_each(|exe| memory::check(location, exe, machine))?;
@@ -53,6 +61,7 @@ fn one(transfer: &Transfer, options: &Options, machine: &Machine) -> Checked {
         }
         Work::Pingpong { .. } => transfer.routes().try_for_each(executor::pingpong)?,
         Work::Probe(probe) => executor::probe(probe, transfer, machine)?,
+        Work::Call(_) => {}
     }
     let kind = transfer.route.exe.kind;
     let most = if kind.runs_on_gpu() && kind != ExecutorKind::File { MOST_GPU_SUBEXECS } else { MOST_THREADS };

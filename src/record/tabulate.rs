@@ -8,7 +8,9 @@ use itertools::Itertools;
 use super::{Record, RecordedRun};
 use crate::figures::{Figure, Figures, Flaw, Header, Impossibility, Provenance, RunFigures};
 use crate::model::attempt::{Attempt, Purpose};
+use crate::model::call::CallKind;
 use crate::model::case::Run;
+use crate::model::limits::TAIL_PERCENTILE;
 use crate::model::link::LinkClass;
 use crate::model::location::{ExecutorKind, MemoryKind};
 use crate::model::machine::Machine;
@@ -122,8 +124,14 @@ fn figure(
     } else if !(shared.wall_ms > 0.0 && shared.wall_ms.is_finite()) {
         return Err(Flaw::ImpossibleWallSpan(shared.wall_ms));
     }
-    let [median, fast] = [50.0, 10.0].map(|at| transfer.figure(stats::percentile(samples, at).max(FINEST_TICK_MS)));
-    let error = stats::relative_error_of_median(samples);
+    // Comparisons read only these two, so the tail stands for both where it is what counts.
+    let percents = if transfer.tail { [TAIL_PERCENTILE; 2] } else { [50.0, 10.0] };
+    let [median, fast] = percents.map(|at| transfer.figure(stats::percentile(samples, at).max(FINEST_TICK_MS)));
+    let error = if transfer.tail {
+        stats::relative_error_of_percentile(samples, TAIL_PERCENTILE)
+    } else {
+        stats::relative_error_of_median(samples)
+    };
     Ok(Figure { value: transfer.figure(duration_ms), duration_ms, median, fast, error, ..shared })
 }
 
@@ -154,13 +162,21 @@ fn impossibility(
 }
 
 fn ceiling(transfer: &Transfer, machine: &Machine) -> f64 {
-    let links = machine.links(transfer).into_iter().map(|link| {
+    let links = match &transfer.call {
+        // A prefetch may rightly find that nothing has to move.
+        Some(call) => {
+            let timed = machine.step_links(&transfer.route, call).into_iter().zip(&call.steps).skip(call.first_timed());
+            timed.filter(|(_, step)| step.call != CallKind::Prefetch).map(|(link, _)| link).collect()
+        }
+        None => machine.links(transfer),
+    };
+    let links = links.into_iter().map(|link| {
         let (absolute, uncached) = match link.class() {
             LinkClass::Local => (MOST_WITHIN_A_GPU, UNCACHED_WITHIN_A_GPU),
             _ => (MOST_OVER_A_LINK, UNCACHED_OVER_A_LINK),
         };
         // Managed pages move to the GPU that uses them, and then cross no link.
-        let migrates = transfer.route.locations().any(|location| location.kind == MemoryKind::Managed);
+        let migrates = transfer.buffers().any(|location| location.kind == MemoryKind::Managed);
         let rated = machine.most_possible(link).filter(|_| transfer.bytes >= uncached && !migrates);
         rated.map_or(absolute, |peak| absolute.min(peak * MOST_OF_PEAK))
     });

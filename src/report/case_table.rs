@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::html::{Plot, Row, TableCell, thinned};
 use super::results::{Case, Detail, Measured, Results, RunResult};
-use super::wording::{reasons_and_notes, short, slowest, together};
+use super::wording::{reasons_and_notes, short, slowest, time_held, together};
 use crate::diagnostic::printable;
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
@@ -66,6 +66,7 @@ fn leading_transfer(result: &RunResult) -> Option<&Measured> {
 fn margin_cells(Margin { key, figure, limit, room, .. }: Margin, unit: Unit) -> [TableCell; 3] {
     let [shown_figure, shown_limit] = match key {
         LimitKey::MaxDip => [format!("{} dip", percent(figure)), percent(limit)],
+        LimitKey::MinShare => [percent(figure), percent(limit)],
         _ => [unit.show(figure), short(limit).to_string()],
     };
     [
@@ -81,7 +82,7 @@ fn figure_cells(case: &Case<'_>) -> [TableCell; 3] {
         Detail::Run(result) => {
             leading_transfer(result).and_then(|leader| Some((leader.figure()?, leader.transfer.unit())))
         }
-        Detail::Check(result) if matches!(result.check.rule, Rule::Dip { .. }) => None,
+        Detail::Check(result) if !matches!(result.check.rule, Rule::Bound { .. }) => None,
         Detail::Check(result) => result.value.map(|value| (value, Unit::GbPerS)),
     };
     match (case.judgement.margin, figure) {
@@ -101,6 +102,7 @@ fn rules_missed(case: &Case<'_>) -> TableCell {
             |kind| result.attempts.iter().flat_map(|attempt| &attempt.fault).any(|fault| fault.kind == kind);
         rules.extend(has_fault(FaultKind::Corrupt).then_some("corrupt data"));
         rules.extend(has_fault(FaultKind::Uncorrected).then_some("uncorrected error"));
+        rules.extend(has_fault(FaultKind::Leaked).then_some("leak"));
         for (basis, rule) in [(Basis::Opening, "fade"), (Basis::Usual, "dips")] {
             rules.extend(case.judgement.slow.iter().any(|slow| slow.basis == basis).then_some(rule));
         }
@@ -132,7 +134,7 @@ fn lines(case: &Case<'_>) -> Vec<String> {
     let source = match case.detail {
         Detail::Check(result) => result.check.source.as_ref(),
         Detail::Run(result) => {
-            lines.extend(together(result));
+            lines.extend(together(result).into_iter().chain(leading_transfer(result).and_then(time_held)));
             leading_transfer(result).and_then(|measured| measured.transfer.expect.source.as_ref())
         }
     };

@@ -145,7 +145,10 @@ fn run_result(
         let [gb_per_s, latency_us] =
             [Unit::GbPerS, Unit::Microseconds].map(|unit| figure.filter(|_| transfer.unit() == unit));
         let spread = figure.map(|_| spread(&samples_ms, options.list(SHOW_PERCENTILES)));
+        let held = counted().flat_map(|attempt| &attempt.details.held_ms).filter(|(at, _)| *at == position);
+        let held_us: Vec<f64> = held.map(|(_, ms)| ms * 1e3).collect();
         Measured {
+            held_us: (!held_us.is_empty()).then(|| stats::median(&held_us)),
             transfer,
             gb_per_s,
             latency_us,

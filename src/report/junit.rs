@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use super::explain::phrases::{compared_with, sensitivity};
 use super::junit_xml::{TestCase, TestSuite};
 use super::results::{Case, CauseText, Detail, Results};
-use super::wording::{check_figures, explanation, heading, marks, seconds, together};
+use super::wording::{check_figures, explanation, heading, marks, seconds, slowest, time_held, together};
 use crate::model::verdict::Gate;
 use crate::sys::environment;
 
@@ -27,7 +27,7 @@ fn figures(case: &Case<'_>) -> Vec<String> {
                     None => format!("{name}: {}", unit.show(measured.figure()?)),
                 })
             });
-            together(result).into_iter().chain(transfers).collect()
+            together(result).into_iter().chain(transfers).chain(slowest(result).and_then(time_held)).collect()
         }
     }
 }

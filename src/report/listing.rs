@@ -23,9 +23,9 @@ use crate::sys::discover::Discovery;
 fn memory(run: &Run, machine: &Machine) -> BTreeMap<Device, u64> {
     let (mut needed, offset) = (BTreeMap::new(), run.options.count(BYTE_OFFSET) as u64);
     for transfer in &run.transfers {
-        for location in transfer.routes().flat_map(|route| route.locations()) {
+        for location in transfer.buffers() {
             let bytes: &mut u64 = needed.entry(machine.device_of(location)).or_default();
-            *bytes = bytes.saturating_add(transfer.bytes + offset);
+            *bytes = bytes.saturating_add(transfer.span(offset).saturating_mul(transfer.callers().into()));
         }
     }
     needed
@@ -100,12 +100,15 @@ pub fn plan_json(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Res
     writeln!(out)
 }
 
-/// Each run as a labelled line of a `.cfg` file, which has no place for options, limits or probes.
+/// Each run as a labelled line of a `.cfg` file, which has no place for options, limits, probes or calls.
 pub fn plan_cfg(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     for run in plan.runs.iter().filter(|run| run.unmet.is_none()) {
         match as_line(&run.transfers) {
             Some(line) => writeln!(out, "## {}\n{line}", printable(&run.id))?,
-            None => writeln!(out, "# {} is a probe", printable(&run.id))?,
+            None => {
+                let work = if run.transfers[0].call.is_some() { "a call" } else { "a probe" };
+                writeln!(out, "# {} is {work}", printable(&run.id))?
+            }
         }
     }
     Ok(())

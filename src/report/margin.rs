@@ -31,6 +31,10 @@ pub fn in_words(case: &Case<'_>, margin: &Margin) -> String {
             let [dip, allowed] = percents_apart([margin.figure, margin.limit]);
             return format!("it dips by {dip}, and {allowed} is allowed");
         }
+        LimitKey::MinShare => {
+            let [share, least] = percents_apart([margin.figure, margin.limit]);
+            return format!("it reaches a share of {share}, and {least} is needed");
+        }
         LimitKey::Siblings => format!("the {limit} that its siblings allow"),
         LimitKey::Counterparts => format!("the {limit} that its counterpart allows"),
         LimitKey::MaxRegression if is_paired => format!("the {limit} that `max_regression` allows"),

@@ -12,6 +12,7 @@ use crate::model::case::{Run, id_with_axes};
 use crate::model::groups::Grouping;
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::Host;
+use crate::model::transfer::Transfer;
 use crate::model::units::{Size, Unit, percent};
 use crate::stats;
 use crate::store::baseline::distinct;
@@ -30,6 +31,11 @@ struct Lowest<'a> {
     rate: f64,
 }
 
+/// The speed of a call belongs to a release, which a platform outlasts.
+fn is_of_hardware(transfer: &Transfer) -> bool {
+    transfer.unit() == Unit::GbPerS && transfer.call.is_none()
+}
+
 impl Floor {
     /// One for each group of siblings where a glob names exactly that group, and else one for each case.
     pub fn under(all: &[StoredResults], margin: f64) -> Vec<Self> {
@@ -37,7 +43,7 @@ impl Floor {
         for (_, figures @ RunFigures { run, .. }) in distinct(&all.iter().map(|results| &results.figures).collect_vec())
         {
             for (position, transfer) in
-                run.transfers.iter().enumerate().filter(|(_, transfer)| transfer.unit() == Unit::GbPerS)
+                run.transfers.iter().enumerate().filter(|(_, transfer)| is_of_hardware(transfer))
             {
                 // One flaky round must not become the floor of every link.
                 let rate = figures.typical(position).unwrap_or(f64::NAN);

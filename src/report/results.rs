@@ -61,6 +61,8 @@ pub struct Measured {
     pub transfer: Transfer,
     pub gb_per_s: Option<f64>,
     pub latency_us: Option<f64>,
+    /// How long an asynchronous call held its caller.
+    pub held_us: Option<f64>,
     /// The samples behind the figure.
     pub samples_ms: Vec<f64>,
     pub spread: Option<Spread>,

@@ -119,6 +119,10 @@ pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
             let [dip, most] = percents_apart([value, limit]);
             [format!("{dip} dip"), format!("max {most}")]
         }
+        Rule::Share { min_share, .. } => {
+            let [share, least] = percents_apart([value, limit]);
+            [share, format!("{} {least}", if min_share.is_some() { "min" } else { "target" })]
+        }
     })
 }
 
@@ -137,6 +141,12 @@ pub fn together(result: &RunResult) -> Option<String> {
         counted(result.run.transfers.len(), "transfer"),
         Unit::GbPerS.show(wall)
     ))
+}
+
+/// What a reader of an asynchronous call's figure does not see.
+pub fn time_held(measured: &Measured) -> Option<String> {
+    let held = measured.held_us.filter(|_| measured.transfer.has_rate())?;
+    Some(format!("it holds its caller for {}", Unit::Microseconds.show(held)))
 }
 
 pub fn seconds(case: &Case<'_>) -> f64 {

@@ -1,6 +1,6 @@
 //! One attempt from the parts that ranks had in it.
 
-use super::serve::Reply;
+use super::protocol::Reply;
 use crate::model::attempt::{Attempt, Conditions, FaultKind, Job};
 use crate::model::joined;
 use crate::sys::ranks::Ranks;

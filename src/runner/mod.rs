@@ -3,6 +3,7 @@
 mod agreement;
 mod job;
 mod merge;
+mod protocol;
 mod round;
 pub mod serve;
 mod survey;
@@ -12,5 +13,6 @@ mod turn;
 mod worker;
 
 pub use self::job::Runner;
+pub use self::protocol::Role;
 pub use self::round::{Event, Round};
 pub use self::survey::{MachineSource, Survey, discover_for_first};

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::job::Runner;
-use super::serve::{Reply, Role};
+use super::protocol::{Reply, Role};
 use super::worker::{Worker, WorkerError};
 use super::{agreement, merge};
 use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
@@ -27,16 +27,18 @@ pub enum Event<'a> {
     Remark(&'a str),
 }
 
-/// Its worker starts with the first attempt, is replaced after a fault, and ends with it.
+/// Its worker starts with the first attempt, and ends with it. It is replaced after a fault, and between executors and calls.
 pub struct Round<'a> {
     runner: &'a Runner,
     role: &'a Role,
+    /// While it makes calls.
+    role_for_calls: Option<Role>,
     worker: Option<Worker>,
 }
 
 impl Runner {
     pub fn round<'a>(&'a self, role: &'a Role) -> Round<'a> {
-        Round { runner: self, role, worker: None }
+        Round { runner: self, role, role_for_calls: None, worker: None }
     }
 
     fn await_enter(&self) -> Result<()> {
@@ -58,6 +60,9 @@ impl Round<'_> {
             Role::Measure { .. } => ranks_of(&job.transfers).contains(&ranks.own()),
             _ => runner.is_first(),
         };
+        if job.has_calls() != self.role_for_calls.is_some() && matches!(self.role, Role::Measure { .. }) {
+            (self.worker, self.role_for_calls) = (None, self.role.for_calls().filter(|_| job.has_calls()));
+        }
         if runner.is_interactive {
             self.pause(job, takes_part, observer)?;
         }
@@ -81,7 +86,8 @@ impl Round<'_> {
     }
 
     fn worker(&mut self) -> Result<&mut Worker, WorkerError> {
-        let worker = self.worker.take().map_or_else(|| Worker::start(self.role), Ok)?;
+        let role = self.role_for_calls.as_ref().unwrap_or(self.role);
+        let worker = self.worker.take().map_or_else(|| Worker::start(role), Ok)?;
         Ok(self.worker.insert(worker))
     }
 

@@ -7,61 +7,19 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{self, Resource, Rlimit, Signal};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use crate::measure::{Measurer, Trial};
-use crate::model::attempt::{Attempt, Job};
-use crate::model::machine::Machine;
+use super::protocol::{Reply, Role, line};
+use super::worker::Worker;
+use crate::measure::Measurer;
+use crate::measure::calls::AssistantState;
+use crate::model::attempt::Job;
 use crate::model::network::ranks_of;
-use crate::model::simulation::Simulation;
 use crate::simulate::Simulator;
-use crate::sys::discover::{Access, discover};
+use crate::sys::discover::discover;
 use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Role {
-    /// Answers any request with what it finds.
-    Discover(Access),
-    /// Answers each `Job` with a `Reply`.
-    Measure {
-        machine: Machine,
-        access: Access,
-        verifies: bool,
-        rank: usize,
-    },
-    Simulate {
-        machine: Machine,
-        simulation: Simulation,
-    },
-    /// Answers each `Job` with a `Reply`, for `selftest`.
-    Trial {
-        machine: Machine,
-        access: Access,
-        trial: Trial,
-    },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
-    /// For the workers of the other ranks in this run. The runner answers with a list of what each has shared.
-    Share(Box<RawValue>),
-    Done(Box<Attempt>),
-}
-
-impl Reply {
-    pub fn shared(&self) -> Option<&RawValue> {
-        if let Self::Share(value) = self { Some(value) } else { None }
-    }
-}
-
-pub fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    Ok(line)
-}
 
 /// Serves the socket on standard input until the runner, whose process id is `runner`, closes it or dies.
 pub fn serve(runner: i32) -> Result<()> {
@@ -77,7 +35,9 @@ pub fn serve(runner: i32) -> Result<()> {
         None => Ok(()),
         Some(Role::Discover(access)) => answer(socket, |(), _| discover(&access).map_err(|error| format!("{error:#}"))),
         Some(Role::Measure { machine, access, verifies, rank }) => {
-            let mut measurer = Measurer::new(Hardware::new(machine, access, rank), verifies);
+            let assistant = Role::Assist { machine: machine.clone(), access: access.clone(), rank };
+            let start = Box::new(move || Worker::start_assistant(&assistant));
+            let mut measurer = Measurer::new(Hardware::new(machine, access, rank), verifies, start);
             answer(socket, |job: Job, socket| {
                 let socket = RefCell::new(socket);
                 let relay = |value| {
@@ -86,6 +46,10 @@ pub fn serve(runner: i32) -> Result<()> {
                 };
                 Reply::Done(Box::new(measurer.attempt(&job, &Team::new(rank, ranks_of(&job.transfers), &relay))))
             })
+        }
+        Some(Role::Assist { machine, access, rank }) => {
+            let mut assistant = AssistantState::new(Hardware::new(machine, access, rank));
+            answer(socket, |errand, _| assistant.answer(errand))
         }
         Some(Role::Trial { machine, access, trial }) => answer(socket, |job, _| {
             Reply::Done(Box::new(trial.attempt(Hardware::new(machine.clone(), access.clone(), 0), &job)))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::job::Runner;
-use super::serve::Role;
+use super::protocol::Role;
 use super::worker::Worker;
 use crate::model::machine::{Host, Machine};
 use crate::model::signals::Signals;

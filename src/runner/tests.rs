@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::merge;
-use super::serve::Reply;
+use super::protocol::Reply;
 use crate::judge::Policy;
 use crate::model::attempt::Job;
 use crate::model::side::Side;
@@ -69,7 +69,7 @@ proptest! {
     fn a_damaged_job_is_refused_or_reads_back_the_same(edits in edits()) {
         let text = damaged(serde_json::to_value(stored().runs[0].next_job()).unwrap(), &edits);
         if let Ok(job) = serde_json::from_str::<Job>(&text) {
-            let again: Job = serde_json::from_slice(&super::serve::line(&job).unwrap()).unwrap();
+            let again: Job = serde_json::from_slice(&super::protocol::line(&job).unwrap()).unwrap();
             prop_assert_eq!((again.transfers, again.options), (job.transfers, job.options));
         }
     }

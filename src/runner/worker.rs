@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::serve::{Role, line};
+use super::protocol::{Role, line};
+use crate::measure::calls::{Assistant, Errand, ErrandAnswer};
 use crate::model::attempt::FaultKind;
 use crate::sys::environment;
 
@@ -55,7 +56,10 @@ pub struct Worker {
 
 /// Those of the worker's side, and then more queues, unless that side has a number of its own.
 fn set_variables(command: &mut Command, role: &Role) {
-    let access = if let Role::Discover(access) | Role::Measure { access, .. } = role { Some(access) } else { None };
+    let access = match role {
+        Role::Discover(access) | Role::Measure { access, .. } | Role::Assist { access, .. } => Some(access),
+        Role::Simulate { .. } | Role::Trial { .. } => None,
+    };
     for (name, value) in access.iter().flat_map(|access| &access.variables) {
         match value {
             Some(value) => command.env(name, value),
@@ -73,6 +77,11 @@ fn set_variables(command: &mut Command, role: &Role) {
 impl Worker {
     pub fn start(role: &Role) -> Result<Self, WorkerError> {
         Self::spawn(role).map_err(|error| WorkerError::Crashed(format!("cannot start a worker: {error}")))
+    }
+
+    /// For a worker to call.
+    pub fn start_assistant(role: &Role) -> anyhow::Result<Box<dyn Assistant>> {
+        Ok(Box::new(Self::spawn(role).map_err(|error| anyhow::anyhow!("cannot start another process: {error}"))?))
     }
 
     fn spawn(role: &Role) -> io::Result<Self> {
@@ -162,6 +171,14 @@ impl Worker {
                 outcome => return outcome.ok().flatten(),
             }
         }
+    }
+}
+
+impl Assistant for Worker {
+    /// The deadline is the runner's, which ends the worker and so its assistants.
+    fn run(&mut self, errand: &Errand) -> anyhow::Result<ErrandAnswer> {
+        self.ask(errand, Duration::MAX, &|| Ok(()), &mut || {})
+            .or_else(|error| anyhow::bail!(error.into_fault(Duration::MAX)?.1))
     }
 }
 

@@ -7,9 +7,23 @@ use super::reader::{Condition, Field, Reader};
 use super::tree::{Node, Table};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::model::check::Stat;
-use crate::model::units::{parse_rate, parse_share};
+use crate::model::units::{parse_percentage, parse_rate, parse_share};
 
-pub const KEYS: [&str; 10] = ["name", "where", "by", "stat", "min", "target", "max", "along", "max_dip", "source"];
+pub const KEYS: [&str; 13] = [
+    "name",
+    "where",
+    "by",
+    "stat",
+    "min",
+    "target",
+    "max",
+    "along",
+    "max_dip",
+    "relative_to",
+    "min_share",
+    "target_share",
+    "source",
+];
 
 pub struct CheckSpec {
     pub name: String,
@@ -26,6 +40,7 @@ pub type CheckBound = Option<Box<Field<Option<f64>>>>;
 pub enum CheckRule {
     Bound { stat: Stat, min: CheckBound, target: CheckBound, max: CheckBound },
     Dip { along: String, max_dip: Field<f64> },
+    Share { relative_to: Box<Condition>, min_share: CheckBound, target_share: CheckBound },
 }
 
 impl CheckSpec {
@@ -38,7 +53,7 @@ impl CheckSpec {
         table.require(node, "this check", &[("name", "\"each GPU receives\"")], reader.errors);
         let axes = reader.axes.clone();
         reader.axes.extend(Self::TRANSFER_NAMES.map(Arc::from));
-        let filter = reader.condition(table, "where");
+        let (filter, relative_to) = (reader.condition(table, "where"), reader.condition(table, "relative_to"));
         let groupings = std::mem::take(&mut reader.axes);
         let by: Vec<Arc<str>> = table
             .items("by")
@@ -47,7 +62,7 @@ impl CheckSpec {
             .collect();
         // A limit is one number for a whole group, so it can use only what the group has in common.
         reader.axes = by.clone();
-        let rule = CheckRule::read(reader, node, table, &axes);
+        let rule = CheckRule::read(reader, node, table, &axes, relative_to);
         let source = read_source(reader, table);
         reader.axes = axes;
         Some(Self {
@@ -68,10 +83,22 @@ fn one_of(node: &Node, what: &str, known: &[Arc<str>]) -> Result<Arc<str>, Diagn
 }
 
 impl CheckRule {
-    fn read(reader: &mut Reader<'_>, node: &Node, table: Table<'_>, axes: &[Arc<str>]) -> Option<Self> {
-        let has_bound = ["min", "target", "max"].into_iter().any(|key| table.get(key).is_some());
-        match (table.get("stat"), has_bound, table.get("along"), table.get("max_dip")) {
-            (Some(stat), true, None, None) => {
+    fn read(
+        reader: &mut Reader<'_>,
+        node: &Node,
+        table: Table<'_>,
+        axes: &[Arc<str>],
+        relative_to: Option<Condition>,
+    ) -> Option<Self> {
+        let has = |keys: &[&str]| keys.iter().any(|key| table.get(key).is_some());
+        let share = (has(&["relative_to"]), has(&["min_share", "target_share"]));
+        match (table.get("stat"), has(&["min", "target", "max"]), table.get("along"), table.get("max_dip"), share) {
+            (None, false, None, None, (true, true)) => {
+                let [min_share, target_share] = ["min_share", "target_share"]
+                    .map(|key| reader.field(table.get(key), |text| unless_none(text, parse_percentage)).map(Box::new));
+                Some(Self::Share { relative_to: Box::new(relative_to?), min_share, target_share })
+            }
+            (Some(stat), true, None, None, (false, false)) => {
                 let [min, target, max] = ["min", "target", "max"]
                     .map(|key| reader.field(table.get(key), |text| unless_none(text, parse_rate)).map(Box::new));
                 let named = stat.text().and_then(|name| Diagnostic::choice("stat", name));
@@ -82,7 +109,7 @@ impl CheckRule {
                     max,
                 })
             }
-            (None, false, Some(along), Some(max_dip)) => {
+            (None, false, Some(along), Some(max_dip), (false, false)) => {
                 let max_dip = reader.field(Some(max_dip), parse_share);
                 Some(Self::Dip {
                     along: reader.errors.keep(one_of(along, "axis", axes))?.to_string(),
@@ -90,7 +117,8 @@ impl CheckRule {
                 })
             }
             _ => {
-                let remedy = "give either `stat` with `min`, `target` or `max`, or `along` with `max_dip`";
+                let remedy = "give either `stat` with `min`, `target` or `max`, or `along` with `max_dip`, \
+                              or `relative_to` with `min_share` or `target_share`";
                 reader.errors.refuse(&node.span, "this check has no single rule", remedy);
                 None
             }

@@ -82,7 +82,11 @@ impl Expect {
     /// A limit on rates needs something with a rate to bind, and one on latency something with a latency.
     pub fn check_kinds(&self, scope: &Bindings, transfers: &[Transfer]) -> Result<(), Diagnostic> {
         for StatedLimit { key, unit, value, .. } in &self.bounds {
-            if let Some(unit) = unit.filter(|unit| transfers.iter().all(|transfer| transfer.unit() != *unit))
+            let binds = |unit, transfer: &Transfer| {
+                let is_floor_of_call = matches!(*key, "min" | "latency_max") && transfer.call.is_some();
+                transfer.unit() == unit || (is_floor_of_call && transfer.has_rate())
+            };
+            if let Some(unit) = unit.filter(|unit| !transfers.iter().any(|transfer| binds(*unit, transfer)))
                 && value.get(scope)?.is_some()
             {
                 let message =

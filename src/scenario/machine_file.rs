@@ -92,8 +92,14 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
 fn check_fault(fault: &InjectedFault, machine: &Machine) -> Result<(), MachineError> {
     let place = Some(fault.place()).filter(|place| !place.is_empty()).unwrap_or("fault".into());
     let refuse = |why: &str| refuse(&place, why);
-    if fault.link.is_some() == fault.device.is_some() {
-        return refuse("a fault needs either a `link` or a `device`");
+    if fault.link.is_some() == fault.device.is_some() && (fault.link.is_some() || fault.calls.is_empty()) {
+        return refuse("a fault needs either a `link` or a `device`, unless it has `calls`");
+    }
+    if !fault.calls.is_empty() && !fault.exe.is_empty() {
+        return refuse("a fault with `exe` strikes no call, so it cannot have `calls`");
+    }
+    if fault.every_sample.is_some() && fault.factor.is_none() {
+        return refuse("a fault with `every_sample` needs a `factor`");
     }
     let mut devices = fault.link.iter().flat_map(|link| [link.from, link.to]).chain(fault.device);
     if let Some(absent) = devices.find(|device| !machine.has(*device)) {

@@ -2,6 +2,7 @@
 //! by the planner.
 
 mod axis;
+mod call;
 mod cfg;
 mod check;
 mod expect;
@@ -18,6 +19,7 @@ mod tree;
 mod variables;
 
 pub use axis::{Axis, Sweep};
+pub use call::CallSpec;
 pub use check::{CheckRule, CheckSpec};
 pub use expect::unless_none;
 pub use file::Scenario;

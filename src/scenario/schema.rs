@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{axis, check, expect, file, test};
+use super::{axis, call, check, expect, file, test};
 use crate::model::options;
 
 /// A table that takes only `keys`. Those in `nested` have a schema of their own; any other may be a template.
@@ -37,12 +37,15 @@ pub fn schema() -> Value {
         ("expect", &expect),
         ("check", &checks),
     ];
+    let (steps, rect) = (one_or_many("step"), table(&call::RECT_KEYS, &[]));
+    let transfer = [("each", &defined("axes")), ("expect", &expect), ("steps", &steps), ("rect", &rect)];
     let mut schema = table(&file::KEYS, &[("defaults", &defined("test")), ("test", &one_or_many("test"))]);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["title"] = json!("tb-suite scenario");
     schema["definitions"] = json!({
         "test": table(&test::KEYS, &test),
-        "transfer": table(&test::TRANSFER_KEYS, &[("each", &defined("axes")), ("expect", &expect)]),
+        "transfer": table(&test::transfer_keys(), &transfer),
+        "step": table(&call::STEP_KEYS, &[]),
         "expect": table(&expect::keys(), &[]),
         "check": table(&check::KEYS, &[]),
         "axes": axes,

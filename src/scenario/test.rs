@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::axis::Sweep;
+use super::call::{self, CallSpec, read_memory};
 use super::check::CheckSpec;
 use super::expect::Expect;
 use super::reader::{Condition, Field, Mention, Reader};
@@ -31,7 +32,11 @@ pub const KEYS: [&str; 13] = [
     "expect",
     "check",
 ];
-pub const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
+const TRANSFER_KEYS: [&str; 9] = ["each", "where", "src", "exe", "dst", "probe", "subexecs", "size", "expect"];
+
+pub fn transfer_keys() -> Vec<&'static str> {
+    [&TRANSFER_KEYS[..], &call::KEYS].concat()
+}
 
 pub struct Test {
     pub name: String,
@@ -61,6 +66,7 @@ pub struct Structured {
     pub exe: Field<ExecutorPattern>,
     pub dst: Option<Field<Vec<MemoryPattern>>>,
     pub probe: Option<Field<Probe>>,
+    pub call: Option<Box<CallSpec>>,
     pub subexecs: Option<Field<u32>>,
     pub size: Option<Field<Size>>,
     pub expect: Expect,
@@ -118,7 +124,10 @@ impl Test {
         let checks = table.items("check").iter().filter_map(|check| CheckSpec::read(reader, check)).collect();
         let (span, mentions) = (table.get("name")?.span.clone(), std::mem::take(&mut reader.mentions));
         let (name, transfers) = (name?, transfers?);
-        refuse_misleading_axes(&sweep, &measured_uses, &reader.used_axes, &format!("the test `{name}`"), reader.errors);
+        let has_calls =
+            matches!(&transfers, Transfers::Structured(all) if all.iter().any(|table| table.call.is_some()));
+        let owner = (format!("the test `{name}`"), has_calls);
+        refuse_misleading_axes(&sweep, &measured_uses, &reader.used_axes, owner, reader.errors);
         Some(Self { name, span, was, tags, when, require, sweep, transfers, size, options, expect, checks, mentions })
     }
 }
@@ -129,7 +138,7 @@ fn refuse_misleading_axes(
     sweep: &Sweep,
     measured_uses: &[Arc<str>],
     all_uses: &[Arc<str>],
-    owner: &str,
+    (owner, has_calls): (String, bool),
     errors: &mut Diagnostics,
 ) {
     for axis in sweep.unused(measured_uses) {
@@ -138,7 +147,9 @@ fn refuse_misleading_axes(
         let fix = match &*key {
             _ if Spec::named(&key).is_ok() => format!("add `options.{key} = \"{{{{ {name} }}}}\"` to"),
             "size" => format!("add `size = \"{{{{ {name} }}}}\"` to"),
-            "subexecs" => format!("use `{{{{ {name} }}}}` in the transfers of"),
+            _ if key == "subexecs" || (has_calls && call::KEYS.contains(&&*key)) => {
+                format!("use `{{{{ {name} }}}}` in the transfers of")
+            }
             _ if is_key && !axis.is_among(all_uses) => format!("use `{{{{ {name} }}}}` in"),
             _ => continue,
         };
@@ -196,18 +207,13 @@ fn parse_subexecs(text: &str) -> Result<u32, Diagnostic> {
 
 impl Structured {
     fn read(reader: &mut Reader<'_>, node: &Node) -> Option<Self> {
-        let table = reader.table(node, "a transfer", &TRANSFER_KEYS);
+        let table = reader.table(node, "a transfer", &transfer_keys());
         table.require(node, "this transfer", &[("exe", "\"G0\"")], reader.errors);
-        let (outer_axes, dialect) = (reader.axes.len(), reader.dialect);
-        let first_use = reader.used_axes.len();
+        let (outer_axes, first_use) = (reader.axes.len(), reader.used_axes.len());
         let each = Sweep::read(reader, table, "each");
         let first_use_by_keys = reader.used_axes.len();
-        let [src, dst] = ["src", "dst"].map(|key| {
-            reader.list_field(table.get(key), Some(""), move |text| match text.trim() {
-                "" => Ok(Vec::new()),
-                locations => grammar::parse_memory(locations, dialect),
-            })
-        });
+        let (src, call) = (read_memory(reader, table.get("src")), CallSpec::read(reader, table).map(Box::new));
+        let dst = read_memory(reader, table.get("dst").filter(|_| call.is_none()));
         let exe = reader.field(table.get("exe"), |text| grammar::parse_executor(text.trim()));
         let probe = reader.field(table.get("probe"), |text| Diagnostic::choice("probe", text));
         let subexecs = reader.field(table.get("subexecs"), parse_subexecs);
@@ -215,12 +221,13 @@ impl Structured {
         let (uses, measured_uses) =
             (reader.used_axes[first_use..].to_vec(), reader.used_axes[first_use_by_keys..].to_vec());
         let expect = Expect::read(reader, table.get("expect"));
-        refuse_misleading_axes(&each, &measured_uses, &reader.used_axes[first_use..], "this transfer", reader.errors);
+        let owner = ("this transfer".to_owned(), call.is_some());
+        refuse_misleading_axes(&each, &measured_uses, &reader.used_axes[first_use..], owner, reader.errors);
         if let Some(span) = expect.span_of("wall_min") {
             let message = "`wall_min` binds a whole run, not one transfer";
             reader.errors.refuse(span, message, "move it to the test's own `expect`");
         }
         reader.axes.truncate(outer_axes);
-        Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, subexecs, size, expect, uses })
+        Some(Self { span: node.span.clone(), each, src, exe: exe?, dst, probe, call, subexecs, size, expect, uses })
     }
 }

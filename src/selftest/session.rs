@@ -14,7 +14,7 @@ use crate::model::machine::Machine;
 use crate::model::selection::Selection;
 use crate::model::{counted, joined};
 use crate::plan;
-use crate::runner::serve::Role;
+use crate::runner::Role;
 use crate::runner::{MachineSource, Runner, Survey};
 use crate::scenario::{Loaded, Syntax};
 use crate::sys::discover::{Access, Discovery};

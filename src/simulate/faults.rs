@@ -25,11 +25,21 @@ pub fn striking<'a>(simulation: &'a Simulation, job: &Job) -> Vec<&'a InjectedFa
     simulation.fault.iter().filter(strikes).collect()
 }
 
+/// No letters stand for every executor, and for calls.
+pub fn is_run_by(transfer: &Transfer, letters: &str) -> bool {
+    letters.is_empty() || (transfer.call.is_none() && letters.contains(transfer.route.exe.kind.letter()))
+}
+
 pub fn lies_on(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) -> bool {
     let takes_part =
         |device: Device| machine.devices(std::slice::from_ref(transfer)).iter().any(|used| device.names(*used));
-    fault.link.is_some_and(|link| machine.links(transfer).into_iter().any(|crossed| link.names(crossed)))
-        || fault.device.is_some_and(takes_part)
+    let mut calls = transfer.call.iter().flat_map(|call| &call.steps).map(|step| step.call);
+    is_run_by(transfer, &fault.exe)
+        && (fault.calls.is_empty() || calls.any(|call| fault.calls.contains(&call)))
+        && fault.from_size.is_none_or(|least| transfer.bytes >= least.0)
+        && fault.to_size.is_none_or(|most| transfer.bytes <= most.0)
+        && fault.link.is_none_or(|link| machine.links(transfer).into_iter().any(|crossed| link.names(crossed)))
+        && fault.device.is_none_or(takes_part)
 }
 
 /// What a fault that strikes leaves of the rate.

@@ -1,11 +1,13 @@
 //! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
 
+mod calls;
 mod faults;
 mod noise;
 
+use self::faults::is_run_by;
 use self::noise::Noise;
-use crate::measure::stopping::{MOST_SAMPLES, StoppingRule};
-use crate::model::attempt::{Attempt, Job};
+use crate::measure::stopping::{MOST_SAMPLES, StoppingRule, TAIL_SAMPLES};
+use crate::model::attempt::{Attempt, FaultKind, Job};
 use crate::model::link::Link;
 use crate::model::location::MemoryKind;
 use crate::model::machine::Machine;
@@ -24,11 +26,6 @@ const MOST_SECONDS: f64 = 3600.0;
 pub struct Simulator {
     pub machine: Machine,
     pub simulation: Simulation,
-}
-
-/// No letters stand for every executor.
-fn is_run_by(transfer: &Transfer, letters: &str) -> bool {
-    letters.is_empty() || letters.contains(transfer.route.exe.kind.letter())
 }
 
 /// Drops the samples that the timing loop would not have taken.
@@ -96,8 +93,13 @@ impl Simulator {
 
     pub fn attempt(&self, job: &Job) -> Attempt {
         let (mut noise, stated) = (Noise::new(&self.simulation, job), job.options.get(NUM_ITERATIONS));
-        let stops_when_steady = self.simulation.real_stopping && stated.is_none();
-        let usual = if stops_when_steady { MOST_SAMPLES } else { DEFAULT_SAMPLES };
+        let has_tail = job.transfers.iter().any(|transfer| transfer.tail);
+        let stops_when_steady = self.simulation.real_stopping && stated.is_none() && !has_tail;
+        let usual = match (has_tail, stops_when_steady) {
+            (true, _) => TAIL_SAMPLES,
+            (_, true) => MOST_SAMPLES,
+            _ => DEFAULT_SAMPLES,
+        };
         let samples = stated.filter(|count| *count > 0).map_or(usual, |count| count as usize);
         let mut attempt = Attempt {
             wall_ms: vec![0.0; samples],
@@ -106,9 +108,8 @@ impl Simulator {
         };
         let (striking, mut corruption) = (faults::striking(&self.simulation, job), Vec::new());
         for (position, transfer) in job.transfers.iter().enumerate() {
-            let faulty = striking.iter().filter(|fault| is_run_by(transfer, &fault.exe));
-            let faulty = faulty.filter(|fault| faults::lies_on(fault, transfer, &self.machine));
-            let mut factor = 1.0;
+            let faulty = striking.iter().filter(|fault| faults::lies_on(fault, transfer, &self.machine));
+            let (mut factor, mut tails) = (1.0, Vec::new());
             for fault in faulty.filter(|fault| !noise.happens(fault.spares)) {
                 match fault.kind {
                     Some(InjectedKind::Corrupt) => {
@@ -119,17 +120,33 @@ impl Simulator {
                     Some(InjectedKind::Hang) => loop {
                         std::thread::park();
                     },
-                    None => factor *= faults::factor(fault, job),
+                    Some(InjectedKind::Leak) if corruption.is_empty() && transfer.call.is_some() => {
+                        return Attempt::failed(
+                            FaultKind::Leaked,
+                            format!("simulated leak in {}", fault.place()),
+                            None,
+                        );
+                    }
+                    Some(InjectedKind::Leak) => {}
+                    None => match fault.every_sample {
+                        Some(every) => tails.push((every, faults::factor(fault, job).max(SLOWEST_FACTOR))),
+                        None => factor *= faults::factor(fault, job),
+                    },
                 }
             }
-            let healthy_ms = match transfer.unit() {
-                Unit::GbPerS => {
+            let healthy_ms = match (&transfer.call, transfer.unit()) {
+                (Some(call), _) => self.call_ms(transfer, call, job),
+                (_, Unit::GbPerS) => {
                     transfer.bytes as f64 / self.rate(transfer, job) / 1e6 + self.simulation.overhead_us / 1e3
                 }
-                Unit::Microseconds => self.simulation.latency_us / 1e3,
+                (_, Unit::Microseconds) => self.simulation.latency_us / 1e3,
             };
             let typical_ms = healthy_ms / factor.max(SLOWEST_FACTOR) * noise.shared_factor * noise.factor();
-            let durations: Vec<f64> = (0..samples).map(|_| (typical_ms * noise.factor()).min(f64::MAX)).collect();
+            let tail = |number: usize| {
+                tails.iter().filter(|(every, _)| number % *every == 0).map(|(_, factor)| factor).product::<f64>()
+            };
+            let durations: Vec<f64> =
+                (1..=samples).map(|number| (typical_ms / tail(number) * noise.factor()).min(f64::MAX)).collect();
             let laps = f64::from(transfer.laps.max(1));
             attempt
                 .wall_ms

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::diagnostic::{Diagnostic, Source};
 use crate::figures::{Flaw, Header, RunFigures, StoredResults};
 use crate::model::attempt::Attempt;
+use crate::model::call::Call;
 use crate::model::case::{Axes, Origin, Run, Unmet};
 use crate::model::check::Check;
 use crate::model::limits::{Limits, Waiver};
@@ -97,6 +98,9 @@ struct StoredTransfer {
     probe: Option<Probe>,
     #[serde(default)]
     expect: Arc<Limits>,
+    call: Option<Arc<Call>>,
+    #[serde(default)]
+    tail: bool,
 }
 
 #[derive(Deserialize)]
@@ -112,8 +116,9 @@ struct StoredCheck {
 
 impl From<StoredTransfer> for Transfer {
     fn from(stored: StoredTransfer) -> Self {
-        let StoredTransfer { srcs, exe, dsts, subexecs, bytes, default_shape, laps, pong, probe, expect } = stored;
-        Self { route: Route { srcs, exe, dsts }, subexecs, bytes, default_shape, laps, pong, probe, expect }
+        let StoredTransfer { srcs, exe, dsts, subexecs, bytes, default_shape, laps, pong, probe, call, tail, expect } =
+            stored;
+        Self { route: Route { srcs, exe, dsts }, subexecs, bytes, default_shape, laps, pong, probe, call, tail, expect }
     }
 }
 

@@ -1,11 +1,13 @@
 //! The outside world, and the home of bindings.
 
 pub mod allowance;
+pub mod barrier;
 pub mod conditions;
 pub mod discover;
 pub mod environment;
 pub mod gpu;
 pub mod hardware;
+pub mod host_pages;
 mod kfd;
 pub mod lock;
 pub mod locked_file;

@@ -47,6 +47,13 @@ fn next_task(inbox: &Receiver<Closure>, is_pinned: bool) -> Option<Closure> {
     inbox.recv().ok()
 }
 
+/// Keeps this thread to these CPUs. With none, it stays free.
+pub fn confine_to(cpus: &[usize]) -> Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|cpu| set.set(*cpu));
+    if cpus.is_empty() { Ok(()) } else { sched_setaffinity(None, &set).context("cannot pin a thread to its CPU") }
+}
+
 impl Threads {
     /// Ranks that share a host start at different CPUs. This one is at `place` among `ranks` of them.
     pub fn new(topology: &Topology, place: usize, ranks: usize) -> Self {
@@ -79,16 +86,11 @@ impl Threads {
         let (tasks, inbox) = mpsc::channel::<Closure>();
         let (pinned, outcome) = mpsc::sync_channel(1);
         let serve = move || {
-            let pin = |cpu| {
-                let mut set = CpuSet::new();
-                set.set(cpu);
-                sched_setaffinity(None, &set)
-            };
-            pinned.send(cpu.map_or(Ok(()), pin)).ok();
+            pinned.send(confine_to(cpu.as_slice())).ok();
             std::iter::from_fn(|| next_task(&inbox, cpu.is_some())).for_each(|task| task());
         };
         std::thread::Builder::new().spawn(serve).context("cannot start a thread")?;
-        outcome.recv()?.context("cannot pin a thread to its CPU")?;
+        outcome.recv()??;
         Ok(tasks)
     }
 }

@@ -121,3 +121,8 @@ pub fn memory_within_reach(held: u64) -> u64 {
         available => memory_limit().min(available + held),
     }
 }
+
+/// The bytes of the host's memory that this process holds.
+pub fn resident_bytes() -> u64 {
+    kibibytes("/proc/self/status", "VmRSS")
+}

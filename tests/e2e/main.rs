@@ -7,6 +7,7 @@ mod baseline_files;
 mod baseline_pools;
 mod baselines;
 mod browser;
+mod calls;
 mod capacity;
 mod choosing;
 mod clusters;

@@ -42,7 +42,7 @@ fn with_one_attempt(mode: Mode) -> Option<&'static str> {
     (![Repeated, BurnIn].contains(&mode)).then_some("the first attempt is healthy, and nothing asks for a second")
 }
 
-const ROWS: [Row; 12] = [
+const ROWS: [Row; 15] = [
     Row { keys: "factor = 0.7", blind: never },
     Row { keys: "factor = 0.001", blind: never },
     Row { keys: "factor = 0.7, exe = 'G'", blind: never },
@@ -50,6 +50,9 @@ const ROWS: [Row; 12] = [
     Row { keys: "kind = 'corrupt'", blind: never },
     Row { keys: "kind = 'crash'", blind: never },
     Row { keys: "kind = 'hang'", blind: never },
+    Row { keys: "calls = ['copy_peer'], from_size = '1M', to_size = '1G', factor = 0.7", blind: never },
+    Row { keys: "calls = ['copy_peer'], every_sample = 5, factor = 0.5", blind: never },
+    Row { keys: "calls = ['copy_peer'], kind = 'leak'", blind: never },
     Row { keys: "factor = 0.5, every = 2", blind: with_one_attempt },
     Row { keys: "factor = 0.5, spares = '20%', attempts = [2, 3, 4, 5, 6]", blind: with_one_attempt },
     Row { keys: "fade = '12%'", blind: without_a_clock },
@@ -65,7 +68,13 @@ fn outcome(mode: Mode, fault: &str) -> Outcome {
         true => ("--timeout 1s", "", "2s"),
         false => ("", "options.num_iterations = -10", "1h"),
     };
-    let sandbox = Sandbox::with_scenario(&pairs(&format!("expect.min = {limit}\n{attempts}")));
+    let statistic = if fault.contains("every_sample") { "expect.statistic = 'p99'" } else { "" };
+    let mut scenario = pairs(&format!("expect.min = {limit}\n{attempts}\n{statistic}"));
+    if fault.contains("calls") {
+        let call = "[{ call = 'copy_peer', src = 'G{{ a }}', exe = 'G{{ a }}', dst = 'G{{ b }}' }]";
+        scenario = scenario.replace("'1 8 (G{{ a }}->G{{ a }}->G{{ b }})'", call);
+    }
+    let sandbox = Sandbox::with_scenario(&scenario);
     let ranks = if mode == Ranks { "ranks = 2" } else { "" };
     sandbox.write("good.toml", "gpus = 3").write("m.toml", format!("gpus = 3\n{ranks}\nsimulate.fault = [{fault}]"));
     let run = |flags: &str| sandbox.simulate(&format!("{flags} {timeout}"));

@@ -7,12 +7,12 @@ fn five_rounds_of_the_shipped_suite_stay_small_and_are_judged_alike_from_the_fil
     let sandbox = Sandbox::new();
     sandbox.write("noisy.toml", "like = 'mi300x'\nsimulate.noise = '1%'").run("init").exits(0);
     sandbox.run("run scenarios/ --simulate noisy.toml --repeat 5").exits(0);
-    let bounds = [("results.json", 5_300_000), ("report.html", 750_000), ("junit.xml", 220_000)];
-    for (file, most) in bounds {
-        let bytes = sandbox.read(&format!("reports/latest/{file}")).len();
-        assert!(bytes < most, "{file} has {bytes} bytes");
-    }
     let measured = sandbox.results();
+    let cases = list(&measured["runs"]).len() + list(&measured["checks"]).len();
+    for (file, most_for_each) in [("results.json", 6_000), ("report.html", 900), ("junit.xml", 265)] {
+        let bytes = sandbox.read(&format!("reports/latest/{file}")).len();
+        assert!(bytes < most_for_each * cases, "{file} has {bytes} bytes for {cases} cases");
+    }
     sandbox.run(&format!("judge {RESULTS}")).exits(0);
     let judged = sandbox.results();
     assert!(list(&measured["runs"]).len() > 400);

@@ -167,11 +167,20 @@ fn this_machine_can_be_planned_for_from_its_own_description() {
 #[test]
 fn the_starter_suite_adapts_to_the_machine() {
     let sandbox = Sandbox::new();
-    for (machine, runs) in [("gpus = 0", 9), ("gpus = 1", 34), (NO_PEERS, 47), ("gpus = 8\nnuma_nodes = 2", 363)] {
+    let machines = [
+        ("gpus = 0", [9, 0]),
+        ("gpus = 1", [34, 460]),
+        (NO_PEERS, [47, 460]),
+        ("gpus = 8\nnuma_nodes = 2", [363, 501]),
+    ];
+    for (machine, runs) in machines {
         let command = format!("run '{}' --simulate m.toml --deny unchecked", project("scenarios").display());
         sandbox.write("m.toml", machine).run(&command).exits(0).says("no platform matches");
-        let measured = list(&sandbox.results()["runs"]).iter().filter(|run| run["verdict"] == "pass").count();
-        assert_eq!(measured, runs, "{machine}");
+        let results = sandbox.results();
+        let measured = list(&results["runs"]).iter().filter(|run| run["verdict"] == "pass");
+        let (calls, others): (Vec<_>, Vec<_>) =
+            measured.partition(|run| run["id"].as_str().unwrap().starts_with("runtime/"));
+        assert_eq!([others.len(), calls.len()], runs, "{machine}");
     }
 }
 

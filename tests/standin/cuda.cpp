@@ -9,7 +9,7 @@
 #include <set>
 #include <sys/mman.h>
 
-#include "gpu.h"
+#include "calls.h"
 
 using namespace standin;
 
@@ -17,7 +17,7 @@ namespace {
 
 constexpr uint64_t kTicksPerSecond = 1000000000;
 
-bool has_fault(const char *fault) { return setting("STANDIN_FAULT", "") == fault; }
+bool has_fault(const char *name) { return fault() == name; }
 
 // Unlike HIP, CUDA has no device until the thread picks a context.
 thread_local bool has_context = false;
@@ -74,6 +74,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
       {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1},
       {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0},
   };
   for (const auto &entry : known)
@@ -178,7 +180,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return in_context(flags == CU_STREAM_NON_BLOCKING);
 }
 
-CUresult cuStreamSynchronize(CUstream stream) { return synchronize(own(stream)), in_context(true); }
+CUresult cuStreamSynchronize(CUstream stream) { return synchronize(or_default(stream)), in_context(true); }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   *event = reinterpret_cast<CUevent>(new Event);
@@ -225,7 +227,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return in_context(copy(own(stream), {{pointer(to), pointer(from), bytes}}));
+  return in_context(move("async", own(stream), {{pointer(to), pointer(from), bytes}}, false));
 }
 
 namespace {
@@ -233,11 +235,12 @@ namespace {
 CUresult copy_batch(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *bytes, size_t count,
                     const CUmemcpyAttributes *attributes, const size_t *first_copies, size_t attribute_count,
                     CUstream stream) {
-  std::vector<Copy> copies(count);
+  std::vector<Rows> copies(count);
   for (size_t at = 0; at < count; at++)
     copies[at] = {pointer(to[at]), pointer(from[at]), bytes[at]};
   return in_context(attribute_count == 1 && first_copies[0] == 0 &&
-                    attributes->srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM && copy(own(stream), copies));
+                    attributes->srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM &&
+                    move("batch", own(stream), copies, false));
 }
 
 } // namespace

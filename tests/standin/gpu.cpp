@@ -5,23 +5,20 @@
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <filesystem>
 #include <fstream>
-#include <map>
-#include <mutex>
 #include <regex>
-#include <set>
-#include <sys/mman.h>
 #include <thread>
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "calls.h"
 #include "kernel_env.h"
 
 namespace standin {
 
 thread_local int current_device = 0;
+bool shares_gpus = false;
 
 std::string setting(const char *name, const char *fallback) {
   Dl_info library;
@@ -33,6 +30,11 @@ std::string setting(const char *name, const char *fallback) {
   return value != nullptr ? value : fallback;
 }
 
+const std::string &fault() {
+  static const std::string stated = setting("STANDIN_FAULT", "");
+  return stated;
+}
+
 int gpu_count() { return std::stoi(setting("STANDIN_GPUS", "2")); }
 
 void log(const std::string &line) { std::ofstream(setting("STANDIN_LOG", "/dev/null"), std::ios::app) << line + "\n"; }
@@ -41,42 +43,11 @@ std::string pci_address(int device) { return "0000:" + std::to_string(device + 1
 
 namespace {
 
-struct Block {
-  uintptr_t start, end;
-  int owner;
-  bool is_managed;
-  // For memory on a fabric, a bit for each GPU.
-  unsigned admitted = 0;
-};
-
-constexpr int kOnFabric = -2;
-constexpr size_t kFabricHandleBytes = 64;
-
-std::mutex memory_lock;
-std::map<uintptr_t, Block> blocks_by_end;
-std::set<std::pair<int, int>> peers;
-
-bool find_block(uintptr_t address, size_t bytes, Block *found) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  const auto next = blocks_by_end.upper_bound(address);
-  if (next == blocks_by_end.end() || address < next->second.start || address + bytes > next->second.end)
-    return false;
-  *found = next->second;
-  return true;
-}
-
-bool can_reach(int device, const Block &block) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  if (block.owner == kOnFabric)
-    return (block.admitted >> device & 1) != 0;
-  return block.owner == kHost || block.owner == device || block.is_managed || peers.count({device, block.owner}) != 0;
-}
-
 enum class Fate : uint8_t { Done, Corrupt, Skipped };
 
 Fate next_fate(int device) {
   static std::atomic<int> transfers{0};
-  const std::string fault = device == 0 ? setting("STANDIN_FAULT", "") : "";
+  const std::string fault = device == 0 ? standin::fault() : "";
   if (fault == "crash") {
     fputs("Memory access fault by GPU node-1\n", stderr);
     abort();
@@ -91,93 +62,6 @@ Fate next_fate(int device) {
 
 } // namespace
 
-void *allocate(size_t bytes, int owner, bool is_managed) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  size_t used = kReservedBytes + bytes;
-  for (const auto &entry : blocks_by_end)
-    used += entry.second.owner == owner ? entry.second.end - entry.second.start : 0;
-  void *address = nullptr;
-  if (used > kMemoryBytes || posix_memalign(&address, 4096, bytes) != 0)
-    return nullptr;
-  memset(address, 0xA5, bytes);
-  const auto start = reinterpret_cast<uintptr_t>(address);
-  blocks_by_end[start + bytes] = {start, start + bytes, owner, is_managed};
-  return address;
-}
-
-bool release(void *address, bool is_host) {
-  Block block{};
-  if (!find_block(reinterpret_cast<uintptr_t>(address), 1, &block) || (block.owner == kHost) != is_host)
-    return false;
-  const std::lock_guard<std::mutex> held(memory_lock);
-  blocks_by_end.erase(block.end);
-  free(address);
-  return true;
-}
-
-bool find_owner(const void *address, size_t bytes, int *owner) {
-  Block block{};
-  const bool is_known = find_block(reinterpret_cast<uintptr_t>(address), bytes, &block);
-  *owner = block.owner;
-  return is_known;
-}
-
-bool enable_peer(int from, int to) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  return peers.insert({from, to}).second;
-}
-
-int export_dmabuf(const void *address, size_t bytes) {
-  int owner = kHost;
-  if (!find_owner(address, bytes, &owner) || owner == kHost)
-    return -1;
-  const int file = memfd_create("dmabuf", MFD_CLOEXEC);
-  const uintptr_t page = reinterpret_cast<uintptr_t>(address) / 4096 * 4096;
-  return write(file, &page, sizeof page) > 0 ? file : -1;
-}
-
-int create_on_fabric(size_t bytes) {
-  const int file = memfd_create("fabric", MFD_CLOEXEC);
-  return bytes % kFabricUnit == 0 && ftruncate(file, static_cast<off_t>(bytes)) == 0 ? file : -1;
-}
-
-int import_from_fabric(const void *handle) {
-  log("import from the fabric");
-  return open(static_cast<const char *>(handle), O_RDWR | O_CLOEXEC);
-}
-
-bool export_to_fabric(int allocation, void *handle) {
-  return snprintf(static_cast<char *>(handle), kFabricHandleBytes, "/proc/%d/fd/%d", getpid(), allocation) > 0;
-}
-
-bool release_from_fabric(int allocation) {
-  log("release from the fabric");
-  return close(allocation) == 0;
-}
-
-void *reserve(size_t bytes) { return mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
-
-bool map(void *address, size_t bytes, int allocation) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  const auto start = reinterpret_cast<uintptr_t>(address);
-  blocks_by_end[start + bytes] = {start, start + bytes, kOnFabric, false};
-  return lseek(allocation, 0, SEEK_END) == static_cast<off_t>(bytes) &&
-         mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, allocation, 0) == address;
-}
-
-bool admit(void *address, size_t bytes, int device) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  const auto block = blocks_by_end.find(reinterpret_cast<uintptr_t>(address) + bytes);
-  if (block != blocks_by_end.end())
-    block->second.admitted |= 1U << device;
-  return block != blocks_by_end.end() && device < gpu_count();
-}
-
-bool unmap(void *address, size_t bytes) {
-  const std::lock_guard<std::mutex> held(memory_lock);
-  return blocks_by_end.erase(reinterpret_cast<uintptr_t>(address) + bytes) == 1;
-}
-
 void transfer(int device, const Copy &copy) {
   const Fate fate = next_fate(device);
   count_bytes(2 * copy.bytes);
@@ -185,25 +69,6 @@ void transfer(int device, const Copy &copy) {
     memcpy(copy.to, copy.from, copy.bytes);
   if (fate == Fate::Corrupt)
     static_cast<char *>(copy.to)[copy.bytes / 3] ^= 1;
-}
-
-bool copy(Stream *stream, const std::vector<Copy> &copies) {
-  for (const Copy &copy : copies) {
-    Block to{}, from{};
-    const bool knows_to = find_block(reinterpret_cast<uintptr_t>(copy.to), copy.bytes, &to);
-    const bool knows_from = find_block(reinterpret_cast<uintptr_t>(copy.from), copy.bytes, &from);
-    if (device_of(stream) != current_device || (knows_to && !can_reach(device_of(stream), to)) ||
-        (knows_from && !can_reach(device_of(stream), from)))
-      return false;
-    if (knows_to && knows_from)
-      enqueue_transfer(stream, [copy, stream] { transfer(device_of(stream), copy); });
-    else
-      enqueue(stream, [copy] { memcpy(copy.to, copy.from, copy.bytes); });
-    // A copy of pageable memory blocks the host.
-    if (!knows_to || !knows_from || setting("STANDIN_FAULT", "") == "block")
-      synchronize(stream);
-  }
-  return true;
 }
 
 std::string compile(const std::string &source, std::string *errors) {
@@ -237,7 +102,7 @@ struct Function {
   void (*run)(const ThreadEnv *, const void *);
   size_t argument_bytes;
   int device;
-  bool has_barriers, is_transfer;
+  bool has_barriers, is_transfer, is_relay;
 };
 
 Module *load_module(const char *path) {
@@ -250,8 +115,11 @@ Function *find_function(Module *module, const std::string &name) {
   if (run == nullptr || module->device != current_device)
     return nullptr;
   return new Function{reinterpret_cast<decltype(Function::run)>(run),
-                      *static_cast<size_t *>(dlsym(module->library, ("size_" + name).c_str())), module->device,
-                      dlsym(module->library, "has_barriers") != nullptr, name == "tb_transfer"};
+                      *static_cast<size_t *>(dlsym(module->library, ("size_" + name).c_str())),
+                      module->device,
+                      dlsym(module->library, "has_barriers") != nullptr,
+                      name == "tb_transfer",
+                      name == "tb_relay"};
 }
 
 namespace {
@@ -328,7 +196,8 @@ private:
       if (address >= block.start && address + bytes <= block.end)
         return reinterpret_cast<void *>(address);
     Block block{};
-    if (!find_block(address, bytes, &block) || !can_reach(running->launch_.function.device, block)) {
+    if (!find_block(reinterpret_cast<void *>(address), bytes, &block) ||
+        !can_reach(running->launch_.function.device, block)) {
       fprintf(stderr, "Memory access fault by GPU %d\n", running->launch_.function.device);
       abort();
     }
@@ -337,7 +206,7 @@ private:
   }
 
   const Launch &launch_;
-  const bool loses_flags_ = launch_.function.device == 0 && setting("STANDIN_FAULT", "") == "unseen";
+  const bool loses_flags_ = launch_.function.device == 0 && fault() == "unseen";
   std::vector<unsigned char> shared_;
   size_t corrupt_access_, accesses_ = 0;
   ThreadEnv env_{};
@@ -376,6 +245,11 @@ bool launch(Function *function, Stream *stream, unsigned blocks, unsigned thread
   const char *bytes = static_cast<const char *>(argument);
   const Launch launch{*function,       {bytes, bytes + function->argument_bytes}, blocks, threads, shared_bytes,
                       ticks_per_second};
+  if (function->is_relay) {
+    Copy copy{};
+    memcpy(&copy, argument, sizeof copy);
+    return relay(stream, copy, [launch] { run_grid(launch); });
+  }
   (function->is_transfer ? enqueue_transfer : enqueue)(stream, [launch] { run_grid(launch); });
   return true;
 }

@@ -5,6 +5,7 @@
 // states. STANDIN_LOG names a file that lists notable calls, and STANDIN_TALLY one that lists all.
 // STANDIN_FAULT is `corrupt`, `skip`, `skip-one`, `block`, `hang` or `crash`, and strikes transfers on GPU 0; or
 // `unseen`, under which GPU 0 neither sees a pingpong's flags nor shows its own.
+// defect.h has STANDIN_DEFECT and STANDIN_CALL_US. STANDIN_LACKS is `pool` or `prefetch`.
 // A file beside the libraries that has the name of a variable overrides it, so that two installations can differ.
 #pragma once
 
@@ -30,10 +31,25 @@ struct Copy {
   size_t bytes;
 };
 
+enum class Origin : uint8_t { Allocated, Registered, Imported, Fabric };
+
+struct Block {
+  uintptr_t start, end;
+  int owner;
+  bool is_managed;
+  Origin origin;
+  // For memory on a fabric, a bit for each GPU.
+  unsigned admitted = 0;
+};
+
+// Whether another process had the GPUs open before this one.
+extern bool shares_gpus;
 // Belongs to the thread, and silently starts at 0, as in HIP.
 extern thread_local int current_device;
 
 std::string setting(const char *name, const char *fallback);
+// STANDIN_FAULT
+const std::string &fault();
 int gpu_count();
 void log(const std::string &line);
 std::string pci_address(int device);
@@ -41,7 +57,23 @@ std::string pci_address(int device);
 // `owner` is a GPU or kHost. Null if the GPU is full.
 void *allocate(size_t bytes, int owner, bool is_managed = false);
 bool release(void *address, bool is_host);
-// False for memory that was not allocated here.
+// Its release will seem to succeed.
+void leak(void *address);
+// Of each GPU, and of pinned memory.
+size_t memory_bytes();
+size_t free_bytes(int owner);
+// False if a part of it is known already.
+bool register_host(void *address, size_t bytes);
+constexpr size_t kIpcHandleBytes = 64;
+// The bytes of the GPU's allocation that starts there, or 0.
+size_t export_ipc(void *address, void *handle);
+// Null for a handle of this process.
+void *open_ipc(const void *handle);
+// Ends a registration or an import.
+bool forget(void *address, Origin origin);
+bool can_reach(int device, const Block &block);
+// These are false for memory that is not known here.
+bool find_block(const void *address, size_t bytes, Block *found);
 bool find_owner(const void *address, size_t bytes, int *owner);
 // False if it was enabled before.
 bool enable_peer(int from, int to);
@@ -62,8 +94,7 @@ bool map(void *address, size_t bytes, int allocation);
 bool admit(void *address, size_t bytes, int device);
 bool unmap(void *address, size_t bytes);
 
-// These return false where the real runtime would refuse, or would act on the wrong GPU.
-bool copy(Stream *stream, const std::vector<Copy> &copies);
+// False where the real runtime would refuse, or would act on the wrong GPU.
 bool launch(Function *function, Stream *stream, unsigned blocks, unsigned threads, unsigned shared_bytes,
             const void *argument, uint64_t ticks_per_second);
 // A copy by a DMA engine of `device`, with the faults that were asked for.

@@ -6,7 +6,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
-#include "gpu.h"
+#include "calls.h"
 #include "topology.h"
 
 using namespace standin;
@@ -20,10 +20,10 @@ hipError_t valid(bool is_valid) { return is_valid ? hipSuccess : hipErrorInvalid
 
 bool is_device(int device) { return device >= 0 && device < static_cast<int>(devices().size()); }
 
-hipError_t provide(void **result, void *memory, const std::string &call) {
+hipError_t provide(void **result, size_t bytes, int owner, const std::string &call, bool is_managed = false) {
   log(call);
-  *result = memory;
-  return memory != nullptr ? hipSuccess : hipErrorOutOfMemory;
+  *result = allocate(bytes, owner, is_managed);
+  return *result != nullptr && acquire("allocate", *result, bytes) ? hipSuccess : hipErrorOutOfMemory;
 }
 
 hipError_t freed(bool was_allocated, const char *call) {
@@ -48,7 +48,8 @@ bool is_fabric(int handle_type) { return handle_type == kFabricHandleType; }
 hipError_t hipInit(unsigned flags) {
   // The lock lasts as long as the process, as its queues do.
   static const int calls = open(setting("STANDIN_LOG", "").c_str(), O_RDONLY | O_CREAT, 0644);
-  if (calls >= 0 && flock(calls, LOCK_EX | LOCK_NB) != 0)
+  shares_gpus = calls >= 0 && flock(calls, LOCK_EX | LOCK_NB) != 0;
+  if (shares_gpus)
     log("another process has the GPUs open");
   return devices().empty() ? hipErrorNoDevice : valid(flags == 0);
 }
@@ -105,6 +106,8 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int
       {hipDeviceAttributeMemoryBusWidth, 8192},
       {hipDeviceAttributeIsLargeBar, 1},
       {hipDeviceAttributeIntegrated, 0},
+      {hipDeviceAttributeMemoryPoolsSupported, setting("STANDIN_LACKS", "") != "pool"},
+      {hipDeviceAttributeConcurrentManagedAccess, setting("STANDIN_LACKS", "") != "prefetch"},
       {hipDeviceAttributePageableMemoryAccess, 0},
       {hipDeviceAttributeWallClockRate, std::stoi(setting("STANDIN_CLOCK_KHZ", "100000"))},
   };
@@ -150,18 +153,18 @@ hipError_t hipExtGetLinkTypeAndHopCount(int first, int second, uint32_t *type, u
 }
 
 hipError_t hipMalloc(void **result, size_t bytes) {
-  return provide(result, allocate(bytes, current_device), "hipMalloc " + to_string(bytes));
+  return provide(result, bytes, current_device, "hipMalloc " + to_string(bytes));
 }
 
 hipError_t hipExtMallocWithFlags(void **result, size_t bytes, unsigned flags) {
   const char *type = flags == hipDeviceMallocFinegrained ? "Finegrained"
                      : flags == hipDeviceMallocUncached  ? "Uncached"
                                                          : "?";
-  return provide(result, allocate(bytes, current_device), std::string("hipExtMallocWithFlags ") + type);
+  return provide(result, bytes, current_device, std::string("hipExtMallocWithFlags ") + type);
 }
 
 hipError_t hipMallocManaged(void **result, size_t bytes, unsigned flags) {
-  return flags == hipMemAttachGlobal ? provide(result, allocate(bytes, current_device, true), "hipMallocManaged")
+  return flags == hipMemAttachGlobal ? provide(result, bytes, current_device, "hipMallocManaged", true)
                                      : hipErrorInvalidValue;
 }
 
@@ -173,7 +176,7 @@ hipError_t hipHostMalloc(void **result, size_t bytes, unsigned flags) {
   std::string call = "hipHostMalloc";
   for (const auto &name : names)
     call += (flags & name.first) != 0 ? name.second : "";
-  return provide(result, allocate(bytes, kHost), call);
+  return provide(result, bytes, kHost, call);
 }
 
 hipError_t hipFree(void *address) { return freed(release(address, false), "hipFree"); }
@@ -244,11 +247,6 @@ hipError_t hipExtStreamCreateWithCUMask(hipStream_t *stream, uint32_t words, con
   return valid(words == 1);
 }
 
-hipError_t hipStreamSynchronize(hipStream_t stream) {
-  synchronize(own(stream));
-  return hipSuccess;
-}
-
 hipError_t hipEventCreate(hipEvent_t *event) {
   *event = reinterpret_cast<hipEvent_t>(new Event);
   return hipSuccess;
@@ -280,20 +278,4 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
   return valid(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr &&
                launch(reinterpret_cast<Function *>(function), own(stream), grid_x, block_x, shared_bytes, parameters[0],
                       kTicksPerSecond));
-}
-
-hipError_t hipMemcpyAsync(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
-  if (kind == hipMemcpyDeviceToDeviceNoCU)
-    log("hipMemcpyAsync NoCU");
-  return valid((kind == hipMemcpyDefault || kind == hipMemcpyDeviceToDeviceNoCU) &&
-               copy(own(stream), {{to, from, bytes}}));
-}
-
-hipError_t hipMemcpyBatchAsync(void **to, void **from, size_t *bytes, size_t count, hipMemcpyAttributes *attributes,
-                               size_t *, size_t attribute_count, size_t *failed, hipStream_t stream) {
-  log("hipMemcpyBatchAsync " + to_string(count));
-  std::vector<Copy> copies(count);
-  for (size_t at = 0; at < count; at++)
-    copies[at] = {to[at], from[at], bytes[at]};
-  return valid(attributes == nullptr && attribute_count == 0 && failed != nullptr && copy(own(stream), copies));
 }

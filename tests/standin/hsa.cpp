@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "gpu.h"
+#include "calls.h"
 
 using namespace standin;
 using std::to_string;
@@ -68,7 +68,7 @@ hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t to_agent, const voi
     return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   log("hsa_amd_memory_async_copy");
   std::thread([=] {
-    transfer(from_owner != kHost ? from_owner : to_owner, {to, from, bytes});
+    copy_through_hsa(from_owner != kHost ? from_owner : to_owner, {to, from, bytes});
     --*own(done);
   }).detach();
   return HSA_STATUS_SUCCESS;

@@ -36,6 +36,7 @@ struct Packet {
   std::function<void()> work;
   bool is_metered;
   Time queued;
+  std::chrono::nanoseconds lasts;
 };
 
 struct Queue {
@@ -55,11 +56,20 @@ Queue *start_queue() {
   return queue;
 }
 
+std::mutex streams_lock;
+std::vector<Queue *> spare_queues;
+
+Queue *own_queue() {
+  if (spare_queues.empty())
+    return start_queue();
+  Queue *queue = spare_queues.back();
+  spare_queues.pop_back();
+  return queue;
+}
+
 // As in HIP: a new queue until there are enough, and then the one that has the fewest streams.
 Queue *shared_queue(size_t most) {
-  static std::mutex lock;
   static std::map<int, std::vector<Queue *>> pools;
-  const std::lock_guard<std::mutex> held(lock);
   std::vector<Queue *> &pool = pools[current_device];
   if (pool.size() < most)
     pool.push_back(start_queue());
@@ -75,7 +85,9 @@ Queue *shared_queue(size_t most) {
 struct Stream {
   int device;
   Queue *queue;
+  bool is_shared;
   size_t unfinished = 0;
+  Time done_at{};
 };
 
 namespace {
@@ -89,16 +101,17 @@ void Queue::serve() {
     held.unlock();
     metered = {packet.is_metered, std::max(idle_since, packet.queued), 0};
     packet.work();
-    idle_since = read_clock();
+    idle_since = std::max(read_clock(), metered.start + packet.lasts);
     held.lock();
+    packet.stream->done_at = idle_since;
     packet.stream->unfinished--;
     changed.notify_all();
   }
 }
 
-void push(Stream *stream, std::function<void()> work, bool is_metered) {
+void push(Stream *stream, std::function<void()> work, bool is_metered, std::chrono::nanoseconds lasts = {}) {
   const std::lock_guard<std::mutex> held(stream->queue->lock);
-  stream->queue->packets.push_back({stream, std::move(work), is_metered, host_time()});
+  stream->queue->packets.push_back({stream, std::move(work), is_metered, host_time(), lasts});
   stream->unfinished++;
   stream->queue->changed.notify_all();
 }
@@ -106,7 +119,18 @@ void push(Stream *stream, std::function<void()> work, bool is_metered) {
 } // namespace
 
 Stream *create_stream(size_t shared_queues) {
-  return new Stream{current_device, shared_queues == 0 ? start_queue() : shared_queue(shared_queues)};
+  const std::lock_guard<std::mutex> held(streams_lock);
+  return new Stream{current_device, shared_queues == 0 ? own_queue() : shared_queue(shared_queues), shared_queues != 0};
+}
+
+void destroy_stream(Stream *stream) {
+  synchronize(stream);
+  const std::lock_guard<std::mutex> held(streams_lock);
+  if (stream->is_shared)
+    stream->queue->streams--;
+  else
+    spare_queues.push_back(stream->queue);
+  delete stream;
 }
 
 int device_of(const Stream *stream) { return stream->device; }
@@ -117,15 +141,35 @@ void enqueue_transfer(Stream *stream, std::function<void()> work) {
   push(stream, std::move(work), bytes_per_nanosecond() > 0);
 }
 
+void enqueue_call(Stream *stream, std::function<void()> work, bool is_transfer, std::chrono::nanoseconds lasts) {
+  push(stream, std::move(work), is_transfer && bytes_per_nanosecond() > 0, lasts);
+}
+
+bool is_idle(Stream *stream) {
+  const std::lock_guard<std::mutex> held(stream->queue->lock);
+  return stream->unfinished == 0 && stream->queue->packets.empty() && !stream->is_shared && bytes_per_nanosecond() == 0;
+}
+
+void wait_until(Time time) {
+  // A thread wakes too late for the last part.
+  if (time > host_time() + std::chrono::microseconds(400))
+    std::this_thread::sleep_until(time - std::chrono::microseconds(300));
+  while (host_time() < time)
+    std::this_thread::yield();
+}
+
 void synchronize(Stream *stream) {
   std::unique_lock<std::mutex> held(stream->queue->lock);
   stream->queue->changed.wait(held, [stream] { return stream->unfinished == 0; });
+  const Time done_at = stream->done_at;
+  held.unlock();
+  wait_until(done_at);
 }
 
 bool record(Event *event, Stream *stream) {
   event->is_recorded = false;
   // A transfer of no bytes, so that it takes no time.
-  enqueue_transfer(stream, [event] { *event = {read_clock(), true}; });
+  enqueue_transfer(stream, [event] { *event = {std::max(read_clock(), metered.start), true}; });
   return stream->device == current_device;
 }
 

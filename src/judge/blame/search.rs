@@ -38,13 +38,16 @@ pub struct BlameSearch<'a> {
     sound: HashMap<Scope, Vec<TransferIndex>>,
 }
 
-/// Each place of a transfer, for all executors and for its own.
+/// Each place of a transfer, for all executors and for its own. A call has no executor, and its families instead.
 fn scopes_of(index: TransferIndex, table: &Figures) -> BTreeSet<Scope> {
     let (transfer, machine, test) = (table.transfer(index), &table.header.machine, table.runs[index.0].run.test.id());
     let places = Place::around(transfer, machine).chain([Place::Test(test.into()), Place::Anywhere]);
     let places = places.map(|place| (place, None)).chain([(Place::Anywhere, Some(machine.class(transfer)))]);
-    let both = places.flat_map(|place| [(place.clone(), None), (place, Some(transfer.route.exe.kind))]);
+    let narrowest = Family::of(transfer, machine);
+    let both = places.flat_map(|place| [(place.clone(), None), (place, narrowest.executor)]);
+    let of_calls = narrowest.call.into_iter().flat_map(|_| narrowest.with_wider());
     both.map(|((place, class), executor)| Scope { family: Family { class, executor, ..Family::default() }, place })
+        .chain(of_calls.map(|family| Scope { family, place: Place::Anywhere }))
         .collect()
 }
 
@@ -105,6 +108,8 @@ impl<'a> BlameSearch<'a> {
         let rate = |index| self.rate(index).unwrap_or(f64::NAN);
         let slow =
             suspects.iter().filter(|suspect| suspect.symptom == Symptom::Slow).flat_map(|suspect| &suspect.indices);
+        // The size of a call rules its rate more than its link does.
+        let slow = slow.filter(|index| self.table.transfer(**index).call.is_none());
         let red =
             slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, next| most.max(next));
         let is_as_slow =
@@ -153,7 +158,9 @@ impl<'a> BlameSearch<'a> {
                 let loss = self.loss(scope, red, &bases).filter(|loss| loss.score > score);
                 // A loss on all links of a class is not the fault of the test that saw it.
                 let is_apt = loss.is_none() || !matches!(place, Place::Test(_));
-                let tie = Reverse((family.executor, place, family.class.is_none()));
+                // Calls that are red alone say nothing against their link. Their narrowest family names them best.
+                let of_calls = family.call.map(|_| Reverse(family.open_traits()));
+                let tie = (of_calls, Reverse((family.executor, place, family.class.is_none())));
                 ((loss.as_ref().map_or(score, |loss| loss.score), is_apt, tie), scope, loss)
             });
             let best = scored.reduce(|best, other| if other.0 > best.0 { other } else { best });
@@ -166,13 +173,14 @@ impl<'a> BlameSearch<'a> {
             };
             let group = suspects.extract_if(.., |suspect| suspect.indices.iter().any(is_explained)).collect_vec();
             let indices: BTreeSet<TransferIndex> = group.iter().flat_map(|suspect| &suspect.indices).copied().collect();
+            let has_only_calls = indices.iter().all(|index| self.table.transfer(*index).call.is_some());
             // The one link that a whole group crosses, if there is one, says more than any wider place.
             let shared = shared.map(|shared| {
                 let is_link = |scope: &&Scope| {
                     scope.family.executor == shared.family.executor && matches!(scope.place, Place::Link(_))
                 };
                 let links = indices.iter().flat_map(|index| &scopes[index]).filter(is_link).unique();
-                links.exactly_one().ok().filter(|_| loss.is_none()).unwrap_or(shared).clone()
+                links.exactly_one().ok().filter(|_| loss.is_none() && !has_only_calls).unwrap_or(shared).clone()
             });
             let suspected: HashSet<usize> = indices.iter().map(|(place, _)| *place).collect();
             let sound_runs = shared.iter().flat_map(|scope| self.sound(scope)).map(|(place, _)| place).dedup();

@@ -17,6 +17,7 @@ use crate::stats;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Symptom {
     Corrupt,
+    Leaking,
     Error,
     Fading,
     Dipping,
@@ -82,6 +83,7 @@ fn of_flaw(case: usize, place: usize, flaw: &Flaw, table: &Figures) -> Option<Su
     let symptom = match flaw {
         Flaw::Fault(fault) if fault.kind.is_of_device() => return None,
         Flaw::Fault(fault) if fault.kind == FaultKind::Corrupt => Symptom::Corrupt,
+        Flaw::Fault(fault) if fault.kind == FaultKind::Leaked => Symptom::Leaking,
         Flaw::Fault(_) | Flaw::Impossible { .. } | Flaw::ImpossibleWallSpan(_) => Symptom::Error,
         Flaw::Unmet(_) | Flaw::NotMeasured | Flaw::NotReached => return None,
     };
@@ -103,11 +105,16 @@ fn of_check(
         _ => return None,
     };
     let indices = check.members.iter().map(|member| (places[member.run.as_str()], member.transfer)).collect_vec();
-    let rate = |index: &TransferIndex| table.typical(*index).unwrap_or(f64::NAN);
+    let rate =
+        |index: &TransferIndex| table.typical(*index).map_or(f64::NAN, |figure| table.transfer(*index).rate(figure));
     let (indices, shortfall) = match miss.demand.key {
         LimitKey::Max => return None,
         LimitKey::MaxDip => (indices, None),
-        _ if indices.len() == 1 => (indices, miss.shortfall()),
+        LimitKey::MinShare | LimitKey::TargetShare => (vec![miss.demand.index], None),
+        _ if indices.len() == 1 => {
+            let is_in_own_unit = table.transfer(indices[0]).unit() == miss.demand.unit;
+            (indices, miss.shortfall().filter(|_| is_in_own_unit))
+        }
         _ => {
             let median = stats::median(&indices.iter().map(rate).collect_vec());
             // Those that are notably slower than the others pulled the check down.

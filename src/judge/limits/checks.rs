@@ -1,4 +1,4 @@
-//! Limits over many transfers: sums, means, extremes, and dips along a curve.
+//! Limits over many transfers: sums, means, extremes, dips along a curve, and shares.
 
 use std::collections::HashMap;
 
@@ -19,6 +19,7 @@ use crate::stats;
 struct CurvePoint {
     index: TransferIndex,
     curve: usize,
+    is_reference: bool,
     rate: f64,
 }
 
@@ -46,7 +47,12 @@ impl<'a> Checks<'_, 'a> {
                 .zip(&retries)
                 .map(|(rounds, retries)| retry.and_then(|at| retries.get(at)).unwrap_or(&rounds[round]));
             let points = members.iter().zip(attempts.clone());
-            let points = points.map(|(point, figure)| CurvePoint { rate: figure.value, ..*point }).collect_vec();
+            let points = points
+                .map(|(point, figure)| CurvePoint {
+                    rate: self.table.transfer(point.index).rate(figure.value),
+                    ..*point
+                })
+                .collect_vec();
             let (value, miss) = read(check, &points);
             let misses = miss
                 .map(|miss| Miss { waiver: self.waiver_status(check, &miss, &points), ..miss })
@@ -74,14 +80,12 @@ impl<'a> Checks<'_, 'a> {
                 [min, max, target].into_iter().flatten().next().map(|limit| (value, limit.value))
             }
             (_, Rule::Dip { max_dip, .. }) => Some((value, max_dip.value)),
+            (_, Rule::Share { min_share, target_share }) => {
+                min_share.as_ref().or(target_share.as_ref()).map(|limit| (value, limit.value))
+            }
         };
-        if let Rule::Bound { target: Some(limit), .. } = &check.rule
-            && matches!(case.gravest(), Verdict::Pass | Verdict::Flaky)
-        {
-            case.findings.extend(
-                Demand::new(LimitKey::Target, limit, members[0].index).missed_by(value).map(Finding::BelowTarget),
-            );
-        }
+        let target = target(&check.rule, &members).filter(|_| matches!(case.gravest(), Verdict::Pass | Verdict::Flaky));
+        case.findings.extend(target.and_then(|target| target.missed_by(value)).map(Finding::BelowTarget));
         case
     }
 
@@ -93,8 +97,9 @@ impl<'a> Checks<'_, 'a> {
         }
         let members = check.members.iter().map(|member| {
             let index = (self.places[member.run.as_str()], member.transfer);
-            let rate = self.table.typical(index).ok_or(Finding::NeedsFigure(&member.run))?;
-            Ok(CurvePoint { index, curve: member.curve, rate })
+            let rate =
+                self.table.transfer(index).rate(self.table.typical(index).ok_or(Finding::NeedsFigure(&member.run))?);
+            Ok(CurvePoint { index, curve: member.curve, is_reference: member.is_reference, rate })
         });
         let members: Vec<_> = members.collect::<Result<_, Box<_>>>()?;
         if members.is_empty() { Err(Box::new(Finding::NeedsFigure(&check.id))) } else { Ok(members) }
@@ -117,15 +122,35 @@ impl<'a> Checks<'_, 'a> {
 }
 
 fn bounds(rule: &Rule, index: TransferIndex) -> impl Iterator<Item = Demand<'_>> {
-    let limits = if let Rule::Bound { min, max, .. } = rule { [min, max] } else { [&None; 2] };
-    [LimitKey::Min, LimitKey::Max]
-        .into_iter()
-        .zip(limits)
-        .filter_map(move |(key, limit)| Some(Demand::new(key, limit.as_ref()?, index)))
+    let limits = match rule {
+        Rule::Bound { min, max, .. } => vec![(LimitKey::Min, min), (LimitKey::Max, max)],
+        Rule::Share { min_share, .. } => vec![(LimitKey::MinShare, min_share)],
+        Rule::Dip { .. } => Vec::new(),
+    };
+    limits.into_iter().filter_map(move |(key, limit)| Some(Demand::new(key, limit.as_ref()?, index)))
 }
 
 fn rates(points: &[CurvePoint]) -> Vec<f64> {
     points.iter().map(|point| point.rate).collect()
+}
+
+/// The slowest of the others, and the reference in the middle, with the share of the references' median that it reaches.
+fn share(points: &[CurvePoint]) -> Option<([TransferIndex; 2], f64)> {
+    let sorted = points.iter().copied().sorted_by(|a, b| a.rate.total_cmp(&b.rate));
+    let (references, others): (Vec<_>, Vec<_>) = sorted.partition(|point| point.is_reference);
+    let (slowest, middle) = (others.first()?, references.get(references.len() / 2)?);
+    Some(([slowest.index, middle.index], slowest.rate / stats::median(&rates(&references))))
+}
+
+fn target<'a>(rule: &'a Rule, members: &[CurvePoint]) -> Option<Demand<'a>> {
+    match rule {
+        Rule::Bound { target, .. } => Some(Demand::new(LimitKey::Target, target.as_ref()?, members[0].index)),
+        Rule::Share { target_share, .. } => {
+            let ([index, other], _) = share(members)?;
+            Some(Demand { other, ..Demand::new(LimitKey::TargetShare, target_share.as_ref()?, index) })
+        }
+        Rule::Dip { .. } => None,
+    }
 }
 
 /// The check's value for these points, and the limit that it misses.
@@ -137,6 +162,9 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
             let value = stat.of(&rates(points));
             (value, bounds(&check.rule, slowest.index).find_map(|demand| demand.missed_by(value)))
         }
+        Rule::Share { .. } => share(points).map_or((0.0, None), |([index, other], value)| {
+            (value, bounds(&check.rule, index).find_map(|demand| Demand { other, ..demand }.missed_by(value)))
+        }),
         Rule::Dip { max_dip, .. } => {
             let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
             let dips = points.iter().map(|point| {

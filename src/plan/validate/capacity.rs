@@ -24,7 +24,7 @@ pub fn check(transfers: &[Transfer], options: &Options, machine: &Machine) -> Op
     for (at, transfer) in transfers.iter().enumerate() {
         let bytes = buffer_bytes(transfer, options);
         // Each mention of a location is a buffer of its own. Managed memory spills into the host's.
-        let locations = transfer.routes().flat_map(|route| route.locations());
+        let locations = std::iter::repeat_n(transfer.buffers(), transfer.callers() as usize).flatten();
         for location in locations.filter(|location| location.kind.is_gpu() && location.kind != MemoryKind::Managed) {
             let device = machine.device_of(location);
             let need = needs.entry(device).or_default();
@@ -48,7 +48,7 @@ fn buffer_bytes(transfer: &Transfer, options: &Options) -> u64 {
         Work::Pingpong { .. } => options.count(PNP_FLAG_BUFFER) as u64,
         // A size that nobody wrote is no bad input. On a GPU too small for it, the allocation costs that one case.
         Work::Probe(Probe::Hbm) if transfer.bytes == DEFAULT_HBM_SIZE => 0,
-        _ => transfer.bytes.saturating_add(options.count(BYTE_OFFSET) as u64),
+        _ => transfer.span(options.count(BYTE_OFFSET) as u64),
     }
 }
 

@@ -11,6 +11,12 @@ pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
         || format!("executor {} cannot reach storage", exe.kind),
         "use executor `F`, as in `S0->F0->G0`",
     )?;
+    is_offered(location, machine)?;
+    reach(location, location.named_device(), exe, machine)
+}
+
+/// Whether the machine has such memory.
+pub fn is_offered(location: Location, machine: &Machine) -> Checked {
     let named = location.named_device();
     exists(named, machine)?;
     let what = format_args!("memory {}", location.kind);
@@ -30,7 +36,7 @@ pub fn check(location: Location, exe: Executor, machine: &Machine) -> Checked {
         }
         _ => {}
     }
-    reach(location, named, exe, machine)
+    Ok(())
 }
 
 fn reach(location: Location, named: Device, exe: Executor, machine: &Machine) -> Checked {

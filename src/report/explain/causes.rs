@@ -39,6 +39,7 @@ fn title(blame: &Blame, red: usize) -> String {
         }
         (Some(_), _) => "near the limit throughout, and red".to_owned(),
         (None, Symptom::Corrupt) => "corrupt data".to_owned(),
+        (None, Symptom::Leaking) => "a leak".to_owned(),
         (None, Symptom::Error) => "errors".to_owned(),
         (None, Symptom::Fading) => "slows down over time".to_owned(),
         (None, Symptom::Dipping) => "recurring dips".to_owned(),
@@ -73,6 +74,7 @@ fn telling_finding<'v, 'a>(
     match suspect.symptom {
         Symptom::Corrupt => findings
             .find(|finding| matches!(finding.flaw(), Some(Flaw::Fault(fault)) if fault.transfer == Some(position))),
+        Symptom::Leaking => findings.find(|finding| finding.flaw().is_some()),
         Symptom::Error => findings.find(|finding| finding.verdict() == Verdict::Error),
         Symptom::Fading | Symptom::Dipping => findings.find(|finding| verdict.shortfall(finding) == suspect.shortfall),
         Symptom::Slow | Symptom::Noisy => clearest_miss(verdict, position),

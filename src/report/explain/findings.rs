@@ -302,8 +302,9 @@ impl Explainer<'_> {
         let Demand { key, limit, index, expected, other, .. } = miss.demand;
         let [dip, allowed] = percents_apart([1.0 - miss.figure / expected, limit.value]);
         let ([figure, expected], name) = (figures_apart(Unit::GbPerS, [miss.figure, expected]), self.transfer(index));
-        let has_target = matches!(check.rule, Rule::Bound { target: Some(_), .. });
-        let origin = provenance(limit, check.source.as_ref().filter(|_| !has_target || key == LimitKey::Target));
+        let has_target =
+            matches!(check.rule, Rule::Bound { target: Some(_), .. } | Rule::Share { target_share: Some(_), .. });
+        let origin = provenance(limit, check.source.as_ref().filter(|_| !has_target || key.is_target()));
         match &check.rule {
             Rule::Dip { along, .. } => {
                 let [low, high] = [index, other].map(|(place, _)| {
@@ -314,8 +315,17 @@ impl Explainer<'_> {
                     "{name}: {figure} at {low} is a dip of {dip} from {expected} at {high}; {allowed} is allowed {origin}"
                 )
             }
+            Rule::Share { .. } => {
+                let [own, reference] = [index, other].map(|index| {
+                    let figure = self.table.transfer(index).unit().show(self.table.typical(index).unwrap_or(f64::NAN));
+                    format!("{figure} in {}", self.table.runs[index.0].run.id)
+                });
+                let [share, least] = percents_apart([miss.figure, limit.value]);
+                format!("{own} is {share} of the speed of {reference}; its {} is {least} {origin}", key.name())
+            }
             Rule::Bound { stat, .. } => {
                 let slowest = self.table.typical(index).filter(|_| key != LimitKey::Target);
+                let slowest = slowest.map(|figure| self.table.transfer(index).rate(figure));
                 let slowest = slowest
                     .map_or(String::new(), |rate| format!("; the slowest is {name}, at {}", Unit::GbPerS.show(rate)));
                 let (count, side) =

@@ -3,6 +3,7 @@
 pub mod along_time;
 pub mod amounts;
 pub mod baseline;
+mod calls;
 pub mod causes;
 pub mod changes;
 mod engines;

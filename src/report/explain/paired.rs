@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::amounts::{change_and_allowance, percent_above_zero};
+use super::calls::times_as_slow;
 use super::phrases::{changed, with_confidence, with_links};
 use super::scopes::family_name;
 use crate::figures::Figures;
@@ -29,8 +30,11 @@ pub fn family_title(verdict: &FamilyVerdict) -> String {
         moved if moved == verdict.transfers => format!("all {moved}"),
         moved => format!("{moved} of the {}", verdict.transfers),
     };
-    let how = changed(unit_of(verdict.family), verdict.drop);
-    format!("{}: {how} than the reference, in {count} transfers", family_name(verdict.family))
+    let how = match verdict.family.call.and_then(|_| times_as_slow(verdict.drop)) {
+        Some(slow) => format!("{slow} as"),
+        None => format!("{} than", changed(unit_of(verdict.family), verdict.drop)),
+    };
+    format!("{}: {how} the reference, in {count} transfers", family_name(verdict.family))
 }
 
 pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
@@ -118,17 +122,20 @@ fn family_result(number: usize, verdict: &FamilyVerdict, table: &Figures, red: &
     FamilyResult { name: family_name(family), transfers, rounds, drop, interval, detectable, change, cases }
 }
 
-/// The findings first. Of the others, those that have one link class, executor and direction stand for the rest.
+/// The findings first. Of the others, those that have one link class, executor and direction stand for the rest,
+/// and so does the widest of each kind of call.
 fn shown_families(table: &Figures, verdicts: &Verdicts<'_>, red: &[usize]) -> Vec<FamilyResult> {
-    let without_size = |family: Family| Family { size: None, ..family };
-    let is_of_one_kind = |family: Family| family.executor.is_some() && family.direction.is_some();
+    let kind = |family: Family| match family.call {
+        Some(calls) => calls.group.map(|group| (Family::default(), Some(group))),
+        None => family.executor.and(family.direction).map(|_| (Family { size: None, ..family }, None)),
+    };
     let all = verdicts.families.iter().enumerate();
-    let kinds = all
-        .clone()
-        .filter(|(_, family)| is_of_one_kind(family.family))
-        .unique_by(|(_, family)| without_size(family.family));
+    let kinds =
+        all.clone().filter(|(_, family)| kind(family.family).is_some()).unique_by(|(_, family)| kind(family.family));
     let findings = all.filter(|(_, family)| !family.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
-    let shown = findings.chain(kinds.sorted_by_key(|(_, family)| family.family)).unique_by(|(number, _)| *number);
+    let shown = findings
+        .chain(kinds.sorted_by_key(|(_, family)| (family.family.call, family.family)))
+        .unique_by(|(number, _)| *number);
     shown.map(|(number, verdict)| family_result(number, verdict, table, red)).collect()
 }
 

@@ -1,14 +1,18 @@
 //! The names of scopes, which are the same in every report.
 
 use super::phrases::executor_name;
-use crate::model::family::{Direction, Family, LARGE_FROM, SMALL_BELOW, SizeBand};
+use crate::model::family::{Direction, Family, LARGE_FROM, SizeBand};
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::DeviceKind;
 use crate::model::scope::{Place, Scope};
+use crate::model::transfer::SMALL_BELOW;
 use crate::model::units::Size;
 
 /// `Device-to-host transfers by DMA (64M or more)`
 pub fn family_name(family: Family) -> String {
+    if let Some(calls) = family.call {
+        return super::calls::family_name(family, calls);
+    }
     let place = match (family.class, family.direction) {
         (None, _) => "All",
         (_, Some(Direction::ToDevice)) => "Host-to-device",

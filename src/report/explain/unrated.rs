@@ -33,7 +33,7 @@ pub fn notes(table: &Figures, results: &Results) -> Vec<String> {
     let checked: HashSet<&String> = bounded.flat_map(|check| &check.members).map(|member| &member.run).collect();
     let (machine, mut floors, mut held) = (&table.header.machine, BTreeMap::new(), HashSet::new());
     for run in results.runs.iter().map(|result| &result.run) {
-        for measured in &run.transfers {
+        for measured in run.transfers.iter().filter(|measured| measured.transfer.call.is_none()) {
             let (transfer, min) = (&measured.transfer, measured.transfer.expect.min.as_ref());
             let Some((floor, figure)) = min.map(|min| min.value).zip(measured.gb_per_s) else { continue };
             let is_held =

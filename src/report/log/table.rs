@@ -7,7 +7,7 @@ use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
 use crate::model::verdict::{Gate, Verdict};
 use crate::report::matrix::{self, Matrix};
 use crate::report::results::{Case, Detail, Measured, Results, RunResult};
-use crate::report::wording::{Cells, cells, check_figures, explanation, marks, slowest, together};
+use crate::report::wording::{Cells, cells, check_figures, explanation, marks, slowest, time_held, together};
 
 /// A wider matrix would wrap.
 const MOST_COLUMNS: usize = 16;
@@ -72,7 +72,7 @@ impl CaseTable {
                 self.duration(measured, &format!("sample {number}"), *ms);
             }
         }
-        self.below(together(result));
+        self.below(together(result).into_iter().chain(slowest(result).and_then(time_held)));
     }
 
     fn duration(&mut self, Measured { transfer, .. }: &Measured, label: &str, ms: f64) {

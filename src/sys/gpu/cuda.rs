@@ -9,8 +9,9 @@ use anyhow::{Result, ensure};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use once_cell::sync::OnceCell;
 
+use super::arguments::{Copy, Handle};
 use super::fabric::Fabric;
-use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
+use super::runtime::{Batch, Description, Grid, Runtime, memory_peak, text_in};
 use super::{library, nvrtc};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
@@ -49,7 +50,7 @@ fn check(function: &str, status: CUresult) -> Result<()> {
 macro_rules! call {
     ($name:ident($($argument:expr),*)) => {
         // SAFETY: pointers are to locals or slices that outlive the call, or to what the trait's contract vouches
-        // for; handles came from this driver and are never destroyed.
+        // for; handles came from this driver and have not been destroyed.
         check(stringify!($name), unsafe { sys::$name($($argument),*) })
     };
 }
@@ -61,6 +62,9 @@ macro_rules! get {
         call!($name(&mut result $(, $argument)*)).map(|()| result)
     }};
 }
+
+// It stands here, so that it sees the macros above.
+mod calls;
 
 fn handle<T>(pointer: *mut T) -> Handle {
     Handle(pointer as usize)
@@ -112,6 +116,8 @@ impl Runtime for Cuda {
         let mut lacks =
             vec![HostCoherenceChoice, UncachedHostMemory, FineGrainedMemory, LargeBar, HsaCopy, XccChoice, CuMask];
         lacks.extend((attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? == 0).then_some(PageableAccess));
+        lacks.extend((attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0).then_some(MemoryPool));
+        lacks.extend((attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0).then_some(Prefetch));
         lacks.extend((major < 9).then_some(TensorCopy));
         let (clock, width) = (CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
         let gpu = Gpu {
@@ -247,15 +253,14 @@ impl Runtime for Cuda {
         call!(cuMemcpyAsync(to as u64, from as u64, bytes, stream.pointer()))
     }
 
-    unsafe fn copy_batch(&self, stream: Handle, copies: &[Copy]) -> Result<()> {
+    unsafe fn copy_batch(&self, stream: Handle, batch: &Batch) -> Result<()> {
         let nowhere = sys::CUmemLocation { type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_INVALID, id: 0 };
         let order = sys::CUmemcpySrcAccessOrder::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
         let mut attributes =
             sys::CUmemcpyAttributes { srcAccessOrder: order, srcLocHint: nowhere, dstLocHint: nowhere, flags: 0 };
-        let (mut lists, mut first_copy) = (batch_lists(copies), 0);
-        let [to, from, bytes] = lists.each_mut().map(|list| list.as_mut_ptr());
+        let (([to, from, bytes], count), mut first_copy) = (batch.lists(), 0);
         if self.version < SECOND_BATCH_CALL_SINCE {
-            let (count, stream, mut failed_copy) = (copies.len(), stream.pointer(), 0);
+            let (stream, mut failed_copy) = (stream.pointer(), 0);
             // SAFETY: the signature is that of the header, and the pointers are as for the newer call.
             let status = unsafe {
                 let call = sys::culib().get::<FirstBatchCall>(b"cuMemcpyBatchAsync")?;
@@ -267,7 +272,7 @@ impl Runtime for Cuda {
             to.cast(),
             from.cast(),
             bytes,
-            copies.len(),
+            count,
             &mut attributes,
             &mut first_copy,
             1,

@@ -7,11 +7,13 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use once_cell::unsync::OnceCell;
 
+use super::call_stream::CallStream;
 use super::fabric::{FabricHandle, Mapped};
 use super::kernels::{Findings, Kernel, Parameters, Variant};
 use super::{CodeStore, Description, Handle, Runtime, Stream};
@@ -142,6 +144,15 @@ impl GpuDevice {
     pub fn stream(&self, cu_mask: &[u32]) -> Result<Stream> {
         let make = || Stream::new(self.utility.runtime, self.utility.device, cu_mask);
         ReuseCache::lend(&mut self.caches.borrow_mut().streams, cu_mask.to_vec(), make)
+    }
+
+    pub fn call_stream(&self) -> Result<Arc<CallStream>> {
+        CallStream::new(self.utility.runtime, self.utility.device)
+    }
+
+    /// The bytes that no process holds.
+    pub fn free_memory(&self) -> Result<u64> {
+        self.utility.select()?.free_memory()
     }
 
     /// GPU memory that holds `values`, and that nothing else in this run has.

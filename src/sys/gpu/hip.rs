@@ -7,11 +7,12 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::arguments::{Copy, Handle};
 use super::fabric::Fabric;
 use super::hip_api::{self, BatchApi, DeviceProperties, HipApi, PropertiesApi};
 use super::hiprtc::Hiprtc;
 use super::library::Library;
-use super::runtime::{Copy, Description, Grid, Handle, Runtime, batch_lists, memory_peak, text_in};
+use super::runtime::{Batch, Description, Grid, Runtime, memory_peak, text_in};
 use super::{hsa, library, rocm};
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Feature, Gpu, Peer, Software};
@@ -21,6 +22,7 @@ const HIP_7: i32 = 70_000_000;
 /// The first release whose headers the constants below were not read from.
 const FIRST_UNKNOWN_HIP: i32 = 80_000_000;
 const ERROR_PEER_ACCESS_ALREADY_ENABLED: c_int = 704;
+const ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: c_int = 9;
 const ATTRIBUTE_INTEGRATED: c_int = 16;
 const ATTRIBUTE_MEMORY_BUS_WIDTH: c_int = 59;
 const ATTRIBUTE_MEMORY_CLOCK_RATE: c_int = 60;
@@ -28,6 +30,7 @@ const ATTRIBUTE_MULTIPROCESSOR_COUNT: c_int = 63;
 const ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: c_int = 65;
 const ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: c_int = 74;
 const ATTRIBUTE_WARP_SIZE: c_int = 87;
+const ATTRIBUTE_MEMORY_POOLS_SUPPORTED: c_int = 88;
 const ATTRIBUTE_IS_LARGE_BAR: c_int = 10011;
 const ATTRIBUTE_FINE_GRAIN_SUPPORT: c_int = 10016;
 const ATTRIBUTE_WALL_CLOCK_RATE: c_int = 10017;
@@ -70,7 +73,7 @@ pub struct Hip {
 macro_rules! call {
     ($hip:expr, $table:expr, $name:ident($($argument:expr),*)) => {
         // SAFETY: pointers are to locals or slices that outlive the call, or to what the trait's contract vouches
-        // for; handles came from this runtime and are never destroyed.
+        // for; handles came from this runtime and have not been destroyed.
         $hip.check(stringify!($name), unsafe { ($table.$name)($($argument),*) })
     };
     ($hip:expr, $name:ident($($argument:expr),*)) => { call!($hip, $hip.api, $name($($argument),*)) };
@@ -83,6 +86,9 @@ macro_rules! get {
         call!($hip, $name(&mut result $(, $argument)*)).map(|()| result)
     }};
 }
+
+// It stands here, so that it sees the macros above.
+mod calls;
 
 impl Hip {
     /// With a `root`, that ROCm and no part of another.
@@ -175,6 +181,9 @@ impl Runtime for Hip {
             (Feature::XccChoice, arch.starts_with("gfx125")),
             (Feature::TensorCopy, !arch.starts_with("gfx125")),
             (Feature::BatchedCopy, self.batch.is_none()),
+            (Feature::MemoryPool, attribute(ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0),
+            // Without it, HIP ignores a prefetch and reports success.
+            (Feature::Prefetch, attribute(ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0),
         ];
         // HBM2 moves data twice per reported clock and HBM3 four times; for other memory the rate is not known.
         let transfers_per_clock = match arch.as_str() {
@@ -316,14 +325,9 @@ impl Runtime for Hip {
         call!(self, hipMemcpyAsync(to as _, from as _, bytes, kind, stream))
     }
 
-    unsafe fn copy_batch(&self, stream: Handle, copies: &[Copy]) -> Result<()> {
-        let batch = self.batch.as_ref().context("this HIP has no batched copies")?;
-        let (mut lists, mut failed) = (batch_lists(copies), 0);
-        let [to, from, bytes] = lists.each_mut().map(|list| list.as_mut_ptr());
-        call!(
-            self,
-            batch,
-            hipMemcpyBatchAsync(to, from, bytes, copies.len(), null_mut(), null_mut(), 0, &mut failed, stream)
-        )
+    unsafe fn copy_batch(&self, stream: Handle, batch: &Batch) -> Result<()> {
+        let api = self.batch.as_ref().context("this HIP has no batched copies")?;
+        let (([to, from, bytes], count), mut failed) = (batch.lists(), 0);
+        call!(self, api, hipMemcpyBatchAsync(to, from, bytes, count, null_mut(), null_mut(), 0, &mut failed, stream))
     }
 }

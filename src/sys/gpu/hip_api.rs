@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Handle;
+use super::arguments::{IpcHandle, Volume};
 use super::library::{self, Library, function_table};
 use super::rocm::{library_folder, names_of};
 
@@ -57,6 +58,34 @@ hip_functions! {
     fn hipModuleGetFunction(*mut Handle, Handle, *const c_char) -> c_int;
     fn hipModuleLaunchKernel(Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut Pointer, *mut Pointer) -> c_int;
     fn hipMemcpyAsync(Pointer, *const c_void, usize, c_uint, Handle) -> c_int;
+    fn hipStreamDestroy(Handle) -> c_int;
+    fn hipMemGetInfo(*mut usize, *mut usize) -> c_int;
+    fn hipMemcpy(usize, usize, usize, c_uint) -> c_int;
+    fn hipMemcpyPeerAsync(usize, c_int, usize, c_int, usize, Handle) -> c_int;
+    fn hipMemcpy2D(usize, usize, usize, usize, usize, usize, c_uint) -> c_int;
+    fn hipMemcpy2DAsync(usize, usize, usize, usize, usize, usize, c_uint, Handle) -> c_int;
+    fn hipMemcpy3D(*const Copy3d) -> c_int;
+    fn hipMemcpy3DAsync(*const Copy3d, Handle) -> c_int;
+    fn hipMemset(usize, c_int, usize) -> c_int;
+    fn hipMemsetAsync(usize, c_int, usize, Handle) -> c_int;
+    fn hipMemset2D(usize, usize, c_int, usize, usize) -> c_int;
+    fn hipMemset2DAsync(usize, usize, c_int, usize, usize, Handle) -> c_int;
+    fn hipMemset3D(PitchedPointer, c_int, Volume) -> c_int;
+    fn hipMemset3DAsync(PitchedPointer, c_int, Volume, Handle) -> c_int;
+    fn hipMemPrefetchAsync(usize, usize, c_int, Handle) -> c_int;
+    fn hipMallocAsync(*mut usize, usize, Handle) -> c_int;
+    fn hipFreeAsync(usize, Handle) -> c_int;
+    fn hipHostRegister(usize, usize, c_uint) -> c_int;
+    fn hipHostUnregister(usize) -> c_int;
+    fn hipIpcGetMemHandle(*mut IpcHandle, usize) -> c_int;
+    fn hipIpcOpenMemHandle(*mut usize, IpcHandle, c_uint) -> c_int;
+    fn hipIpcCloseMemHandle(usize) -> c_int;
+    fn hipStreamBeginCapture(Handle, c_uint) -> c_int;
+    fn hipStreamEndCapture(Handle, *mut Handle) -> c_int;
+    fn hipGraphInstantiate(*mut Handle, Handle, *mut Handle, *mut c_char, usize) -> c_int;
+    fn hipGraphDestroy(Handle) -> c_int;
+    fn hipGraphLaunch(Handle, Handle) -> c_int;
+    fn hipGraphExecDestroy(Handle) -> c_int;
 }
 
 // These two are newer than hip-sys, so they are looked up by name in either kind of build.
@@ -64,6 +93,26 @@ function_table!(PropertiesApi { fn hipGetDevicePropertiesR0600(*mut DeviceProper
 function_table!(BatchApi {
     fn hipMemcpyBatchAsync(*mut usize, *mut usize, *mut usize, usize, Pointer, *mut usize, usize, *mut usize, Handle) -> c_int;
 });
+
+/// `hipPitchedPtr`
+#[repr(C)]
+pub struct PitchedPointer {
+    pub address: usize,
+    pub pitch: usize,
+    pub width: usize,
+    pub height: usize,
+}
+
+/// `hipMemcpy3DParms`
+#[repr(C)]
+pub struct Copy3d {
+    pub source_array_and_place: [usize; 4],
+    pub source: PitchedPointer,
+    pub array_and_place: [usize; 4],
+    pub destination: PitchedPointer,
+    pub extent: Volume,
+    pub kind: c_uint,
+}
 
 /// `hipDeviceProp_tR0600`, whose layout is the same from HIP 6.0 on.
 #[repr(C)]

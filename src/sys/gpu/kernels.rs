@@ -15,6 +15,7 @@ use crate::model::transfer::MOST_LOCATIONS;
 
 const COMMON: &str = include_str!("../../../kernels/common.hip");
 const SUPPORT: &str = include_str!("../../../kernels/support.hip");
+const CALLS: &str = include_str!("../../../kernels/calls.hip");
 const TRANSFER: &str = include_str!("../../../kernels/transfer.hip");
 const TENSOR: &str = include_str!("../../../kernels/tensor.hip");
 const LATENCY: &str = include_str!("../../../kernels/latency.hip");
@@ -23,6 +24,7 @@ const LATENCY: &str = include_str!("../../../kernels/latency.hip");
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Variant {
     Support,
+    Calls,
     Transfer(TransferVariant),
     Tensor,
     Latency,
@@ -50,6 +52,7 @@ impl Variant {
         let mut defines = vec![("WARP_SIZE", warp_size)];
         let body = match self {
             Self::Support => SUPPORT,
+            Self::Calls => CALLS,
             Self::Tensor => TENSOR,
             Self::Latency => LATENCY,
             Self::Transfer(variant) => {
@@ -135,6 +138,12 @@ shared_structs! {
     /// One side of a pingpong.
     Player { source: u64, own_flags: u64, other_flags: u64, laps: u32, serves: u32, }
 
+    /// A buffer of a call; `memory::Layout` and `memory::Contents` say what it holds.
+    Picture { address: u64, words: u64, offset: u64, width: u64, rows: u64, pitch: u64, seed: u64, mask: u64, bits: u64, padding: u64, }
+
+    PaintArgs for c"tb_paint" { picture: Picture, }
+    InspectArgs for c"tb_inspect" { picture: Picture, report: u64, }
+    RelayArgs for c"tb_relay" { to: u64, from: u64, bytes: u64, }
     GateArgs for c"tb_gate" { flag: u64, stamps: u64, patience_ticks: u64, stamp_count: u32, ticket: u32, }
     FillArgs for c"tb_fill" { address: u64, words: u64, pattern: PatternData, }
     VerifyArgs for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, pattern: PatternData, poison: u32, poisons: u32, }

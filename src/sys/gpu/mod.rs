@@ -1,5 +1,8 @@
 //! HIP and CUDA behind one thin trait, and safe handles on top of it.
 
+mod arguments;
+mod call_stream;
+mod calls;
 mod code_store;
 mod cuda;
 mod current;
@@ -21,9 +24,11 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+pub use self::arguments::{Copy, Handle, IpcHandle, Pitched, Volume};
+pub use self::call_stream::{CallStream, Graph, Lease, Operation};
 pub use self::code_store::CodeStore;
 pub use self::device::{Allocation, GpuDevice, Gpus, Scratch};
-pub use self::runtime::{Copy, Description, Grid, Handle, Runtime};
+pub use self::runtime::{Batch, Description, Grid, Runtime};
 pub use self::stream::Stream;
 
 /// The first runtime that has a device. With `rocm`, that one or none.

@@ -6,20 +6,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::arguments::{Copy, Handle};
+use super::calls::Calls;
 use super::fabric::Fabric;
 use crate::model::location::MemoryKind;
 use crate::model::machine::{Gpu, Peer, Software};
-
-/// A stream, an event, a module or a function of the runtime. They live as long as the worker.
-#[repr(transparent)]
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Handle(pub(super) usize);
-
-impl Handle {
-    pub(super) fn pointer<T>(self) -> *mut T {
-        self.0 as *mut T
-    }
-}
 
 pub struct Description {
     pub gpu: Gpu,
@@ -37,15 +28,8 @@ pub struct Grid {
     pub shared_bytes: u32,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Copy {
-    pub to: usize,
-    pub from: usize,
-    pub bytes: usize,
-}
-
 /// What differs between HIP and CUDA, and nothing else. Calls act on the device that `select` chose on this thread.
-pub trait Runtime: Sync {
+pub trait Runtime: Calls + Sync {
     fn software(&self) -> Software;
     /// The folder of ROCm's other libraries.
     fn library_folder(&self) -> Option<&Path>;
@@ -85,17 +69,25 @@ pub trait Runtime: Sync {
 
     /// # Safety
     /// As for `copy`.
-    unsafe fn copy_batch(&self, stream: Handle, copies: &[Copy]) -> Result<()>;
+    unsafe fn copy_batch(&self, stream: Handle, batch: &Batch) -> Result<()>;
 }
 
 pub fn text_in(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or(bytes)).trim().to_owned()
 }
 
-/// The sources, destinations and sizes of a batch, as the lists that both runtimes take.
-pub fn batch_lists(copies: &[Copy]) -> [Vec<usize>; 3] {
-    [|copy: &Copy| copy.to, |copy: &Copy| copy.from, |copy: &Copy| copy.bytes]
-        .map(|part| copies.iter().map(part).collect())
+/// The destinations, sources and sizes of some copies, as the lists that both runtimes take.
+pub struct Batch([Vec<usize>; 3]);
+
+impl Batch {
+    pub fn new(copies: impl Iterator<Item = Copy>) -> Self {
+        Self(<(_, _, _)>::from_iter(copies.map(|Copy { to, from, bytes }| (to, from, bytes))).into())
+    }
+
+    /// The lists and their length. The runtimes only read them.
+    pub(super) fn lists(&self) -> ([*mut usize; 3], usize) {
+        (self.0.each_ref().map(|list| list.as_ptr().cast_mut()), self.0[0].len())
+    }
 }
 
 /// Memory clock times bus width, in GB/s.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytemuck::Pod;
 
 use super::kernels::{Kernel, Parameters};
-use super::{Copy, Grid, Handle, Runtime, current};
+use super::{Batch, Copy, Grid, Handle, Runtime, current};
 
 /// A queue of work on one GPU, with a pair of events to time it.
 #[derive(Clone, Copy)]
@@ -74,9 +74,9 @@ impl Stream {
 
     /// # Safety
     /// As for `copy`.
-    pub unsafe fn copy_batch(&self, copies: &[Copy]) -> Result<()> {
+    pub unsafe fn copy_batch(&self, batch: &Batch) -> Result<()> {
         // SAFETY: the caller vouches for the ranges.
-        unsafe { self.select()?.copy_batch(self.handle, copies) }
+        unsafe { self.select()?.copy_batch(self.handle, batch) }
     }
 
     /// # Safety

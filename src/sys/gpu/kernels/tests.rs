@@ -6,7 +6,8 @@ use crate::sys::gpu::hiprtc::Hiprtc;
 use crate::sys::gpu::nvrtc;
 
 const PLAIN: TransferVariant = TransferVariant::PLAIN;
-const OTHERS: [Variant; 3] = [
+const OTHERS: [Variant; 4] = [
+    Variant::Calls,
     Variant::Latency,
     Variant::Transfer(TransferVariant { block_size: 1024, unroll: 7, word_floats: 2, non_temporal: 1, ..PLAIN }),
     Variant::Transfer(TransferVariant { word_floats: 1, non_temporal: 2, warp_subexecs: true, ..PLAIN }),
