@@ -22,7 +22,7 @@ pub trait Caller: Send {
     /// Writes the new data.
     fn prepare(&mut self, contents: Contents) -> Result<()>;
 
-    /// Makes the steps that come before the timed ones.
+    /// Makes the calls that come right before the timed ones.
     fn lead_in(&mut self) -> Result<()> {
         Ok(())
     }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use super::{CallTimes, Caller, milliseconds};
 use crate::exec::pieces::pieces;
 use crate::memory::{Contents, GuardedRange, Layout, grid};
-use crate::model::call::{Call, CallKind, CallStep};
-use crate::model::location::Location;
+use crate::model::call::{Call, CallKind, CallStep, HostMemory};
+use crate::model::location::{Location, MemoryKind};
 use crate::model::transfer::Transfer;
 use crate::sys::gpu::kernels::{Kernel, RelayArgs, Variant};
 use crate::sys::gpu::{Batch, CallStream, Copy, Graph, IpcHandle, Operation, Pitched, Volume};
@@ -17,6 +17,8 @@ use crate::sys::hardware::Hardware;
 
 /// The padding of a buffer is this plus its place, so that copying another's padding shows.
 const FIRST_PADDING: u8 = 0xA1;
+/// Up to this size, cold caches are a notable part of a call's time.
+const LARGEST_PRIMED: u64 = 64 << 10;
 
 fn layout(transfer: &Transfer, call: &Call, place: usize) -> Layout {
     let is_source = place < transfer.route.srcs.len();
@@ -27,18 +29,43 @@ fn layout(transfer: &Transfer, call: &Call, place: usize) -> Layout {
     Layout::with_guard(call.offset as usize, width as usize, rows as usize, pitch as usize, FIRST_PADDING + place as u8)
 }
 
+fn rows_of(range: &GuardedRange) -> Result<Pitched> {
+    Ok(Pitched { address: range.base()? + range.layout.offset, pitch: range.layout.pitch })
+}
+
 /// The GPU that a prefetch moves to.
 fn target(step: CallStep) -> Option<u32> {
     step.dst.filter(|to| to.kind.is_gpu()).map(|to| to.index)
 }
 
+/// Writing and verifying data leaves the runtime's code cold, as it never is in an application's loop. So a small call
+/// is first made on spare buffers, unless its memory or its order is what is on trial.
+fn needs_primer(transfer: &Transfer, call: &Call) -> bool {
+    let is_plain = matches!(call.host, HostMemory::Heap | HostMemory::Registered) && !call.graph && !call.ipc;
+    let migrates = transfer.buffers().any(|location| location.kind == MemoryKind::Managed);
+    is_plain && !migrates && call.single().is_some() && transfer.bytes <= LARGEST_PRIMED
+}
+
+/// The first calls are verified ones. The count then varies, so that no periodic defect meets only primers.
+fn primers_before(sample: u64) -> usize {
+    match sample {
+        ..=2 => 0,
+        _ if sample.is_multiple_of(3) => 2,
+        _ => 1,
+    }
+}
+
 pub struct Sequence {
-    /// Those of this sample. The graphs and the buffers that they name are dropped after them.
+    /// Made before the timed calls of this sample, and waited for.
+    lead_in: Vec<Operation>,
+    /// The timed ones of this sample. The graphs and the buffers that they name are dropped after them.
     operations: Vec<Operation>,
     /// For even samples and for odd ones.
     graphs: Vec<Arc<Graph>>,
     /// The source, if there is one, and then the buffer of each step that has one.
     ranges: Vec<GuardedRange>,
+    /// Their twins for primers, if it needs those.
+    spare: Vec<GuardedRange>,
     sources: usize,
     stream: Arc<CallStream>,
     call: Arc<Call>,
@@ -72,12 +99,15 @@ impl Sequence {
             range.paint(first.previous(), false).map(|()| range)
         };
         let ranges = transfer.buffers().enumerate().map(range).collect::<Result<_>>()?;
+        let spare = transfer.buffers().enumerate().filter(|_| needs_primer(transfer, call));
         let launches = call.steps.iter().any(|step| step.call == CallKind::Kernel);
         let relay = launches.then(|| device.kernel(Variant::Calls, 0)).transpose()?;
         let mut sequence = Self {
+            lead_in: Vec::new(),
             operations: Vec::new(),
             graphs: Vec::new(),
             ranges,
+            spare: spare.map(range).collect::<Result<_>>()?,
             sources,
             stream,
             call: call.clone(),
@@ -87,7 +117,7 @@ impl Sequence {
             needs_wait: call.needs_wait(transfer.route.srcs.first().copied()),
         };
         for contents in [first, first.next()].into_iter().filter(|_| call.graph) {
-            let graph = sequence.stream.capture(&sequence.operations_for(contents)?)?;
+            let graph = sequence.stream.capture(&sequence.operations_for(&sequence.ranges, contents)?)?;
             sequence.graphs.push(graph);
         }
         Ok(sequence)
@@ -100,31 +130,32 @@ impl Sequence {
         })
     }
 
-    fn rows_of(&self, place: usize) -> Result<Pitched> {
-        let range = &self.ranges[place];
-        Ok(Pitched { address: range.base()? + range.layout.offset, pitch: range.layout.pitch })
-    }
-
-    fn operation(&self, step: CallStep, filled: usize, contents: Contents) -> Result<Operation> {
-        let Layout { width, .. } = self.ranges[0].layout;
+    fn operation(
+        &self,
+        ranges: &[GuardedRange],
+        step: CallStep,
+        filled: usize,
+        contents: Contents,
+    ) -> Result<Operation> {
+        let Layout { width, .. } = ranges[0].layout;
         let extent =
             self.call.rect.map(|rect| Volume { width, height: rect.height as usize, depth: rect.depth as usize });
         if step.call.is_fill() {
             // A fill that the next step overwrites must not pass for that step.
             let value = if step.dst.is_some() { contents.fill_value() } else { !contents.fill_value() };
-            let to = self.rows_of(filled)?;
+            let to = rows_of(&ranges[filled])?;
             let of_range = Operation::Fill { address: to.address, bytes: width, value };
             return Ok(extent.map_or(of_range, |extent| Operation::FillRect { to, extent, value }));
         }
-        let from = self.rows_of(filled - 1)?;
+        let from = rows_of(&ranges[filled - 1])?;
         if step.call == CallKind::Prefetch {
             return Ok(Operation::Prefetch { address: from.address, bytes: width, gpu: target(step) });
         }
-        let to = self.rows_of(filled)?;
+        let to = rows_of(&ranges[filled])?;
         let part = |start: usize, bytes| Copy { to: to.address + start, from: from.address + start, bytes };
         Ok(match step.call {
             CallKind::CopyPeer => {
-                Operation::CopyPeer(part(0, width), [filled, filled - 1].map(|at| self.ranges[at].location.index))
+                Operation::CopyPeer(part(0, width), [filled, filled - 1].map(|at| ranges[at].location.index))
             }
             CallKind::CopyBatch => Operation::CopyBatch(Batch::new(
                 pieces(width, self.entries, 1).map(|piece| part(piece.start, piece.len())),
@@ -138,16 +169,16 @@ impl Sequence {
         })
     }
 
-    fn operations_for(&self, contents: Contents) -> Result<Vec<Operation>> {
-        self.steps().map(|(step, filled)| self.operation(step, filled, contents)).collect()
+    fn operations_for(&self, ranges: &[GuardedRange], contents: Contents) -> Result<Vec<Operation>> {
+        self.steps().map(|(step, filled)| self.operation(ranges, step, filled, contents)).collect()
     }
 
     /// Makes calls that are not timed, and waits for them.
     fn run(&self, operations: &[Operation]) -> Result<()> {
         self.stream.select()?;
         // SAFETY: they name only the ranges, which are kept and left alone until the wait is over.
-        let issued = operations.iter().try_for_each(|operation| unsafe { self.stream.issue(operation, false) });
-        issued.and(self.stream.wait(false))
+        let issued = operations.iter().try_for_each(|operation| unsafe { self.stream.issue(operation, self.blocks) });
+        issued.and(self.stream.wait(self.blocks))
     }
 
     fn write_source(&mut self, contents: Contents) -> Result<()> {
@@ -171,18 +202,22 @@ impl Caller for Sequence {
         }
         self.operations = match self.graphs.get(contents.parity()) {
             Some(graph) => vec![Operation::Launch(graph.clone())],
-            None => self.operations_for(contents)?,
+            None => self.operations_for(&self.ranges, contents)?,
         };
+        self.lead_in = self.operations.drain(..self.call.first_timed()).collect();
+        for _ in (0..primers_before(contents.number())).filter(|_| !self.spare.is_empty()) {
+            let primer = self.operations_for(&self.spare, contents)?;
+            self.lead_in.extend(primer);
+        }
         self.stream.select()
     }
 
     fn lead_in(&mut self) -> Result<()> {
-        let untimed = &self.operations[..self.call.first_timed()];
-        if untimed.is_empty() { Ok(()) } else { self.run(untimed) }
+        if self.lead_in.is_empty() { Ok(()) } else { self.run(&self.lead_in) }
     }
 
     fn call(&mut self) -> Result<CallTimes> {
-        let (stream, timed, blocks) = (&*self.stream, &self.operations[self.call.first_timed()..], self.blocks);
+        let (stream, timed, blocks) = (&*self.stream, &self.operations, self.blocks);
         let began = Instant::now();
         // SAFETY: they name only the ranges, which are kept and left alone until the work is done.
         let issued = timed.iter().try_for_each(|operation| unsafe { stream.issue(operation, blocks) });

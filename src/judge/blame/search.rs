@@ -72,6 +72,10 @@ impl<'a> BlameSearch<'a> {
         self.sound.get(scope).map_or(&[], Vec::as_slice)
     }
 
+    fn is_call(&self, index: TransferIndex) -> bool {
+        self.table.transfer(index).call.is_some()
+    }
+
     /// The share of its baseline's speed, or of its `min`, that a transfer lacks.
     fn slowness(&self, index @ (place, position): TransferIndex, basis: Basis) -> Option<f64> {
         if basis == Basis::Baseline {
@@ -109,7 +113,7 @@ impl<'a> BlameSearch<'a> {
         let slow =
             suspects.iter().filter(|suspect| suspect.symptom == Symptom::Slow).flat_map(|suspect| &suspect.indices);
         // The size of a call rules its rate more than its link does.
-        let slow = slow.filter(|index| self.table.transfer(**index).call.is_none());
+        let slow = slow.filter(|index| !self.is_call(**index));
         let red =
             slow.map(|index| (links(*index), rate(*index))).into_grouping_map().reduce(|most, _, next| most.max(next));
         let is_as_slow =
@@ -158,8 +162,10 @@ impl<'a> BlameSearch<'a> {
                 let loss = self.loss(scope, red, &bases).filter(|loss| loss.score > score);
                 // A loss on all links of a class is not the fault of the test that saw it.
                 let is_apt = loss.is_none() || !matches!(place, Place::Test(_));
-                // Calls that are red alone say nothing against their link. Their narrowest family names them best.
-                let of_calls = family.call.map(|_| Reverse(family.open_traits()));
+                // Calls that are red alone say nothing against their link. Their narrowest family names them best, or
+                // else their test.
+                let is_test_of_calls = matches!(place, Place::Test(_)) && red.keys().all(|index| self.is_call(*index));
+                let of_calls = (family.call.map(|_| Reverse(family.open_traits())), is_test_of_calls);
                 let tie = (of_calls, Reverse((family.executor, place, family.class.is_none())));
                 ((loss.as_ref().map_or(score, |loss| loss.score), is_apt, tie), scope, loss)
             });
@@ -173,7 +179,7 @@ impl<'a> BlameSearch<'a> {
             };
             let group = suspects.extract_if(.., |suspect| suspect.indices.iter().any(is_explained)).collect_vec();
             let indices: BTreeSet<TransferIndex> = group.iter().flat_map(|suspect| &suspect.indices).copied().collect();
-            let has_only_calls = indices.iter().all(|index| self.table.transfer(*index).call.is_some());
+            let has_only_calls = indices.iter().all(|index| self.is_call(*index));
             // The one link that a whole group crosses, if there is one, says more than any wider place.
             let shared = shared.map(|shared| {
                 let is_link = |scope: &&Scope| {

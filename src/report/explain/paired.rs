@@ -27,6 +27,7 @@ fn unit_of(family: Family) -> Unit {
 /// `Peer pushes by DMA: 3.1% slower than the reference, in all 56 transfers`
 pub fn family_title(verdict: &FamilyVerdict) -> String {
     let count = match verdict.moved.len() {
+        2 if verdict.transfers == 2 => "both".to_owned(),
         moved if moved == verdict.transfers => format!("all {moved}"),
         moved => format!("{moved} of the {}", verdict.transfers),
     };

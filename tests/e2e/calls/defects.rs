@@ -60,7 +60,7 @@ fn wrong_data_is_found_and_named() {
         (
             "early:download,after-kernel",
             "order/*back[*size=40]",
-            "Calls between host and GPU",
+            "The test runtime/order/there, through a kernel, and back",
             "in C0 after step 3: byte 0 still holds",
         ),
         ("early:upload,after-fill", "order/a copy over*size=8]", "Calls between host and GPU", "in G0 after step 2"),
@@ -71,7 +71,7 @@ fn wrong_data_is_found_and_named() {
             "in call 1, in G0 after step 2",
         ),
         ("wipe:graph,fill", "order/a kernel after*size=8]", "Graphs", "holds 0x00"),
-        ("wipe:prefetch,to-host", "managed/prefetch*64K]", "Prefetches", "in M0: byte"),
+        ("wipe:prefetch,to-host", "managed/*[*1M]", "Calls between host and GPU with managed memory", "in M0: byte"),
     ];
     for (defect, filter, title, evidence) in defects {
         let sandbox = hip();
@@ -91,7 +91,7 @@ fn hangs_crashes_and_errors_are_found_and_named() {
             "crash:processes",
             "concurrency/four processes[*48K]",
             "Blocking copies between host and GPU from several processes",
-            "in process",
+            "Memory access fault",
         ),
         ("error:pitched,managed", "pitch/into*", "Blocking copies within a GPU with a pitch", "hipMemcpy2D failed"),
         ("error:export", "allocation/with*", "Allocations within a GPU with IPC handles", "hipIpcGetMemHandle failed"),

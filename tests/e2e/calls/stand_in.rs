@@ -76,6 +76,17 @@ fn the_figure_covers_the_work_and_the_time_held_stands_beside_it() {
 
 #[test]
 #[ignore = "needs the HIP headers"]
+fn only_a_small_call_is_primed_and_never_the_first() {
+    for (keys, samples, made) in [("size = 4", 2, 2), ("size = 4", 5, 9), ("size = '128K'", 5, 5)] {
+        let (sandbox, rest) = (hip(), format!("{keys}\noptions = {{ num_iterations = {samples}, num_warmups = 0 }}"));
+        sandbox.write("s.toml", call("call = 'fill'; dst = 'G0'", &rest));
+        sandbox.set("STANDIN_TALLY", "tally").run("run s.toml").exits(0);
+        assert_eq!(sandbox.read("tally").lines().filter(|line| *line == "hipMemset").count(), made, "{keys}");
+    }
+}
+
+#[test]
+#[ignore = "needs the HIP headers"]
 fn a_mapped_file_is_our_own_and_leaves_nothing_behind() {
     let sandbox = hip();
     sandbox

@@ -56,3 +56,15 @@ fn a_pod_shares_only_what_another_rank_touches_and_verifies_it_at_home() {
         .exits(0)
         .says("no common start");
 }
+
+#[test]
+#[ignore = "needs the HIP headers"]
+fn each_rank_makes_its_own_calls() {
+    let job = Job::within(hip(), 2);
+    let calls =
+        [0, 1].map(|rank| format!("{{ call = 'copy', src = 'R{rank}H0', exe = 'R{rank}G0', dst = 'R{rank}G0' }}"));
+    job.write("s.toml", format!("[[test]]\nname = 't'\nsize = '4K'\ntransfers = [{}]", calls.join(", ")));
+    job.pair("", "run s.toml").exits(0);
+    assert!(list(&job.case("s/t")["transfers"]).iter().all(|transfer| transfer["latency_us"].as_f64() > Some(0.0)));
+    job.pair("STANDIN_DEFECT=skip:copy", "run s.toml").exits(1).says("still holds the old data");
+}
