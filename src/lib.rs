@@ -8,6 +8,7 @@ mod diagnostic;
 mod exec;
 mod figures;
 mod grammar;
+mod import;
 mod input;
 mod judge;
 mod legacy;

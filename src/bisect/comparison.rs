@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::figures::{Figures, Flaw};
+use crate::figures::{Figures, Flaw, Specimen};
 use crate::judge::findings::{CaseVerdict, Finding, Subject, Versus};
 use crate::judge::{self, Policy, Verdicts};
 use crate::model::case::{Origin, Unmet};
@@ -50,6 +50,9 @@ pub struct Answer {
     pub breakage: Option<Breakage>,
     /// On both builds together.
     pub attempts: usize,
+    /// The case that lost the most.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub specimen: Option<Box<Specimen>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,7 +83,15 @@ impl Answer {
         let attempts = sides
             .map(|side| side.attempts().max(side.flaws.iter().filter(|flaw| matches!(flaw, Flaw::Fault(_))).count()))
             .sum();
-        let mut answer = Self { attempts, ..Self::default() };
+        let slow = verdicts.cases.iter().filter(|case| case.verdict == Verdict::Fail).flat_map(|case| {
+            case.shortfalls().filter_map(|slow| match case.subject {
+                Subject::Run(place) => Some((&table.runs[place].run, slow, case.against.get(slow.transfer)?.drop)),
+                _ => None,
+            })
+        });
+        let worst = slow.max_by(|a, b| a.2.total_cmp(&b.2));
+        let specimen = worst.map(|(run, slow, _)| Specimen::new(&table.header, run, slow.transfer, Some(slow)).into());
+        let mut answer = Self { attempts, specimen, ..Self::default() };
         for case in &verdicts.cases {
             let Subject::Run(place) = case.subject else { continue };
             let id = &table.runs[place].run.id;

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use clap::ValueEnum;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-pub use self::choosing::{Choosing, selection_flags};
+pub use self::choosing::Choosing;
 pub use self::hardware::HardwareArgs;
 pub use self::judging::Judging;
 pub use self::run::RunArgs;
@@ -52,6 +52,15 @@ fn spelling(value: &impl ValueEnum) -> String {
 /// For an argument that names results, or their folder.
 pub fn results_path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(crate::store::results::results_file)
+}
+
+/// As stored times are written, so that they compare as text.
+pub fn parse_time(text: &str) -> Result<String, Diagnostic> {
+    let time = [text.trim().to_owned(), format!("{}T00:00:00Z", text.trim())].into_iter();
+    let time = time.filter_map(|text| humantime::parse_rfc3339_weak(&text).ok()).next();
+    let remedy = "write year-month-day, such as 2027-03-31, or a time in UTC, such as 2027-03-31T01:00:00Z";
+    time.map(|time| humantime::format_rfc3339_seconds(time).to_string())
+        .ok_or_else(|| Diagnostic::new("this is not a date", remedy))
 }
 
 /// A bare number is seconds.

@@ -8,6 +8,7 @@ use super::gate::{GateSession, tell_of_replaced};
 use crate::judge::fleet::Fleet;
 use crate::judge::trend::Trends;
 use crate::pipeline::folder::ReportFolder;
+use crate::report::signoff::SignoffReport;
 use crate::selftest::SelftestFile;
 use crate::store::results::results_file;
 
@@ -32,6 +33,7 @@ pub fn spoil_reports(why: &str) {
     let default_out = match command {
         Some("history") => super::history::DEFAULT_OUT,
         Some("bisect") => super::bisect::DEFAULT_OUT,
+        Some("signoff") => super::signoff::DEFAULT_OUT,
         _ => DEFAULT_OUT,
     };
     let out = out_place.map_or(default_out.into(), |at| values[at].clone());
@@ -45,9 +47,10 @@ pub fn spoil_reports(why: &str) {
         _ if !out.is_dir() => {}
         _ if is_of_history => drop(ReportFolder::claim(&out, &inputs, &Trends::stopped(why.to_owned()))),
         Some("fleet") => drop(ReportFolder::claim(&out, &[], &Fleet::stopped(why.to_owned()))),
+        Some("signoff") => drop(ReportFolder::claim(&out, &[], &SignoffReport::stopped(why.to_owned()))),
         Some("bisect") => drop(super::bisect::begin(&out)),
         Some("selftest") => drop(SelftestFile::create(&out, std::iter::empty())),
-        Some("run" | "judge") => {
+        Some("run" | "judge" | "import") => {
             let mut record = empty_record(None, None, false);
             record.header.stop(why.to_owned());
             GateSession::open(&out, &inputs, &record).iter().for_each(|gate| tell_of_replaced(&gate.folder));

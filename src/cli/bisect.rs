@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
 
-use super::args::{Choosing, HardwareArgs, empty_record, flags, parse_duration, selection_flags, today};
+use super::args::{Choosing, HardwareArgs, empty_record, flags, parse_duration, today};
 use super::exit::{Exit, report};
 use super::output::print_lines;
 use crate::bisect::{self, Bisection, BuildComparison, Question};
@@ -91,7 +91,7 @@ impl BisectArgs {
         let simulate = flags("simulate", self.simulate.iter().map(|path| path.display()));
         let request = RunRequest {
             max_regression: self.max_regression,
-            flags: [simulate, flags("gpus", self.gpus), self.hardware.flags(), selection_flags(&selection)].concat(),
+            flags: [simulate, flags("gpus", self.gpus), self.hardware.flags(), selection.flags()].concat(),
             paths: self.paths.clone(),
             selection,
             source,

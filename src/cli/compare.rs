@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::args::results_path;
+use super::args::{results_path, today};
 use super::exit::Exit;
 use super::output::{print, print_lines};
 use crate::diagnostic::Diagnostic;
@@ -94,8 +94,10 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         check_order(&series)?;
     }
     let unmatched = UnmatchedFilter::among(&args.filter, series.iter().flat_map(Snapshot::ids));
-    let (filter, policy) =
-        (Filter::new(&args.filter), Policy { max_regression: args.max_regression, ..Policy::default() });
+    let (filter, policy) = (
+        Filter::new(&args.filter),
+        Policy { max_regression: args.max_regression, today: today(), ..Policy::default() },
+    );
     let comparison = SeriesReport { series: &series, hosts: series::compare(&series, &filter, &policy), unmatched };
     let is_empty = comparison
         .hosts

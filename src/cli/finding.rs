@@ -1,12 +1,15 @@
 //! Finds results in folders.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
 use crate::store::results::RESULTS_NAME;
+
+/// Each holds a whole file in memory.
+pub const MOST_READERS: usize = 8;
 
 /// A path, and what keeps it from being read, if that is known already.
 pub type FoundFile = (PathBuf, Option<Diagnostic>);
@@ -37,4 +40,12 @@ pub fn find_results(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
         }
     }
     Ok(files)
+}
+
+/// The page that was written with `results`, as a relative path from `out`, so that both can be archived together.
+pub fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
+    let (page, out) = (results.with_file_name("report.html").canonicalize().ok()?, out.canonicalize().ok()?);
+    let (steps_up, shared) = out.ancestors().enumerate().find(|(_, folder)| page.starts_with(folder))?;
+    let way = PathBuf::from_iter(std::iter::repeat_n("..", steps_up)).join(page.strip_prefix(shared).ok()?);
+    (results.ends_with("results.json") && page.parent() != Some(&out)).then_some(way)
 }

@@ -19,7 +19,7 @@ use crate::report::{self};
 
 #[derive(Args, Debug)]
 pub struct FleetArgs {
-    /// Each host's `results.json`, or folders to search for them
+    /// The hosts' `results.json` files, or folders to search for them. A host may have several
     #[arg(required = true, value_name = "RESULTS")]
     results: Vec<PathBuf>,
     /// How many hosts there should be; fewer is a failure

@@ -82,7 +82,7 @@ pub fn plan(args: &PlanArgs) -> Result<Exit> {
     let plan = plan_files(&args.paths, &machine, &selection, &Signals::default())?;
     print(|out| match (args.json, args.cfg) {
         (true, _) => listing::plan_json(&plan, &machine, out),
-        (_, true) => listing::plan_cfg(&plan, out),
+        (_, true) => listing::plan_cfg(&plan, &machine, out),
         _ => listing::plan(&plan, &machine, out),
     })?;
     plan.check_not_empty()?;

@@ -12,9 +12,8 @@ use include_dir::Dir;
 use super::exit::Exit;
 use super::output::{print, print_lines};
 use crate::model::counted;
+use crate::scenario::released::SCHEMA_FILE;
 use crate::scenario::{self, SHIPPED};
-
-const SCHEMA_FILE: &str = "scenario.schema.json";
 
 pub const VERSION: &str = if cfg!(feature = "link-hip") {
     concat!(env!("CARGO_PKG_VERSION"), "\nfeatures: link-hip (CUDA, verbs and MPI are opened at run time)")
@@ -42,20 +41,24 @@ fn write_new(path: &Path, text: &str) -> std::io::Result<bool> {
     }
 }
 
-pub fn init(dir: &Path) -> Result<Exit> {
+pub fn init(dir: &Path, updates: bool) -> Result<Exit> {
     let schema = (SCHEMA_FILE.into(), format!("{:#}\n", scenario::schema()));
+    let (name, shipped) = (dir.display().to_string(), files(&SHIPPED).into_iter().chain([schema]));
+    let argument =
+        shlex::try_quote(&if name.starts_with('-') { format!("./{name}") } else { name.clone() })?.into_owned();
+    if updates {
+        return super::update::update(dir, &argument, shipped.collect());
+    }
     let (mut written, mut kept) = (0, 0);
-    for (path, text) in files(&SHIPPED).into_iter().chain([schema]) {
+    for (path, text) in shipped {
         let path = dir.join(path);
         let is_new = write_new(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
         *(if is_new { &mut written } else { &mut kept }) += 1;
     }
-    let name = dir.display().to_string();
-    let argument = if name.starts_with('-') { format!("./{name}") } else { name.clone() };
     let kept = if kept > 0 { format!(", and kept the {} already there", counted(kept, "file")) } else { String::new() };
     let lines = [
         format!("Wrote {} to {name}{kept}. Next:", counted(written, "file")),
-        format!("  tb-suite run {} --tag quick", shlex::try_quote(&argument)?),
+        format!("  tb-suite run {argument} --tag quick"),
     ];
     print_lines(lines).map(|()| Exit::Passed)
 }

@@ -10,6 +10,7 @@ mod finding;
 mod fleet;
 mod gate;
 mod history;
+mod import;
 mod inspect;
 mod install;
 mod judge;
@@ -19,8 +20,10 @@ mod platform;
 mod refusal;
 mod run;
 mod selftest;
+mod signoff;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +53,9 @@ enum Command {
         /// The folder to write to
         #[arg(default_value = "scenarios")]
         dir: PathBuf,
+        /// Replace the files that you have not changed, and show the differences of the others
+        #[arg(long)]
+        update: bool,
     },
     /// Try each thing that the suite assumes of this host, and say what fails
     #[command(after_help = selftest::EXIT_CODES)]
@@ -79,6 +85,10 @@ enum Command {
     Compare(compare::CompareArgs),
     /// Judge many hosts' results against others of their hardware model, and list the hosts to drain
     Fleet(fleet::FleetArgs),
+    /// Say whether a release may ship, from the results of many hosts and models
+    Signoff(signoff::SignoffArgs),
+    /// Turn TransferBench's logs into results, and judge them
+    Import(Box<import::ImportArgs>),
     /// Run as TransferBench does, with its arguments, tables and exit codes
     #[command(after_help = legacy::EXIT_CODES)]
     Legacy(Box<legacy::LegacyArgs>),
@@ -110,7 +120,8 @@ pub fn main() -> ExitCode {
         }
     };
     let outcome = match command {
-        Command::Init { dir } => install::init(&dir),
+        Command::Init { dir, update } => install::init(&dir, update),
+        Command::Import(args) => import::import(&args),
         Command::Run(args) => run::run(&args),
         Command::Bisect(args) => bisect::bisect(&args),
         Command::Selftest(args) => selftest::selftest(&args),
@@ -122,6 +133,7 @@ pub fn main() -> ExitCode {
         Command::Judge(args) => judge::judge(&args),
         Command::Compare(args) => compare::compare(&args),
         Command::Fleet(args) => fleet::fleet(&args),
+        Command::Signoff(args) => signoff::signoff(&args),
         Command::Legacy(args) => return legacy::legacy(&args).into(),
         Command::Options => print(listing::options).map(|()| Exit::Passed),
         Command::Schema { of } => inspect::schema(of),

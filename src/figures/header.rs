@@ -5,14 +5,14 @@ use std::time::{Duration, UNIX_EPOCH};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::attempt::METHOD;
+use crate::model::attempt::{IMPORTED_METHOD, METHOD};
 use crate::model::is_default;
-use crate::model::limits::Waiver;
 use crate::model::machine::{Machine, Software};
 use crate::model::selection::{Coverage, Selection};
 use crate::model::side::{ReferenceSide, StoredReference};
 use crate::model::telemetry::Telemetry;
 use crate::model::timeline::BurnIn;
+use crate::model::waiver::Waiver;
 
 /// What is true of all the runs together.
 #[serde_with::skip_serializing_none]
@@ -74,6 +74,10 @@ impl Header {
     pub fn time_at(&self, second: f64) -> Option<u64> {
         let from = humantime::parse_rfc3339_weak(self.measured_from.as_ref().unwrap_or(&self.started)).ok()?;
         from.duration_since(UNIX_EPOCH).ok()?.as_secs().checked_add(second as u64)
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.method == IMPORTED_METHOD
     }
 
     pub fn why_incomplete(&self) -> Option<&str> {

@@ -4,6 +4,7 @@ mod baseline;
 mod cases;
 mod header;
 mod run;
+mod specimen;
 pub mod timeline;
 
 use std::collections::HashMap;
@@ -13,6 +14,7 @@ pub use self::baseline::{Baseline, HostKey, Reference};
 pub use self::cases::Cases;
 pub use self::header::Header;
 pub use self::run::{Figure, Flaw, Impossibility, Provenance, RunFigures};
+pub use self::specimen::Specimen;
 use crate::model::check::Check;
 use crate::model::selection::Filter;
 use crate::model::transfer::Transfer;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::model::attempt::{Fault, Purpose};
+use crate::model::attempt::{Fault, IMPORTED_METHOD, Purpose};
 use crate::model::case::{Run, Unmet};
 use crate::model::identity::{Difference, pairing};
 use crate::model::machine::Software;
@@ -146,7 +146,10 @@ impl RunFigures {
 
     /// For each transfer of `other`, the position of the same one here, or else why the two cannot be compared.
     pub fn pairing_with(&self, other: &Self) -> Result<Vec<usize>, Vec<Difference>> {
-        let method = Difference::of("the timing method", self.provenance.method, other.provenance.method);
+        let name =
+            |method: u32| if method == IMPORTED_METHOD { "that of a log".to_owned() } else { method.to_string() };
+        let methods = Some([self, other].map(|side| side.provenance.method)).filter(|[was, is]| was != is);
+        let method = methods.and_then(|[was, is]| Difference::of("the timing method", name(was), name(is)));
         method.map_or_else(|| pairing(&self.run, &other.run), |difference| Err(vec![difference]))
     }
 

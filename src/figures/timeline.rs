@@ -8,6 +8,7 @@ use crate::model::case::Run;
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::{Machine, Software};
 use crate::model::transfer::Transfer;
+use crate::model::waiver::Waiver;
 
 pub const SECONDS_PER_DAY: u64 = 86_400;
 
@@ -120,6 +121,8 @@ pub struct Timeline {
     pub nights: Vec<Night>,
     pub cases: Vec<TrackedCase>,
     pub rows: Vec<TransferRow>,
+    /// Those of the host's latest results.
+    pub waivers: Vec<Waiver>,
 }
 
 /// Which of a host's kinds of hardware, oldest first, a result belongs to. A result without GPUs, from `--cpu-only` or

@@ -27,10 +27,12 @@ pub fn judge<'a>(place: usize, table: &Figures, policy: &Policy, waivers: &Waive
     let transfers = timeline.transfers.iter().zip(&run.transfers).enumerate();
     for (position, (rates, transfer)) in transfers.filter(|(_, (_, transfer))| !transfer.expect.unlimited) {
         let allowed = policy.allowed_drop(transfer);
-        let (fade, waiver) = (fade(rates, allowed), |rate| waivers.status((place, position), None, rate));
-        case.findings.extend(fade.map(|fade| Finding::Faded(position, fade, waiver(fade.is))));
-        case.findings
-            .extend(dips(rates, fade, allowed).map(|dips| Finding::Dipped(position, dips, waiver(dips.lowest))));
+        let fade = fade(rates, allowed);
+        let waiver = |rate: f64, was: f64| waivers.status((place, position), None, rate, 1.0 - rate / was);
+        case.findings.extend(fade.map(|fade| Finding::Faded(position, fade, waiver(fade.is, fade.was))));
+        case.findings.extend(
+            dips(rates, fade, allowed).map(|dips| Finding::Dipped(position, dips, waiver(dips.lowest, dips.usual))),
+        );
     }
 }
 

@@ -10,16 +10,17 @@ use crate::figures::{Figures, Flaw, TransferIndex};
 use crate::model::attempt::Purpose;
 use crate::model::case::{Run, Unmet};
 use crate::model::identity::Difference;
-use crate::model::limits::{Limit, Waiver};
+use crate::model::limits::Limit;
 use crate::model::location::Device;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::Unit;
 use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
+use crate::model::waiver::Waiver;
 
 /// An inconclusive case that may have dropped this far is red even where it is allowed.
 const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
 
-/// The waiver on a slow transfer's link.
+/// The waiver that a slow transfer has.
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumIs)]
 pub enum WaiverStatus<'a> {
     None,
@@ -142,7 +143,7 @@ pub struct Regression<'a> {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Versus {
-    /// With the day on which it was recorded.
+    /// With the day on which it was recorded, if that is known.
     Baseline(String),
     /// `noise` is the deviation of one pair. `family` is the place of the family that it regressed with.
     Reference { pairs: usize, noise: f64, family: Option<usize> },
@@ -218,6 +219,17 @@ impl<'a> Finding<'a> {
             Self::Regressed(loss) if loss.waiver.is_waived() => Verdict::Waived,
             Self::Regressed(loss) if !loss.decision.is_proven_drop() => Verdict::Inconclusive,
             Self::NoBaselineEntry | Self::NotComparable(_) | Self::Regressed(_) | Self::Missing(_) => Verdict::Fail,
+        }
+    }
+
+    /// The waiver that keeps it from being red.
+    pub fn waiver(&self) -> Option<&'a Waiver> {
+        match *self {
+            Self::Missed { miss: Miss { waiver: WaiverStatus::Waived(waiver), .. }, .. }
+            | Self::Regressed(Regression { waiver: WaiverStatus::Waived(waiver), .. })
+            | Self::Faded(.., WaiverStatus::Waived(waiver))
+            | Self::Dipped(.., WaiverStatus::Waived(waiver)) => Some(waiver),
+            _ => None,
         }
     }
 

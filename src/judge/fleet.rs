@@ -3,6 +3,7 @@
 mod digest;
 mod host_list;
 mod outliers;
+mod ownership;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -10,14 +11,16 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-pub use self::digest::{Catalogue, CatalogueEntry, Digest, Signature};
+pub use self::digest::{Catalogue, CatalogueEntry, Digest};
 pub use self::host_list::HostList;
 use self::outliers::FleetNorm;
 pub use self::outliers::{Gap, Slowness};
+use self::ownership::RedCounts;
 use super::evidence::QUORUM;
+use super::signature::Signature;
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
-use crate::model::verdict::Gate;
+use crate::model::verdict::{Gate, StoredVerdict};
 
 #[derive(Default)]
 pub struct Expectation {
@@ -64,6 +67,10 @@ pub struct HostVerdict {
     pub exclusion: Option<Exclusion>,
     pub digest: Option<Arc<Digest>>,
     pub gate: Gate,
+    /// The red case of its own run that says most of the host.
+    pub red: Option<StoredVerdict>,
+    /// It is red only for what lies with no single host, and is not drained.
+    pub is_blameless: bool,
     /// Too few hosts are of its model, and its own run was green.
     pub is_skipped: bool,
     /// Each transfer's speed as a share of the median, from the slowest. Empty if the host was not compared.
@@ -118,7 +125,7 @@ impl Fleet {
 
     pub fn to_drain(&self) -> Vec<&str> {
         self.hosts()
-            .filter(|host| host.gate != Gate::Green && !host.is_skipped)
+            .filter(|host| host.gate != Gate::Green && !host.is_skipped && !host.is_blameless)
             .filter_map(|host| host.name.as_deref())
             .sorted()
             .dedup()
@@ -179,8 +186,8 @@ fn absent<'a>(present: impl Iterator<Item = &'a HostVerdict> + Clone, expectatio
 }
 
 fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectation) -> Vec<HostVerdict> {
-    let norm =
-        (hosts.len() >= QUORUM).then(|| FleetNorm::new(&hosts.iter().map(|host| &***host).collect_vec(), catalogue));
+    let all = hosts.iter().map(|host| &***host).collect_vec();
+    let (norm, counts) = ((hosts.len() >= QUORUM).then(|| FleetNorm::new(&all, catalogue)), RedCounts::of(&all));
     let mut usual = hosts.iter().flat_map(|host| &host.header.software).counts();
     usual.retain(|_, count| 2 * *count > hosts.len());
     let verdicts = hosts.iter().map(|&digest| {
@@ -188,9 +195,10 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
         let slowness = norm.as_ref().and_then(|norm| norm.slowness(&gaps, expectation.tolerance));
         let lacking = norm.as_ref().map_or(Vec::new(), |norm| norm.lacking(digest));
         let is_slow = matches!(slowness, Some(Slowness::Throughout { .. } | Slowness::InSome { .. }));
-        let gate = match &digest.red {
+        let (own, gravest) = (counts.own_fault(digest, &gaps), digest.red.first());
+        let gate = match gravest {
             _ if is_slow || !lacking.is_empty() => Gate::Failure,
-            Some(red) => red.gate,
+            Some(red) => red.stored.gate,
             None if norm.as_ref().is_some_and(|norm| !norm.compares(digest)) => Gate::Error,
             None if norm.is_none() && expectation.demands_comparison_of(&digest.header.host) => Gate::Error,
             None => Gate::Green,
@@ -205,7 +213,9 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
             exclusion: None,
             digest: Some(digest.clone()),
             gate,
-            is_skipped: norm.is_none() && digest.red.is_none(),
+            red: own.or(gravest).map(|case| case.stored.clone()),
+            is_blameless: gravest.is_some() && own.is_none() && !is_slow && lacking.is_empty(),
+            is_skipped: norm.is_none() && gravest.is_none(),
             speeds,
             slowest,
             slowness,

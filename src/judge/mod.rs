@@ -11,6 +11,8 @@ pub mod level;
 mod limits;
 mod policy;
 pub mod series;
+mod signature;
+pub mod signoff;
 pub mod trend;
 mod waivers;
 
@@ -25,12 +27,13 @@ use self::compare::paired::PairedJudge;
 use self::findings::{CaseVerdict, Finding, Subject};
 use self::limits::{Checks, FixedLimits};
 pub use self::policy::{Deniable, HistoryStanding, Policy, Yardstick};
+pub use self::waivers::WaiverUse;
 use self::waivers::Waivers;
 use crate::figures::Figures;
 use crate::model::attempt::Purpose;
 use crate::model::case::Run;
-use crate::model::limits::Waiver;
 use crate::model::verdict::{Mark, Verdict};
+use crate::model::waiver::Waiver;
 
 const POOR_OVERLAP: f64 = 0.5;
 
@@ -39,7 +42,7 @@ pub struct Verdicts<'a> {
     pub cases: Vec<CaseVerdict<'a>>,
     /// Of a paired run, the widest first.
     pub families: Vec<FamilyVerdict>,
-    pub expired_waivers: Vec<&'a Waiver>,
+    pub waivers: Vec<(&'a Waiver, WaiverUse)>,
 }
 
 /// `can_measure` says whether a doubtful run can still be measured again.
@@ -84,9 +87,9 @@ pub fn judge<'a>(table: &'a Figures, policy: &Policy, can_measure: bool) -> Verd
     });
     let runs = runs.collect_vec();
     let missing = missing.into_values().map(|stored| with_missing(CaseVerdict::default(), stored));
-    let cases = runs.into_iter().chain(missing).chain(checks).map(|case| case.settled(policy)).collect();
+    let cases = runs.into_iter().chain(missing).chain(checks).map(|case| case.settled(policy)).collect_vec();
     let families = paired.iter().flat_map(PairedJudge::families).collect();
-    Verdicts { cases, families, expired_waivers: waivers.expired.clone() }
+    Verdicts { waivers: waivers.uses(&cases, &policy.today), cases, families }
 }
 
 impl Verdicts<'_> {

@@ -59,7 +59,7 @@ fn refused(key: &HostKey, kind: ChangeKind, detail: ChangeDetail) -> HostChanges
 }
 
 fn of_host(series: &[Snapshot], key: &HostKey, filter: &Filter, policy: &Policy) -> HostChanges {
-    let steps = match Steps::new(series, key) {
+    let steps = match Steps::new(series, key, &policy.today) {
         Ok(steps) => steps,
         Err(input) => {
             return refused(key, ChangeKind::NotComparable, ChangeDetail::OtherHardware(input, key.clone().into()));

@@ -43,9 +43,9 @@ impl Trends {
     }
 
     /// `allowed` is the share of its speed that a transfer may lose without anyone accepting it.
-    pub fn of(mut searches: Vec<HostSearch>, allowed: f64) -> Self {
+    pub fn of(mut searches: Vec<HostSearch>, allowed: f64, today: &str) -> Self {
         pool::search_together(&mut searches);
-        let hosts = searches.into_iter().map(|search| search.settled(allowed)).collect_vec();
+        let hosts = searches.into_iter().map(|search| search.settled(allowed, today)).collect_vec();
         Self { changes: changes::of(&hosts), hosts, allowed, ..Self::default() }
     }
 

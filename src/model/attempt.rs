@@ -14,6 +14,8 @@ use super::transfer::Transfer;
 
 /// Raised by a change to the timing that makes old figures incomparable with new ones.
 pub const METHOD: u32 = 1;
+/// That of figures from TransferBench's logs, which compare only with each other.
+pub const IMPORTED_METHOD: u32 = 1000;
 
 /// All that a worker needs for one attempt.
 #[derive(Debug, Clone, Serialize, Deserialize)]

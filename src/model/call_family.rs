@@ -91,6 +91,11 @@ impl CallFamily {
         }
     }
 
+    /// All calls of its group, if it has one.
+    pub fn kind(self) -> Option<Self> {
+        self.group.map(|group| Self { group: Some(group), manner: None, bands: [0, Self::LAST_BAND] })
+    }
+
     /// The traits that may be anything, and the bands beyond one.
     pub fn open_traits(self) -> usize {
         usize::from(self.group.is_none())

@@ -50,6 +50,9 @@ pub fn id_with_axes(mut stem: String, axes: &[(Arc<str>, String)]) -> String {
     stem
 }
 
+/// How the reason starts for which a case fails that only the reference has.
+pub const ONLY_IN_REFERENCE: &str = "the reference has this case";
+
 /// Why a test has no runs on this machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -95,6 +98,11 @@ impl Default for Run {
 }
 
 impl Run {
+    /// Whether only the reference of a paired run has it.
+    pub fn is_lost(&self) -> bool {
+        matches!(&self.unmet, Some(Unmet::Require(why)) if why.starts_with(ONLY_IN_REFERENCE))
+    }
+
     /// Of all its transfers together.
     pub fn bytes(&self) -> u64 {
         self.transfers.iter().fold(0, |sum, transfer| sum.saturating_add(transfer.bytes))

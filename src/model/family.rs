@@ -117,6 +117,14 @@ impl Family {
         }
     }
 
+    /// What it is listed under: its link class, executor and direction, or its kind of call. A wider family has none.
+    pub fn kind(self) -> Option<Self> {
+        match self.call {
+            Some(calls) => Some(Self { call: Some(calls.kind()?), ..Self::default() }),
+            None => self.executor.and(self.direction).map(|_| Self { size: None, ..self }),
+        }
+    }
+
     /// How many of its traits may be anything.
     pub fn open_traits(self) -> usize {
         let open = [self.class.is_none(), self.executor.is_none(), self.direction.is_none(), self.size.is_none()];

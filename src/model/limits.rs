@@ -1,4 +1,4 @@
-//! What a transfer is expected to reach, and the waivers that excuse it.
+//! What a transfer is expected to reach.
 
 use std::sync::Arc;
 
@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, VariantNames};
 
 use super::is_default;
-use super::link::Link;
 use crate::stats;
 
 pub const DEFAULT_MAX_REGRESSION: f64 = 0.05;
@@ -63,16 +62,4 @@ pub struct Limits {
     pub unlimited: bool,
     /// Nobody stated a limit, and `min` is only the floor that any working link keeps.
     pub is_general: bool,
-}
-
-/// Lowers the limits of one known slow link to `min`, through the day `until`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Waiver {
-    pub cases: Option<String>,
-    pub host: Option<String>,
-    pub link: Link,
-    pub min: Limit,
-    /// `YYYY-MM-DD`, which sorts as dates do.
-    pub until: String,
-    pub reason: String,
 }

@@ -35,6 +35,7 @@ pub mod transfer;
 pub mod units;
 pub mod unmatched;
 pub mod verdict;
+pub mod waiver;
 pub mod wiring;
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

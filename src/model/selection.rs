@@ -10,6 +10,7 @@ use super::case::{Run, Unmet};
 use super::check::Check;
 use super::is_default;
 use super::options::Options;
+use super::units::Size;
 use super::unmatched::UnmatchedFilter;
 
 /// The folder of a suite's platforms, and the FILE part of the id of a platform that the host does not meet.
@@ -80,6 +81,25 @@ impl<T> Run<T> {
 }
 
 impl Selection {
+    /// Those that shape the plan, for rerun commands. They choose no cases.
+    pub fn flags(&self) -> Vec<String> {
+        let dialect = clap::ValueEnum::to_possible_value(&self.dialect).filter(|_| self.dialect != Dialect::default());
+        let flags = itertools::chain!(
+            self.set.iter().map(|(name, value)| format!("--set={name}={value}")),
+            self.platform.iter().map(|name| format!("--platform={name}")),
+            self.size.map(|size| format!("--size={}", Size(size))),
+            dialect.map(|dialect| format!("--dialect={}", dialect.get_name())),
+            self.options.assignments().map(|option| format!("--option={option}")),
+        );
+        flags.collect()
+    }
+
+    pub fn leaves_cases_out(&self) -> bool {
+        [&self.filters, &self.excludes, &self.tags].iter().any(|all| !all.is_empty())
+            || self.failed.is_some()
+            || self.cpu_only
+    }
+
     /// The filters that choose none of these runs and checks.
     pub fn idle_filters<'a>(
         &self,

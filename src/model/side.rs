@@ -61,6 +61,9 @@ pub struct StoredReference {
     pub path: String,
     pub is_history: bool,
     pub max_regression: Option<f64>,
+    /// That of its newest figures.
+    #[serde(default, skip_serializing_if = "Software::is_empty")]
+    pub software: Software,
 }
 
 impl Variation {

@@ -54,7 +54,7 @@ pub enum Gate {
 }
 
 /// What a figure fell short of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
     Limit,
@@ -73,7 +73,7 @@ pub enum Basis {
 }
 
 /// A transfer that makes its run red by being slow.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Shortfall {
     /// Its position in the run.
     pub transfer: usize,
@@ -83,7 +83,7 @@ pub struct Shortfall {
 }
 
 /// A transfer against its baseline, or against the reference. Shares are fractions, and a negative drop is a gain.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     /// The baseline's figure and this run's, by the statistic that decided.
     pub was: f64,
@@ -96,14 +96,16 @@ pub struct Comparison {
 }
 
 /// What results say of a case.
-#[derive(Deserialize)]
+#[derive(Clone, Default)]
 pub struct StoredVerdict {
     pub id: String,
+    pub is_check: bool,
     pub verdict: Verdict,
-    #[serde(default)]
     pub gate: Gate,
-    #[serde(default)]
     pub marks: Vec<Mark>,
     pub reasons: Vec<String>,
     pub rerun: Option<String>,
+    pub slow: Vec<Shortfall>,
+    /// Of each transfer with its baseline, if it had one.
+    pub comparisons: Vec<Comparison>,
 }

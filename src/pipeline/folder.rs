@@ -1,9 +1,9 @@
 //! The `--out` folder. At no moment does it hold a green report that the current run has not earned.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io::{ErrorKind, Write};
 use std::marker::PhantomData;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use super::earlier;
 use crate::diagnostic::Diagnostic;
-use crate::report::outcome::{JUNIT_NAME, Report, SUMMARY_NAME};
+use crate::report::outcome::{JUNIT_NAME, MOST_REPRODUCERS, REPRODUCE_FOLDER, REPRODUCER_NAMES, Report, SUMMARY_NAME};
 use crate::store::results::RESULTS_NAME;
 use crate::sys::entries;
 use crate::sys::lock::FolderLock;
@@ -43,8 +43,30 @@ fn staged(path: &Path, bytes: &[u8]) -> std::io::Result<NamedTempFile> {
     Ok(file)
 }
 
+/// In one step, so that no half of it is ever there.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    staged(path, bytes)?.persist(path).map(drop).map_err(Into::into)
+}
+
 fn is_same_file(report: &Path, input: &Path) -> bool {
     report.canonicalize().is_ok_and(|report| input.canonicalize().is_ok_and(|input| input == report))
+}
+
+/// Whatever else stands in their folders, such as a program that was built there, stays.
+fn replace_reproducers(root: &Path, report: &impl Report) -> Result<()> {
+    let mut reproducers = report.reproducers()?.into_iter();
+    for folder in (1..=MOST_REPRODUCERS).map(|number| root.join(number.to_string())) {
+        REPRODUCER_NAMES.iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+        std::fs::remove_dir(&folder).ok();
+        for (name, text) in reproducers.next().into_iter().flatten() {
+            let (path, mode) = (folder.join(name), if name.ends_with(".sh") { 0o777 } else { 0o666 });
+            std::fs::create_dir_all(&folder)?;
+            File::options().write(true).create_new(true).mode(mode).open(path)?.write_all(text.as_bytes())?;
+        }
+    }
+    std::fs::remove_dir(root).ok();
+    Ok(())
 }
 
 impl<T: Report> ReportFolder<T> {
@@ -142,6 +164,9 @@ impl<T: Report> ReportFolder<T> {
         for (file, path) in files.collect::<Result<Vec<_>>>()? {
             file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
         }
+        let reproducers = self.path.join(REPRODUCE_FOLDER);
+        replace_reproducers(&reproducers, results)
+            .with_context(|| format!("cannot write to {}", reproducers.display()))?;
         if let Some(lost) = &self.lost {
             bail!(
                 "another job has replaced {}, so the reports of this one are in {}",

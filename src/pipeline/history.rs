@@ -94,11 +94,11 @@ pub fn levels_for(
 }
 
 /// `allowed` is the share of its speed that a transfer may lose without anyone accepting it.
-pub fn trends(file: &mut HistoryFile, hosts: &[String], allowed: f64) -> Result<Trends> {
+pub fn trends(file: &mut HistoryFile, hosts: &[String], allowed: f64, today: &str) -> Result<Trends> {
     let timelines = file.timelines(hosts, Extent::default())?;
     let count = timelines.len();
     let searches = timelines.into_par_iter().map(|timeline| HostSearch::new(timeline, count));
     let searched = thread_pool(MOST_THREADS)?.install(|| searches.collect());
     let (simulated, path) = (file.is_simulated()?, file.path().display().to_string());
-    Ok(Trends { simulated, path, ..Trends::of(searched, allowed) })
+    Ok(Trends { simulated, path, ..Trends::of(searched, allowed, today) })
 }

@@ -14,6 +14,7 @@ mod prepare;
 pub mod rejudge;
 mod rounds;
 mod sides;
+pub mod testify;
 mod turns;
 
 pub use self::builds::BuildMeasurer;

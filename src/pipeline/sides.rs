@@ -12,7 +12,7 @@ use super::prepare::{RunRequest, load_machine, prepare};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::figures::Header;
 use crate::model::attempt::{Effort, Job};
-use crate::model::case::{Run, Unmet};
+use crate::model::case::{ONLY_IN_REFERENCE, Run, Unmet};
 use crate::model::hardware::HardwareModel;
 use crate::model::identity::Difference;
 use crate::model::machine::Host;
@@ -158,7 +158,7 @@ fn with_lost_cases(candidate: &Record, reference: &Record) -> Vec<RecordedRun> {
     let lost = lost.collect_vec();
     let lost_ids: HashSet<&String> = lost.iter().map(|run| &run.id).collect();
     let kept = candidate.runs.iter().filter(|recorded| !lost_ids.contains(&recorded.run.id)).cloned();
-    let unmet = Unmet::Require("the reference has this case, and the candidate does not".to_owned());
+    let unmet = Unmet::Require(format!("{ONLY_IN_REFERENCE}, and the candidate does not"));
     let failed = lost.iter().map(|run| Run::without_transfers(run.id.clone(), run.test.clone(), Some(unmet.clone())));
     kept.chain(failed.map(|run| RecordedRun::planned(run, false))).collect()
 }

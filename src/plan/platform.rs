@@ -5,13 +5,14 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::scope;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::model::case::{Origin, Run, Unmet};
 use crate::model::joined;
 use crate::model::limits::Limits;
+use crate::model::machine::Machine;
 use crate::model::selection::{PLATFORMS, Selection};
 use crate::model::units::Unit;
-use crate::scenario::{Bindings, CaseFloor, Platform, Scenario, Suite};
+use crate::scenario::{Bindings, CaseFloor, Platform, SHIPPED, Scenario, Suite, read_platforms};
 
 /// Why the platform is not this machine, if it is not.
 fn mismatch(platform: &Platform, facts: &Bindings) -> Result<Option<String>, Diagnostic> {
@@ -55,6 +56,15 @@ pub fn choose<'a>(
         errors.refuse(&second.span, format!("several platforms match this machine: {names}"), remedy);
     }
     matching.first().copied()
+}
+
+/// The name of the shipped platform that a machine matches.
+pub fn shipped_for(machine: &Machine) -> Option<String> {
+    let (mut errors, folder) = (Diagnostics::default(), SHIPPED.get_dir(PLATFORMS)?);
+    let sources =
+        folder.files().map(|file| Source::new(file.path().to_string_lossy(), file.contents_utf8().unwrap_or("")));
+    let suite = Suite { platforms: read_platforms(&sources.collect::<Vec<_>>(), &mut errors), ..Suite::default() };
+    choose(&suite, &super::facts::facts(machine), &Selection::default(), &mut errors).map(|found| found.name.clone())
 }
 
 /// Raises the limits of the runs of one test, whose ids all start with `test`. A higher `min` stays.

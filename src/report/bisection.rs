@@ -7,7 +7,8 @@ use super::explain::rerun::{RerunCommand, quoted};
 use super::json;
 use super::junit_xml::{TestCase, TestSuite};
 use super::markdown::{Document, code, text};
-use super::outcome::{Account, Headline, Outcome, Report, ReportFormat};
+use super::outcome::{Account, Headline, MOST_REPRODUCERS, Outcome, Report, ReportFormat, Reproducer};
+use super::reproduce;
 use crate::bisect::{Answer, Bisection, BuildChange, BuildComparison, Question};
 use crate::diagnostic::printable;
 use crate::figures::Header;
@@ -100,7 +101,12 @@ impl ChangeResult {
         };
         let (title, lines) =
             (format!("{culprit}: {cases} lost {drop} since {last_good}"), joined_briefly(self.cases.iter(), ", "));
-        Account { title, lines: vec![format!("cases: {lines}")], command: Some(("rerun", self.command.clone())) }
+        Account {
+            title,
+            lines: vec![format!("cases: {lines}")],
+            command: Some(("rerun", self.command.clone())),
+            waiver: None,
+        }
     }
 }
 
@@ -171,6 +177,28 @@ impl Report for BisectReport {
         let (headline, causes) = (self.headline(), self.changes.iter().map(ChangeResult::account).collect_vec());
         let case = TestCase::new("bisect", "builds").with_verdict(self.gate, "bisect", &headline.counts, self.log());
         Outcome { headline, warnings: self.reservations(), causes, suites: vec![TestSuite::new("bisect", vec![case])] }
+    }
+
+    /// The comparison of the two nearest builds shows a change best.
+    fn reproducers(&self) -> anyhow::Result<Vec<Reproducer>> {
+        // A build goes by its folder's name, and the rest of its path is nobody's business.
+        let paths = self.builds.iter().filter(|build| build.starts_with("rocm=") || build.starts_with("simulate="));
+        let paths = paths.sorted_by_key(|build| std::cmp::Reverse(build.len())).collect_vec();
+        let short = |text: String| {
+            let name = |build: &str| build.trim_end_matches('/').rsplit(['/', '=']).next().unwrap_or(build).to_owned();
+            paths.iter().fold(text, |text, build| text.replace(*build, &name(build)))
+        };
+        let files = self.changes.iter().filter_map(|change| {
+            let shown = self.comparisons.iter().filter_map(|BuildComparison { question, answer }| {
+                Some((question, answer.specimen.as_ref().filter(|specimen| change.cases.contains(&specimen.run.id))?))
+            });
+            let (question, specimen) = shown.min_by_key(|(question, _)| question.newer - question.older)?;
+            let (Account { title, lines, .. }, builds) = (change.account(), &self.builds);
+            let sides = format!("the figures are of {} and {}", builds[question.newer], builds[question.older]);
+            let searched = format!("a bisection of {} found it", counted(builds.len(), "build"));
+            Some(reproduce::files(specimen, &short(title), &chain!([searched, sides], lines).map(short).collect_vec()))
+        });
+        files.take(MOST_REPRODUCERS).collect()
     }
 
     fn details(&self, page: &mut Document) {

@@ -14,7 +14,7 @@ const SCALE_ENDS: [f64; 6] = [0.02, 0.05, 0.1, 0.2, 0.5, 1.0];
 pub const COLUMNS: [&str; 5] = ["Family", "Transfers", "Speed", "90% interval", "Finding"];
 
 /// `-3.1%` for a drop of 3.1%.
-fn signed(drop: f64) -> String {
+pub fn signed(drop: f64) -> String {
     format!("{:+.1}%", (-drop * 1000.0).round() / 10.0 + 0.0)
 }
 

@@ -51,7 +51,7 @@ pub fn name(host: &HostVerdict) -> String {
 pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> Account {
     let mut lines = lines(host, fleet).into_iter();
     let title = joined(host.name.clone().into_iter().chain(lines.next()), ": ");
-    Account { title, lines: lines.take(MOST_LINES_OF_A_HOST).collect(), command: None }
+    Account { title, lines: lines.take(MOST_LINES_OF_A_HOST).collect(), ..Account::default() }
 }
 
 /// The worst first. Absent hosts come last, since there is least to say of them.

@@ -17,8 +17,16 @@ macro_rules! assets {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../reports/", $name)))),*] };
 }
 
-const TEMPLATES: &[(&str, &str)] =
-    assets!["layout.html", "parts.html", "charts.html", "timeline.html", "report.html", "fleet.html", "history.html"];
+const TEMPLATES: &[(&str, &str)] = assets![
+    "layout.html",
+    "parts.html",
+    "charts.html",
+    "timeline.html",
+    "report.html",
+    "fleet.html",
+    "history.html",
+    "signoff.html"
+];
 const STYLES: &[(&str, &str)] = assets!["style/base.css", "style/charts.css", "style/timeline.css", "style/table.css"];
 /// They become one module, so `main.js` comes last.
 const SCRIPTS: &[(&str, &str)] = assets![
@@ -74,6 +82,7 @@ pub fn render(template: &str, page: &impl Serialize, rows: &[Row]) -> Result<Vec
         Ok(out.write_str(&if value.is_safe() { text } else { escaped(&text) })?)
     });
     environment.add_function("row_address", row_address);
+    environment.add_filter("address", |text: &str| address(Path::new(text)));
     TEMPLATES.iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
     for (name, text) in [("rows", script_data(&rows)?), ("style", bundled(STYLES)), ("script", bundled(SCRIPTS))] {
         environment.add_global(name, Value::from_safe_string(text));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::explain::causes::CauseExplainer;
 use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
-use super::explain::{along_time, baseline, facts, paired, remarks, telemetry, unrated};
+use super::explain::{along_time, baseline, facts, paired, remarks, telemetry, unrated, waivers};
 use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
 use crate::figures::{Figures, Header, RunFigures};
 use crate::judge::blame::Cause;
@@ -14,7 +14,6 @@ use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
 use crate::model::case::Run;
 use crate::model::counted;
-use crate::model::limits::Waiver;
 use crate::model::options::SHOW_PERCENTILES;
 use crate::model::selection::{Filter, PLATFORMS};
 use crate::model::transfer::Transfer;
@@ -45,7 +44,7 @@ pub fn results(
             reasons: explainer.reasons(),
             notes: explainer.notes().collect(),
             gate: case.gate,
-            rerun: (case.gate != Gate::Green).then(rerun),
+            rerun: (case.gate != Gate::Green && !header.is_imported()).then(rerun),
             slow: case.shortfalls().collect(),
             missed: case.missed_limits(),
             margin: case.margin,
@@ -74,7 +73,11 @@ pub fn results(
             judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks, table)));
         let poor_overlap = figures.overlap.filter(|_| case.marks.contains(&Mark::PoorOverlap));
         judgement.notes.extend(remarks::of_run(&recorded, poor_overlap, &header.machine));
-        results.runs.push(run_result(recorded, figures, case, judgement));
+        let result = run_result(recorded, figures, case, judgement);
+        // An imported run has no wall clock.
+        results
+            .runs
+            .push(RunResult { wall_gb_per_s: result.wall_gb_per_s.filter(|_| !header.is_imported()), ..result });
     }
     let explainer = CauseExplainer { record, table, policy, verdicts, cases: results.cases().collect(), facts: &facts };
     let causes = causes.iter().map(|cause| explainer.explain(cause)).collect();
@@ -82,18 +85,24 @@ pub fn results(
         policy.reference().into_iter().flat_map(|reference| baseline::warning(reference, policy, &header.host));
     let of_baseline = policy.reference().into_iter().flat_map(|reference| baseline::notes(reference, policy, header));
     let unverified = header.unverified.then(|| "the data was NOT verified, because of `--no-verify`".to_owned());
+    let imported = header.is_imported().then(|| "the figures are imported from TransferBench's logs".to_owned());
     let unmatched = header.coverage.unmatched_filters.iter().map(ToString::to_string);
-    let expired =
-        |Waiver { link, until, min, .. }: &Waiver| format!("the waiver for {link} expired after {until} ({})", min.at);
+    let waiver_notes = waivers::notes(verdicts.waivers.iter().copied());
+    if let Some((stored, reference)) = results.header.compared_with.as_mut().zip(policy.reference()) {
+        let provenances = reference.cases.values().map(|case| &case.provenance);
+        stored.software = provenances.max_by_key(|of| &of.date).map(|of| of.software.clone()).unwrap_or_default();
+    }
     not_rerun(&results).into_iter().for_each(|why| results.header.stop(why));
     Results {
-        warnings: fallback.chain(unverified).chain(unmatched).collect(),
-        notes: along_time::extent(header)
-            .into_iter()
+        warnings: imported.into_iter().chain(fallback).chain(unverified).chain(unmatched).collect(),
+        notes: waiver_notes
+            .iter()
+            .cloned()
+            .chain(along_time::extent(header))
             .chain(of_baseline)
             .chain(unrated::notes(table, &results))
-            .chain(verdicts.expired_waivers.iter().copied().map(expired))
             .collect(),
+        waiver_notes,
         software_changes: policy
             .reference()
             .into_iter()

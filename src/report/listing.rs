@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::estimate;
 use super::explain::facts;
+use super::reproduce::script;
 use crate::diagnostic::printable;
 use crate::model::case::{Run, Unmet};
 use crate::model::check::Check;
@@ -100,11 +101,17 @@ pub fn plan_json(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Res
     writeln!(out)
 }
 
-/// Each run as a labelled line of a `.cfg` file, which has no place for options, limits, probes or calls.
-pub fn plan_cfg(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
+/// Each run as a labelled line of a `.cfg` file, which has no place for limits, probes or calls. Options are comments.
+pub fn plan_cfg(plan: &Plan, machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
     for run in plan.runs.iter().filter(|run| run.unmet.is_none()) {
         match as_line(&run.transfers) {
-            Some(line) => writeln!(out, "## {}\n{line}", printable(&run.id))?,
+            Some(line) => {
+                let needed = joined(script::assignments(&script::needed_options(run, machine)), " ");
+                if !needed.is_empty() {
+                    writeln!(out, "# The next line needs {needed}")?;
+                }
+                writeln!(out, "## {}\n{line}", printable(&run.id))?
+            }
             None => {
                 let work = if run.transfers[0].call.is_some() { "a call" } else { "a probe" };
                 writeln!(out, "# {} is {work}", printable(&run.id))?

@@ -71,7 +71,9 @@ impl LineBudget {
 fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
     let mut lines = Lines::new();
     for (number, cause) in results.causes.iter().enumerate() {
-        let paragraph = account(cause, MOST_FACTS).log("CAUSE");
+        let account = account(cause, MOST_FACTS);
+        let waiver = account.waiver.clone().filter(|_| number == 0 || budget.0.is_none());
+        let paragraph = Account { waiver, ..account }.log("CAUSE");
         if number > 0 && !budget.has_room_for(paragraph.len() + spare) {
             let rest = counted(results.causes.len() - number, "more cause");
             lines.extend(budget.spend(vec![String::new(), format!("And {rest}, in report.html.")]));
@@ -83,7 +85,7 @@ fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
 }
 
 fn reminder(first: &CauseText) -> Lines {
-    Account { lines: Vec::new(), ..account(first, 0) }.log("FIRST CAUSE")
+    Account { lines: Vec::new(), waiver: None, ..account(first, 0) }.log("FIRST CAUSE")
 }
 
 /// One case of a test stands for all, since its other cases are usually just as near.

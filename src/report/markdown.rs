@@ -93,6 +93,14 @@ impl Document {
         }
     }
 
+    /// `title` is ours. The block is left out where it could be misread.
+    pub fn toml(&mut self, title: &str, toml: &str) {
+        if !toml.contains(['`', '<']) {
+            let toml = joined(toml.lines().map(printable), "\n");
+            self.block(format!("{title}:\n\n```toml\n{toml}\n```"));
+        }
+    }
+
     /// Of cells that are Markdown already.
     pub fn table(&mut self, header: &[impl Display], rows: impl IntoIterator<Item = Vec<String>>) {
         self.line(format!("| {} |\n{}|", joined(header, " | "), "|---".repeat(header.len())));

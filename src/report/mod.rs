@@ -24,10 +24,13 @@ mod metrics;
 pub mod outcome;
 mod page;
 pub mod platform;
+pub mod privacy;
 pub mod progress;
+mod reproduce;
 pub mod results;
 mod sensor_table;
 pub mod series;
+pub mod signoff;
 mod summary;
 mod timeline;
 pub mod trend;
@@ -37,7 +40,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::markdown::Document;
-use self::outcome::{Outcome, Report, ReportFormat};
+use self::outcome::{MOST_REPRODUCERS, Outcome, Report, ReportFormat, Reproducer};
 use self::results::Results;
 use crate::judge::fleet::Fleet;
 use crate::store::results::RESULTS_NAME;
@@ -47,9 +50,17 @@ impl Report for Results {
         &[(RESULTS_NAME, json), ("report.html", page::render), ("metrics.prom", metrics::render)];
 
     fn outcome(&self) -> Outcome {
-        let (headline, warnings) = (wording::headline(self), wording::warnings(self));
+        let (headline, warnings) =
+            (wording::headline(self), [wording::warnings(self), self.waiver_notes.clone()].concat());
         let causes = self.causes.iter().map(|cause| wording::account(cause, usize::MAX)).collect();
         Outcome { headline, warnings, causes, suites: junit::suites(self) }
+    }
+
+    fn reproducers(&self) -> Result<Vec<Reproducer>> {
+        let causes = self.causes.iter().filter(|_| self.header.complete || self.header.failed_fast);
+        let specimens = causes.filter_map(|cause| Some((cause.specimen.as_ref()?, cause)));
+        let files = specimens.map(|(specimen, cause)| reproduce::files(specimen, &cause.title, &cause.evidence));
+        files.take(MOST_REPRODUCERS).collect()
     }
 
     fn details(&self, page: &mut Document) {

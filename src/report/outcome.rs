@@ -13,6 +13,14 @@ pub const JUNIT_NAME: &str = "junit.xml";
 pub const SUMMARY_NAME: &str = "summary.md";
 const MOST_IN_SUMMARY: usize = 50;
 
+/// The first causes get a folder each below this one, named by a number from 1.
+pub const REPRODUCE_FOLDER: &str = "reproduce";
+pub const MOST_REPRODUCERS: usize = 5;
+pub const REPRODUCER_NAMES: [&str; 3] = ["report.md", "run.sh", "main.cpp"];
+
+/// The names and the texts of the files that show one cause without tb-suite.
+pub type Reproducer = Vec<(&'static str, String)>;
+
 /// A file's name, and what makes its contents.
 pub type ReportFormat<T> = (&'static str, fn(&T) -> Result<Vec<u8>>);
 
@@ -23,6 +31,13 @@ pub trait Report: Sized + 'static {
 
     fn outcome(&self) -> Outcome;
 
+    fn reproducers(&self) -> Result<Vec<Reproducer>> {
+        Ok(Vec::new())
+    }
+
+    /// What `summary.md` has above the causes.
+    fn overview(&self, _page: &mut Document) {}
+
     /// What `summary.md` has below the causes.
     fn details(&self, page: &mut Document);
 
@@ -32,8 +47,10 @@ pub trait Report: Sized + 'static {
         let mut page = Document::new(&headline);
         warnings.iter().for_each(|warning| page.block(format!("**{}**", text(warning))));
         page.list(headline.stopped.iter().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_IN_SUMMARY));
-        for Account { title, lines, command, .. } in causes.into_iter().take(MOST_IN_SUMMARY) {
+        self.overview(&mut page);
+        for Account { title, lines, command, waiver } in causes.into_iter().take(MOST_IN_SUMMARY) {
             page.section(&title, lines, command.as_ref().map(|(_, command)| command.as_str()));
+            waiver.into_iter().for_each(|waiver| page.toml("To waive it, add this to `suite.toml`", &waiver));
         }
         self.details(&mut page);
         suites.extend(headline.stopped.first().map(|why| {
@@ -62,11 +79,14 @@ pub struct Outcome {
 }
 
 /// A cause, a change or a host, in words.
+#[derive(Default)]
 pub struct Account {
     pub title: String,
     pub lines: Vec<String>,
     /// What it does, such as `rerun`, and the command.
     pub command: Option<(&'static str, String)>,
+    /// The TOML of a waiver that would cover it.
+    pub waiver: Option<String>,
 }
 
 impl Account {
@@ -80,7 +100,12 @@ impl Account {
 
     /// As a paragraph of a log.
     pub fn log(&self, label: &str) -> Vec<String> {
-        let below = self.lines_and_command().into_iter().map(|line| format!("    {line}"));
+        let waiver = self.waiver.iter().flat_map(|waiver| {
+            ["to waive it, add to suite.toml:".to_owned()]
+                .into_iter()
+                .chain(waiver.lines().map(|line| format!("    {line}")))
+        });
+        let below = self.lines_and_command().into_iter().chain(waiver).map(|line| format!("    {line}"));
         [String::new(), format!("{label}  {}", self.title)].into_iter().chain(below).collect()
     }
 }

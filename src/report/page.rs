@@ -28,6 +28,7 @@ fn shown_cause(cause: &CauseText, results: &Results) -> Value {
         title => &cause.title,
         evidence => Serde(&cause.evidence),
         rerun => cause.rerun.as_deref(),
+        waiver => cause.waiver.as_deref(),
     }
 }
 
@@ -36,7 +37,9 @@ fn about(results: &Results) -> Vec<String> {
     let platform =
         results.header.platform.iter().map(|platform| format!("the limits are those of the platform {platform}"));
     let is_said = |line: &String| {
-        results.software_changes.contains(line) || results.causes.iter().any(|cause| cause.facts.contains(line))
+        results.software_changes.contains(line)
+            || results.waiver_notes.contains(line)
+            || results.causes.iter().any(|cause| cause.facts.contains(line))
     };
     let notes = results.notes.iter().chain(&results.facts).filter(|line| !is_said(line));
     hardware_model(&results.header).into_iter().chain(platform).chain(notes.cloned()).collect()
@@ -86,6 +89,7 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         label => header.label.as_deref(),
         started => &header.started,
         warnings => warnings(results),
+        waivers => Serde(&results.waiver_notes),
         software => Serde(&header.software),
         software_changes => Serde(&results.software_changes),
         causes => Value::from_iter(results.causes.iter().map(|cause| shown_cause(cause, results))),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::figures::Header;
+use crate::figures::{Header, Specimen};
 use crate::model::attempt::Attempt;
 use crate::model::case::{Origin, Run};
 use crate::model::check::Check;
@@ -124,6 +124,15 @@ pub struct CauseText {
     pub facts: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub rerun: Option<String>,
+    /// The TOML of a waiver that would cover them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiver: Option<String>,
+    /// The largest share by which they fall short, if being slow is all that is wrong.
+    #[serde(skip)]
+    pub loss: Option<f64>,
+    /// One of them, if a program could show what is wrong with it.
+    #[serde(skip)]
+    pub specimen: Option<Specimen>,
     pub cases: Vec<String>,
     /// Whether the title names a link, a device or a test. Otherwise it only repeats the reason of its cases.
     #[serde(skip)]
@@ -184,11 +193,14 @@ pub struct Results {
     /// Why the verdict may mean less than it seems to.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// What there is to say of the whole: the baseline's age, changed software, expired waivers.
+    /// What there is to say of the whole: the baseline's age, changed software, waivers.
     pub notes: Vec<String>,
     /// Those of the notes that say what changed since the baseline.
     #[serde(skip)]
     pub software_changes: Vec<String>,
+    /// Those of the notes that are on waivers.
+    #[serde(skip)]
+    pub waiver_notes: Vec<String>,
     /// What was read from the host and could slow it, whether or not it did.
     #[serde(skip_serializing_if = "is_default")]
     pub facts: Vec<String>,

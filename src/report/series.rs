@@ -1,9 +1,11 @@
 //! What `compare` prints, as text or as Markdown.
 
 use super::explain::phrases::{hardware, slower_or_faster, went};
+use super::explain::waivers;
 use super::markdown::{Document, code, text};
 use super::outcome::Headline;
 use super::wording::tally;
+use crate::judge::findings::WaiverStatus;
 use crate::judge::series::{Change, ChangeDetail, ChangeKind, HostChanges, Snapshot, TransferChange, Turn};
 use crate::model::units::percent;
 use crate::model::unmatched::UnmatchedFilter;
@@ -115,14 +117,18 @@ impl SeriesReport<'_> {
         let detail = match &change.detail {
             ChangeDetail::None => None,
             ChangeDetail::Stored(reason) => Some(reason.clone()),
-            ChangeDetail::Transfer(TransferChange { transfer, comparison, allowed, .. }) => {
+            ChangeDetail::Transfer(TransferChange { transfer, comparison, allowed, waiver, .. }) => {
                 let ([was, is], name) =
                     ([comparison.was, comparison.is].map(|figure| transfer.unit().show(figure)), transfer.name());
                 let (how, allowed) = (slower_or_faster(comparison.drop), percent(*allowed));
                 Some(match change.kind {
                     ChangeKind::Gained => format!("{name} became {how}, from {was} to {is}"),
                     ChangeKind::Recovered => format!("{name} was {how} for a time, at {is} in place of {was}"),
-                    _ => format!("{name} is {how} ({allowed} is allowed), from {was} to {is}"),
+                    _ => {
+                        let waiver =
+                            waivers::clause(waiver.as_deref().map_or(WaiverStatus::None, WaiverStatus::Waived));
+                        format!("{name} is {how} ({allowed} is allowed), from {was} to {is}{waiver}")
+                    }
                 })
             }
             ChangeDetail::Differences(differences) => Some(joined(differences, "; ")),

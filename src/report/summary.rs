@@ -13,7 +13,7 @@ const MOST_CASES: usize = 50;
 const MOST_COLUMNS: usize = 16;
 
 pub fn details(results: &Results, page: &mut Document) {
-    let warnings = warnings(results);
+    let warnings = [warnings(results), results.waiver_notes.clone()].concat();
     if let Some((reference, paired)) = results.header.against.as_ref().zip(results.paired.as_ref()) {
         page.block(format!("#### Against {}", code(&reference.side.join(", "))));
         let differences = paired.differences_or_none();

@@ -30,7 +30,12 @@ fn account(trends: &Trends, change: &TrendChange) -> Account {
     let facts = at_most(facts.iter().map(|fact| format!("at that time, {fact}")), MOST_FACTS, |rest| {
         format!("and {rest} more, in report.html")
     });
-    Account { title, lines: [evidence, facts].concat(), command: accept.map(|command| ("accept", command)) }
+    Account {
+        title,
+        lines: [evidence, facts].concat(),
+        command: accept.map(|command| ("accept", command)),
+        waiver: None,
+    }
 }
 
 /// The first few drops that last, and the other changes.

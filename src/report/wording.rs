@@ -28,9 +28,10 @@ pub fn first_few(lines: &[String], most: usize, prefix: &str) -> Vec<String> {
     at_most(lines, most, |rest| format!("{prefix}and {rest} more, in results.json"))
 }
 
-pub fn account(CauseText { title, evidence, facts, rerun, .. }: &CauseText, most_facts: usize) -> Account {
+pub fn account(CauseText { title, evidence, facts, rerun, waiver, .. }: &CauseText, most_facts: usize) -> Account {
     let lines = [evidence.clone(), first_few(facts, most_facts, "fact: ")].concat();
-    Account { title: title.clone(), lines, command: rerun.clone().map(|command| ("rerun", command)) }
+    let command = rerun.clone().map(|command| ("rerun", command));
+    Account { title: title.clone(), lines, command, waiver: waiver.clone() }
 }
 
 pub fn reasons_and_notes(Judgement { reasons, notes, .. }: &Judgement) -> Vec<String> {

@@ -12,8 +12,8 @@ use super::suite::{self, Suite};
 use super::{cfg, platform};
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::input;
-use crate::model::limits::Waiver;
 use crate::model::selection::{Dialect, Folder, PLATFORMS};
+use crate::model::waiver::Waiver;
 
 const FOLDERS_WITHOUT_TESTS: [&str; 2] = [PLATFORMS, "machines"];
 const RUN_ONLY_WHEN_NAMED: &str = "presets";
@@ -93,6 +93,12 @@ fn platform_files(root: &Path) -> Vec<PathBuf> {
     let entries = WalkDir::new(root.join(PLATFORMS)).min_depth(1).max_depth(1).into_iter().flatten();
     let files = entries.filter(may_hold_tests).map(DirEntry::into_path);
     files.filter(|path| Syntax::of(path) == Some(Syntax::Toml)).collect()
+}
+
+/// Those of the suites that these files or folders belong to.
+pub fn waivers_of(paths: &[PathBuf]) -> Result<Vec<Waiver>, Diagnostics> {
+    let Loaded { waivers, errors, .. } = load(paths, Dialect::default());
+    errors.or(waivers)
 }
 
 /// Relative to the working folder where it lies below it, which is how CI systems want paths.

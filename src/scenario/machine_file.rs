@@ -34,6 +34,11 @@ pub fn load(path: &Path) -> Result<(Machine, Simulation), Diagnostic> {
     read(&source)
 }
 
+/// Even if a file has that name.
+pub fn shipped_machine(name: &str) -> Result<(Machine, Simulation), Diagnostic> {
+    read(&shipped(name)?)
+}
+
 fn shipped(name: &str) -> Result<Arc<Source>, Diagnostic> {
     let files = || SHIPPED.get_dir("machines").into_iter().flat_map(|folder| folder.files());
     let names = || files().filter_map(|file| file.path().file_stem()?.to_str());

@@ -1,7 +1,6 @@
 //! Tries each thing that the suite assumes of a host, one at a time and each in a worker of its own.
 
 mod outcome;
-mod privacy;
 mod record;
 mod session;
 mod steps;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::outcome::{StepOutcome, StepState};
-use super::privacy::Redactor;
 use crate::model::machine::Machine;
+use crate::report::privacy::Redactor;
 
 const FORMAT: u32 = 1;
 

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use crate::diagnostic::{Diagnostic, Source};
 use crate::figures::{Flaw, Header, RunFigures, StoredResults};
@@ -12,12 +13,12 @@ use crate::model::attempt::Attempt;
 use crate::model::call::Call;
 use crate::model::case::{Axes, Origin, Run, Unmet};
 use crate::model::check::Check;
-use crate::model::limits::{Limits, Waiver};
+use crate::model::limits::Limits;
 use crate::model::location::{Executor, Location};
 use crate::model::options::Options;
 use crate::model::timeline::RunTimeline;
 use crate::model::transfer::{Probe, Route, Transfer};
-use crate::model::verdict::{Gate, Mark, StoredVerdict, Verdict};
+use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, StoredVerdict, Verdict};
 use crate::record::{Record, RecordedRun};
 use crate::{input, stats};
 
@@ -36,6 +37,11 @@ pub fn round_samples(Attempt { samples_ms, wall_ms, .. }: &mut Attempt) {
 /// A folder of reports stands for the results in it.
 pub fn results_file(path: PathBuf) -> PathBuf {
     if path.is_dir() { path.join(RESULTS_NAME) } else { path }
+}
+
+/// JSON writes an infinite number as null, which must not keep the file from opening.
+fn if_finite<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(serde_json::from_value(Deserialize::deserialize(deserializer)?).unwrap_or_default())
 }
 
 #[derive(Deserialize)]
@@ -81,6 +87,8 @@ struct StoredRun {
     #[serde(default)]
     reasons: Vec<String>,
     rerun: Option<String>,
+    #[serde(default, deserialize_with = "if_finite")]
+    slow: Vec<Shortfall>,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +109,8 @@ struct StoredTransfer {
     call: Option<Arc<Call>>,
     #[serde(default)]
     tail: bool,
+    #[serde(default, deserialize_with = "if_finite")]
+    baseline: Option<Comparison>,
 }
 
 #[derive(Deserialize)]
@@ -116,8 +126,21 @@ struct StoredCheck {
 
 impl From<StoredTransfer> for Transfer {
     fn from(stored: StoredTransfer) -> Self {
-        let StoredTransfer { srcs, exe, dsts, subexecs, bytes, default_shape, laps, pong, probe, call, tail, expect } =
-            stored;
+        let StoredTransfer {
+            srcs,
+            exe,
+            dsts,
+            subexecs,
+            bytes,
+            default_shape,
+            laps,
+            pong,
+            probe,
+            call,
+            tail,
+            expect,
+            ..
+        } = stored;
         Self { route: Route { srcs, exe, dsts }, subexecs, bytes, default_shape, laps, pong, probe, call, tail, expect }
     }
 }
@@ -142,7 +165,7 @@ fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
     header.unverified |= header.flags.iter().any(|flag| flag == "--no-verify");
     // Dates are compared as text, so one in another spelling could make a waiver last forever.
     let is_date = |text: &str| text.parse::<toml::value::Datetime>().is_ok_and(|time| time.date.is_some());
-    if let Some(Waiver { until, .. }) = header.waivers.iter().find(|waiver| !is_date(&waiver.until)) {
+    if let Some(until) = header.waivers.iter().flat_map(|waiver| &waiver.until).find(|until| !is_date(until)) {
         let start = source.text.find(&format!("\"{until}\"")).unwrap_or(0);
         let error = Diagnostic::new(format!("`{until}` is not a date"), "write year-month-day, such as 2027-03-31");
         return Err(error.at(&source.span(start..start + 1)));
@@ -159,6 +182,7 @@ fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
         if timeline.as_ref().map_or(attempts.iter().any(|attempt| attempt.round.is_some()), has_lost_timeline) {
             return Err(blame(source, &id, format!("the timeline of `{id}` does not fit its transfers"), REMEDY));
         }
+        let comparisons = transfers.iter().map_while(|transfer| transfer.baseline).collect();
         // A baseline's missing case is listed among the runs, and never ran.
         if unmet.is_some() || !stored.marks.contains(&Mark::Missing) {
             let transfers = transfers.into_iter().map(Transfer::from).collect();
@@ -166,11 +190,20 @@ fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
             let run = Run { id: id.clone(), test, axes, options, unmet, transfers }.into();
             recorded.push(RecordedRun { run, attempts, reference_attempts, timeline, is_supporting });
         }
-        let StoredRun { verdict, gate, marks, reasons, rerun, .. } = stored;
-        verdicts.extend((!is_supporting).then_some(StoredVerdict { id, verdict, gate, marks, reasons, rerun }));
+        let StoredRun { verdict, gate, marks, reasons, rerun, slow, .. } = stored;
+        let verdict = StoredVerdict { id, is_check: false, verdict, gate, marks, reasons, rerun, slow, comparisons };
+        verdicts.extend((!is_supporting).then_some(verdict));
     }
     let checks = checks.into_iter().map(|StoredCheck { check, verdict, gate, reasons, rerun }| {
-        verdicts.push(StoredVerdict { id: check.id.clone(), verdict, gate, marks: Vec::new(), reasons, rerun });
+        verdicts.push(StoredVerdict {
+            id: check.id.clone(),
+            is_check: true,
+            verdict,
+            gate,
+            reasons,
+            rerun,
+            ..StoredVerdict::default()
+        });
         check
     });
     let record = Record { header, runs: recorded, checks: checks.collect() };
@@ -181,6 +214,11 @@ fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
 /// The facts alone, for a command that judges them anew.
 pub fn record(path: &Path) -> Result<Record, Diagnostic> {
     Ok(parse(&input::read_stored(path)?)?.0)
+}
+
+/// The facts, and what was said of each case.
+pub fn record_and_verdicts(path: &Path) -> Result<(Record, Vec<StoredVerdict>), Diagnostic> {
+    parse(&input::read_stored(path)?).map(|(record, said)| (record, said.verdicts))
 }
 
 impl StoredResults {

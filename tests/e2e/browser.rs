@@ -5,6 +5,7 @@ use itertools::Itertools;
 use crate::history::made_up::{MadeUp, PLAIN, started};
 use crate::page::NAME;
 use crate::sandbox::{Sandbox, fault, pairs, project};
+use crate::signoff::{AGAINST, Lab, slow_dma_on_mi300x};
 
 const SIZES: &str = "sweep.size = ['1M', '4M', '16M', '64M']\nsize = '{{ size }}'";
 
@@ -112,11 +113,19 @@ fn history(sandbox: &Sandbox) {
     own.run(&format!("history report --db h.db --out '{}'", sandbox.path("history").display())).exits(1);
 }
 
+/// DMA is a tenth slower on MI300X, and a third model, whose name is markup, has no results.
+fn signoff(sandbox: &Sandbox) {
+    let lab = Lab::new();
+    lab.measure(AGAINST, slow_dma_on_mi300x);
+    std::fs::rename(lab.0.path("lab"), sandbox.path("lab")).unwrap();
+    sandbox.run(&format!("signoff lab --models 'mi300x,mi355x,{NAME}' --out signoff")).exits(1);
+}
+
 #[test]
 #[ignore = "needs a browser; see .ci/install-browser"]
 fn the_pages_work_in_a_browser() {
     let sandbox = Sandbox::new();
-    for make_page in [red, green, paired, burn_in, incomplete, fleet, history] {
+    for make_page in [red, green, paired, burn_in, incomplete, fleet, history, signoff] {
         make_page(&sandbox);
     }
     sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);

@@ -224,7 +224,7 @@ fn the_log_is_short_whatever_the_number_of_hosts_and_names_the_host_in_each_line
 #[test]
 fn bad_input_leaves_no_green_report() {
     let sandbox = fleet_of(3, "0%");
-    sandbox.write("twin.json", sandbox.read("hosts/n1/results.json"));
+    sandbox.write("twin.json", sandbox.read("hosts/n1/results.json").replace("gfx942", "gfx950"));
     for (words, message) in
         [("twin.json", "both of the host `n1`"), ("absent.json", "absent.json"), ("--tolerance 10", "percentage")]
     {

@@ -33,7 +33,7 @@ fn assert_ends_with_cause(outcome: &Outcome, cause: &str) {
 #[track_caller]
 fn snapshot(name: &str, outcome: &Outcome) {
     assert_short(outcome);
-    let text = Regex::new(r"\d{4}-\d\d-\d\dT[\d:]+Z").unwrap().replace_all(&outcome.stdout, "TIME");
+    let text = Regex::new(r"\d{4}-\d\d-\d\d(T[\d:]+Z)?").unwrap().replace_all(&outcome.stdout, "TIME");
     let text = Regex::new(r"\.toml:\d+").unwrap().replace_all(&text, ".toml:LINE");
     insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, { insta::assert_snapshot!(name, text) });
 }

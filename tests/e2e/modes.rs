@@ -21,6 +21,7 @@ enum Mode {
     Compare,
     Failed,
     Bisect,
+    Signoff,
 }
 
 struct Row {
@@ -62,7 +63,8 @@ const ROWS: [Row; 15] = [
 
 /// The modes that compare get no limit, so that it is the comparison that finds the fault.
 fn outcome(mode: Mode, fault: &str) -> Outcome {
-    let limit = if [Baseline, Against, History, Fleet, Compare, Bisect].contains(&mode) { "'none'" } else { "40" };
+    let limit =
+        if [Baseline, Against, History, Fleet, Compare, Bisect, Signoff].contains(&mode) { "'none'" } else { "40" };
     // A deadline is as much longer as an attempt is meant to take.
     let (timeout, attempts, duration) = match fault.contains("hang") {
         true => ("--timeout 1s", "", "2s"),
@@ -114,6 +116,11 @@ fn outcome(mode: Mode, fault: &str) -> Outcome {
             sandbox.run("run s.toml --simulate bad.toml --out first").exits(1);
             run("--failed first")
         }
+        Signoff => {
+            sandbox.write("platforms/ours.toml", "when = 'gpus > 0'");
+            run("--against simulate=good.toml --out lab");
+            sandbox.run("signoff lab --models ours")
+        }
         Bisect => sandbox.run(&format!("bisect s.toml --builds simulate=good.toml simulate=m.toml {timeout}")),
     }
 }
@@ -143,7 +150,7 @@ fn every_fault_is_red_and_named_in_every_mode_that_can_see_it() {
 #[test]
 fn nothing_is_left_out_of_the_matrix() {
     let (sandbox, matrix) = (Sandbox::new(), include_str!("modes.rs").split("#[test]").next().unwrap());
-    let no_modes = "init selftest plan machine platform legacy options schema completions man help --help --label --gpus \
+    let no_modes = "init import selftest plan machine platform legacy options schema completions man help --help --label --gpus \
                     --no-verify --interactive --alone --wait --filter --exclude --tag --set --platform --size --option \
                     --dialect --rocm --cpu-only --storage --version --env-options --all-numa-nodes \
                     --overwrite-files --overwrite-block-devices --max-regression --deny --csv --verbose";

@@ -8,13 +8,14 @@ import { tests as outcomes } from "./outcomes.mjs";
 import { tests as paired } from "./paired.mjs";
 import { Reader } from "./reader.mjs";
 import { tests as red } from "./red.mjs";
+import { tests as signoff } from "./signoff.mjs";
 import { tests as timeline } from "./timeline.mjs";
 
 await withBrowser(async (browser) => {
   for (const [screen, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
     const reader = new Reader(await browser.newPage());
     await reader.tab.setViewport(viewport);
-    for (const [name, test] of [red, paired, timeline, outcomes, fleet, history].flatMap(Object.entries)) {
+    for (const [name, test] of [red, paired, timeline, outcomes, fleet, history, signoff].flatMap(Object.entries)) {
       try {
         await test(reader);
         await reader.assertSound();

@@ -73,6 +73,8 @@ hipError_t hipSetDevice(int device) {
   return valid(is_device(device));
 }
 
+hipError_t hipGetDevice(int *device) { return *device = current_device, hipSuccess; }
+
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
   if (!is_device(device))
     return hipErrorInvalidDevice;

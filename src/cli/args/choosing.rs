@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{flags, results_path, spelling};
+use super::results_path;
 use crate::diagnostic::Diagnostic;
 use crate::figures::Flaw;
 use crate::figures::StoredResults;
@@ -109,16 +109,4 @@ impl Choosing {
             || !self.option.is_empty()
             || self.env_options
     }
-}
-
-/// The flags that plan a case the same way again.
-pub fn selection_flags(selection: &Selection) -> Vec<String> {
-    [
-        flags("set", selection.set.iter().map(|(name, value)| format!("{name}={value}"))),
-        flags("platform", &selection.platform),
-        flags("size", selection.size.map(Size)),
-        flags("dialect", Some(spelling(&selection.dialect)).filter(|_| selection.dialect != Dialect::default())),
-        flags("option", selection.options.assignments()),
-    ]
-    .concat()
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{DEFAULT_OUT, flags, selection_flags, spelling, today};
+use super::{DEFAULT_OUT, flags, spelling, today};
 use crate::diagnostic::Diagnostic;
 use crate::figures::Baseline;
 use crate::figures::Header;
@@ -72,7 +72,7 @@ impl Judging {
     /// What the results are to remember of these flags.
     pub fn stored_reference(&self) -> Option<StoredReference> {
         let (path, is_history) = (self.input()?.display().to_string(), self.history.is_some());
-        Some(StoredReference { path, is_history, max_regression: self.max_regression })
+        Some(StoredReference { path, is_history, max_regression: self.max_regression, software: Default::default() })
     }
 
     /// With the baseline or the history that earlier results were compared with, unless these flags name another.
@@ -111,7 +111,7 @@ impl Judging {
         };
         let max_regression = self.max_regression.or(header.against.as_ref().and_then(|side| side.max_regression));
         let flags = [
-            selection_flags(&header.selection),
+            header.selection.flags(),
             flags("baseline", self.baseline.iter().map(|path| path.display())),
             flags("history", self.history.iter().map(|path| path.display())),
             flags("max-regression", max_regression.map(|share| format!("{}%", (share * 1e8).round() / 1e6))),

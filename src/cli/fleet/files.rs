@@ -1,6 +1,6 @@
 //! Finds and reads the files of a fleet, many at once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use regex_lite::Regex;
 
 use crate::cli::args::today;
-use crate::cli::finding::{FoundFile, find_results};
+use crate::cli::finding::{FoundFile, MOST_READERS, find_results, page_beside};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::figures::Header;
 use crate::figures::StoredResults;
@@ -19,9 +19,6 @@ use crate::input;
 use crate::judge::fleet::{self, Catalogue, Digest, Expectation, Fleet, HostList, UnreadableFile};
 use crate::model::in_natural_order;
 use crate::sys::thread_pool;
-
-/// Each holds a whole file in memory.
-const MOST_READERS: usize = 8;
 
 /// Names stand on lines of their own, or between blanks or commas; `#` starts a comment.
 pub fn read_names(path: &Path) -> Result<HostList, Diagnostic> {
@@ -54,14 +51,6 @@ fn stated_host(path: &Path) -> Option<String> {
     Some(field.captures(&String::from_utf8_lossy(&beginning))?[1].to_owned())
 }
 
-/// The page that was written with `results`, as a relative path from `out`, so that both can be archived together.
-fn page_beside(results: &Path, out: &Path) -> Option<PathBuf> {
-    let (page, out) = (results.with_file_name("report.html").canonicalize().ok()?, out.canonicalize().ok()?);
-    let (steps_up, shared) = out.ancestors().enumerate().find(|(_, folder)| page.starts_with(folder))?;
-    let way = PathBuf::from_iter(std::iter::repeat_n("..", steps_up)).join(page.strip_prefix(shared).ok()?);
-    (results.ends_with("results.json") && page.parent() != Some(&out)).then_some(way)
-}
-
 fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogue) {
     let read_some = |files: &[FoundFile]| {
         let mut catalogue = Catalogue::new();
@@ -88,11 +77,18 @@ pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Re
     if readable.is_empty() {
         unreadable.iter().for_each(|(_, error)| errors.push(error.clone()));
     }
-    for (path, Digest { header: Header { host, .. }, .. }) in &readable {
-        if let Some(first) = file_of.insert(host, path) {
-            let message = format!("{} and {} are both of the host `{host}`", first.display(), path.display());
-            errors.push(Diagnostic::new(message, "give one file for each host; a container needs its host's name"));
+    for (path, digest @ Digest { header: Header { host, .. }, .. }) in &readable {
+        if let Some((first, _)) = file_of.insert(host, (path, digest)).filter(|(_, first)| !first.fits(digest)) {
+            let (first, second) = (first.display(), path.display());
+            let message = format!("{first} and {second} are both of the host `{host}`, but not of the same hardware");
+            errors
+                .push(Diagnostic::new(message, "remove the older file; a container needs its host's name in `--host`"));
         }
+    }
+    let kinds = [true, false].map(|kind| readable.iter().find(|(_, digest)| digest.header.is_imported() == kind));
+    if let [Some((imported, _)), Some((measured, _))] = kinds {
+        let message = format!("{} is imported, and {} is not", imported.display(), measured.display());
+        errors.push(Diagnostic::new(message, "judge each kind by itself, since their figures do not compare"));
     }
     let unreadable = unreadable.into_iter().map(|(path, error)| UnreadableFile {
         host: stated_host(path),
@@ -100,7 +96,8 @@ pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Re
         why: error.in_one_line(),
     });
     let digests = readable.into_iter().map(|(path, digest)| Digest { page: page_beside(path, out), ..digest });
-    let digests = digests.sorted_by_cached_key(|digest| in_natural_order(&digest.header.host));
+    let by_host = digests.into_grouping_map_by(|digest| in_natural_order(&digest.header.host));
+    let digests = BTreeMap::from_iter(by_host.reduce(|one, _, other| one.joined_with(other))).into_values();
     let (digests, unreadable) = errors.or((digests.collect(), unreadable.collect()))?;
     Ok(fleet::judge(digests, unreadable, catalogue, expectation))
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::database::DatabaseArgs;
 use crate::cli::args::now;
+use crate::cli::args::today;
 use crate::cli::exit::Exit;
 use crate::cli::output::print_lines;
 use crate::diagnostic::Diagnostic;
@@ -48,7 +49,7 @@ fn find(file: &mut HistoryFile, hosts: &[String], id: &str) -> Result<(Trends, u
     let named = hosts.iter().filter(|host| hosts.len() > 1 && is_named_after(id, host)).map(std::slice::from_ref);
     let mut known = Vec::new();
     for some in named.chain([hosts]) {
-        let trends = trends(file, some, 0.0)?;
+        let trends = trends(file, some, 0.0, &today())?;
         if let Some(place) = trends.changes.iter().position(|change| change.id == id) {
             return Ok((trends, place));
         }

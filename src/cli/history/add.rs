@@ -32,13 +32,16 @@ pub struct AddArgs {
 
 /// 2026-01-01, in seconds since 1970.
 const EARLIEST_START: Duration = Duration::from_secs(1_767_225_600);
+/// 2019-01-01. Logs may be years older than tb-suite.
+const EARLIEST_IMPORT: Duration = Duration::from_secs(1_546_300_800);
 /// A clock that is set to local time is up to so far ahead.
 const MOST_AHEAD: Duration = Duration::from_secs(86_400);
 
 /// A wrong date would put a night at the wrong end of its history, and turn a loss into a gain.
 fn is_possible_start(header: &Header) -> bool {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-    header.start_time().is_some_and(|start| (EARLIEST_START..=now + MOST_AHEAD).contains(&start))
+    let earliest = if header.is_imported() { EARLIEST_IMPORT } else { EARLIEST_START };
+    header.start_time().is_some_and(|start| (earliest..=now + MOST_AHEAD).contains(&start))
 }
 
 /// Says why these results cannot be added, if they cannot.

@@ -7,6 +7,7 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::database::DatabaseArgs;
+use crate::cli::args::{parse_time, today};
 use crate::cli::exit::Exit;
 use crate::cli::gate::deliver;
 use crate::diagnostic::Diagnostic;
@@ -31,7 +32,7 @@ pub struct HistoryReportArgs {
     #[arg(long, value_name = "GLOB")]
     filter: Vec<String>,
     /// Show only changes from this day on, such as 2027-03-31. Earlier results still count as evidence
-    #[arg(long, value_name = "DATE", value_parser = parse_since)]
+    #[arg(long, value_name = "DATE", value_parser = parse_time)]
     since: Option<String>,
     /// How much speed a transfer may lose before someone has to accept it
     #[arg(long, value_name = "PERCENT", default_value = "2%", value_parser = parse_share)]
@@ -41,18 +42,9 @@ pub struct HistoryReportArgs {
     out: PathBuf,
 }
 
-/// As stored times are written, so that they compare as text.
-fn parse_since(text: &str) -> Result<String, Diagnostic> {
-    let time = [text.trim().to_owned(), format!("{}T00:00:00Z", text.trim())].into_iter();
-    let time = time.filter_map(|text| humantime::parse_rfc3339_weak(&text).ok()).next();
-    let remedy = "write year-month-day, such as 2027-03-31, or a time in UTC, such as 2027-03-31T01:00:00Z";
-    time.map(|time| humantime::format_rfc3339_seconds(time).to_string())
-        .ok_or_else(|| Diagnostic::new("this is not a date", remedy))
-}
-
 fn judge(args: &HistoryReportArgs) -> Result<Trends> {
     let (mut file, hosts) = args.database.open(args.host.as_deref())?;
-    let mut trends = pipeline::history::trends(&mut file, &hosts, args.max_regression)?;
+    let mut trends = pipeline::history::trends(&mut file, &hosts, args.max_regression, &today())?;
     let timelines = trends.hosts.iter().map(|host| &host.timeline);
     let cases = timelines.clone().flat_map(|past| &past.cases).map(|case| case.name.as_str()).unique().collect_vec();
     UnmatchedFilter::refuse(&args.filter, cases.iter().copied())?;

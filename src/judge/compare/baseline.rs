@@ -68,7 +68,7 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
             let (decision, comparison) = self.like.compare([&earlier, figures], position, allowed, can_measure);
             if decision != Decision::Pass {
                 let medians = figures.columns[position].iter().map(|figure| figure.median).collect_vec();
-                let waiver = self.waivers.status((place, position), None, stats::median(&medians));
+                let waiver = self.waivers.status((place, position), None, stats::median(&medians), comparison.drop);
                 if decision == Decision::MeasureAgain && !waiver.is_waived() {
                     case.wants.get_or_insert(Purpose::Confirm);
                 }

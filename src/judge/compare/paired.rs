@@ -1,7 +1,7 @@
 //! Runs against a reference that was measured beside them: each transfer alone, and each family together.
 
-mod families;
-mod transfers;
+pub mod families;
+pub mod transfers;
 
 use std::collections::HashMap;
 
@@ -100,7 +100,8 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
                 let noise = estimate.error_or_guess() * (estimate.count as f64).sqrt();
                 let versus =
                     Versus::Reference { pairs: estimate.count, noise, family: family.filter(|_| fails_together) };
-                let waiver = self.waivers.status(pairs.index, None, figures.typical(position).unwrap_or(0.0));
+                let loss = share(shared.filter(|_| fails_together).unwrap_or(estimate).drop);
+                let waiver = self.waivers.status(pairs.index, None, figures.typical(position).unwrap_or(0.0), loss);
                 case.findings.push(Finding::Regressed(Regression {
                     position,
                     decision,

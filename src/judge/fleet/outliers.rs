@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::digest::{Catalogue, Digest, Signature};
+use super::digest::{Catalogue, Digest};
 use crate::judge::compare::{Bar, Estimate};
 use crate::judge::evidence::QUORUM;
+use crate::judge::signature::Signature;
 use crate::model::link::Link;
 use crate::model::machine::Machine;
 use crate::stats::{self, bonferroni_bound, logarithm};
@@ -85,11 +86,13 @@ impl<'a> FleetNorm<'a> {
 
     /// From the slowest, and without what is waived.
     pub fn gaps(&self, host: &Digest) -> Vec<Gap> {
-        let scores = host.scores.iter().filter(|(signature, _)| !host.waived.contains(signature));
-        let gaps = scores.filter_map(|&(signature, score)| {
+        let gaps = host.scores.iter().filter_map(|&(signature, score)| {
             self.usual.get(&signature).map(|&usual| Gap { size: score - usual.median, signature, usual })
         });
-        gaps.sorted_by(|a, b| a.size.total_cmp(&b.size)).collect()
+        let is_waived = |gap: &Gap| {
+            host.waived.get(&gap.signature).is_some_and(|room| gap.size < 0.0 && stats::share(-gap.size) <= *room)
+        };
+        gaps.filter(|gap| !is_waived(gap)).sorted_by(|a, b| a.size.total_cmp(&b.size)).collect()
     }
 
     /// `tolerance` is how far below the median a host may be, as a share.

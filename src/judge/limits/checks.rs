@@ -107,7 +107,11 @@ impl<'a> Checks<'_, 'a> {
 
     /// The waiver of a link without which the check would pass. Such links count as typical ones, and drop out of curves.
     fn waiver_status(&self, check: &'a Check, miss: &Miss<'_>, points: &[CurvePoint]) -> WaiverStatus<'a> {
-        let waiver_of = |point: &CurvePoint| self.waivers.status(point.index, Some(&check.id), point.rate);
+        let waiver_of = |point: &CurvePoint| {
+            // A rate becomes a call's figure just as that figure becomes a rate.
+            let figure = self.table.transfer(point.index).rate(point.rate);
+            self.waivers.status(point.index, Some(&check.id), figure, miss.by)
+        };
         let (waived, mut healthy): (Vec<CurvePoint>, Vec<CurvePoint>) =
             points.iter().partition(|point| waiver_of(point).is_waived());
         let Some(first) = waived.first().filter(|_| miss.demand.key != LimitKey::Max) else {

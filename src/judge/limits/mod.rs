@@ -20,6 +20,7 @@ use crate::model::limits::Limit;
 use crate::model::margin::LimitKey;
 use crate::model::units::{Unit, gb_per_s};
 use crate::model::verdict::Verdict;
+use crate::model::waiver::Waiver;
 use crate::stats;
 
 pub struct FixedLimits<'j, 'a> {
@@ -89,8 +90,11 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         let worst = timeline.lowest().and_then(|lowest| self.miss(demand, lowest));
         let Some(worst) = worst.filter(|_| demand.key != LimitKey::Max) else { return };
         let floor = worst.figure / (1.0 - worst.by);
-        let counted =
-            if let WaiverStatus::Exceeded(waiver) = worst.waiver { waiver.min.value.min(floor) } else { floor };
+        let counted = match worst.waiver {
+            WaiverStatus::Exceeded(Waiver { min: Some(min), .. }) => min.value.min(floor),
+            WaiverStatus::Exceeded(Waiver { max_regression: Some(most), .. }) => floor * (1.0 - most.value),
+            _ => floor,
+        };
         let (missed, rounds) = (timeline.attempts_under(counted).max(1), timeline.attempts());
         let verdict = if worst.waiver.is_waived() {
             Verdict::Waived
@@ -140,7 +144,7 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         Some(if demand.key == LimitKey::Max {
             miss
         } else {
-            Miss { waiver: self.waivers.status(demand.index, None, figure), ..miss }
+            Miss { waiver: self.waivers.status(demand.index, None, figure, miss.by), ..miss }
         })
     }
 
@@ -151,7 +155,8 @@ impl<'j, 'a> FixedLimits<'j, 'a> {
         let (position, longest) = figures.clone().max_by(|a, b| a.1.duration_ms.total_cmp(&b.1.duration_ms))?;
         let missed_by =
             |ms| Demand::new(LimitKey::WallMin, limit, (place, position)).missed_by(gb_per_s(run.bytes(), ms));
-        let (miss, status) = (missed_by(longest.wall_ms)?, |at, rate| self.waivers.status((place, at), None, rate));
+        let miss = missed_by(longest.wall_ms)?;
+        let status = |at, rate| self.waivers.status((place, at), None, rate, miss.by);
         // Would the span have been short enough, had the waived links ended with the others?
         let others = figures.filter(|(at, figure)| !status(*at, figure.value).is_waived());
         let others_ms = others.map(|(_, figure)| figure.duration_ms).reduce(f64::max);

@@ -4,6 +4,7 @@ use crate::figures::HostKey;
 use crate::model::identity::Difference;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate};
+use crate::model::waiver::Waiver;
 
 /// What became of a case by the end of the series. Ordered from the gravest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -19,6 +20,7 @@ pub enum ChangeKind {
     Error,
     #[strum(serialize = "too noisy to tell")]
     Unclear,
+    Waived,
     /// It regressed, and is now within the allowed drop, but not back at its earlier speed.
     #[strum(serialize = "still slower")]
     StillSlower,
@@ -58,6 +60,8 @@ pub struct TransferChange {
     pub transfer: Transfer,
     pub comparison: Comparison,
     pub allowed: f64,
+    /// Boxed, since few have one.
+    pub waiver: Option<Box<Waiver>>,
 }
 
 pub struct Change {

@@ -111,7 +111,8 @@ impl<'a> CaseHistory<'a> {
         let first_bad = self.standings.range(last_good + 1..).next().map_or(end, |(place, _)| *place);
         let red_since = is_red(last).then_some(Turn { first_bad, last_good });
         let position = if let ChangeDetail::Transfer(change) = &detail { change.position } else { 0 };
-        let step = matches!(kind, Regressed | Unclear | StillSlower).then(|| self.step_down(position)).flatten();
+        let step =
+            matches!(kind, Regressed | Unclear | Waived | StillSlower).then(|| self.step_down(position)).flatten();
         let mut trend = vec![None; end + 1];
         for (place, level) in self.levels(0, position) {
             trend[place] = Some(self.cases[&place].run.transfers[position].unit().speed(level.exp()));
@@ -137,13 +138,18 @@ fn against(was: &RunFigures, is: &RunFigures, steps: &Steps<'_>, policy: &Policy
         let allowed = policy.allowed_drop(&transfer);
         let [(loss, comparison), (gain, _)] =
             [[&earlier, is], [is, &earlier]].map(|sides| steps.like.compare(sides, position, allowed, false));
+        let (figure, waivers) = (is.typical(position).unwrap_or(comparison.is), steps.waivers.as_ref());
+        let widest = waivers.and_then(|waivers| waivers.widest(&[&is.run.id], &transfer, figure));
+        let waiver = widest.filter(|(_, room)| loss != Decision::Pass && comparison.drop <= *room);
+        let waiver = waiver.map(|(waiver, _)| waiver.clone().into());
         let kind = match (loss, gain) {
+            _ if waiver.is_some() => Waived,
             (Decision::Regressed | Decision::MedianRegressed, _) => Regressed,
             (_, Decision::Regressed) => Gained,
             (Decision::Inconclusive, _) => Unclear,
             _ => Unchanged,
         };
-        (kind, ChangeDetail::Transfer(TransferChange { position, transfer, comparison, allowed }))
+        (kind, ChangeDetail::Transfer(TransferChange { position, transfer, comparison, allowed, waiver }))
     });
     standings
         .min_by(|a, b| a.0.cmp(&b.0).then(b.1.size().total_cmp(&a.1.size())))

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::change::ChangeDetail;
 use crate::figures::{Baseline, Cases, Header, HostKey, StoredResults};
 use crate::judge::compare::stored::LikeTransfers;
+use crate::judge::waivers::WaiversInForce;
 use crate::model::machine::Software;
 use crate::model::renames::LatestIds;
 use crate::model::verdict::{Mark, StoredVerdict};
@@ -48,11 +49,13 @@ pub struct HostSnapshot<'a> {
 pub struct Steps<'a> {
     pub all: Vec<HostSnapshot<'a>>,
     pub like: LikeTransfers,
+    /// Those of the last input, unless that is a baseline.
+    pub waivers: Option<WaiversInForce<'a>>,
 }
 
 impl<'a> Steps<'a> {
     /// The error is the place of the input that has nothing to compare with `key`.
-    pub fn new(series: &'a [Snapshot], key: &HostKey) -> Result<Self, usize> {
+    pub fn new(series: &'a [Snapshot], key: &HostKey, today: &str) -> Result<Self, usize> {
         let cpu_only = series.iter().filter_map(Snapshot::header).any(|header| header.selection.cpu_only);
         let of_host = series.iter().enumerate().map(|(place, snapshot)| {
             let is_empty = snapshot.figures.keys().next().is_none();
@@ -74,7 +77,8 @@ impl<'a> Steps<'a> {
             all.push(step);
         }
         let like = LikeTransfers::new(all.iter().flat_map(|step| step.cases.values()));
-        Ok(Self { all, like })
+        let waivers = series.last().and_then(Snapshot::header).map(|header| WaiversInForce::of(header, today));
+        Ok(Self { all, like, waivers })
     }
 }
 

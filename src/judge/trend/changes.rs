@@ -12,6 +12,7 @@ use crate::figures::timeline::{DropAccepted, Night, Timeline};
 use crate::judge::changes::MOST_RIVALS;
 use crate::judge::evidence::{NEARLY_ALL, is_like_size};
 use crate::model::identity::Difference;
+use crate::model::waiver::Waiver;
 use crate::stats::share;
 use crate::stats::{self, BOUND, Scatter};
 
@@ -36,6 +37,8 @@ pub struct TrendChange {
     /// Why it was accepted, if it was on every host.
     pub reason: Option<Arc<str>>,
     pub is_red: bool,
+    /// What keeps it from being red.
+    pub waiver: Option<Waiver>,
 }
 
 impl Part {
@@ -199,6 +202,7 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
     let cases =
         shifts.iter().flat_map(|(timeline, shift)| shift.movement.rows().map(|row| &timeline.case_of(row).name));
     let standings = || shifts.iter().map(|(_, shift)| &shift.standing);
+    let is_red = standings().any(|standing| !standing.red_rows.is_empty());
     let names = parts.iter().map(|part| part.host).sorted().map(|host| hosts[host].timeline.host.clone());
     let names = names.dedup().collect_vec();
 
@@ -214,7 +218,8 @@ fn joined(mut parts: Vec<Part>, hosts: &[HostTrend]) -> TrendChange {
         interval: [BOUND, -BOUND].map(|errors| share(-(size + errors * error))),
         lasts: standings().any(|standing| standing.lasts),
         reason: standings().map(|standing| standing.reason.clone()).reduce(|a, b| a.and(b)).flatten(),
-        is_red: standings().any(|standing| !standing.red_rows.is_empty()),
+        is_red,
+        waiver: standings().find_map(|standing| standing.waiver.clone()).filter(|_| !is_red),
         parts,
     }
 }

@@ -109,11 +109,11 @@ impl HostSearch {
         })
     }
 
-    pub(super) fn settled(self, allowed: f64) -> HostTrend {
+    pub(super) fn settled(self, allowed: f64, today: &str) -> HostTrend {
         let Self { timeline, mut shifts, .. } = self;
         shifts.sort_by_key(|shift| shift.movement.course);
         let movements = shifts.iter().map(|shift| &shift.movement).collect_vec();
-        let (standings, owed) = ledger::settle(&timeline, &movements, allowed);
+        let (standings, owed) = ledger::settle(&timeline, &movements, allowed, today);
         shifts.iter_mut().zip(standings).for_each(|(shift, standing)| shift.standing = standing);
         HostTrend { timeline, shifts, owed }
     }

@@ -8,6 +8,8 @@ use itertools::Itertools;
 use crate::figures::timeline::Timeline;
 use crate::judge::changes::{Movement, SMALLEST_CHANGE};
 use crate::judge::evidence::{CONFIRMATION, NEARLY_ALL};
+use crate::judge::waivers::WaiversInForce;
+use crate::model::waiver::Waiver;
 use crate::stats;
 use crate::stats::logarithm;
 
@@ -20,6 +22,8 @@ pub struct ShiftStanding {
     pub unaccepted: Vec<(usize, f64)>,
     /// The rows in which it lasts unaccepted, and which have lost more than is allowed in all.
     pub red_rows: Vec<usize>,
+    /// It keeps some row from being red.
+    pub waiver: Option<Waiver>,
 }
 
 struct Debt {
@@ -77,7 +81,12 @@ fn pay(debts: &mut [Debt], mut gain: f64, error: f64) {
 }
 
 /// The standing of each movement, which must be in the order of time, and what each row still owes.
-pub fn settle(timeline: &Timeline, movements: &[&Movement], allowed: f64) -> (Vec<ShiftStanding>, Vec<f64>) {
+pub fn settle(
+    timeline: &Timeline,
+    movements: &[&Movement],
+    allowed: f64,
+    today: &str,
+) -> (Vec<ShiftStanding>, Vec<f64>) {
     let mut accounts = timeline.rows.iter().map(|_| Vec::<Debt>::new()).collect_vec();
     let mut spent = timeline.rows.iter().map(|row| vec![0.0; row.allowances.len()]).collect_vec();
     let mut standings = vec![ShiftStanding::default(); movements.len()];
@@ -98,10 +107,24 @@ pub fn settle(timeline: &Timeline, movements: &[&Movement], allowed: f64) -> (Ve
         standing.reason = reason.filter(|_| standing.unaccepted.is_empty());
     }
     let owed = accounts.iter().map(|debts| debts.iter().map(|debt| debt.unaccepted).sum::<f64>()).collect_vec();
+    let software = timeline.nights.last().map(|night| night.software.clone()).unwrap_or_default();
+    let waivers = WaiversInForce::new(&timeline.waivers, &timeline.host, &software, &timeline.machine, today);
+    let waiver_of = |row: usize| {
+        let (transfer, last) =
+            (timeline.transfer(row), timeline.rows[row].scores.iter().rfind(|score| score.is_finite())?);
+        let (waiver, room) =
+            waivers.widest(&[&timeline.case_of(row).name], transfer, transfer.unit().speed(last.exp()))?;
+        (stats::share(owed[row]) <= room).then_some(waiver)
+    };
     for (row, debt) in accounts.iter().enumerate().flat_map(|(row, debts)| debts.iter().map(move |debt| (row, debt))) {
         let standing = &mut standings[debt.movement];
         standing.lasts |= debt.left > 0.0;
-        standing.red_rows.extend((debt.unaccepted > 0.0 && owed[row] > logarithm(allowed) + 1e-6).then_some(row));
+        if debt.unaccepted > 0.0 && owed[row] > logarithm(allowed) + 1e-6 {
+            match waiver_of(row) {
+                Some(waiver) => standing.waiver = Some(waiver.clone()),
+                None => standing.red_rows.push(row),
+            }
+        }
     }
     if timeline.is_replaced {
         standings.iter_mut().for_each(|standing| (standing.lasts, standing.red_rows) = (false, Vec::new()));

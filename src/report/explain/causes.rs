@@ -7,8 +7,8 @@ use super::findings::Explainer;
 use super::paired;
 use super::phrases::{executor_name, with_links};
 use super::scopes::scope_name;
-use crate::figures::Figures;
-use crate::figures::Flaw;
+use super::waivers::{self, OfferedScope};
+use crate::figures::{Figures, Flaw, Header, Specimen};
 use crate::judge::blame::{Blame, Cause, CauseKind, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
@@ -94,16 +94,71 @@ fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Optio
 }
 
 impl CauseExplainer<'_> {
+    /// A link that is slow on both sides is the host's, and any other loss may end with the version.
+    fn offered_waiver(&self, Cause { cases, kind }: &Cause, loss: f64) -> Option<String> {
+        let Header { host, software, .. } = &self.table.header;
+        let blame = if let CauseKind::Transfers(blame) = kind { Some(&**blame) } else { None };
+        if blame.is_some_and(|blame| blame.worst.symptom == Symptom::Noisy) {
+            return None;
+        }
+        let of_host = blame.filter(|blame| blame.worst.shortfall.is_none_or(|slow| slow.basis != Basis::Reference));
+        let scope = of_host.and_then(|blame| OfferedScope::of_place(&blame.shared.as_ref()?.place, host));
+        let cases = cases.iter().map(|at| (self.cases[*at].test, self.cases[*at].id));
+        let scope = scope.unwrap_or_else(|| OfferedScope::Cases(cases.collect(), software));
+        waivers::offer(scope, loss, &self.policy.today)
+    }
+
+    fn specimen(&self, Cause { cases, kind }: &Cause) -> Option<Specimen> {
+        let ((place, position), shortfall) = match kind {
+            CauseKind::Transfers(blame) if blame.worst.symptom != Symptom::Noisy => {
+                (blame.worst.indices[0], blame.worst.shortfall)
+            }
+            &CauseKind::Family(number) => {
+                let members = cases.iter().map(|case| &self.verdicts.cases[*case]).flat_map(|case| {
+                    case.findings.iter().filter_map(move |finding| match (finding.regressed_family()?, case.subject) {
+                        ((family, loss), Subject::Run(place)) if family == number => {
+                            Some(((place, loss.position), case.shortfall(finding), loss.comparison.drop))
+                        }
+                        _ => None,
+                    })
+                });
+                // The largest drop of many is partly noise, so the typical one stands for them.
+                let members = members.sorted_by(|a, b| a.2.total_cmp(&b.2)).collect_vec();
+                members.get(members.len() / 2).map(|&(index, shortfall, _)| (index, shortfall))?
+            }
+            _ => return None,
+        };
+        let specimen = Specimen::new(&self.table.header, &self.table.runs[place].run, position, shortfall);
+        let stored = self.policy.reference().and_then(|stored| stored.cases.of_run(&specimen.run));
+        let reference = specimen.reference.or(stored.map(|case| case.provenance.software.clone()));
+        Some(Specimen { reference, ..specimen })
+    }
+
     pub fn explain(&self, cause: &Cause) -> CauseText {
         let cases = cause.cases.iter().map(|case| self.cases[*case].id.to_owned()).collect_vec();
         let (first, rerun) = (&self.cases[cause.cases[0]], |case: usize| self.cases[case].judgement.rerun.clone());
         let verdict = &self.verdicts.cases[cause.cases[0]];
         let of_device = verdict.device_fault().map(|finding| self.explainer(verdict, true).finding(finding));
+        let loss = waivers::loss_to_cover(cause, self.verdicts);
+        // A log has no suite to hold a waiver, and lacks most of its transfers' options.
+        let is_ours = !self.table.header.is_imported();
+        let waiver = loss.filter(|_| is_ours).and_then(|loss| self.offered_waiver(cause, loss));
+        let specimen = self.specimen(cause).filter(|_| is_ours);
         let reason = match &cause.kind {
             CauseKind::Transfers(blame) => {
                 let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
                 let (facts, rerun) = (self.facts(blame), rerun(blame.worst.case));
-                return CauseText { title, evidence, facts, rerun, cases, blames_transfers: true };
+                return CauseText {
+                    title,
+                    evidence,
+                    facts,
+                    rerun,
+                    waiver,
+                    loss,
+                    specimen,
+                    cases,
+                    blames_transfers: true,
+                };
             }
             &CauseKind::Family(number) => {
                 let (family, members) = (&self.verdicts.families[number], verdict.findings.iter());
@@ -111,7 +166,17 @@ impl CauseExplainer<'_> {
                 let evidence = found.map(|(_, found)| paired::family_evidence(family, found.allowed));
                 let evidence = evidence.into_iter().chain([paired::family_devices(family, self.table)]).collect();
                 let (title, rerun) = (paired::family_title(family), rerun(cause.cases[0]));
-                return CauseText { title, evidence, facts: Vec::new(), rerun, cases, blames_transfers: true };
+                return CauseText {
+                    title,
+                    evidence,
+                    facts: Vec::new(),
+                    rerun,
+                    waiver,
+                    loss,
+                    specimen,
+                    cases,
+                    blames_transfers: true,
+                };
             }
             CauseKind::Miscellaneous => "red for other reasons",
             _ if verdict.missing().is_some() && !verdict.has_lost_gpus() => "in the baseline, but no longer planned",
@@ -132,6 +197,9 @@ impl CauseExplainer<'_> {
             evidence,
             facts: Vec::new(),
             rerun: rerun(cause.cases[0]),
+            waiver: None,
+            loss: None,
+            specimen: None,
             cases,
             blames_transfers: false,
         }

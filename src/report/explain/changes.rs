@@ -9,7 +9,9 @@ use super::amounts::percents_apart;
 use super::phrases::{changed, went, with_confidence, with_links};
 use super::rerun::flag_words;
 use super::scopes::scope_name;
+use super::waivers;
 use crate::figures::timeline::{Night, Timeline};
+use crate::judge::findings::WaiverStatus;
 use crate::judge::trend::{FEWEST_NIGHTS, Shift, TrendChange, Trends};
 use crate::model::identity::Difference;
 use crate::model::scope::Place;
@@ -46,6 +48,7 @@ const STATES: [(&str, &str); 5] =
 pub fn state(change: &TrendChange) -> &'static str {
     match change {
         _ if change.is_red => "fail",
+        _ if change.waiver.is_some() => "waived",
         _ if change.is_open() => "allowed",
         _ if change.drop < 0.0 => "gain",
         _ if change.reason.is_some() => "accepted",
@@ -152,7 +155,7 @@ impl ChangeExplainer<'_> {
     }
 
     fn standing(&self) -> String {
-        let TrendChange { parts, drop, lasts, reason, is_red, .. } = self.change;
+        let TrendChange { parts, drop, lasts, reason, is_red, waiver, .. } = self.change;
         let hosts = &self.trends.hosts;
         let owed = parts
             .iter()
@@ -166,6 +169,9 @@ impl ChangeExplainer<'_> {
             }
             None if !lasts => "it has not lasted".to_owned(),
             None if *drop < 0.0 => "it lasts".to_owned(),
+            None if waiver.is_some() => {
+                format!("it lasts{}", waivers::clause(waiver.as_ref().map_or(WaiverStatus::None, WaiverStatus::Waived)))
+            }
             None if !is_red => format!("it lasts, but a drop of {} is allowed", percent(self.trends.allowed)),
             None if percent(most_lost) == percent(*drop) => {
                 format!("it lasts, and nobody has accepted it; {allowed} is allowed")

@@ -8,7 +8,7 @@ use super::amounts::{change_and_allowance, figures_apart, percent_above_zero, pe
 use super::changes::history_flags;
 use super::phrases::{compared_with, hardware, likely_range, with_links};
 use super::rerun::flag_words;
-use super::{along_time, baseline, paired};
+use super::{along_time, baseline, paired, waivers};
 use crate::figures::{Figures, HostKey, TransferIndex};
 use crate::figures::{Flaw, Impossibility};
 use crate::judge::FamilyVerdict;
@@ -21,7 +21,7 @@ use crate::judge::findings::{
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
 use crate::model::check::{Check, Rule};
-use crate::model::limits::{Limit, Waiver};
+use crate::model::limits::Limit;
 use crate::model::margin::LimitKey;
 use crate::model::units::Unit;
 use crate::model::verdict::{Comparison, Verdict};
@@ -40,19 +40,6 @@ pub struct Explainer<'a> {
 /// `(suite.toml:12; AMD's acceptance guide)`
 fn provenance(limit: &Limit, source: Option<&Arc<str>>) -> String {
     format!("({})", joined([&limit.at].into_iter().chain(source), "; "))
-}
-
-fn waiver_clause(waiver: WaiverStatus<'_>) -> String {
-    let rate = |limit: &Limit| Unit::GbPerS.show(limit.value);
-    match waiver {
-        WaiverStatus::None => String::new(),
-        WaiverStatus::Waived(Waiver { link, min, until, reason, .. }) => {
-            format!("; {link} is waived down to {} until {until}: {reason} ({})", rate(min), min.at)
-        }
-        WaiverStatus::Exceeded(Waiver { min, .. }) => {
-            format!("; it is under its waiver's {} too ({})", rate(min), min.at)
-        }
-    }
 }
 
 impl Explainer<'_> {
@@ -101,7 +88,7 @@ impl Explainer<'_> {
 
     /// What is said of the transfer at this position, with its lead and its waiver.
     fn about(&self, position: usize, how: &str, waiver: WaiverStatus<'_>) -> String {
-        format!("{}{how}{}", self.lead(self.index(position)), waiver_clause(waiver))
+        format!("{}{how}{}", self.lead(self.index(position)), waivers::clause(waiver))
     }
 
     /// How to say that a case is meant to be as it is now. `with_baseline` is how in a baseline's file.
@@ -253,7 +240,8 @@ impl Explainer<'_> {
             ),
         };
         let limit = limit.as_ref().map_or(String::new(), |limit| format!("{}; ", limit.at));
-        self.about(position, &format!("{what}; {allowance} ({limit}{path} of {date})"), waiver)
+        let date = if date.is_empty() { String::new() } else { format!(" of {date}") };
+        self.about(position, &format!("{what}; {allowance} ({limit}{path}{date})"), waiver)
     }
 
     fn miss(&self, miss: &Miss<'_>) -> String {
@@ -261,7 +249,7 @@ impl Explainer<'_> {
             Subject::Check(number) => self.of_check(miss, &self.table.checks[number]),
             _ => self.of_transfer(miss),
         };
-        sentence + &waiver_clause(miss.waiver)
+        sentence + &waivers::clause(miss.waiver)
     }
 
     fn of_transfer(&self, &Miss { demand, figure, .. }: &Miss<'_>) -> String {

@@ -56,8 +56,8 @@ pub fn slowest(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
 
 /// The command for a red host's own red case, or else for its slowest transfer.
 pub fn rerun(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
-    let digest = host.digest.as_ref().filter(|_| host.exclusion.is_none())?;
-    digest.red.as_ref().and_then(|red| red.rerun.clone()).or_else(|| {
+    let digest = host.digest.as_ref().filter(|digest| host.exclusion.is_none() && !digest.header.is_imported())?;
+    host.red.as_ref().and_then(|red| red.rerun.clone()).or_else(|| {
         let signature = host.lacking.first().or(host.slowest.as_ref().map(|gap| &gap.signature))?;
         let CatalogueEntry { id, test, .. } = &fleet.catalogue[signature];
         Some(RerunCommand::new(&digest.header, &[]).for_case(test, id))
@@ -98,17 +98,20 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
     let (None, Some(digest)) = (&host.exclusion, &host.digest) else {
         return host.exclusion.iter().map(|exclusion| why_excluded(exclusion, host, fleet)).collect();
     };
-    let first_red = digest
+    let first_red = host
         .red
         .iter()
         .filter(|_| digest.causes.is_empty())
         .map(|red| format!("{}: {}", red.id, red.reasons.first().map_or("", String::as_str)));
     let of_run = digest.causes.iter().cloned().chain(first_red).map(|cause| format!("its own run is red: {cause}"));
+    let blameless = host
+        .is_blameless
+        .then(|| "it is not drained, since that lies with its software or with all hosts of its model".to_owned());
     let lacking = host.lacking.first().map(|first| {
         let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")
     });
-    let uncompared = (host.gate == Gate::Error && digest.red.is_none()).then(|| {
+    let uncompared = (host.gate == Gate::Error && host.red.is_none()).then(|| {
         if host.is_skipped {
             format!(
                 "it could not be judged: fewer than {QUORUM} hosts are a {}; `--allow skipped` passes it",
@@ -144,5 +147,15 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
         .map(|change| format!("its {} is {}, where most hosts have {}", change.field, change.is, change.was));
     let facts = software.chain(digest.facts.iter().cloned());
     let gaps = gaps.into_iter().flatten().take(MOST_GAPS).map(|worst| gap(worst, fleet));
-    of_run.chain(lacking).chain(uncompared).chain(slowness).chain(facts).chain(gaps).collect()
+    of_run
+        .clone()
+        .take(1)
+        .chain(blameless)
+        .chain(of_run.skip(1))
+        .chain(lacking)
+        .chain(uncompared)
+        .chain(slowness)
+        .chain(facts)
+        .chain(gaps)
+        .collect()
 }

@@ -20,7 +20,7 @@ use crate::model::{counted, joined_briefly};
 use crate::report::results::{FamilyChange, FamilyResult, PairedResults};
 use crate::stats;
 
-fn unit_of(family: Family) -> Unit {
+pub fn unit_of(family: Family) -> Unit {
     if family.is_latency == Some(true) { Unit::Microseconds } else { Unit::GbPerS }
 }
 
@@ -31,11 +31,16 @@ pub fn family_title(verdict: &FamilyVerdict) -> String {
         moved if moved == verdict.transfers => format!("all {moved}"),
         moved => format!("{moved} of the {}", verdict.transfers),
     };
-    let how = match verdict.family.call.and_then(|_| times_as_slow(verdict.drop)) {
+    format!("{}, in {count} transfers", family_change(verdict.family, verdict.drop))
+}
+
+/// `Peer pushes by DMA: 3.1% slower than the reference`
+pub fn family_change(family: Family, drop: f64) -> String {
+    let how = match family.call.and_then(|_| times_as_slow(drop)) {
         Some(slow) => format!("{slow} as"),
-        None => format!("{} than", changed(unit_of(verdict.family), verdict.drop)),
+        None => format!("{} than", changed(unit_of(family), drop)),
     };
-    format!("{}: {how} the reference, in {count} transfers", family_name(verdict.family))
+    format!("{}: {how} the reference", family_name(family))
 }
 
 pub fn family_evidence(verdict: &FamilyVerdict, allowed: f64) -> String {
@@ -126,13 +131,9 @@ fn family_result(number: usize, verdict: &FamilyVerdict, table: &Figures, red: &
 /// The findings first. Of the others, those that have one link class, executor and direction stand for the rest,
 /// and so does the widest of each kind of call.
 fn shown_families(table: &Figures, verdicts: &Verdicts<'_>, red: &[usize]) -> Vec<FamilyResult> {
-    let kind = |family: Family| match family.call {
-        Some(calls) => calls.group.map(|group| (Family::default(), Some(group))),
-        None => family.executor.and(family.direction).map(|_| (Family { size: None, ..family }, None)),
-    };
     let all = verdicts.families.iter().enumerate();
     let kinds =
-        all.clone().filter(|(_, family)| kind(family.family).is_some()).unique_by(|(_, family)| kind(family.family));
+        all.clone().filter(|(_, family)| family.family.kind().is_some()).unique_by(|(_, family)| family.family.kind());
     let findings = all.filter(|(_, family)| !family.moved.is_empty()).sorted_by(|a, b| b.1.drop.total_cmp(&a.1.drop));
     let shown = findings
         .chain(kinds.sorted_by_key(|(_, family)| (family.family.call, family.family)))

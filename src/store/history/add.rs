@@ -8,6 +8,7 @@ use rusqlite::{OptionalExtension, Transaction, params};
 
 use super::catalogue::CaseDefinition;
 use super::file::HistoryFile;
+use super::waivers;
 use crate::figures::{Figures, Header, RunFigures};
 use crate::model::case::Run;
 
@@ -120,7 +121,8 @@ impl HistoryFile {
             let query = "SELECT max(started) FROM results WHERE host = ?";
             let last: Option<String> = transaction.query_row(query, [&table.header.host], |row| row.get(0))?;
             let started = last.filter(|last| is_fresh && *last > started).unwrap_or(started.clone());
-            store(transaction, table, &started, is_fresh)
+            let addition = store(transaction, table, &started, is_fresh)?;
+            waivers::store(transaction, &table.header, &started).map(|()| addition)
         })
     }
 }

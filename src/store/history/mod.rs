@@ -6,6 +6,7 @@ mod assemble;
 mod catalogue;
 mod file;
 mod read;
+mod waivers;
 
 pub use self::accept::{Acceptance, CasesAccepted};
 pub use self::add::Addition;

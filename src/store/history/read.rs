@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use super::assemble::{StoredNight, timelines};
 use super::catalogue::CaseCatalogue;
 use super::file::{Damage, HistoryFile};
+use super::waivers;
 use crate::figures::timeline::{Allowance, Night, Timeline, place_among};
 use crate::model::hardware::HardwareModel;
 use crate::model::machine::{Machine, Software};
@@ -99,10 +100,12 @@ impl HistoryFile {
     pub fn timelines(&mut self, hosts: &[String], extent: Extent<'_>) -> Result<Vec<Timeline>> {
         let (mut shared, mut all) = (SharedRows::default(), Vec::new());
         for host in hosts {
-            let (nights, allowances) = self.read(|transaction| {
-                Ok((shared.nights(transaction, host, extent.until)?, allowances(transaction, host)?))
+            let (nights, allowances, waivers) = self.read(|transaction| {
+                let nights = shared.nights(transaction, host, extent.until)?;
+                Ok((nights, allowances(transaction, host)?, waivers::of_host(transaction, host)?))
             })?;
-            all.extend(timelines(host, nights, &shared.catalogue, &allowances, extent.has_attempts));
+            let of_host = timelines(host, nights, &shared.catalogue, &allowances, extent.has_attempts);
+            all.extend(of_host.into_iter().map(|timeline| Timeline { waivers: waivers.clone(), ..timeline }));
         }
         Ok(all)
     }

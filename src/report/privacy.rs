@@ -47,6 +47,14 @@ impl Redactor {
         Self { secrets }
     }
 
+    /// With further names that must go.
+    pub fn hiding(mut self, names: impl Iterator<Item = String>) -> Self {
+        let names = names.flat_map(|name| [name.split('.').next().map(str::to_owned), Some(name)]).flatten();
+        self.secrets.extend(names.filter(|name| name.contains(char::is_alphanumeric)));
+        self.secrets.sort_by_key(|secret| Reverse(secret.len()));
+        self
+    }
+
     pub fn redact(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| without_word(&text, secret));
         let text = PATH.replace_all(&text, |found: &Captures<'_>| {
