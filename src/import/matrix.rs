@@ -43,7 +43,9 @@ pub fn pairs(lines: &[LogLine<'_>], found: &mut Gathering) -> Option<usize> {
         (title[0] == "Bi", title[1] == "Remote", executor_letter(title[2]), found.bytes());
     let columns =
         lines.get(1).filter(|line| line.has(pattern!("SRC.*DST"))).map_or(Vec::new(), |line| devices(&line.text));
-    let rows = lines.iter().skip(2).take_while(|line| line.has(pattern!(r"[CG]PU \d+ <?-"))).collect_vec();
+    let table = lines.iter().skip(2).take_while(|line| line.has(pattern!(r"[CG]PU \d+ (<?-|min|max|sd)")));
+    // `SHOW_ITERATIONS` adds the rows without an arrow.
+    let rows = table.clone().filter(|line| line.has(pattern!(r"PU \d+ <?-"))).collect_vec();
     let copy = |from: &str, to: &str, figure: f64| -> Option<Printed> {
         let on = if pulls { to } else { from };
         let exe = on.strip_prefix('G').map_or(Some(on.to_owned()), |gpu| Some(format!("{}{gpu}", letter?)))?;
@@ -78,7 +80,7 @@ pub fn pairs(lines: &[LogLine<'_>], found: &mut Gathering) -> Option<usize> {
         }
     }
     expect_rows(&lines[0], read, columns.len(), found);
-    Some(1 + usize::from(!columns.is_empty()) + rows.len())
+    Some(1 + usize::from(!columns.is_empty()) + table.count())
 }
 
 /// The cells of a row of `a2a`, without its totals. With several ranks they are those of the slowest, whose row has

@@ -46,7 +46,7 @@ fn assert_printed(sandbox: &Sandbox, text: &str, count: usize) {
 #[test]
 fn our_own_tables_import_alike_in_every_layout_and_when_pasted() {
     let presets = [("c.cfg", 1, 5), ("p2p", 1, 40), ("a2a", 1, 6), ("hbm", 1, 3), ("a2a_n", 1, 18)];
-    let of_ranks = [("c.cfg", 2, 10), ("a2a", 2, 6), ("nicrings", 2, 6), ("nicp2p", 2, 36), ("nica2a", 2, 30)];
+    let of_ranks = [("c.cfg", 2, 12), ("a2a", 2, 6), ("nicrings", 2, 6), ("nicp2p", 2, 36), ("nica2a", 2, 30)];
     for (what, ranks, count) in presets.into_iter().chain(of_ranks) {
         let sandbox = Sandbox::new();
         sandbox.write("c.cfg", CONFIG).write("m.toml", format!("ranks = {ranks}\n{MACHINE}"));
@@ -93,7 +93,7 @@ fn the_layouts_of_old_releases_give_the_same_case() {
 #[test]
 fn a_log_that_is_cut_anywhere_gives_no_wrong_figure_and_no_green_half_table() {
     for (what, first, last) in
-        [("c.cfg", "Test 1:", " bytes │ Overhead"), ("p2p", "Unidir", "GPU 02  ->"), ("a2a", "SRC", "RTotal")]
+        [("c.cfg", "Test 1:", " bytes │ Overhead"), ("p2p", "Unidir", "GPU 02  ->"), ("a2a", "SRC", "│  GPU 02 │ ")]
     {
         let sandbox = Sandbox::new();
         let text = log(sandbox.write("c.cfg", CONFIG).write("m.toml", MACHINE), "HIDE_ENV=1", what);
