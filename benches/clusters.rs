@@ -45,7 +45,12 @@ fn coordination(bench: &Bench) {
     for ranks in [1, 2, 4, 8, 16, 32] {
         let start = |rank: usize| {
             let variables = [("TB_NUM_RANKS", ranks.to_string()), ("TB_RANK", rank.to_string())];
-            bench.command(&run).envs(variables).env("TB_MASTER_ADDR", "127.0.0.1").spawn().expect("tb-suite starts")
+            bench
+                .command(&run)
+                .envs(variables)
+                .envs([("TB_MASTER_ADDR", "127.0.0.1"), ("TB_SUITE_TOKEN", "bench")])
+                .spawn()
+                .expect("tb-suite starts")
         };
         let milliseconds = median_of_five(|| {
             let mut all: Vec<Child> = (0..ranks).map(start).collect();

@@ -95,6 +95,7 @@ impl BisectArgs {
             paths: self.paths.clone(),
             selection,
             source,
+            switches: None,
             against: Vec::new(),
             host: None,
             gpus: self.gpus,

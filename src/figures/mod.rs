@@ -36,8 +36,18 @@ pub struct StoredResults {
     pub figures: Figures,
     /// Of runs, of a baseline's missing cases, and of checks.
     pub verdicts: Vec<StoredVerdict>,
-    pub causes: Vec<String>,
+    pub causes: Vec<StoredCause>,
     pub facts: Vec<String>,
+}
+
+#[derive(serde::Deserialize)]
+pub struct StoredCause {
+    pub title: String,
+    #[serde(default)]
+    pub cases: Vec<String>,
+    /// In a cluster, the hosts that it lies with.
+    #[serde(default)]
+    pub drain: Vec<String>,
 }
 
 impl Figures {

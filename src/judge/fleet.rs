@@ -199,6 +199,7 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
         let gate = match gravest {
             _ if is_slow || !lacking.is_empty() => Gate::Failure,
             Some(red) => red.stored.gate,
+            None if digest.is_of_rank => Gate::Green,
             None if norm.as_ref().is_some_and(|norm| !norm.compares(digest)) => Gate::Error,
             None if norm.is_none() && expectation.demands_comparison_of(&digest.header.host) => Gate::Error,
             None => Gate::Green,
@@ -215,7 +216,7 @@ fn compare(hosts: &[&Arc<Digest>], catalogue: &Catalogue, expectation: &Expectat
             gate,
             red: own.or(gravest).map(|case| case.stored.clone()),
             is_blameless: gravest.is_some() && own.is_none() && !is_slow && lacking.is_empty(),
-            is_skipped: norm.is_none() && gravest.is_none(),
+            is_skipped: norm.is_none() && gravest.is_none() && !digest.is_of_rank,
             speeds,
             slowest,
             slowness,

@@ -52,8 +52,8 @@ pub struct Invocation<'a> {
 }
 
 /// With whether this rank prints.
-fn join(timeout: Duration) -> Result<(Runner, bool)> {
-    let launch = Launch::from_environment()?;
+fn join(&Invocation { words, timeout, .. }: &Invocation<'_>) -> Result<(Runner, bool)> {
+    let launch = Launch::from_environment()?.for_legacy(words);
     // A launcher signals the others when a rank dies, and they should say which it was. Alone, a signal ends it all.
     let signals = if launch == Launch::default() { Signals::default() } else { Signals::catch()? };
     let prints = launch.logs();
@@ -62,7 +62,7 @@ fn join(timeout: Duration) -> Result<(Runner, bool)> {
 
 /// Returns the exit code.
 pub fn main(invocation: Invocation<'_>) -> u8 {
-    let (mut runner, prints) = match join(invocation.timeout) {
+    let (mut runner, prints) = match join(&invocation) {
         Ok(joined) => joined,
         Err(error) => return Console::new(true).close(Some((BAD_INPUT, &error))),
     };

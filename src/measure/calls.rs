@@ -33,7 +33,7 @@ struct Faults(Vec<Fault>);
 
 impl From<anyhow::Error> for Faults {
     fn from(error: anyhow::Error) -> Self {
-        Self(vec![Fault { kind: FaultKind::Failed, message: format!("{error:#}"), transfer: None }])
+        Self(vec![Fault::new(FaultKind::Failed, format!("{error:#}"), None)])
     }
 }
 

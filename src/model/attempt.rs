@@ -31,6 +31,10 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn with_no_transfers(&self) -> Self {
+        Self { id: self.id.clone(), transfers: Vec::new(), options: self.options.clone(), ..*self }
+    }
+
     /// A run has only calls, or none.
     pub fn has_calls(&self) -> bool {
         self.transfers.iter().any(|transfer| transfer.call.is_some())
@@ -106,9 +110,16 @@ pub struct Fault {
     /// The transfer at fault, if it is one alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub transfer: Option<usize>,
+    /// Of several ranks, those that it arose on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ranks: Vec<usize>,
 }
 
 impl Fault {
+    pub fn new(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {
+        Self { kind, message, transfer, ranks: Vec::new() }
+    }
+
     /// Faults that agree in this count as one that recurs.
     pub fn key(&self) -> (FaultKind, Option<usize>) {
         (self.kind, self.transfer)
@@ -253,12 +264,11 @@ impl Attempt {
 
     /// `flaws` are the positions of the transfers, each with what is wrong.
     pub fn with_corruption(self, flaws: Vec<(usize, String)>) -> Self {
-        let mut faults =
-            flaws.into_iter().map(|(at, message)| Fault { kind: FaultKind::Corrupt, message, transfer: Some(at) });
+        let mut faults = flaws.into_iter().map(|(at, message)| Fault::new(FaultKind::Corrupt, message, Some(at)));
         Self { fault: faults.next(), other_faults: faults.collect(), ..self }
     }
 
     pub fn failed(kind: FaultKind, message: String, transfer: Option<usize>) -> Self {
-        Self { fault: Some(Fault { kind, message, transfer }), ..Self::default() }
+        Self { fault: Some(Fault::new(kind, message, transfer)), ..Self::default() }
     }
 }

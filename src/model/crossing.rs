@@ -99,6 +99,10 @@ impl Machine {
                 Some(peer) => Rating { hops: peer.hops, peak: peer.peak },
                 None => Rating { hops: 1, peak: None },
             },
+            LinkClass::Nic => {
+                let [from, to] = [link.from, link.to].map(|end| self.nic(end).and_then(|nic| nic.peak));
+                Rating { hops: u32::from(link.from != link.to), peak: from.zip(to).map(|(from, to)| from.min(to)) }
+            }
             _ => Rating { hops: u32::from(link.from != link.to), peak: None },
         }
     }
@@ -114,18 +118,21 @@ impl Machine {
     /// What no transfer over this link can outrun. A link of unknown kind may be faster than PCIe.
     pub fn most_possible(&self, link: Link) -> Option<f64> {
         let is_pcie = self.peer(link).is_some_and(|peer| peer.kind.as_deref() == Some("pcie"));
+        // A NIC's loopback passes no port.
+        let rated = self.rating(link).peak.filter(|_| link.class() != LinkClass::Nic);
         // Cards under one switch can be a generation faster than its uplink, and not every stored machine says so.
-        self.rating(link).peak.or(self.pcie_peak(link).filter(|_| is_pcie).map(|peak| 2.0 * peak))
+        rated.or(self.pcie_peak(link).filter(|_| is_pcie).map(|peak| 2.0 * peak))
     }
 
     pub fn pci_address(&self, device: Device) -> Option<&str> {
         self.gpu(device).map(|gpu| &gpu.pci).or(self.nic(device).map(|nic| &nic.pci))?.as_deref()
     }
 
-    /// `G2 (0000:65:00.0)`
+    /// `G2 (0000:65:00.0)`, or in a cluster `R5G2 (gpu06, 0000:65:00.0)`
     pub fn name(&self, device: Device) -> String {
         let nic = self.nic(device).map(|nic| nic.name.as_str());
-        match joined(nic.into_iter().chain(self.pci_address(device)), ", ") {
+        let host = self.host(device.rank).filter(|host| self.hosts.len() > 1 && !host.name.is_empty());
+        match joined(host.map(|host| host.name.as_str()).into_iter().chain(nic).chain(self.pci_address(device)), ", ") {
             names if names.is_empty() => device.to_string(),
             names => format!("{device} ({names})"),
         }

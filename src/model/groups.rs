@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::transfer::{Transfer, Work};
 use super::wiring::{Wiring, Wirings};
 
-/// No group reaches beyond one scenario file.
+/// Only `SameNic` reaches beyond one scenario file.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Group<'a> {
     /// Alike transfers of one test, over links that are wired alike.
@@ -18,12 +18,18 @@ pub enum Group<'a> {
     SameDevices { file: &'a str, devices: BTreeSet<Device>, bytes: u64, at_once: usize },
     /// The same work of one test on other devices, which may have another number of cores.
     OtherDevices { file: &'a str, test: &'a str, likeness: String },
+    /// The reads or the writes of one size that a NIC makes to other hosts, whatever their memory.
+    SameNic { nic: Device, writes: bool, bytes: u64 },
 }
 
 impl<'a> Group<'a> {
-    pub fn file(&self) -> &'a str {
-        let (Self::Siblings { file, .. } | Self::SameDevices { file, .. } | Self::OtherDevices { file, .. }) = self;
-        file
+    pub fn file(&self) -> Option<&'a str> {
+        match self {
+            Self::Siblings { file, .. } | Self::SameDevices { file, .. } | Self::OtherDevices { file, .. } => {
+                Some(file)
+            }
+            Self::SameNic { .. } => None,
+        }
     }
 }
 
@@ -43,12 +49,21 @@ impl<'a> Grouping<'a> {
     }
 
     pub fn counterparts<'r>(&self, run: &'r Run, transfer: &Transfer) -> Group<'r> {
+        if let Some(link) = self.machine.fabric_link(transfer) {
+            let writes = transfer.route.writes();
+            return Group::SameNic { nic: if writes { link.from } else { link.to }, writes, bytes: transfer.bytes };
+        }
         let (file, devices) = (&run.test.file, self.machine.devices(std::slice::from_ref(transfer)));
         if devices.len() > 1 && transfer.work() == Work::Copy && transfer.uses_gpu() {
             return Group::SameDevices { file, devices, bytes: transfer.bytes, at_once: run.transfers.len() };
         }
         let likeness = likeness(&Transfer { subexecs: 0, ..transfer.clone() }, &run.options, self.machine);
         Group::OtherDevices { file, test: &run.test.name, likeness }
+    }
+
+    /// The one on which a transfer leaves its host.
+    pub fn rail(&self, transfer: &Transfer) -> Option<usize> {
+        self.wirings.rails.number(self.machine.fabric_link(transfer)?.from)
     }
 
     /// The groups that a transfer is a member of.

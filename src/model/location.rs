@@ -110,7 +110,7 @@ impl ExecutorKind {
 }
 
 /// The host that something belongs to. On a machine of one host it goes unnamed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub struct Rank(Option<u32>);
 
 impl Rank {

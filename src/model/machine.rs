@@ -1,6 +1,7 @@
 //! The hardware that scenarios are planned for: a list of hosts, one per rank.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use derive_more::Display;
 use schemars::JsonSchema;
@@ -60,6 +61,9 @@ pub struct Host {
     /// Hosts whose GPUs share a fabric have the same pod.
     #[serde(skip_serializing_if = "is_default")]
     pub pod: Option<String>,
+    /// The leaf switch that its NICs hang on, if a topology says so.
+    #[serde(skip_serializing_if = "is_default")]
+    pub switch: Option<Arc<str>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault, JsonSchema)]
@@ -161,6 +165,12 @@ pub struct Nic {
     pub name: String,
     pub pci: Option<String>,
     pub numa: Option<u32>,
+    /// As for a GPU.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci_id: Option<String>,
+    /// Rated GB/s one way: that of its port, or of its PCIe link if that is less.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak: Option<f64>,
     /// None of its ports is active.
     #[serde(skip_serializing_if = "is_default")]
     pub down: bool,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::fabric::FabricPart;
 use super::family::Family;
 use super::link::{Link, LinkClass};
 use super::location::Device;
@@ -28,6 +29,8 @@ pub enum Place {
     /// `FILE/TEST`
     Test(Arc<str>),
     Anywhere,
+    /// It stands last, because a part that holds every transfer says nothing.
+    Fabric(FabricPart),
 }
 
 /// The transfers of a family in a place.

@@ -132,7 +132,7 @@ pub enum InjectedKind {
     Leak,
 }
 
-/// A fault on one `link`, on all that a `device` takes part in, or in some `calls` anywhere: a `factor` on the rate, a
+/// A fault on one `link`, on all that a `device` or a `switch` takes part in, or in some `calls` anywhere: a `factor` on the rate, a
 /// `fade`, or a `kind` of mishap.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -140,6 +140,10 @@ pub enum InjectedKind {
 pub struct InjectedFault {
     pub link: Option<Link>,
     pub device: Option<Device>,
+    pub switch: Option<String>,
+    /// It narrows only the switch's uplinks, which the transfers that cross them share.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub uplinks: bool,
     pub factor: Option<f64>,
     /// The share of the rate that is lost, evenly, by the end of a burn-in.
     #[serde(default, deserialize_with = "read_share", serialize_with = "write_share")]
@@ -176,10 +180,10 @@ pub struct InjectedFault {
 pub struct WrittenSize(#[serde(deserialize_with = "size")] pub u64);
 
 impl InjectedFault {
-    /// Its link, its device or its calls.
+    /// Its link, its device, its switch or its calls.
     pub fn place(&self) -> String {
         let place = self.link.map(|link| link.to_string()).or(self.device.map(|device| device.to_string()));
-        place.unwrap_or_else(|| joined(&self.calls, ", "))
+        place.or(self.switch.clone()).unwrap_or_else(|| joined(&self.calls, ", "))
     }
 }
 

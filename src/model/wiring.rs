@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::link::{Link, LinkClass};
 use super::location::DeviceKind;
 use super::machine::{Gpu, Host, Machine, Peer};
+use super::rails::Rails;
 use super::transfer::Transfer;
 
 /// Where this share of a host's pairs is wired one way, the pairs that are wired worse are taken to be at fault.
@@ -82,11 +83,12 @@ pub struct Wirings<'a> {
     machine: &'a Machine,
     /// For each host.
     usual: Vec<Option<&'a Peer>>,
+    pub rails: Rails,
 }
 
 impl<'a> Wirings<'a> {
     pub fn new(machine: &'a Machine) -> Self {
-        Self { machine, usual: machine.hosts.iter().map(Host::usual_link).collect() }
+        Self { machine, usual: machine.hosts.iter().map(Host::usual_link).collect(), rails: Rails::of(machine) }
     }
 
     /// The ways in which the links that a transfer crosses are wired.
@@ -104,6 +106,10 @@ impl<'a> Wirings<'a> {
                 let is_far =
                     |gpu: &Gpu| gpu.numa.map_or(gpu.state.unusable_numa_node.is_some(), |near| near != node.index);
                 Wiring { crosses_nodes: self.machine.gpu(gpu).is_some_and(is_far), ..Wiring::default() }
+            }
+            LinkClass::Nic => {
+                let peak = [link.from, link.to].into_iter().filter_map(|nic| self.rails.peak(nic)).reduce(f64::min);
+                Wiring { peak: peak.map(|peak| (peak * 1e3) as u64), ..Wiring::default() }
             }
             _ => Wiring::default(),
         }

@@ -18,7 +18,8 @@ fn uncorrected(device: Device, reading: &Reading, machine: &Machine) -> Option<F
     let (counter, rise) = reading.errors.iter().find(|(counter, _)| counter.is_uncorrected())?;
     let name = if device.kind == DeviceKind::NumaNode { "the host's memory".to_owned() } else { machine.name(device) };
     let message = format!("{name} reported {}; `dmesg` may say more", counted(*rise as usize, counter.noun()));
-    Some(Fault { kind: FaultKind::Uncorrected, message, transfer: None })
+    let ranks = Vec::from_iter((machine.hosts.len() > 1).then_some(device.rank.number()));
+    Some(Fault { ranks, ..Fault::new(FaultKind::Uncorrected, message, None) })
 }
 
 impl CounterLedger {

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use itertools::Itertools;
 
 use super::conclude::Early;
 use super::observer::Observer;
 use super::planning::plan_watched;
+use crate::diagnostic::Diagnostic;
 use crate::figures::Header;
 use crate::model::machine::{Host, Machine};
 use crate::model::selection::Selection;
@@ -16,7 +18,7 @@ use crate::model::simulation::Simulation;
 use crate::record::Record;
 use crate::runner::Role;
 use crate::runner::{MachineSource, Runner, Survey};
-use crate::scenario::{self, machine_file};
+use crate::scenario::{self, Switches, machine_file};
 use crate::schedule::Schedule;
 use crate::sys::{environment, nic};
 
@@ -25,6 +27,7 @@ pub struct RunRequest {
     pub paths: Vec<PathBuf>,
     pub selection: Selection,
     pub source: MachineSource,
+    pub switches: Option<Switches>,
     /// How the reference differs. Without any, there is none.
     pub against: Vec<Variation>,
     /// In place of the name that the host gives itself.
@@ -48,11 +51,26 @@ pub fn load_machine(path: &Path, cpu_only: bool) -> Result<(Machine, Simulation)
     Ok((machine, simulation))
 }
 
+fn with_switches(mut survey: Survey, switches: Option<Switches>) -> Result<Survey, Diagnostic> {
+    switches.map_or(Ok(()), |switches| switches.apply(&mut survey.machine))?;
+    if let Role::Simulate { machine, simulation } = &mut survey.role {
+        machine.clone_from(&survey.machine);
+        let known = || machine.hosts.iter().filter_map(|host| host.switch.as_deref());
+        let mut named = simulation.fault.iter().filter_map(|fault| fault.switch.as_deref());
+        if let Some(unknown) = named.find(|name| !known().contains(name)) {
+            let error = Diagnostic::unknown("switch", unknown, known().unique());
+            return Err(error.note("a fault of the machine file names it, and `--topology` gives the switches"));
+        }
+    }
+    Ok(survey)
+}
+
 /// The record with the machine and the plan, and what workers are to do.
 pub fn prepare(request: RunRequest, runner: &Runner, begun: &Record, observer: &Observer<'_>) -> Early<(Record, Role)> {
-    let RunRequest { paths, selection, source, host, gpus, schedule, flags, .. } = request;
+    let RunRequest { paths, selection, source, switches, host, gpus, schedule, flags, .. } = request;
     let warn = |text: String| runner.is_first().then(|| observer.remark(&format!("warning: {text}")));
-    let Survey { machine, found, role } = runner.survey(source).map_err(|error| begun.ended_by(error))?;
+    let survey = runner.survey(source).and_then(|survey| Ok(with_switches(survey, switches)?));
+    let Survey { machine, found, role } = survey.map_err(|error| begun.ended_by(error))?;
     machine.unevenness().and_then(|unevenness| warn(format!("{unevenness}; templates count the devices of rank 0")));
     let Host { name, software, .. } = machine.hosts.first().cloned().unwrap_or_default();
     let name = if name.is_empty() { begun.header.host.clone() } else { name };

@@ -17,6 +17,7 @@ use crate::model::signals::Interrupted;
 use crate::model::timeline::BurnIn;
 use crate::record::Record;
 use crate::runner::{Round, Runner};
+use crate::schedule::isolation::Isolation;
 use crate::schedule::pairs::SideTurn;
 use crate::schedule::timeouts::{TIMEOUTS_TO_ABANDON, Timeouts};
 use crate::schedule::{Schedule, Wanted};
@@ -33,6 +34,7 @@ pub struct TurnTaker<'a> {
     pub observer: Observer<'a>,
     sides: &'a PreparedSides,
     timeouts: [Timeouts; 2],
+    isolations: [Isolation; 2],
     live: Option<(Side, Round<'a>)>,
     /// It stands after `live`, so that the worker has ended before another job gets the host.
     host: Option<FolderLock>,
@@ -56,6 +58,7 @@ impl<'a> TurnTaker<'a> {
             observer,
             sides,
             timeouts,
+            isolations: Default::default(),
             live,
             host,
             start_up,
@@ -164,7 +167,8 @@ impl<'a> TurnTaker<'a> {
         let is_new = self.live.is_none();
         let role = self.sides.reference.as_ref().filter(|_| side == Side::Reference).unwrap_or(&self.sides.candidate);
         let (_, round) = self.live.get_or_insert_with(|| (side, self.runner.round(role)));
-        let attempt = round.attempt(job, &mut |event| self.observer.event(event))?;
+        let attempt = self.isolations[side as usize]
+            .attempt(job, machine, &mut |part| round.attempt(part, &mut |event| self.observer.event(event)))?;
         if is_new && attempt.fault.is_none() {
             let transferring = Duration::try_from_secs_f64(attempt.transfer_seconds).unwrap_or_default();
             self.start_up = began.elapsed().saturating_sub(transferring);

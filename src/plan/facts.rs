@@ -18,7 +18,7 @@ const FUEL_PER_SHARE: u64 = 10;
 
 /// Facts that a variable may hide, because scenarios could use these names before the facts existed.
 pub fn may_be_shadowed(name: &str) -> bool {
-    matches!(name, "node" | "nic" | "disk" | "no_access" | "packages" | "mesh" | "share_of" | "cpu")
+    matches!(name, "node" | "nic" | "disk" | "no_access" | "packages" | "mesh" | "share_of" | "cpu" | "fabric")
 }
 
 /// The facts of rank 0's host.
@@ -46,6 +46,7 @@ pub fn facts(machine: &Machine) -> Bindings {
     let node_facts = |node: &NumaNode| Value::from_pairs([("cores", u64::from(node.cores)), ("memory", node.memory)]);
     scope.define("node", host.numa_nodes.iter().map(node_facts).collect::<Vec<_>>().into());
     scope.define("nic", (0..host.nics.len()).map(|index| nic_facts(host, index)).collect::<Vec<_>>().into());
+    scope.define("fabric", super::rail_facts::of(machine));
     let disks = host.storage.iter().map(|disk| known([("protected", Some(disk.protected.is_some().into()))]));
     scope.define("disk", disks.collect::<Vec<_>>().into());
     let machine = Arc::new(machine.clone());
@@ -76,7 +77,7 @@ fn share_of(state: &State, rate: Value, percent: f64, otherwise: Option<Value>) 
 }
 
 /// What is not known stays undefined.
-fn known<const N: usize>(pairs: [(&str, Option<Value>); N]) -> Value {
+pub fn known<const N: usize>(pairs: [(&str, Option<Value>); N]) -> Value {
     Value::from_pairs(pairs.into_iter().filter_map(|(name, value)| Some((name, value?))))
 }
 
@@ -115,14 +116,19 @@ fn gpu_facts(gpu: &Gpu, neighbours: usize) -> Value {
     ])
 }
 
+/// The NUMA node of a NIC, or else that of the GPU which it serves.
+pub fn nic_node(host: &Host, index: usize) -> Option<u32> {
+    host.nics[index].numa.or_else(|| host.gpus.iter().find(|gpu| gpu.nic == Some(index as u32))?.numa)
+}
+
 fn nic_facts(host: &Host, index: usize) -> Value {
     let nic = &host.nics[index];
     let served = host.gpus.iter().position(|gpu| gpu.nic == Some(index as u32));
     let gpu = served.or_else(|| host.gpus.iter().position(|gpu| gpu.numa.is_some() && gpu.numa == nic.numa));
-    let numa = nic.numa.or_else(|| host.gpus[served?].numa);
     known([
         ("name", Some(nic.name.as_str().into())),
-        ("numa", numa.map(Value::from)),
+        ("numa", nic_node(host, index).map(Value::from)),
+        ("peak", nic.peak.map(Value::from)),
         ("gpu", gpu.map(Value::from)),
         ("down", Some(nic.down.into())),
         ("usable", Some(nic.is_usable().into())),

@@ -8,6 +8,7 @@ mod facts;
 mod general_floor;
 mod platform;
 mod points;
+mod rail_facts;
 mod scope;
 mod shape;
 mod sizes;
@@ -165,8 +166,8 @@ impl<'a> Planner<'a> {
         let needed = grouping.needed_by(&self.plan.runs);
         let planned: HashSet<&String> = self.plan.runs.iter().chain(&self.plan.supporting).map(|run| &run.id).collect();
         let mut unfiltered = Planner::new(self.machine, self.selection, Filter::new([]));
-        let files: HashSet<&str> = needed.iter().map(|group| group.file()).collect();
-        let tests = admitted.iter().filter(|test| files.contains(test.origin.file.as_str()));
+        let files: HashSet<Option<&str>> = needed.iter().map(|group| group.file()).collect();
+        let tests = admitted.iter().filter(|test| files.contains(&None) || files.contains(&Some(&test.origin.file)));
         let runs = tests.filter_map(|entry| unfiltered.expand(entry.test, &entry.origin, entry.scope.as_ref().ok()?));
         let runs = runs.flat_map(|(runs, _)| runs).map(|(run, _)| run);
         runs.filter(|run| !planned.contains(&run.id) && grouping.supports(run, &needed)).collect()
@@ -216,6 +217,9 @@ impl<'a> Planner<'a> {
                 return None;
             }
             let unmet = self.errors.keep(file_scope.unmet(scenario, test))?;
+            if test.has_only_conditions() && (unmet.is_none() || !file_scope.applies(scenario)) {
+                return None;
+            }
             Some(Admitted { test, origin, floors, scope: unmet.map_or(Ok(file_scope.scope.clone()), Err) })
         });
         admitted.collect()

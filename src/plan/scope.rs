@@ -129,6 +129,10 @@ impl FileScope {
         }
     }
 
+    pub fn applies(&self, scenario: &Scenario) -> bool {
+        matches!(self.first_false([scenario.when.as_ref(), None]), Ok(None))
+    }
+
     /// A template that fails has most likely met a variable without a value, if there is one.
     pub fn root_cause(&self, error: Diagnostic) -> Diagnostic {
         self.deferred_error.clone().unwrap_or(error)

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Result;
 use itertools::Itertools;
 
+use super::drain;
 use super::explain::hosts::{lines, model, too_small};
 use super::junit_xml::{TestCase, TestSuite};
 use super::outcome::{Account, Headline, Outcome};
@@ -64,16 +64,6 @@ pub fn red_hosts(fleet: &Fleet) -> Vec<&HostVerdict> {
     red.sorted_by(|a, b| rank(a).cmp(&rank(b)).then(speed(a).total_cmp(&speed(b)))).collect()
 }
 
-/// Scripts read it, and a name comes from a file, so whatever is no plain name is quoted as for a shell.
-pub fn drain_words(fleet: &Fleet) -> Vec<String> {
-    let quoted = |name: &str| shlex::try_quote(&printable(name)).map(String::from).ok();
-    fleet.to_drain().into_iter().filter_map(quoted).collect()
-}
-
-pub fn drain(fleet: &Fleet) -> Result<Vec<u8>> {
-    Ok(joined(drain_words(fleet).into_iter().map(|name| name + "\n"), "").into_bytes())
-}
-
 fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
     let lines = lines(host, fleet);
     let message = if host.is_skipped { too_small(group) } else { lines.first().cloned() };
@@ -82,15 +72,13 @@ fn test_case(host: &HostVerdict, group: &HostGroup, fleet: &Fleet) -> TestCase {
 }
 
 pub fn outcome(fleet: &Fleet) -> Outcome {
-    let drain =
-        Some(fleet.to_drain()).filter(|names| !names.is_empty()).map(|names| format!("Drain: {}", names.join(" ")));
     let causes = red_hosts(fleet).into_iter().take(MOST_HOSTS_EXPLAINED).map(|host| explanation(host, fleet));
     let suites = fleet.groups.iter().map(|group| {
         TestSuite::new(&model(group), group.hosts.iter().map(|host| test_case(host, group, fleet)).collect())
     });
     Outcome {
         headline: headline(fleet),
-        warnings: Vec::from_iter(drain),
+        warnings: drain::warning(fleet.to_drain()),
         causes: causes.collect(),
         suites: suites.collect(),
     }

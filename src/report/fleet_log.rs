@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
+use super::drain;
 use super::explain::hosts::{lines, notes, rerun, slowest};
-use super::fleet::{drain_words, headline, name, red_hosts, title, verdict};
+use super::fleet::{headline, name, red_hosts, title, verdict};
 use super::wording::at_most;
 use crate::judge::fleet::{Fleet, HostVerdict};
 use crate::model::counted;
@@ -35,8 +36,7 @@ pub fn log(fleet: &Fleet, is_verbose: bool) -> Vec<String> {
         format!("{}: {names}; `--verbose` explains each", counted(others.len(), "more red host"))
     })));
     blocks.push(if is_verbose { every_passing_host(fleet) } else { nearest_to_the_limit(fleet) });
-    let to_drain = drain_words(fleet);
-    let drain = (!to_drain.is_empty()).then(|| format!("drain: {}", names(to_drain, room)));
+    let drain = drain::log_line(fleet.to_drain(), room.names);
     blocks.push(drain.into_iter().chain([headline(fleet).to_string()]).collect());
     blocks.retain(|block| !block.is_empty());
     blocks.join(&String::new())

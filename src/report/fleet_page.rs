@@ -7,7 +7,7 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use super::explain::hosts::{lines, notes, too_small};
-use super::fleet::{MOST_HOSTS_EXPLAINED, drain_words, explanation, headline, name, title, verdict};
+use super::fleet::{MOST_HOSTS_EXPLAINED, explanation, headline, name, title, verdict};
 use super::html::{self, Gallery, Plot, Row, TableCell, thinned};
 use super::outcome::Account;
 use crate::diagnostic::printable;
@@ -73,7 +73,7 @@ pub fn render(fleet: &Fleet) -> Result<Vec<u8>> {
     let red = fleet.hosts().filter(|host| host.gate != Gate::Green);
     let page = context! {
         notes => notes(fleet),
-        drain => drain_words(fleet),
+        drain => super::drain::words(fleet.to_drain()).collect::<Vec<_>>(),
         unexplained => red.clone().skip(MOST_HOSTS_EXPLAINED).count(),
         red => Value::from_iter(red.take(MOST_HOSTS_EXPLAINED).map(|host| red_host(host, fleet))),
         groups => Value::from_iter(fleet.groups.iter().filter_map(tile_group)),

@@ -70,7 +70,7 @@ pub fn results(
         // Alone, a case that regressed with its family might prove nothing.
         let family = case.findings.iter().find_map(Finding::regressed_family).map(|(number, _)| &of_families[number]);
         let mut judgement =
-            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, &case.marks, table)));
+            judgement(&|| family.cloned().unwrap_or_else(|| command.for_run(&recorded.run, case, table)));
         let poor_overlap = figures.overlap.filter(|_| case.marks.contains(&Mark::PoorOverlap));
         judgement.notes.extend(remarks::of_run(&recorded, poor_overlap, &header.machine));
         let result = run_result(recorded, figures, case, judgement);

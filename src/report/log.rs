@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::outcome::Account;
 use super::results::{CauseText, Results};
 use super::wording::{account, headline};
-use super::{margin, progress};
+use super::{drain, margin, progress};
 use crate::model::counted;
 use crate::model::verdict::Gate;
 
@@ -35,6 +35,7 @@ const MOST_NEAREST: usize = 3;
 /// A case at twice its floor is not near it.
 const FARTHEST_NEAR: f64 = 1.0;
 const MOST_FACTS: usize = 4;
+const MOST_TO_DRAIN: usize = 20;
 /// With more cases than this, a row for each would bury the verdict.
 const MOST_CASES_IN_TABLE: usize = 24;
 
@@ -100,7 +101,8 @@ fn nearest(results: &Results) -> Lines {
 
 fn verdict(results: &Results) -> Lines {
     let stop = results.header.stopped.clone().filter(|_| results.header.failed_fast);
-    [String::new()].into_iter().chain(stop).chain([headline(results).to_string()]).collect()
+    let drain = drain::log_line(results.to_drain(), MOST_TO_DRAIN);
+    [String::new()].into_iter().chain(stop).chain(drain).chain([headline(results).to_string()]).collect()
 }
 
 pub fn lines(results: &Results, is_verbose: bool) -> Lines {

@@ -41,8 +41,9 @@ pub struct Cell<'a> {
     /// Its speed as a share of the median of its like.
     pub relative: f64,
     pub is_red: bool,
-    link: Link,
-    unit: &'static str,
+    /// Its link, or its NIC.
+    pub subject: String,
+    pub unit: &'static str,
     pub case: &'a str,
     /// Its position in that case.
     pub transfer: usize,
@@ -107,7 +108,7 @@ impl<'a> MatrixSource<'a> {
                 relative: speed(member).map(|speed| speed / median).filter(|share| share.is_finite()).unwrap_or(1.0),
                 is_red: (figure.is_none() && results.header.complete)
                     || red.contains(&(result.run.id.as_str(), position)),
-                link: *link,
+                subject: link.to_string(),
                 unit: self.first.transfer.unit().symbol(),
                 case: &result.run.id,
                 transfer: position,

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::nics;
 use super::results::Results;
 use super::wording::headline;
 use crate::diagnostic::printable;
 use crate::model::link::Link;
 use crate::model::verdict::{Gate, Verdict};
 
-/// Of each metric. The links of 16 GPUs fit, by two executors.
+/// Of each metric but that of NICs, which has one for each. The links of 16 GPUs fit, by two executors.
 const MOST_SERIES: usize = 1024;
 const LONGEST_LABEL: usize = 200;
 
@@ -30,7 +31,11 @@ fn escaped(value: &str) -> String {
 
 impl Exposition {
     fn gauge(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) {
-        let lines = series.into_iter().take(MOST_SERIES).map(|(labels, value)| {
+        self.whole_gauge(name, help, series.into_iter().take(MOST_SERIES));
+    }
+
+    fn whole_gauge(&mut self, name: &str, help: &str, series: impl Iterator<Item = (Labels, f64)>) {
+        let lines = series.map(|(labels, value)| {
             let labels = [("suite", &self.suite)].into_iter().chain(labels.iter().map(|(key, value)| (*key, value)));
             let labels = labels.map(|(key, value)| format!("{key}=\"{}\"", escaped(value))).join(",");
             format!("tb_suite_{name}{{{labels}}} {value}\n")
@@ -54,6 +59,14 @@ fn link_rates(results: &Results) -> impl Iterator<Item = (Labels, f64)> {
         rates.into_grouping_map().reduce(|most, _, rate| most.max(rate)).into_iter().collect();
     fastest.into_iter().map(|((link, executor), rate)| {
         (vec![("link", link.to_string()), ("executor", executor.to_string())], (rate * 1e9).round())
+    })
+}
+
+fn nic_rates(results: &Results) -> impl Iterator<Item = (Labels, f64)> {
+    let machine = &results.header.machine;
+    nics::figures(results).into_iter().filter_map(|(nic, figure)| {
+        let (host, name) = (machine.host_name(nic.rank.number()), machine.nic(nic)?.name.clone());
+        Some((vec![("device", nic.to_string()), ("host", host), ("nic", name)], (figure.gb_per_s? * 1e9).round()))
     })
 }
 
@@ -89,6 +102,8 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
     let slow = slow_links(results).into_iter().map(|link| (vec![("link", link.to_string())], 1.0));
     out.gauge("link_slow", "1 for each link of a transfer that failed for being slow.", slow);
     out.gauge("link_bytes_per_second", "The fastest copy over a link, by the executor's letter.", link_rates(results));
+    let help = "The median of what a NIC sent to other hosts and received from them.";
+    out.whole_gauge("nic_bytes_per_second", help, nic_rates(results));
 
     let hottest = header.telemetry.iter().filter_map(|(device, timeline)| {
         Some((vec![("device", device.to_string())], f64::from(timeline.worst_since(0.0).celsius?.round())))

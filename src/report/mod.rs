@@ -5,6 +5,7 @@ pub mod bisection;
 mod case_table;
 pub mod csv;
 mod curve;
+mod drain;
 mod estimate;
 mod explain;
 mod family_plot;
@@ -21,6 +22,7 @@ mod margin;
 mod markdown;
 mod matrix;
 mod metrics;
+mod nics;
 pub mod outcome;
 mod page;
 pub mod platform;
@@ -39,6 +41,7 @@ pub mod wording;
 use anyhow::Result;
 use serde::Serialize;
 
+use self::drain::DRAIN_NAME;
 use self::markdown::Document;
 use self::outcome::{MOST_REPRODUCERS, Outcome, Report, ReportFormat, Reproducer};
 use self::results::Results;
@@ -46,12 +49,20 @@ use crate::judge::fleet::Fleet;
 use crate::store::results::RESULTS_NAME;
 
 impl Report for Results {
-    const FORMATS: &[ReportFormat<Self>] =
-        &[(RESULTS_NAME, json), ("report.html", page::render), ("metrics.prom", metrics::render)];
+    const FORMATS: &[ReportFormat<Self>] = &[
+        (RESULTS_NAME, json),
+        ("report.html", page::render),
+        ("metrics.prom", metrics::render),
+        (DRAIN_NAME, |results| Ok(drain::file(results.to_drain()))),
+    ];
+
+    fn has_file(&self, name: &str) -> bool {
+        name != DRAIN_NAME || self.header.machine.hosts.len() > 1
+    }
 
     fn outcome(&self) -> Outcome {
-        let (headline, warnings) =
-            (wording::headline(self), [wording::warnings(self), self.waiver_notes.clone()].concat());
+        let headline = wording::headline(self);
+        let warnings = [wording::warnings(self), self.waiver_notes.clone(), drain::warning(self.to_drain())].concat();
         let causes = self.causes.iter().map(|cause| wording::account(cause, usize::MAX)).collect();
         Outcome { headline, warnings, causes, suites: junit::suites(self) }
     }
@@ -69,7 +80,8 @@ impl Report for Results {
 }
 
 impl Report for Fleet {
-    const FORMATS: &[ReportFormat<Self>] = &[("report.html", fleet_page::render), ("drain.txt", fleet::drain)];
+    const FORMATS: &[ReportFormat<Self>] =
+        &[("report.html", fleet_page::render), (DRAIN_NAME, |fleet| Ok(drain::file(fleet.to_drain())))];
 
     fn outcome(&self) -> Outcome {
         fleet::outcome(self)

@@ -31,6 +31,11 @@ pub trait Report: Sized + 'static {
 
     fn outcome(&self) -> Outcome;
 
+    /// Whether one of its `FORMATS` applies.
+    fn has_file(&self, _name: &str) -> bool {
+        true
+    }
+
     fn reproducers(&self) -> Result<Vec<Reproducer>> {
         Ok(Vec::new())
     }
@@ -63,7 +68,8 @@ pub trait Report: Sized + 'static {
             TestSuite::new("tb-suite", vec![case])
         }));
         let shared = [(JUNIT_NAME, document(suites)), (SUMMARY_NAME, Ok(page.finish().into_bytes()))];
-        let all = Self::FORMATS.iter().map(|(name, render)| (*name, render(self))).chain(shared);
+        let formats = Self::FORMATS.iter().filter(|(name, _)| self.has_file(name));
+        let all = formats.map(|(name, render)| (*name, render(self))).chain(shared);
         all.map(|(name, contents)| Ok((name, contents?))).collect()
     }
 }

@@ -10,7 +10,7 @@ use super::html::{self, Gallery};
 use super::matrix::{self, Matrix};
 use super::results::{CauseText, Results};
 use super::wording::{first_few, hardware_model, headline, warnings};
-use super::{family_plot, listing, margin, sensor_table, timeline};
+use super::{family_plot, listing, margin, nics, sensor_table, timeline};
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
 const MOST_CHARTS: usize = 24;
@@ -77,6 +77,19 @@ fn heat_maps(results: &Results) -> Gallery<Matrix<'_>> {
     Gallery::new(matrix::all(results), |matrix| matrix.red_cells > 0, CHARTS_IN_SIGHT, has_room)
 }
 
+fn rail_maps(results: &Results) -> Gallery<Matrix<'_>> {
+    let mut cells = 0;
+    Gallery::new(
+        nics::maps(results),
+        |map| map.red_cells > 0,
+        CHARTS_IN_SIGHT,
+        |map| {
+            cells += map.rows.len() * map.columns.len();
+            cells <= MOST_CELLS
+        },
+    )
+}
+
 fn size_curves(results: &Results) -> Gallery<Curve<'_>> {
     let mut places = 0..MOST_CHARTS;
     Gallery::new(curve::all(results), |curve| curve.is_red, CHARTS_IN_SIGHT, |_| places.next().is_some())
@@ -84,7 +97,10 @@ fn size_curves(results: &Results) -> Gallery<Curve<'_>> {
 
 pub fn render(results: &Results) -> Result<Vec<u8>> {
     let (header, matrices, curves) = (&results.header, heat_maps(results), size_curves(results));
+    let rails = rail_maps(results);
     let page = context! {
+        rails => Serde(&rails),
+        drain => Serde(results.to_drain()),
         host => &header.host,
         label => header.label.as_deref(),
         started => &header.started,
@@ -106,7 +122,8 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         machine => Value::from_iter(header.machine.hosts.iter().take(MOST_HOSTS_LISTED).flat_map(listing::host_lines)),
         ..Serde(headline(results))
     };
-    let cells = matrices.iter().flat_map(|matrix| &matrix.rows).flat_map(|row| row.cells.iter().flatten());
+    let cells =
+        matrices.iter().chain(rails.iter()).flat_map(|matrix| &matrix.rows).flat_map(|row| row.cells.iter().flatten());
     let in_cells = cells.map(|cell| (cell.case, cell.transfer));
     let in_curves = curves.iter().flat_map(|curve| &curve.points).map(|point| (point.case, point.transfer));
     html::render("report.html", &page, &case_table::rows(results, &in_cells.chain(in_curves).collect()))

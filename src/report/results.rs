@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -9,11 +10,11 @@ use crate::figures::{Header, Specimen};
 use crate::model::attempt::Attempt;
 use crate::model::case::{Origin, Run};
 use crate::model::check::Check;
-use crate::model::is_default;
 use crate::model::margin::{LimitKey, Margin};
 use crate::model::timeline::RunTimeline;
 use crate::model::transfer::Transfer;
 use crate::model::verdict::{Comparison, Gate, Mark, Shortfall, Verdict};
+use crate::model::{in_natural_order, is_default};
 use crate::record::RecordedRun;
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
@@ -134,6 +135,9 @@ pub struct CauseText {
     #[serde(skip)]
     pub specimen: Option<Specimen>,
     pub cases: Vec<String>,
+    /// In a cluster, the hosts that it lies with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain: Vec<String>,
     /// Whether the title names a link, a device or a test. Otherwise it only repeats the reason of its cases.
     #[serde(skip)]
     pub blames_transfers: bool,
@@ -239,6 +243,12 @@ impl Results {
             .iter()
             .map(|check| (&check.check.id, &check.check.test, &check.judgement, Detail::Check(check)));
         runs.chain(checks).map(|(id, test, judgement, detail)| Case { id, test, judgement, detail })
+    }
+
+    /// In a cluster, the hosts that have a fault of their own.
+    pub fn to_drain(&self) -> Vec<&str> {
+        let hosts = self.causes.iter().flat_map(|cause| &cause.drain).map(String::as_str);
+        hosts.sorted_by_cached_key(|host| in_natural_order(host)).dedup().collect()
     }
 
     pub fn has_comparisons(&self) -> bool {

@@ -1,7 +1,7 @@
 //! One attempt from the parts that ranks had in it.
 
 use super::protocol::Reply;
-use crate::model::attempt::{Attempt, Conditions, FaultKind, Job};
+use crate::model::attempt::{Attempt, Conditions, Fault, FaultKind, Job};
 use crate::model::joined;
 use crate::sys::ranks::Ranks;
 
@@ -64,8 +64,10 @@ fn blame(mut parts: Vec<(usize, Attempt)>, ranks: &Ranks) -> Attempt {
     let faults = parts.iter().filter_map(|(rank, part)| Some((ranks.name(*rank), &part.fault.as_ref()?.message)));
     let more = (parts.len() > MOST_NAMED).then(|| format!("and on {} more", parts.len() - MOST_NAMED));
     let message = joined(faults.take(MOST_NAMED).map(|(rank, why)| format!("on {rank}, {why}")).chain(more), "; ");
-    let (_, mut first) = parts.swap_remove(0);
-    first.fault.iter_mut().for_each(|fault| fault.message.clone_from(&message));
+    let kind = |part: &Attempt| part.fault.as_ref().map(|fault| fault.kind);
+    let gravest = parts.iter().filter(|(_, part)| kind(part) == kind(&parts[0].1)).map(|(rank, _)| *rank).collect();
+    let (_, first) = parts.swap_remove(0);
+    let fault = first.fault.clone().map(|fault| Fault { message, ranks: gravest, ..fault });
     // One rank has timed only its own transfers.
-    Attempt { telemetry, samples_ms: Vec::new(), wall_ms: Vec::new(), ..first }
+    Attempt { fault, telemetry, samples_ms: Vec::new(), wall_ms: Vec::new(), ..first }
 }

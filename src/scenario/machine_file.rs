@@ -64,7 +64,7 @@ fn read(source: &Arc<Source>) -> Result<(Machine, Simulation), Diagnostic> {
     let like = file.like.as_ref().map(|name| read(&shipped(name).map_err(|error| error.at(&place(name)))?));
     let (base, simulation) = like.transpose()?.unwrap_or_default();
     let described = || {
-        let machine = file.into_machine(base, &written["every_gpu"])?;
+        let machine = file.into_machine(base, &written)?;
         let simulation = merged(&simulation, &written["simulate"], "simulate")?;
         check(&machine, &simulation).map(|()| (machine, simulation))
     };
@@ -74,6 +74,9 @@ fn read(source: &Arc<Source>) -> Result<(Machine, Simulation), Diagnostic> {
 fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError> {
     for host in &machine.hosts {
         let beyond = |index: Option<u32>, count: usize| index.is_some_and(|index| index as usize >= count);
+        if host.nics.iter().flat_map(|nic| nic.peak).any(|peak| !(peak > 0.0 && peak.is_finite())) {
+            return refuse("peak", "the `peak` of a NIC must be a finite number above 0");
+        }
         for gpu in &host.gpus {
             if beyond(gpu.numa, host.numa_nodes.len()) || beyond(gpu.nic, host.nics.len()) {
                 return refuse("gpu", "a GPU names a NUMA node or a NIC that the machine does not have");
@@ -97,8 +100,12 @@ fn check(machine: &Machine, simulation: &Simulation) -> Result<(), MachineError>
 fn check_fault(fault: &InjectedFault, machine: &Machine) -> Result<(), MachineError> {
     let place = Some(fault.place()).filter(|place| !place.is_empty()).unwrap_or("fault".into());
     let refuse = |why: &str| refuse(&place, why);
-    if fault.link.is_some() == fault.device.is_some() && (fault.link.is_some() || fault.calls.is_empty()) {
-        return refuse("a fault needs either a `link` or a `device`, unless it has `calls`");
+    let places = [fault.link.is_some(), fault.device.is_some(), fault.switch.is_some()].map(usize::from);
+    if places.iter().sum::<usize>() > 1 || (places == [0; 3] && fault.calls.is_empty()) {
+        return refuse("a fault needs either a `link` or a `device` or a `switch`, unless it has `calls`");
+    }
+    if fault.uplinks && (fault.switch.is_none() || fault.kind.is_some()) {
+        return refuse("a fault with `uplinks` needs a `switch`, and a `factor` or a `fade`");
     }
     if !fault.calls.is_empty() && !fault.exe.is_empty() {
         return refuse("a fault with `exe` strikes no call, so it cannot have `calls`");

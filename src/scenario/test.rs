@@ -100,6 +100,11 @@ impl Test {
         }
     }
 
+    /// With `transfers = []`, it becomes a case only where a condition is false.
+    pub fn has_only_conditions(&self) -> bool {
+        matches!(&self.transfers, Transfers::Structured(tables) if tables.is_empty())
+    }
+
     pub fn read(node: &Node, dialect: Dialect, errors: &mut Diagnostics) -> Option<Self> {
         let reader = &mut Reader::new(errors, dialect);
         let table = reader.table(node, "a test", &KEYS);
@@ -111,7 +116,11 @@ impl Test {
             [reader.when(table), reader.condition(table, "require")].map(|condition| condition.map(Box::new));
         let sweep = Sweep::read(reader, table, "sweep");
         let first_use = reader.used_axes.len();
-        let transfers = table.get("transfers").and_then(|transfers| Transfers::read(reader, transfers));
+        let has_condition = when.is_some() || require.is_some();
+        let transfers = table.get("transfers").and_then(|transfers| match &transfers.kind {
+            NodeKind::List(none) if none.is_empty() && has_condition => Some(Transfers::Structured(Vec::new())),
+            _ => Transfers::read(reader, transfers),
+        });
         let mut measured_uses = match &transfers {
             Some(Transfers::Structured(tables)) => tables.iter().flat_map(|table| table.uses.clone()).collect(),
             _ => reader.used_axes[first_use..].to_vec(),

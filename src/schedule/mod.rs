@@ -1,6 +1,7 @@
 //! What is measured next: rounds, retries, pairs, a duration and `--fail-fast`, behind one `next`. Pure.
 
 mod fail_fast;
+pub mod isolation;
 pub mod pairs;
 pub mod timeouts;
 

@@ -51,7 +51,9 @@ impl Timeouts {
 
     pub fn count(&mut self, attempt: &Attempt, transfers: &[Transfer], machine: &Machine) {
         let fault = attempt.fault.as_ref().map(|fault| fault.kind);
-        if matches!(fault, Some(FaultKind::Abandoned | FaultKind::Busy)) {
+        // Where some transfers have samples, the fault has been narrowed down already.
+        let is_isolated = fault == Some(FaultKind::TimedOut) && !attempt.wall_ms.is_empty();
+        if is_isolated || matches!(fault, Some(FaultKind::Abandoned | FaultKind::Busy)) {
             return;
         }
         let in_a_row = kind_of_calls(transfers).map(|kind| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::attempt::Job;
+use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
 use crate::model::location::{Device, DeviceKind};
 use crate::model::machine::Machine;
-use crate::model::simulation::{InjectedFault, Simulation};
+use crate::model::simulation::{InjectedFault, InjectedKind, Simulation};
 use crate::model::telemetry::{Gauges, Reading, Throttling};
 use crate::model::transfer::Transfer;
 
@@ -34,12 +34,30 @@ pub fn lies_on(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) ->
     let takes_part =
         |device: Device| machine.devices(std::slice::from_ref(transfer)).iter().any(|used| device.names(*used));
     let mut calls = transfer.call.iter().flat_map(|call| &call.steps).map(|step| step.call);
+    let passes = |switch: &str| {
+        let mut ends = machine.fabric_link(transfer).into_iter().flat_map(|link| [link.from, link.to]);
+        !fault.uplinks && ends.any(|nic| machine.switch(nic.rank).is_some_and(|own| **own == *switch))
+    };
     is_run_by(transfer, &fault.exe)
+        && fault.switch.as_deref().is_none_or(passes)
         && (fault.calls.is_empty() || calls.any(|call| fault.calls.contains(&call)))
         && fault.from_size.is_none_or(|least| transfer.bytes >= least.0)
         && fault.to_size.is_none_or(|most| transfer.bytes <= most.0)
         && fault.link.is_none_or(|link| machine.links(transfer).into_iter().any(|crossed| link.names(crossed)))
         && fault.device.is_none_or(takes_part)
+}
+
+/// One worker stands for all ranks. So it reports a hang or a crash between hosts as the runner of that rank would.
+pub fn of_rank(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) -> Attempt {
+    let devices = machine.devices(std::slice::from_ref(transfer));
+    let struck = devices.into_iter().find(|used| fault.device.is_some_and(|device| device.names(*used)));
+    let rank = struck.map_or(transfer.route.exe.rank, |device| device.rank).number();
+    let (kind, what) = match fault.kind {
+        Some(InjectedKind::Hang) => (FaultKind::TimedOut, "hang"),
+        _ => (FaultKind::Crashed, "crash"),
+    };
+    let message = format!("on rank {rank} ({}), a simulated {what}", machine.host_name(rank));
+    Attempt { fault: Some(Fault { kind, message, transfer: None, ranks: vec![rank] }), ..Attempt::default() }
 }
 
 /// What a fault that strikes leaves of the rate.

@@ -1,9 +1,11 @@
 //! Stands in for a whole attempt, so that a gate can be rehearsed. It allocates nothing, and says nothing of executors.
 
 mod calls;
+mod fabric;
 mod faults;
 mod noise;
 
+use self::fabric::Contention;
 use self::faults::is_run_by;
 use self::noise::Noise;
 use crate::measure::stopping::{MOST_SAMPLES, StoppingRule, TAIL_SAMPLES};
@@ -107,6 +109,7 @@ impl Simulator {
             ..Attempt::default()
         };
         let (striking, mut corruption) = (faults::striking(&self.simulation, job), Vec::new());
+        let contention = Contention::new(self, job, &striking);
         for (position, transfer) in job.transfers.iter().enumerate() {
             let faulty = striking.iter().filter(|fault| faults::lies_on(fault, transfer, &self.machine));
             let (mut factor, mut tails) = (1.0, Vec::new());
@@ -116,6 +119,9 @@ impl Simulator {
                         corruption.push((position, format!("simulated corruption on {}", fault.place())));
                     }
                     Some(InjectedKind::Crash | InjectedKind::Hang) if !corruption.is_empty() => {}
+                    Some(InjectedKind::Crash | InjectedKind::Hang) if self.machine.fabric_link(transfer).is_some() => {
+                        return faults::of_rank(fault, transfer, &self.machine);
+                    }
                     Some(InjectedKind::Crash) => std::process::abort(),
                     Some(InjectedKind::Hang) => loop {
                         std::thread::park();
@@ -137,7 +143,9 @@ impl Simulator {
             let healthy_ms = match (&transfer.call, transfer.unit()) {
                 (Some(call), _) => self.call_ms(transfer, call, job),
                 (_, Unit::GbPerS) => {
-                    transfer.bytes as f64 / self.rate(transfer, job) / 1e6 + self.simulation.overhead_us / 1e3
+                    let (alone, nics) = (self.rate(transfer, job), self.machine.nic_link(&transfer.route));
+                    let rate = nics.map_or(alone, |link| contention.rate(link, alone));
+                    transfer.bytes as f64 / rate / 1e6 + self.simulation.overhead_us / 1e3
                 }
                 (_, Unit::Microseconds) => self.simulation.latency_us / 1e3,
             };

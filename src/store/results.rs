@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use crate::diagnostic::{Diagnostic, Source};
-use crate::figures::{Flaw, Header, RunFigures, StoredResults};
+use crate::figures::{Flaw, Header, RunFigures, StoredCause, StoredResults};
 use crate::model::attempt::Attempt;
 use crate::model::call::Call;
 use crate::model::case::{Axes, Origin, Run, Unmet};
@@ -56,11 +56,6 @@ struct ResultsFile {
     #[serde(default)]
     supporting_runs: Vec<StoredRun>,
     checks: Vec<StoredCheck>,
-}
-
-#[derive(Deserialize)]
-struct StoredCause {
-    title: String,
 }
 
 /// Runs and transfers flatten no field, for which serde would first build every sample in memory once more.
@@ -154,7 +149,7 @@ fn blame(source: &Arc<Source>, id: &str, message: String, remedy: &str) -> Diagn
 /// What results say of their record.
 struct Said {
     verdicts: Vec<StoredVerdict>,
-    causes: Vec<String>,
+    causes: Vec<StoredCause>,
     facts: Vec<String>,
 }
 
@@ -207,7 +202,6 @@ fn parse(source: &Arc<Source>) -> Result<(Record, Said), Diagnostic> {
         check
     });
     let record = Record { header, runs: recorded, checks: checks.collect() };
-    let causes = causes.into_iter().map(|cause| cause.title).collect();
     Ok((record, Said { verdicts, causes, facts }))
 }
 

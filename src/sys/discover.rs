@@ -72,6 +72,7 @@ impl Discovery {
 pub fn discover(access: &Access) -> Result<Discovery> {
     let topology = Topology::read(access.all_numa_nodes);
     let mut host = Host {
+        switch: None,
         name: super::hostname(),
         cpu: cpu_name(),
         numa_nodes: topology.nodes.iter().map(|node| node.facts.clone()).collect(),

@@ -66,13 +66,23 @@ pub fn filter_described(machine: &mut Machine, pattern: Option<&str>) -> Result<
     Ok(())
 }
 
+/// In GB/s, from a text such as `400 Gb/sec (4X NDR)`.
+fn port_peak(port: &Path) -> Option<f64> {
+    let gigabits: f64 = sysfs::text(port.join("rate"))?.split_once(" Gb/sec")?.0.parse().ok()?;
+    Some(gigabits / 8.0).filter(|peak| peak.is_finite() && *peak > 0.0)
+}
+
 fn describe(name: String, topology: &Topology) -> Nic {
     let device = folder(&name).join("device").canonicalize().ok();
     let ports = sysfs::entries(folder(&name).join("ports"));
     let is_active = |port: &Path| sysfs::text(port.join("state")).is_some_and(|state| state.ends_with(": ACTIVE"));
     let active = ports.iter().map(|(_, port)| port).find(|port| is_active(port));
     let node_type = sysfs::text(folder(&name).join("node_type")).and_then(|text| text.split(':').next()?.parse().ok());
+    // Soft-RoCE has a `parent`, and comes nowhere near that interface's rate.
+    let port_peak = active.filter(|_| !folder(&name).join("parent").exists()).and_then(|port| port_peak(port));
     Nic {
+        pci_id: device.as_deref().and_then(pci::id),
+        peak: port_peak.map(|peak| device.as_deref().and_then(pci::link_peak).map_or(peak, |link| link.min(peak))),
         pci: device.as_ref().and_then(|device| Some(device.file_name()?.to_str()?.to_owned())),
         numa: topology.index_of(device.and_then(|device| pci::numa_node(&device))),
         down: active.is_none() && !ports.is_empty(),
@@ -82,11 +92,16 @@ fn describe(name: String, topology: &Topology) -> Nic {
     }
 }
 
-/// Gives each GPU the working NIC with which it shares the most PCIe bridges, else one on its NUMA node, else any.
-/// GPUs that have the same choice are dealt different NICs.
-pub fn pair_with_gpus(Host { gpus, nics, .. }: &mut Host) {
+/// Gives each GPU the working NIC with which it shares the most PCIe bridges, else one of its PCIe domain, else one on
+/// its NUMA node, else any. GPUs that have the same choice are dealt different NICs.
+pub fn pair_with_gpus(host: &mut Host) {
+    let (by_place, Host { gpus, nics, .. }) = (host.nics_by_place(), host);
     let place = |folder: PathBuf| folder.canonicalize().unwrap_or_default();
     let places: Vec<PathBuf> = nics.iter().map(|nic| place(folder(&nic.name).join("device"))).collect();
+    // A port that trained to half its rate still belongs to its GPU. One that is slower yet is of the front end.
+    let fastest = nics.iter().filter_map(|nic| nic.peak).fold(0.0, f64::max);
+    let is_front_end = |nic: &Nic| nic.peak.is_some_and(|peak| peak < fastest / 2.0);
+    let domain = |address: &Option<String>| Some(address.as_ref()?.split_once(':')?.0.to_owned());
     let mut takers = vec![0; nics.len()];
     for gpu in gpus {
         let own = gpu.pci.as_deref().map(pci::folder).map(place).unwrap_or_default();
@@ -94,9 +109,12 @@ pub fn pair_with_gpus(Host { gpus, nics, .. }: &mut Host) {
             let shared = own.iter().zip(other).take_while(|(own, other)| own == other);
             shared.filter(|(bridge, _)| bridge.as_encoded_bytes().contains(&b':')).count()
         };
-        let nearest = (0..nics.len())
-            .filter(|nic| nics[*nic].is_usable())
-            .min_by_key(|&nic| (usize::MAX - shared_bridges(&places[nic]), nics[nic].numa != gpu.numa, takers[nic]));
+        let nearest = by_place.iter().copied().filter(|nic| nics[*nic].is_usable()).min_by_key(|&at| {
+            let (nic, bridges) = (&nics[at], shared_bridges(&places[at]));
+            // The first bridge is only the root bus. More mean a switch, which settles it.
+            let is_apart = is_front_end(nic) && bridges <= 1;
+            (is_apart, usize::MAX - bridges, domain(&nic.pci) != domain(&gpu.pci), nic.numa != gpu.numa, takers[at])
+        });
         nearest.inspect(|nic| takers[*nic] += 1);
         gpu.nic = nearest.map(|nic| nic as u32);
     }

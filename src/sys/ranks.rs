@@ -5,6 +5,7 @@ mod handshake;
 mod launch;
 mod message;
 mod mpi;
+mod secret;
 mod socket;
 mod team;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Several ranks: over sockets, under launchers, over RDMA and within a pod.
 
+mod fabric;
 mod guest;
 mod launchers;
 mod losses;
@@ -55,6 +56,7 @@ impl Job {
         let [.., high, low] = std::process::id().to_be_bytes();
         let address = format!("127.{}.{high}.{low}", JOBS.fetch_add(1, Ordering::Relaxed));
         sandbox.write("s.cfg", LINES).set("TB_NUM_RANKS", ranks.to_string()).set("TB_MASTER_ADDR", &address);
+        sandbox.set("HOME", sandbox.path("home"));
         Self { sandbox, address }
     }
 

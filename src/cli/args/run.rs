@@ -12,6 +12,7 @@ use crate::model::selection::Selection;
 use crate::model::side::Variation;
 use crate::pipeline::RunRequest;
 use crate::record::Record;
+use crate::scenario::Switches;
 use crate::schedule::Schedule;
 use crate::store::results;
 
@@ -45,6 +46,9 @@ pub struct RunArgs {
     /// Make no transfers, and simulate this machine: a machine file, or a shipped name such as mi300x
     #[arg(long, value_name = "MACHINE", conflicts_with = "rocm")]
     simulate: Option<PathBuf>,
+    /// Slurm's topology.conf, which lets a cause in a cluster be a switch
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
     /// Do not verify the data that arrives
     #[arg(long)]
     no_verify: bool,
@@ -103,6 +107,7 @@ impl RunArgs {
             paths: self.paths.clone(),
             selection: self.choosing.over(Selection { cpu_only: self.hardware.cpu_only, ..Selection::default() })?,
             source: self.hardware.source(self.simulate.as_deref(), !self.no_verify)?,
+            switches: self.topology.as_deref().map(Switches::load).transpose()?,
             against: self.against.clone(),
             host: self.judging.host.clone(),
             gpus: self.gpus,
@@ -116,6 +121,7 @@ impl RunArgs {
     fn flags(&self) -> Vec<String> {
         [
             flags("simulate", self.simulate.iter().map(|path| path.display())),
+            flags("topology", self.topology.iter().map(|path| path.display())),
             flags("retries", Some(self.retries).filter(|retries| *retries > 0)),
             flags("repeat", Some(self.repeat).filter(|rounds| *rounds > 1)),
             flags("duration", self.duration.map(|time| humantime::format_duration(time).to_string().replace(' ', ""))),

@@ -51,7 +51,7 @@ fn stated_host(path: &Path) -> Option<String> {
     Some(field.captures(&String::from_utf8_lossy(&beginning))?[1].to_owned())
 }
 
-fn digest_all(files: &[FoundFile]) -> (Vec<Result<Digest, Diagnostic>>, Catalogue) {
+fn digest_all(files: &[FoundFile]) -> (Vec<Result<Vec<Digest>, Diagnostic>>, Catalogue) {
     let read_some = |files: &[FoundFile]| {
         let mut catalogue = Catalogue::new();
         let results =
@@ -69,9 +69,10 @@ pub fn read_fleet(paths: &[PathBuf], expectation: Expectation, out: &Path) -> Re
     let (outcomes, catalogue) = thread_pool(MOST_READERS)?.install(|| digest_all(&files));
     let (readable, unreadable): (Vec<_>, Vec<_>) =
         files.iter().zip(outcomes).partition_map(|((path, _), outcome)| match outcome {
-            Ok(digest) => Either::Left((path.as_path(), digest)),
+            Ok(digests) => Either::Left(digests.into_iter().map(|digest| (path.as_path(), digest))),
             Err(error) => Either::Right((path, error)),
         });
+    let readable = readable.into_iter().flatten().collect_vec();
     let (mut errors, mut file_of) = (Diagnostics::default(), HashMap::new());
     // If no file can be read, the fault is more likely the command's than that of every host.
     if readable.is_empty() {

@@ -1,5 +1,6 @@
 //! Groups red cases by what they share.
 
+mod drain;
 mod search;
 mod shared_loss;
 mod suspects;

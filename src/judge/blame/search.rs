@@ -8,10 +8,12 @@ use itertools::Itertools;
 use super::shared_loss::{self, SharedLoss};
 use super::suspects::{Suspect, Symptom};
 use crate::figures::{Figures, TransferIndex};
-use crate::judge::evidence::NOTABLE;
+use crate::judge::evidence::{ALIKE, NEARLY_ALL, NOTABLE};
 use crate::judge::findings::{CaseVerdict, Subject};
+use crate::model::fabric::{Fabric, FabricPart};
 use crate::model::family::Family;
-use crate::model::location::ExecutorKind;
+use crate::model::link::{Link, LinkClass};
+use crate::model::location::{Device, ExecutorKind};
 use crate::model::scope::{Place, Scope};
 use crate::model::units::Unit;
 use crate::model::verdict::{Basis, Comparison};
@@ -29,18 +31,28 @@ pub struct Blame {
     pub loss: Option<SharedLoss>,
     pub worst: Suspect,
     pub indices: BTreeSet<TransferIndex>,
+    /// The NICs of a cluster whose transfers are nearly all among those.
+    pub nics: BTreeSet<Device>,
 }
 
 pub struct BlameSearch<'a> {
     table: &'a Figures,
+    fabric: Fabric<'a>,
     comparisons: HashMap<usize, &'a [Comparison]>,
-    /// The transfers that have a figure and are under no suspicion.
+    /// The transfers that have a figure and are under no suspicion, for the scopes that hold a suspect.
     sound: HashMap<Scope, Vec<TransferIndex>>,
 }
 
 /// Each place of a transfer, for all executors and for its own. A call has no executor, and its families instead.
-fn scopes_of(index: TransferIndex, table: &Figures) -> BTreeSet<Scope> {
+fn scopes_of(index: TransferIndex, table: &Figures, fabric: &Fabric<'_>) -> BTreeSet<Scope> {
     let (transfer, machine, test) = (table.transfer(index), &table.header.machine, table.runs[index.0].run.test.id());
+    if let Some((parts, [sender, receiver])) = fabric.parts(transfer).zip(machine.fabric_ends(transfer)) {
+        let link = Link { from: sender.to, to: receiver.to };
+        let plain = [Place::Link(link), Place::BothWays(link.undirected()), Place::Test(test.into()), Place::Anywhere];
+        let memories = [sender.from, receiver.from].map(Place::Device);
+        let places = plain.into_iter().chain(memories).chain(parts.into_iter().map(Place::Fabric));
+        return places.map(|place| Scope { family: Family::default(), place }).chain([all_nic_links()]).collect();
+    }
     let places = Place::around(transfer, machine).chain([Place::Test(test.into()), Place::Anywhere]);
     let places = places.map(|place| (place, None)).chain([(Place::Anywhere, Some(machine.class(transfer)))]);
     let narrowest = Family::of(transfer, machine);
@@ -49,6 +61,23 @@ fn scopes_of(index: TransferIndex, table: &Figures) -> BTreeSet<Scope> {
     both.map(|((place, class), executor)| Scope { family: Family { class, executor, ..Family::default() }, place })
         .chain(of_calls.map(|family| Scope { family, place: Place::Anywhere }))
         .collect()
+}
+
+fn all_nic_links() -> Scope {
+    Scope { family: Family { class: Some(LinkClass::Nic), ..Family::default() }, place: Place::Anywhere }
+}
+
+/// Of places that explain a fabric's transfers equally well, the lowest is named. Where only GPU memory was measured, a
+/// GPU, its path and its NIC are such, and the NIC is the likeliest.
+fn doubt_in_fabric(place: &Place) -> u8 {
+    match place {
+        Place::Link(_) | Place::BothWays(_) => 0,
+        Place::Fabric(FabricPart::Nic(_) | FabricPart::Sending(_) | FabricPart::Receiving(_) | FabricPart::Path(_)) => {
+            1
+        }
+        Place::Test(_) => 3,
+        _ => 2,
+    }
 }
 
 impl<'a> BlameSearch<'a> {
@@ -64,8 +93,15 @@ impl<'a> BlameSearch<'a> {
             figures.columns.iter().positions(has_rates).map(move |position| (place, position))
         });
         let sound = measured.filter(|index| !suspected.contains(index));
-        let sound = sound.flat_map(|index| scopes_of(index, table).into_iter().map(move |scope| (scope, index)));
-        Self { table, comparisons: comparisons.collect(), sound: sound.into_group_map() }
+        let fabric = Fabric::of(&table.header.machine);
+        let of_suspects: HashSet<Scope> =
+            suspected.iter().flat_map(|index| scopes_of(**index, table, &fabric)).collect();
+        let is_needed = |scope: &Scope| scope.family.executor.is_some() || of_suspects.contains(scope);
+        let sound = sound.flat_map(|index| {
+            scopes_of(index, table, &fabric).into_iter().filter(is_needed).map(move |scope| (scope, index))
+        });
+        let sound = sound.into_group_map();
+        Self { table, fabric, comparisons: comparisons.collect(), sound }
     }
 
     fn sound(&self, scope: &Scope) -> &[TransferIndex] {
@@ -74,6 +110,28 @@ impl<'a> BlameSearch<'a> {
 
     fn is_call(&self, index: TransferIndex) -> bool {
         self.table.transfer(index).call.is_some()
+    }
+
+    fn is_between_hosts(&self, index: &TransferIndex) -> bool {
+        self.table.header.machine.fabric_link(self.table.transfer(*index)).is_some()
+    }
+
+    /// A wide part of a fabric holds many red transfers by chance, as every host does when five rails are slow. So nearly
+    /// all of its transfers must be red, or a far larger share than elsewhere. Each pair counts the red and the sound.
+    fn stands_out([red, sound]: [f64; 2], [all_red, all_sound]: [f64; 2]) -> bool {
+        let (inside, outside) = (red / (red + sound), (all_red - red) / (all_red - red + all_sound - sound));
+        inside >= NEARLY_ALL || (sound < all_sound && inside >= ALIKE * outside)
+    }
+
+    fn nics_at_fault(&self, indices: &BTreeSet<TransferIndex>) -> BTreeSet<Device> {
+        let links =
+            indices.iter().filter_map(|index| self.table.header.machine.fabric_link(self.table.transfer(*index)));
+        let counts = links.flat_map(|link| [link.from, link.to]).counts().into_iter();
+        let at_fault = counts.filter(|&(nic, red)| {
+            let sound = self.sound(&Scope { family: Family::default(), place: Place::Fabric(FabricPart::Nic(nic)) });
+            red as f64 >= NEARLY_ALL * (red + sound.len()) as f64
+        });
+        at_fault.map(|(nic, _)| nic).collect()
     }
 
     /// The share of its baseline's speed, or of its `min`, that a transfer lacks.
@@ -130,7 +188,10 @@ impl<'a> BlameSearch<'a> {
     pub fn group(&self, suspects: Vec<Suspect>) -> Vec<(Blame, Vec<usize>)> {
         let as_slow = self.as_slow_as(&suspects);
         let indices = suspects.iter().flat_map(|suspect| &suspect.indices).unique();
-        let scopes: HashMap<TransferIndex, _> = indices.map(|index| (*index, scopes_of(*index, self.table))).collect();
+        let scopes: HashMap<TransferIndex, _> =
+            indices.map(|index| (*index, scopes_of(*index, self.table, &self.fabric))).collect();
+        let between_hosts: HashSet<&TransferIndex> =
+            scopes.keys().filter(|index| self.is_between_hosts(index)).collect();
         let (mut suspects, mut blames) = (suspects, Vec::new());
         while !suspects.is_empty() {
             // A transfer that misses several limits is one piece of evidence. So are the transfers of one hang together.
@@ -155,19 +216,36 @@ impl<'a> BlameSearch<'a> {
             let bases = [Basis::Baseline, Basis::Limit].into_iter().filter(is_used).collect_vec();
             let candidates =
                 covered.iter().filter(|(scope, _)| scope.family.executor.is_none() || !fine(scope).is_empty());
-            let scored = candidates.map(|(&scope @ Scope { family, place }, red)| {
-                let guilty = (red.values().sum::<f64>() * 1e6).round() / 1e6;
-                let innocent = self.sound(scope).iter().filter(|index| !as_slow.contains(index)).count() as f64;
+            let count = |scope: &Scope| {
+                let guilty =
+                    (covered.get(scope).into_iter().flat_map(HashMap::values).sum::<f64>() * 1e6).round() / 1e6;
+                [guilty, self.sound(scope).iter().filter(|index| !as_slow.contains(index)).count() as f64]
+            };
+            let over_nics = count(&all_nic_links());
+            let scored = candidates.filter_map(|(&scope @ Scope { family, place }, red)| {
+                let (counts @ [guilty, innocent], is_in_fabric) =
+                    (count(scope), red.keys().all(|index| between_hosts.contains(index)));
                 let score = guilty * guilty / (guilty + innocent);
                 let loss = self.loss(scope, red, &bases).filter(|loss| loss.score > score);
+                if is_in_fabric && loss.is_none() && !Self::stands_out(counts, over_nics) {
+                    return None;
+                }
                 // A loss on all links of a class is not the fault of the test that saw it.
                 let is_apt = loss.is_none() || !matches!(place, Place::Test(_));
                 // Calls that are red alone say nothing against their link. Their narrowest family names them best, or
                 // else their test.
                 let is_test_of_calls = matches!(place, Place::Test(_)) && red.keys().all(|index| self.is_call(*index));
                 let of_calls = (family.call.map(|_| Reverse(family.open_traits())), is_test_of_calls);
-                let tie = (of_calls, Reverse((family.executor, place, family.class.is_none())));
-                ((loss.as_ref().map_or(score, |loss| loss.score), is_apt, tie), scope, loss)
+                let tie = (
+                    of_calls,
+                    Reverse((
+                        is_in_fabric.then(|| doubt_in_fabric(place)),
+                        family.executor,
+                        place,
+                        family.class.is_none(),
+                    )),
+                );
+                Some(((loss.as_ref().map_or(score, |loss| loss.score), is_apt, tie), scope, loss))
             });
             let best = scored.reduce(|best, other| if other.0 > best.0 { other } else { best });
             let (shared, loss) =
@@ -191,7 +269,8 @@ impl<'a> BlameSearch<'a> {
             let suspected: HashSet<usize> = indices.iter().map(|(place, _)| *place).collect();
             let sound_runs = shared.iter().flat_map(|scope| self.sound(scope)).map(|(place, _)| place).dedup();
             let green_runs = sound_runs.filter(|place| !suspected.contains(place)).count();
-            let blame = Blame { shared, fine, green_runs, loss, worst: self.worst_of(&group).clone(), indices };
+            let (worst, nics) = (self.worst_of(&group).clone(), self.nics_at_fault(&indices));
+            let blame = Blame { shared, fine, green_runs, loss, worst, indices, nics };
             blames.push((blame, group.iter().map(|suspect| suspect.case).dedup().collect()));
         }
         blames

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::figures::{Figures, Flaw, TransferIndex};
 use crate::judge::evidence::NOTABLE;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
-use crate::model::attempt::FaultKind;
+use crate::model::attempt::{Fault, FaultKind};
 use crate::model::check::Check;
 use crate::model::margin::LimitKey;
 use crate::model::verdict::{Basis, Gate, Shortfall, Verdict};
@@ -78,7 +78,7 @@ pub fn of(table: &Figures, cases: &[CaseVerdict<'_>]) -> (Vec<Suspect>, Vec<usiz
     (suspects, others)
 }
 
-/// A fault that names no transfer, such as a hang, lies with all of them alike.
+/// A fault that names no transfer, such as a hang, lies alike with all those of the ranks that it arose on.
 fn of_flaw(case: usize, place: usize, flaw: &Flaw, table: &Figures) -> Option<Suspect> {
     let symptom = match flaw {
         Flaw::Fault(fault) if fault.kind.is_of_device() => return None,
@@ -89,7 +89,12 @@ fn of_flaw(case: usize, place: usize, flaw: &Flaw, table: &Figures) -> Option<Su
     };
     let count = table.runs[place].columns.len();
     let positions = flaw.culprit(count).map_or(0..count, |culprit| culprit..culprit + 1);
-    let indices = positions.map(|position| (place, position)).collect_vec();
+    let mut indices = positions.map(|position| (place, position)).collect_vec();
+    if let Flaw::Fault(Fault { transfer: None, ranks, .. }) = flaw {
+        let is_there =
+            |index: &TransferIndex| table.transfer(*index).ranks().any(|rank| ranks.contains(&rank.number()));
+        indices.retain(|index| ranks.is_empty() || is_there(index));
+    }
     (!indices.is_empty()).then_some(Suspect { case, symptom, indices, shortfall: None })
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::figures::{Header, RunFigures, StoredResults};
+use crate::figures::{Header, RunFigures, StoredCause, StoredResults};
 use crate::judge::signature::{Signature, signatures};
 use crate::judge::waivers::WaiversInForce;
 use crate::model::case::Origin;
@@ -31,12 +31,16 @@ pub struct RedCase {
     pub is_flawed: bool,
     /// The transfers that are slow, each with what it fell short of and by which share.
     pub slow: Vec<(Signature, Basis, f64)>,
+    /// Whether it lies with this host, where a run of several ranks has settled that.
+    pub is_own: Option<bool>,
 }
 
 pub struct Digest {
     /// Without its machine.
     pub header: Header,
     pub model: HardwareModel,
+    /// It is of one rank of a cluster, whose run has compared it with the others already.
+    pub is_of_rank: bool,
     /// The serial numbers of its GPUs, as far as they are known.
     pub serials: Vec<String>,
     pub facts: Vec<String>,
@@ -61,12 +65,56 @@ fn red_case(stored: &StoredVerdict, figures: Option<&RunFigures>, signatures: &[
     RedCase {
         is_flawed: figures.is_some_and(|figures| !figures.flaws.is_empty()),
         slow: slow.collect(),
+        is_own: None,
         stored: StoredVerdict { reasons, slow: Vec::new(), comparisons: Vec::new(), ..stored.clone() },
     }
 }
 
+fn serials(machine: &Machine) -> Vec<String> {
+    machine.hosts.iter().flat_map(|host| &host.gpus).filter_map(|gpu| gpu.state.serial.clone()).collect()
+}
+
 impl Digest {
-    pub fn of(
+    /// One for each host.
+    pub fn of(results: StoredResults, catalogue: &mut Catalogue, today: &str) -> Vec<Self> {
+        if results.figures.header.machine.hosts.len() > 1 {
+            return Self::of_ranks(results);
+        }
+        vec![Self::of_host(results, catalogue, today)]
+    }
+
+    /// A cause makes red the hosts that it lies with. One that lies with none makes them all red, and drains none.
+    fn of_ranks(StoredResults { figures, verdicts, causes, .. }: StoredResults) -> Vec<Self> {
+        let mut header = Header { telemetry: Default::default(), ..figures.header };
+        let cluster = std::mem::take(&mut header.machine);
+        let red = verdicts.iter().filter(|case| case.gate != Gate::Green).map(|case| red_case(case, None, &[]));
+        let red = red.collect_vec();
+        let of_cause = |cause: &StoredCause| red.iter().find(|case| cause.cases.contains(&case.stored.id));
+        let causes = causes.iter().filter_map(|cause| Some((cause, of_cause(cause)?))).collect_vec();
+        let unexplained = red.first().filter(|_| causes.is_empty()).map(|case| (case, false));
+        let digests = cluster.hosts.iter().enumerate().map(|(rank, host)| {
+            let (name, machine) = (cluster.host_name(rank), Machine { hosts: vec![host.clone()] });
+            let felt = causes.iter().filter(|(cause, _)| cause.drain.is_empty() || cause.drain.contains(&name));
+            let felt = felt.sorted_by_key(|(cause, _)| cause.drain.is_empty()).collect_vec();
+            let red = felt.iter().map(|(cause, case)| (*case, !cause.drain.is_empty())).chain(unexplained);
+            let red = red.map(|(case, is_own)| RedCase { is_own: Some(is_own), ..red_case(&case.stored, None, &[]) });
+            Self {
+                model: HardwareModel::of(&machine),
+                is_of_rank: true,
+                serials: serials(&machine),
+                facts: Vec::new(),
+                red: red.sorted_by_key(|case| std::cmp::Reverse(case.stored.gate)).collect(),
+                causes: felt.iter().map(|(cause, _)| cause.title.clone()).collect(),
+                header: Header { host: name, software: host.software.clone(), ..header.clone() },
+                scores: Vec::new(),
+                waived: HashMap::new(),
+                page: None,
+            }
+        });
+        digests.collect()
+    }
+
+    fn of_host(
         StoredResults { figures: table, verdicts, causes, facts }: StoredResults,
         catalogue: &mut Catalogue,
         today: &str,
@@ -98,12 +146,11 @@ impl Digest {
         }
         scores.retain(|(_, score)| score.is_finite());
         let red = red.into_values().sorted_by_key(|case| std::cmp::Reverse(case.stored.gate)).collect();
-        let gpus = table.header.machine.hosts.iter().flat_map(|host| &host.gpus);
-        let serials = gpus.filter_map(|gpu| gpu.state.serial.clone()).collect();
-        let model = HardwareModel::of(&table.header.machine);
+        let (model, serials) = (HardwareModel::of(&table.header.machine), serials(&table.header.machine));
+        let causes = causes.into_iter().map(|cause| cause.title).collect();
         drop(waivers);
         let header = Header { machine: Machine::default(), ..table.header };
-        Self { header, model, serials, facts, red, causes, scores, waived, page: None }
+        Self { header, model, is_of_rank: false, serials, facts, red, causes, scores, waived, page: None }
     }
 
     /// Whether both can be of one host, which may have had a GPU replaced. One that left its GPUs out knows only its CPU.
@@ -141,6 +188,6 @@ impl Digest {
         first.waived.extend(second.waived);
         let [facts, causes] = [[first.facts, second.facts], [first.causes, second.causes]];
         let [facts, causes] = [facts, causes].map(|both| both.concat().into_iter().unique().collect());
-        Self { facts, causes, ..first }
+        Self { facts, causes, is_of_rank: first.is_of_rank && second.is_of_rank, ..first }
     }
 }

@@ -27,7 +27,10 @@ impl<'a> RedCounts<'a> {
     pub fn own_fault<'d>(&self, host: &'d Digest, gaps: &[Gap]) -> Option<&'d RedCase> {
         let lags: HashMap<Signature, f64> = gaps.iter().map(|gap| (gap.signature, share(-gap.size))).collect();
         let may_lag = gaps.first().is_none_or(|gap| share(-gap.size) >= WIDEST_NOISE);
-        host.red.iter().find(|RedCase { stored, is_flawed, slow }| {
+        host.red.iter().find(|RedCase { stored, is_flawed, slow, is_own }| {
+            if let Some(is_own) = is_own {
+                return *is_own;
+            }
             let is_shared = self.hosts > 1 && self.of_case[stored.id.as_str()] == self.hosts;
             let is_own = |&(signature, basis, loss): &(Signature, Basis, f64)| match (basis, lags.get(&signature)) {
                 (Basis::Reference, _) => false,

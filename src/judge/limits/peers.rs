@@ -36,8 +36,12 @@ impl<'a> Peers<'a> {
             }
         }
         let groups = groups.into_iter().map(|(group, mut members)| {
-            let (median, count) =
-                (stats::median(&members.iter().map(|(_, figure)| *figure).collect_vec()), members.len());
+            // Slow rails must not become the norm, however many they are.
+            let by_rail = members.iter().map(|(index, figure)| (grouping.rail(table.transfer(*index)), *figure));
+            let of_rails = by_rail.into_group_map().into_iter().filter(|(rail, all)| rail.is_some() && all.len() > 1);
+            let of_best_rail = of_rails.map(|(_, figures)| stats::median(&figures)).reduce(f64::max);
+            let of_all = || stats::median(&members.iter().map(|(_, figure)| *figure).collect_vec());
+            let (median, count) = (of_best_rail.unwrap_or_else(of_all), members.len());
             members.sort_by(|a, b| b.1.total_cmp(&a.1));
             let mut seen: HashMap<u32, usize> = HashMap::new();
             members.retain(|(index, _)| {
@@ -45,10 +49,11 @@ impl<'a> Peers<'a> {
             });
             (group, Members { median, count, fastest: members })
         });
-        Self { table, grouping, groups: groups.collect() }
+        let groups = groups.collect();
+        Self { table, grouping, groups }
     }
 
-    /// Their median and their number, if they are enough.
+    /// Their median, or that of their fastest rail, and their number, if they are enough.
     pub fn siblings(&self, index: TransferIndex) -> Option<(f64, usize)> {
         let transfer = self.table.transfer(index);
         let members = self.groups.get(&self.grouping.siblings(&self.table.runs[index.0].run, transfer))?;

@@ -141,9 +141,7 @@ impl Crew {
                 let outcome = thread.context("cannot start a thread").map_err(Stop::from);
                 match outcome.and_then(|thread| thread.join().unwrap_or(Err(anyhow::anyhow!("a caller died").into()))) {
                     Ok(times) => report.times.push((position, times)),
-                    Err(Stop::Fault(kind, message)) => {
-                        report.faults.push(Fault { kind, message, transfer: Some(position) })
-                    }
+                    Err(Stop::Fault(kind, message)) => report.faults.push(Fault::new(kind, message, Some(position))),
                     Err(Stop::WithOthers) => {}
                 }
             }

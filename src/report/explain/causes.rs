@@ -12,6 +12,9 @@ use crate::figures::{Figures, Flaw, Header, Specimen};
 use crate::judge::blame::{Blame, Cause, CauseKind, Suspect, Symptom};
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
+use crate::model::fabric::FabricPart;
+use crate::model::machine::Machine;
+use crate::model::scope::Place;
 use crate::model::units::percent;
 use crate::model::verdict::{Basis, Verdict};
 use crate::model::{counted, joined_briefly};
@@ -32,7 +35,7 @@ pub struct CauseExplainer<'a> {
     pub facts: &'a [Fact],
 }
 
-fn title(blame: &Blame, red: usize) -> String {
+fn title(blame: &Blame, red: usize, machine: &Machine) -> String {
     let symptom = match (&blame.loss, blame.worst.symptom) {
         (Some(loss), _) if loss.basis == Basis::Baseline => {
             format!("{} slower than the baseline throughout, and red", percent(loss.slowness))
@@ -55,7 +58,7 @@ fn title(blame: &Blame, red: usize) -> String {
         (_, 0) => format!("all {red} cases"),
         (_, green) => format!("{red} of the {} cases", red + green),
     };
-    let (name, through) = scope_name(scope);
+    let (name, through) = scope_name(scope, machine);
     let Some(executor) = scope.family.executor.map(executor_name) else {
         return format!("{name}: {symptom} in {count}{through}");
     };
@@ -143,10 +146,12 @@ impl CauseExplainer<'_> {
         // A log has no suite to hold a waiver, and lacks most of its transfers' options.
         let is_ours = !self.table.header.is_imported();
         let waiver = loss.filter(|_| is_ours).and_then(|loss| self.offered_waiver(cause, loss));
-        let specimen = self.specimen(cause).filter(|_| is_ours);
+        let (specimen, machine) = (self.specimen(cause).filter(|_| is_ours), &self.table.header.machine);
+        let ranks = cause.ranks_to_drain(self.table, &self.verdicts.cases);
+        let drain = ranks.into_iter().map(|rank| machine.host_name(rank)).unique().collect();
         let reason = match &cause.kind {
             CauseKind::Transfers(blame) => {
-                let (title, evidence) = (title(blame, cases.len()), self.evidence(blame));
+                let (title, evidence) = (title(blame, cases.len(), machine), self.evidence(blame));
                 let (facts, rerun) = (self.facts(blame), rerun(blame.worst.case));
                 return CauseText {
                     title,
@@ -157,6 +162,7 @@ impl CauseExplainer<'_> {
                     loss,
                     specimen,
                     cases,
+                    drain,
                     blames_transfers: true,
                 };
             }
@@ -175,6 +181,7 @@ impl CauseExplainer<'_> {
                     loss,
                     specimen,
                     cases,
+                    drain,
                     blames_transfers: true,
                 };
             }
@@ -201,6 +208,7 @@ impl CauseExplainer<'_> {
             loss: None,
             specimen: None,
             cases,
+            drain,
             blames_transfers: false,
         }
     }
@@ -209,7 +217,7 @@ impl CauseExplainer<'_> {
         Explainer { table: self.table, policy: self.policy, families: &self.verdicts.families, case, names_transfers }
     }
 
-    fn evidence(&self, Blame { worst, loss, indices, .. }: &Blame) -> Vec<String> {
+    fn evidence(&self, Blame { worst, loss, indices, shared, nics, .. }: &Blame) -> Vec<String> {
         let (case, index @ (place, position)) = (&self.cases[worst.case], worst.indices[0]);
         let (transfer, header) = (self.table.transfer(index), &self.table.header);
         let verdict = &self.verdicts.cases[worst.case];
@@ -247,7 +255,14 @@ impl CauseExplainer<'_> {
             let names = others.iter().map(|other| self.table.transfer(**other).name());
             format!("also corrupt in that case: {}", joined_briefly(names, ", "))
         });
-        loss.into_iter().chain(how_far.into_iter().flatten()).chain(others).chain(since).collect()
+        let is_named = shared.as_ref().is_some_and(|scope| {
+            matches!(scope.place, Place::Fabric(FabricPart::Nic(_) | FabricPart::Path(_)) | Place::BothWays(_))
+        });
+        let hosts = nics.iter().map(|nic| nic.rank.number()).dedup().map(|rank| header.machine.host_name(rank));
+        let hosts = (!is_named && !nics.is_empty()).then(|| {
+            format!("it holds {}, on {}", counted(nics.len(), "NIC"), joined_briefly(hosts.collect_vec().iter(), ", "))
+        });
+        loss.into_iter().chain(hosts).chain(how_far.into_iter().flatten()).chain(others).chain(since).collect()
     }
 
     /// A fact that touches only a few of the transfers cannot be their cause.

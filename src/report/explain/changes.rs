@@ -92,7 +92,7 @@ impl ChangeExplainer<'_> {
 
     fn subject(&self) -> String {
         let (timeline, Shift { scope, among, movement, .. }) = self.change.parts[0].of(&self.trends.hosts);
-        let ((name, _), moved) = (scope_name(scope), movement.members.len());
+        let ((name, _), moved) = (scope_name(scope, &timeline.machine), movement.members.len());
         match scope.place {
             Place::Transfer(..) => format!("{} in {name}", timeline.transfer(movement.members[0].0).name()),
             Place::Anywhere if scope.family == Default::default() && moved < *among => {

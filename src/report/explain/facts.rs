@@ -8,6 +8,7 @@ use crate::model::attempt::Conditions;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{Device, DeviceKind, ExecutorKind};
 use crate::model::machine::{Gpu, Host, Machine, Peer};
+use crate::model::rails::Rails;
 use crate::model::transfer::Transfer;
 use crate::model::{counted, joined_briefly};
 use crate::record::RecordedRun;
@@ -62,7 +63,7 @@ impl Fact {
 
 /// Those of the fewest devices come first, since they tell the most.
 pub fn of_machine(machine: &Machine) -> Vec<Fact> {
-    let mut found: BTreeMap<String, BTreeSet<FactSubject>> = BTreeMap::new();
+    let (mut found, rails) = (BTreeMap::<String, BTreeSet<FactSubject>>::new(), Rails::of(machine));
     for (rank, host) in (0..).zip(&machine.hosts) {
         let device = |kind, index| Device { rank: machine.rank(rank), kind, index };
         let mut add = |subject, text: String| found.entry(text).or_default().extend([subject]);
@@ -79,8 +80,12 @@ pub fn of_machine(machine: &Machine) -> Vec<Fact> {
             let text = format!("its cores are capped at {} of {} MHz", cap.set, cap.default);
             add(FactSubject::Work(device(DeviceKind::NumaNode, index)), text);
         }
-        for (index, _) in (0..).zip(&host.nics).filter(|(_, nic)| nic.down) {
-            add(FactSubject::Device(device(DeviceKind::Nic, index)), "no port is active".to_owned());
+        for (nic, found) in (0..).map(|index| device(DeviceKind::Nic, index)).zip(&host.nics) {
+            if found.down {
+                add(FactSubject::Device(nic), "no port is active".to_owned());
+            } else if let Some((own, usual)) = found.peak.zip(rails.peak(nic)).filter(|(own, usual)| own < usual) {
+                add(FactSubject::Device(nic), format!("it is rated at {own} GB/s, and NICs like it at {usual}"));
+            }
         }
     }
     let mut facts: Vec<Fact> = found.into_iter().map(|(text, subjects)| Fact { subjects, text }).collect();

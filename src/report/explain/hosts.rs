@@ -106,7 +106,7 @@ pub fn lines(host: &HostVerdict, fleet: &Fleet) -> Vec<String> {
     let of_run = digest.causes.iter().cloned().chain(first_red).map(|cause| format!("its own run is red: {cause}"));
     let blameless = host
         .is_blameless
-        .then(|| "it is not drained, since that lies with its software or with all hosts of its model".to_owned());
+        .then(|| "it is not drained, since that lies with its software or with what many hosts share".to_owned());
     let lacking = host.lacking.first().map(|first| {
         let (count, id) = (counted(host.lacking.len(), "transfer"), &fleet.catalogue[first].id);
         format!("it has no comparable figure for {count} that most hosts measured, such as in {id}")

@@ -6,8 +6,10 @@ use crate::diagnostic::is_unprintable;
 use crate::figures::Figures;
 use crate::figures::Header;
 use crate::judge::FamilyVerdict;
+use crate::judge::findings::{CaseVerdict, Finding};
 use crate::model::case::{Origin, Run};
 use crate::model::joined;
+use crate::model::margin::LimitKey;
 use crate::model::verdict::Mark;
 
 /// With more, a command names whole tests in place of cases, and then whole files.
@@ -89,13 +91,17 @@ impl RerunCommand {
         }
     }
 
-    pub fn for_run(&self, run: &Run, marks: &[Mark], table: &Figures) -> String {
-        if marks.contains(&Mark::Missing) && !self.folders.is_empty() {
+    pub fn for_run(&self, run: &Run, case: &CaseVerdict<'_>, table: &Figures) -> String {
+        if case.marks.contains(&Mark::Missing) && !self.folders.is_empty() {
             return self.line(&self.folders, &[format!("{}/*", run.test.file)]);
         }
         if run.is_of_platform() {
             return self.for_platform(run, table);
         }
-        self.for_case(&run.test, &run.id)
+        // A NIC's counterpart may stand in another file.
+        let missed = case.findings.iter().filter_map(Finding::failed_limit).map(|miss| miss.demand);
+        let others = missed.filter(|demand| demand.key == LimitKey::Counterparts);
+        let paths = others.map(|demand| &table.runs[demand.other.0].run.test.path);
+        self.line([&run.test.path].into_iter().chain(paths).unique(), std::slice::from_ref(&run.id))
     }
 }

@@ -1,9 +1,12 @@
 //! The names of scopes, which are the same in every report.
 
 use super::phrases::executor_name;
+use crate::model::fabric::FabricPart;
 use crate::model::family::{Direction, Family, LARGE_FROM, SizeBand};
 use crate::model::link::{Link, LinkClass};
-use crate::model::location::DeviceKind;
+use crate::model::location::{Device, DeviceKind, Rank};
+use crate::model::machine::Machine;
+use crate::model::rails::Rails;
 use crate::model::scope::{Place, Scope};
 use crate::model::transfer::SMALL_BELOW;
 use crate::model::units::Size;
@@ -42,10 +45,29 @@ pub fn family_name(family: Family) -> String {
     format!("{place} {work}{executor}{size}")
 }
 
+fn part_name(part: &FabricPart, machine: &Machine) -> (String, &'static str) {
+    let host = |rank: Rank| machine.host_name(rank.number());
+    let nic = |nic: Device| format!("{} of {} ({nic})", machine.nic(nic).map_or("", |nic| &nic.name), host(nic.rank));
+    let rail = |rail: usize| format!("Rail {rail} ({})", Rails::of(machine).all[rail].name);
+    match part {
+        &FabricPart::Nic(device) => (nic(device), " through it"),
+        &FabricPart::Sending(device) => (format!("What {} sends", nic(device)), ""),
+        &FabricPart::Receiving(device) => (format!("What {} receives", nic(device)), ""),
+        FabricPart::Path(path) => (format!("The path from GPU {} to {}", path.from.index, nic(path.to)), " through it"),
+        &FabricPart::Host(rank) => (format!("The NICs of {} ({rank})", host(rank)), " through them"),
+        FabricPart::GpuDirect => ("RDMA with GPU memory".to_owned(), ""),
+        &FabricPart::Rail(number) => (rail(number), " through it"),
+        FabricPart::Switch(name) => (format!("The switch {name}"), " through it"),
+        FabricPart::RailAtSwitch(number, name) => (format!("{} at the switch {name}", rail(*number)), " through it"),
+        FabricPart::Uplinks(name) => (format!("The uplinks of the switch {name}"), " through them"),
+    }
+}
+
 /// Its name, and how to say that a case is in it.
-pub fn scope_name(Scope { family, place }: &Scope) -> (String, &'static str) {
+pub fn scope_name(Scope { family, place }: &Scope, machine: &Machine) -> (String, &'static str) {
     let is_any_work = family.is_latency.is_none();
     match (place, family.class) {
+        (Place::Fabric(part), _) => part_name(part, machine),
         (Place::Transfer(case, _) | Place::Case(case), _) => (case.to_string(), ""),
         (Place::Link(Link { from, to }), _) if from == to => (format!("The memory of {from}"), " within it"),
         (Place::Link(link), _) => (link.to_string(), " through it"),

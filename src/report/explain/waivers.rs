@@ -11,6 +11,7 @@ use crate::judge::findings::{CaseVerdict, Finding, Subject, WaiverStatus};
 use crate::judge::signoff::release_versions;
 use crate::judge::{Verdicts, WaiverUse};
 use crate::model::case::Origin;
+use crate::model::fabric::FabricPart;
 use crate::model::machine::Software;
 use crate::model::margin::LimitKey;
 use crate::model::scope::Place;
@@ -121,7 +122,9 @@ impl<'a> OfferedScope<'a> {
         let links = match *place {
             Place::Link(link) => vec![link.to_string()],
             Place::BothWays(link) => vec![link.to_string(), format!("{}->{}", link.to, link.from)],
-            Place::Links(device, _) | Place::Device(device) => vec![format!("{device}->*"), format!("*->{device}")],
+            Place::Links(device, _) | Place::Device(device) | Place::Fabric(FabricPart::Nic(device)) => {
+                vec![format!("{device}->*"), format!("*->{device}")]
+            }
             _ => return None,
         };
         Some(Self::Links(links, host))

@@ -1,10 +1,13 @@
-//! Devices of one kind, given as a count or in full.
+//! Devices of one kind, given as a count or in full, and hosts, given by their names or in full.
 
 use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+
+use crate::model::machine::Host;
+use crate::scenario::host_range;
 
 const MOST_DEVICES: u64 = 1024;
 
@@ -43,6 +46,35 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Devices<T> {
         }
 
         deserializer.deserialize_any(CountOrList(PhantomData))
+    }
+}
+
+pub enum Hosts {
+    Named(Vec<String>),
+    Listed(Vec<Host>),
+}
+
+impl<'de> Deserialize<'de> for Hosts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct NamesOrList;
+
+        impl<'de> Visitor<'de> for NamesOrList {
+            type Value = Hosts;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of hosts, or their names, such as \"gpu[01-16]\"")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Hosts, E> {
+                host_range::expand(text.trim()).map(Hosts::Named).map_err(|why| E::custom(format!("this {why}")))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Hosts, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(Hosts::Listed)
+            }
+        }
+
+        deserializer.deserialize_any(NamesOrList)
     }
 }
 

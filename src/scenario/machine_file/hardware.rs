@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::devices::{Devices, replace};
+use super::devices::{Devices, Hosts, replace};
 use super::merge::{MachineError, merged, refuse};
 use crate::model::machine::{Gpu, Host, Machine, Nic, NumaNode, Peer, Software, Storage};
 use crate::model::simulation::Simulation;
@@ -20,7 +20,7 @@ pub struct MachineFile {
     #[serde(rename = "format")]
     _format: Option<u32>,
     pub like: Option<String>,
-    hosts: Option<Vec<Host>>,
+    hosts: Option<Hosts>,
     ranks: Option<usize>,
     name: Option<String>,
     cpu: Option<String>,
@@ -42,9 +42,11 @@ pub struct MachineFile {
     partitions: Option<Vec<u32>>,
     #[serde(default)]
     link: Vec<LinkTable>,
-    /// What every GPU has. This and the next are only checked here, and merged from what was written.
+    /// What every GPU has. This and the next two are only checked here, and merged from what was written.
     #[serde(rename = "every_gpu")]
     _every_gpu: Option<Gpu>,
+    #[serde(rename = "every_nic")]
+    _every_nic: Option<Nic>,
     #[serde(rename = "simulate")]
     _simulate: Option<Simulation>,
 }
@@ -63,23 +65,35 @@ struct LinkTable {
 
 impl MachineFile {
     /// `base` has no host unless the file is `like` another.
-    pub fn into_machine(mut self, mut base: Machine, every_gpu: &Value) -> Result<Machine, MachineError> {
+    pub fn into_machine(mut self, mut base: Machine, written: &Value) -> Result<Machine, MachineError> {
+        let (names, listed) = match self.hosts.take() {
+            Some(Hosts::Named(names)) => (names, None),
+            Some(Hosts::Listed(hosts)) => (Vec::new(), Some(hosts)),
+            None => (Vec::new(), None),
+        };
+        if !names.is_empty() && (self.name.is_some() || self.ranks.is_some()) {
+            return refuse("hosts", "the names in `hosts` take the place of `name` and `ranks`");
+        }
+        self.ranks = self.ranks.or((!names.is_empty()).then_some(names.len()));
         let has_counts = self.like.is_some()
             || self.ranks.is_some()
             || self.numa_nodes.is_some()
             || self.gpus.is_some()
             || self.nics.is_some();
-        if self.hosts.as_ref().map_or(!has_counts, |hosts| hosts.is_empty() || has_counts) {
+        if listed.as_ref().map_or(!has_counts, |hosts| hosts.is_empty() || has_counts) {
             let message = "a machine needs either counts such as `gpus = 8` or a `like`, or else a list of `hosts`";
             return refuse("hosts", message);
         }
-        if let Some(hosts) = self.hosts {
+        if let Some(hosts) = listed {
             return Ok(Machine { hosts });
         }
         let plain = || Host { cpu: "CPU".to_owned(), numa_nodes: vec![NumaNode::default()], ..Host::default() };
         let mut host = base.hosts.pop().unwrap_or_else(plain);
         self.count_devices(&mut host);
-        self.describe_gpus(&mut host.gpus, every_gpu)?;
+        self.describe_gpus(&mut host.gpus, &written["every_gpu"])?;
+        for nic in &mut host.nics {
+            *nic = merged(nic, &written["every_nic"], "every_nic")?;
+        }
         wire(&mut host.gpus, &self.link)?;
         if let Some(counts) = &self.partitions {
             host.gpus = partitioned(&host.gpus, counts)?;
@@ -97,12 +111,15 @@ impl MachineFile {
         (host.name, host.cpu) = (self.name.unwrap_or(host.name), self.cpu.unwrap_or(host.cpu));
         host.pod = self.pod;
         host.software.extend(self.software);
-        Ok(Machine { hosts: vec![host; ranks] })
+        let mut hosts = vec![host; ranks];
+        hosts.iter_mut().zip(names).for_each(|(host, name)| host.name = name);
+        Ok(Machine { hosts })
     }
 
     fn count_devices(&mut self, host: &mut Host) {
         let node = host.numa_nodes.first().cloned().unwrap_or_default();
-        let nic = |index, _| Nic { name: format!("nic{index}"), ..Nic::default() };
+        let peak = host.nics.first().and_then(|nic| nic.peak);
+        let nic = |index, _| Nic { name: format!("nic{index}"), peak, ..Nic::default() };
         let storage = |index, _| Storage { path: format!("storage{index}"), protected: None };
         replace(&mut host.numa_nodes, self.numa_nodes.take(), |id, _| NumaNode { id, ..node });
         replace(&mut host.nics, self.nics.take(), nic);

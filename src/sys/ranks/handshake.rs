@@ -19,7 +19,7 @@ pub struct Handshake {
     cpus: Option<(usize, usize)>,
 }
 
-fn binary_checksum() -> std::io::Result<u32> {
+pub fn binary_checksum() -> std::io::Result<u32> {
     let (mut file, mut hasher) = (BufReader::new(std::fs::File::open("/proc/self/exe")?), crc32fast::Hasher::new());
     while let bytes @ [_, ..] = file.fill_buf()? {
         hasher.update(bytes);

@@ -38,6 +38,8 @@ pub(super) struct Sockets {
     pub port: u16,
     pub interface: Option<String>,
     pub token: String,
+    /// The arguments of `legacy`, which stand in for a token.
+    pub legacy_words: Option<Vec<String>>,
     pub pause: Duration,
     pub single_log: bool,
 }
@@ -102,6 +104,7 @@ impl LaunchVariables<'_> {
             port: self.number("TB_MASTER_PORT", 1..=u16::MAX.into())?.unwrap_or(DEFAULT_PORT) as u16,
             interface: self.text("TB_MASTER_IFACE"),
             token: self.text("TB_SUITE_TOKEN").unwrap_or_default(),
+            legacy_words: None,
             pause: Duration::from_micros(self.number("TB_SEND_USLEEP", 0..=LONGEST_PAUSE_US)?.unwrap_or(0) as u64),
             single_log: self.text("TB_SINGLE_LOG").is_some_and(|value| value != "0"),
         };
@@ -133,6 +136,13 @@ impl Launch {
             Some(1) => Ok(Self::default()),
             _ => variables.launcher(),
         }
+    }
+
+    pub fn for_legacy(mut self, words: &[String]) -> Self {
+        if let LaunchMode::Sockets(sockets) = &mut self.mode {
+            sockets.legacy_words = Some(words.to_vec());
+        }
+        self
     }
 
     /// Whether this rank prints, as TransferBench's do in socket mode unless TB_SINGLE_LOG is set.

@@ -11,16 +11,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, Timespec};
+use serde::de::DeserializeOwned;
 
 use self::connection::Connection;
 use self::listener::{JoinReply, JoinRequest, Listener, resolve};
 use super::launch::Sockets;
+use super::secret::{self, Code, Prover, Secret};
 use super::transport::Transport;
 use super::{Lost, POLL, WaitPolicy, message};
 use crate::diagnostic::Diagnostic;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(1);
-const LONGEST_ANSWER: usize = 512;
+const LONGEST_ANSWER: usize = 1024;
 /// A rank has at most a gather and some heartbeats under way, so more only comes from one that floods.
 const MESSAGES_PER_TURN: usize = 4096;
 
@@ -42,29 +44,32 @@ fn await_any(mut interests: Vec<PollFd<'_>>, wait: Duration) -> Vec<bool> {
 
 pub fn join(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Box<dyn Transport>> {
     let mut tcp = Tcp { pause: settings.pause, ..Tcp::default() };
+    let secret = Secret::find(&settings.token, settings.legacy_words.as_deref())?;
     if rank == 0 {
-        let (address, count) = (&tcp.listener.insert(Listener::open(settings)?).announced, settings.count);
+        let (address, count) = (&tcp.listener.insert(Listener::open(settings, secret)?).announced, settings.count);
         (policy.say)(&format!(
             "rank 0 awaits the others, each with its TB_RANK and TB_NUM_RANKS={count} TB_MASTER_ADDR={address} TB_MASTER_PORT={}",
             settings.port
         ));
     } else {
-        tcp.connections.insert(0, connect(rank, settings, policy)?);
+        tcp.connections.insert(0, connect(rank, settings, &secret, policy)?);
     }
     Ok(Box::new(tcp))
 }
 
 /// Tries until rank 0 answers, since it may start later.
-fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Connection> {
+fn connect(rank: usize, settings: &Sockets, secret: &Secret, policy: &WaitPolicy) -> Result<Connection> {
     let (address, began) = (resolve(settings.address.as_deref().unwrap_or(""), settings.port)?, Instant::now());
-    let request = JoinRequest { tb_suite_rank: rank, count: settings.count, token: settings.token.clone() };
     let has_time = || began.elapsed() < policy.patience && policy.signals.check().is_ok();
     loop {
-        let error = match request_to_join(address, &request, &has_time) {
-            Ok((connection, JoinReply::Welcome)) => return Ok(connection),
+        let error = match request_to_join(address, [rank, settings.count], secret, &has_time) {
+            Ok((connection, JoinReply::Welcome(_))) => return Ok(connection),
             Ok((_, JoinReply::Refused(why))) => {
                 let message = format!("rank 0 at {address} refused rank {rank}: {why}");
-                bail!(Diagnostic::new(message, "give all ranks the same settings, and each its own TB_RANK"));
+                bail!(Diagnostic::new(
+                    message,
+                    "give all ranks the same TB_SUITE_TOKEN and settings, and each its own TB_RANK"
+                ));
             }
             Err(error) => error,
         };
@@ -77,22 +82,34 @@ fn connect(rank: usize, settings: &Sockets, policy: &WaitPolicy) -> Result<Conne
     }
 }
 
+fn await_answer<T: DeserializeOwned>(connection: &mut Connection, has_time: &dyn Fn() -> bool) -> io::Result<T> {
+    while has_time() {
+        connection.flush();
+        if let Some(bytes) = connection.receive(LONGEST_ANSWER)? {
+            return serde_json::from_slice(&bytes).map_err(|_| io::Error::other("another program answers"));
+        }
+        await_any(vec![connection.interest()], POLL);
+    }
+    Err(ErrorKind::TimedOut.into())
+}
+
+/// Rank 0 sends a nonce. This rank proves the secret with it, and rank 0 then does so with this rank's.
 fn request_to_join(
     address: SocketAddr,
-    request: &JoinRequest,
+    [rank, count]: [usize; 2],
+    secret: &Secret,
     has_time: &dyn Fn() -> bool,
 ) -> io::Result<(Connection, JoinReply)> {
     let mut connection = Connection::new(TcpStream::connect_timeout(&address, TIME_TO_CONNECT)?)?;
-    connection.send_json(request);
-    while has_time() {
-        await_any(vec![connection.interest()], POLL);
-        connection.flush();
-        if let Some(bytes) = connection.receive(LONGEST_ANSWER)? {
-            let answer = serde_json::from_slice(&bytes).map_err(|_| io::Error::other("another program answers"))?;
-            return Ok((connection, answer));
+    let nonces @ [_, nonce] = [await_answer::<Code>(&mut connection, has_time)?, secret::nonce()?];
+    let proof = secret.proof(Prover::Joining, rank, nonces);
+    connection.send_json(&JoinRequest { tb_suite_rank: rank, count, nonce, proof });
+    match await_answer(&mut connection, has_time)? {
+        JoinReply::Welcome(proof) if !secret.accepts(&proof, Prover::First, rank, nonces) => {
+            Err(io::Error::other("the program that answers does not know the secret"))
         }
+        answer => Ok((connection, answer)),
     }
-    Err(ErrorKind::TimedOut.into())
 }
 
 impl Tcp {

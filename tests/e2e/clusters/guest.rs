@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{Sandbox, list, project};
 
 const SCRIPT: &str = r#"
-export TB_MASTER_ADDR=127.0.0.1
+export TB_MASTER_ADDR=127.0.0.1 HOME=/tmp
 flags='--size 256K --option num_iterations=3 --option num_warmups=1 --timeout 5m'
 ranks() {
   out=$1

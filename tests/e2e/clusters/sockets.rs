@@ -1,7 +1,7 @@
 //! TransferBench's socket mode.
 
-use std::io::Write;
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 
 use super::{Job, LINES, RUN, assert_measured, stopped};
 use crate::sandbox::{Outcome, Sandbox, list, wait_until};
@@ -87,6 +87,56 @@ fn strangers_are_dropped_and_the_job_goes_on() {
     Outcome::of(second).exits(0);
     assert_measured(&job);
     assert!(!job.read("reports/latest/results.json").contains("secret"));
+}
+
+#[test]
+fn without_a_token_the_secret_is_a_private_file_that_never_crosses_the_network() {
+    let job = Job::new(2);
+    let (first, address) = (job.rank(0, "", RUN), (job.address.as_str(), 29500));
+    wait_until("rank 0 listens", || TcpStream::connect(address).is_ok());
+    let token = job.read("home/.config/tb-suite/token");
+    assert_eq!(job.shell("stat -c %a home/.config/tb-suite/token").stdout, "600\n");
+
+    let zeros = [0u8; 32];
+    let request = serde_json::json!({ "tb_suite_rank": 1, "count": 2, "nonce": zeros, "proof": zeros }).to_string();
+    let (mut stranger, mut heard) = (TcpStream::connect(address).unwrap(), Vec::new());
+    stranger.write_all(&[&(request.len() as u32).to_le_bytes(), request.as_bytes()].concat()).unwrap();
+    stranger.read_to_end(&mut heard).unwrap();
+    let heard = String::from_utf8_lossy(&heard);
+    assert!(heard.contains("Refused") && !heard.contains(token.trim()), "{heard}");
+    Outcome::of(job.rank(1, "HOME=$PWD/other", RUN)).exits(2).says("goes by ~/.config/tb-suite/token");
+
+    let second = job.rank(1, &format!("TB_SUITE_TOKEN={}", token.trim()), RUN);
+    Outcome::of(first).exits(0);
+    Outcome::of(second).exits(0);
+}
+
+#[test]
+fn a_rank_does_not_follow_a_first_that_lacks_the_secret() {
+    let job = Job::new(2);
+    let listener = TcpListener::bind((job.address.as_str(), 29500)).unwrap();
+    let second = job.rank(1, "", &format!("{RUN} --timeout 1s"));
+    let (mut stream, zeros) = (listener.accept().unwrap().0, [0u8; 32]);
+    for message in [serde_json::json!(zeros), serde_json::json!({ "Welcome": zeros })].map(|value| value.to_string()) {
+        stream.write_all(&[&(message.len() as u32).to_le_bytes(), message.as_bytes()].concat()).unwrap();
+    }
+    let mut heard = Vec::new();
+    stream.read_to_end(&mut heard).unwrap();
+    let request: serde_json::Value = serde_json::from_slice(&heard[4..]).expect("one request, and nothing more");
+    assert_eq!(request["tb_suite_rank"], 1);
+    drop(listener);
+    Outcome::of(second).exits(3).says("rank 0 never arrived");
+}
+
+#[test]
+fn under_legacy_a_rank_proves_its_arguments() {
+    let (job, line) = (Job::new(2), "legacy --cpu-only s.cfg 4K");
+    let first = job.rank(0, "", line);
+    Outcome::of(job.rank(1, "", &line.replace("4K", "8K"))).says("goes by its binary and its arguments");
+    let second = job.rank(1, "", line);
+    Outcome::of(first).exits(0);
+    Outcome::of(second).exits(0);
+    assert!(!job.path("home").exists());
 }
 
 #[test]

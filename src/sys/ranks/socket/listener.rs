@@ -13,24 +13,27 @@ use super::connection::Connection;
 use crate::diagnostic::Diagnostic;
 use crate::model::joined;
 use crate::sys::ranks::launch::Sockets;
+use crate::sys::ranks::secret::{self, Code, Prover, Secret};
 
 const LONGEST_REQUEST: usize = 2048;
 const TIME_TO_REQUEST: Duration = Duration::from_secs(5);
 /// Beyond these many that have sent nothing, the oldest is dropped. A rank among them simply connects again.
-const MOST_WAITING: usize = 128;
+const MOST_WAITING: usize = 512;
 
 /// A rank's first message.
 #[derive(Serialize, Deserialize)]
 pub struct JoinRequest {
     pub tb_suite_rank: usize,
     pub count: usize,
-    pub token: String,
+    pub nonce: Code,
+    pub proof: Code,
 }
 
-/// Rank 0's first message.
+/// Rank 0's answer to it.
 #[derive(Serialize, Deserialize)]
 pub enum JoinReply {
-    Welcome,
+    /// With its own proof.
+    Welcome(Code),
     Refused(String),
 }
 
@@ -40,9 +43,10 @@ pub struct Listener {
     /// What the other ranks should give as TB_MASTER_ADDR.
     pub announced: String,
     count: usize,
-    token: String,
+    secret: Secret,
     expected: BTreeSet<usize>,
-    waiting: VecDeque<(Connection, Instant)>,
+    /// Each with the nonce that it was sent.
+    waiting: VecDeque<(Connection, Code, Instant)>,
     last_refusal: Option<String>,
 }
 
@@ -80,13 +84,8 @@ fn interface_address(name: Option<&str>) -> Result<IpAddr> {
     Ok(found.ok_or_else(missing)?.ip())
 }
 
-/// Takes as long wherever the first difference lies.
-fn is_same_token(own: &str, other: &str) -> bool {
-    own.len() == other.len() && own.bytes().zip(other.bytes()).fold(0, |unlike, (a, b)| unlike | (a ^ b)) == 0
-}
-
 impl Listener {
-    pub fn open(settings: &Sockets) -> Result<Self> {
+    pub fn open(settings: &Sockets, secret: Secret) -> Result<Self> {
         let mut address = match &settings.address {
             Some(name) => resolve(name, settings.port)?,
             None => SocketAddr::new(interface_address(settings.interface.as_deref())?, settings.port),
@@ -103,8 +102,8 @@ impl Listener {
         // Each rank takes a file descriptor, and the usual soft limit is 1024.
         let maximum = process::getrlimit(Resource::Nofile).maximum;
         process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
-        let (count, token, expected) = (settings.count, settings.token.clone(), (1..settings.count).collect());
-        Ok(Self { socket, address, announced, count, token, expected, waiting: VecDeque::new(), last_refusal: None })
+        let (count, expected) = (settings.count, (1..settings.count).collect());
+        Ok(Self { socket, address, announced, count, secret, expected, waiting: VecDeque::new(), last_refusal: None })
     }
 
     pub fn hint(&self) -> String {
@@ -117,23 +116,27 @@ impl Listener {
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let waiting = self.waiting.iter().map(|(connection, _)| connection.interest());
+        let waiting = self.waiting.iter().map(|(connection, ..)| connection.interest());
         waiting.chain([PollFd::new(&self.socket, PollFlags::IN)])
     }
 
     /// The ranks that have come in since the last call.
     pub fn admit(&mut self) -> Vec<(usize, Connection)> {
         let streams = self.socket.incoming().take(MOST_WAITING).map_while(Result::ok);
-        self.waiting.extend(streams.flat_map(Connection::new).map(|connection| (connection, Instant::now())));
+        self.waiting.extend(streams.flat_map(Connection::new).filter_map(|mut connection| {
+            let nonce = secret::nonce().ok()?;
+            connection.send_json(&nonce);
+            Some((connection, nonce, Instant::now()))
+        }));
         let mut admitted = Vec::new();
-        for (mut connection, since) in std::mem::take(&mut self.waiting) {
+        for (mut connection, nonce, since) in std::mem::take(&mut self.waiting) {
             match connection.receive(LONGEST_REQUEST).map(|bytes| Some(serde_json::from_slice(&bytes?))) {
-                Ok(None) if since.elapsed() < TIME_TO_REQUEST => self.waiting.push_back((connection, since)),
+                Ok(None) if since.elapsed() < TIME_TO_REQUEST => self.waiting.push_back((connection, nonce, since)),
                 Ok(Some(Ok(request))) => {
-                    let answer = self.answer(&request);
+                    let answer = self.answer(&request, nonce);
                     connection.send_json(&answer);
                     match answer {
-                        JoinReply::Welcome => admitted.push((request.tb_suite_rank, connection)),
+                        JoinReply::Welcome(_) => admitted.push((request.tb_suite_rank, connection)),
                         JoinReply::Refused(why) => self.last_refusal = Some(why),
                     }
                 }
@@ -144,15 +147,20 @@ impl Listener {
         admitted
     }
 
-    fn answer(&mut self, JoinRequest { tb_suite_rank: rank, count, token }: &JoinRequest) -> JoinReply {
-        JoinReply::Refused(if !is_same_token(&self.token, token) {
-            "its TB_SUITE_TOKEN is not that of rank 0".to_owned()
+    fn answer(
+        &mut self,
+        JoinRequest { tb_suite_rank: rank, count, nonce, proof }: &JoinRequest,
+        own_nonce: Code,
+    ) -> JoinReply {
+        let nonces = [own_nonce, *nonce];
+        JoinReply::Refused(if !self.secret.accepts(proof, Prover::Joining, *rank, nonces) {
+            format!("its secret is not that of rank 0, which goes by {}", self.secret.origin)
         } else if *count != self.count {
             format!("its TB_NUM_RANKS is {count}, and that of rank 0 is {}", self.count)
         } else if !self.expected.remove(rank) {
             format!("its TB_RANK, {rank}, is taken")
         } else {
-            return JoinReply::Welcome;
+            return JoinReply::Welcome(self.secret.proof(Prover::First, *rank, nonces));
         })
     }
 }
