@@ -108,10 +108,5 @@ fn cost() {
 }
 
 fn main() {
-    let parts: [(&str, fn()); 2] = [("trials", trials), ("cost", cost)];
-    let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    parts
-        .into_iter()
-        .filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name))
-        .for_each(|(_, part)| part());
+    common::run_parts(&[("trials", trials), ("cost", cost)]);
 }

@@ -100,3 +100,10 @@ pub fn cost(command: &mut Command, code: i32) -> [f64; 2] {
     assert_eq!(status, code << 8, "{command:?}");
     [began.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6]
 }
+
+/// Those that the command line names, or else all.
+pub fn run_parts(parts: &[(&str, fn())]) {
+    let asked: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let chosen = parts.iter().filter(|(name, _)| asked.is_empty() || asked.iter().any(|word| word == name));
+    chosen.for_each(|(_, part)| part());
+}

@@ -55,14 +55,14 @@ impl Machine {
     }
 }
 
-pub struct Fabric<'a> {
+pub struct Network<'a> {
     machine: &'a Machine,
     pub rails: Rails,
     /// With only two leaves, whatever leaves one enters the other. Their uplinks then go by this name.
     both_switches: Option<Arc<str>>,
 }
 
-impl<'a> Fabric<'a> {
+impl<'a> Network<'a> {
     pub fn of(machine: &'a Machine) -> Self {
         let switches = machine.hosts.iter().flat_map(|host| &host.switch).unique().collect_tuple();
         let both_switches = switches.map(|(one, other)| format!("{one} or {other}").into());

@@ -44,6 +44,11 @@ impl Host {
         (0..self.nics.len()).sorted_by_cached_key(|nic| place(&self.nics[*nic])).collect()
     }
 
+    /// The NUMA node of a NIC, or else that of the GPU which it serves.
+    pub fn nic_node(&self, index: usize) -> Option<u32> {
+        self.nics[index].numa.or_else(|| self.gpus.iter().find(|gpu| gpu.nic == Some(index as u32))?.numa)
+    }
+
     /// For each of its NICs, the one of `usual` in the same place.
     fn twins_in(&self, usual: &Self) -> Vec<Option<usize>> {
         if self.nics.len() == usual.nics.len() {

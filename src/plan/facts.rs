@@ -77,7 +77,7 @@ fn share_of(state: &State, rate: Value, percent: f64, otherwise: Option<Value>) 
 }
 
 /// What is not known stays undefined.
-pub fn known<const N: usize>(pairs: [(&str, Option<Value>); N]) -> Value {
+fn known<const N: usize>(pairs: [(&str, Option<Value>); N]) -> Value {
     Value::from_pairs(pairs.into_iter().filter_map(|(name, value)| Some((name, value?))))
 }
 
@@ -116,18 +116,13 @@ fn gpu_facts(gpu: &Gpu, neighbours: usize) -> Value {
     ])
 }
 
-/// The NUMA node of a NIC, or else that of the GPU which it serves.
-pub fn nic_node(host: &Host, index: usize) -> Option<u32> {
-    host.nics[index].numa.or_else(|| host.gpus.iter().find(|gpu| gpu.nic == Some(index as u32))?.numa)
-}
-
 fn nic_facts(host: &Host, index: usize) -> Value {
     let nic = &host.nics[index];
     let served = host.gpus.iter().position(|gpu| gpu.nic == Some(index as u32));
     let gpu = served.or_else(|| host.gpus.iter().position(|gpu| gpu.numa.is_some() && gpu.numa == nic.numa));
     known([
         ("name", Some(nic.name.as_str().into())),
-        ("numa", nic_node(host, index).map(Value::from)),
+        ("numa", host.nic_node(index).map(Value::from)),
         ("peak", nic.peak.map(Value::from)),
         ("gpu", gpu.map(Value::from)),
         ("down", Some(nic.down.into())),

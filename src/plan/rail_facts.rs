@@ -3,7 +3,6 @@
 use itertools::Itertools;
 use minijinja::Value;
 
-use super::facts::{known, nic_node};
 use crate::model::joined_briefly;
 use crate::model::machine::Machine;
 use crate::model::rails::{Absence, Rail, Rails};
@@ -23,17 +22,17 @@ fn absences(rail: &Rail, machine: &Machine) -> String {
 pub fn of(machine: &Machine) -> Value {
     let facts = Rails::of(machine).all.into_iter().map(|rail| {
         let ends = rail.nics.iter().flatten().map(|nic| {
-            let node = nic_node(&machine.hosts[nic.rank.number()], nic.index as usize).unwrap_or(0);
+            let node = machine.hosts[nic.rank.number()].nic_node(nic.index as usize).unwrap_or(0);
             Value::from_pairs([("rank", nic.rank.number() as u32), ("nic", nic.index), ("numa", node)])
         });
-        known([
-            ("ends", Some(ends.collect_vec().into())),
-            ("absent", Some(absences(&rail, machine).into())),
-            ("name", Some(rail.name.into())),
-            ("peak", rail.peak.map(Value::from)),
-            ("gpus", Some(rail.gpus.into())),
-            ("back_end", Some(rail.is_back_end.into())),
-        ])
+        let facts = [
+            ("ends", ends.collect_vec().into()),
+            ("absent", absences(&rail, machine).into()),
+            ("name", rail.name.into()),
+            ("gpus", rail.gpus.into()),
+            ("back_end", rail.is_back_end.into()),
+        ];
+        Value::from_pairs(facts.into_iter().chain(rail.peak.map(|peak| ("peak", Value::from(peak)))))
     });
     facts.collect_vec().into()
 }

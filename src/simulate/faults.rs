@@ -9,6 +9,8 @@ use crate::model::simulation::{InjectedFault, InjectedKind, Simulation};
 use crate::model::telemetry::{Gauges, Reading, Throttling};
 use crate::model::transfer::Transfer;
 
+/// A dead link is as slow as this, because a rate of 0 has no duration.
+pub const SLOWEST_FACTOR: f64 = 1e-9;
 /// Of a simulated GPU that no fault heats.
 const USUAL_CELSIUS: f32 = 65.0;
 const USUAL_CORE_MHZ: f64 = 2100.0;

@@ -6,7 +6,7 @@ mod faults;
 mod noise;
 
 use self::fabric::Contention;
-use self::faults::is_run_by;
+use self::faults::{SLOWEST_FACTOR, is_run_by};
 use self::noise::Noise;
 use crate::measure::stopping::{MOST_SAMPLES, StoppingRule, TAIL_SAMPLES};
 use crate::model::attempt::{Attempt, FaultKind, Job};
@@ -19,8 +19,6 @@ use crate::model::transfer::Transfer;
 use crate::model::units::Unit;
 
 const DEFAULT_SAMPLES: usize = 10;
-/// A dead link is as slow as this, because a rate of 0 has no duration.
-const SLOWEST_FACTOR: f64 = 1e-9;
 /// In a burn-in: what an attempt takes beside its samples, and the most that it takes over a dead link.
 const SECONDS_BESIDE_SAMPLES: f64 = 0.05;
 const MOST_SECONDS: f64 = 3600.0;
@@ -109,7 +107,7 @@ impl Simulator {
             ..Attempt::default()
         };
         let (striking, mut corruption) = (faults::striking(&self.simulation, job), Vec::new());
-        let contention = Contention::new(self, job, &striking);
+        let contention = Contention::new(&self.machine, &self.simulation, job, &striking);
         for (position, transfer) in job.transfers.iter().enumerate() {
             let faulty = striking.iter().filter(|fault| faults::lies_on(fault, transfer, &self.machine));
             let (mut factor, mut tails) = (1.0, Vec::new());

@@ -121,11 +121,24 @@ fn signoff(sandbox: &Sandbox) {
     sandbox.run(&format!("signoff lab --models 'mi300x,mi355x,{NAME}' --out signoff")).exits(1);
 }
 
+/// One NIC is slow among 16 hosts under two switches, and among 1,024 that measure only writes of host memory.
+fn clusters(sandbox: &Sandbox) {
+    let machine = |hosts: &str, nic: &str| {
+        format!("like = 'mi300x'\nhosts = '{hosts}'\nsimulate.fault = [{{ device = '{nic}', factor = 0.7 }}]")
+    };
+    let run = format!("run '{}' --simulate m.toml", project("scenarios/cluster").display());
+    sandbox.write("topology.conf", "SwitchName=leaf1 Nodes=gpu[09-16]\nSwitchName=leaf2 Nodes=gpu[01-08]");
+    sandbox.write("m.toml", machine("gpu[01-16]", "R5I3"));
+    sandbox.run(&format!("{run} --topology topology.conf --out cluster-16")).exits(1);
+    sandbox.write("m.toml", machine("n[0001-1024]", "R616I3"));
+    sandbox.run(&format!("{run} --filter 'cluster/nics/write*' --out cluster-1024")).exits(1);
+}
+
 #[test]
 #[ignore = "needs a browser; see .ci/install-browser"]
 fn the_pages_work_in_a_browser() {
     let sandbox = Sandbox::new();
-    for make_page in [red, green, paired, burn_in, incomplete, fleet, history, signoff] {
+    for make_page in [red, green, paired, burn_in, incomplete, fleet, history, signoff, clusters] {
         make_page(&sandbox);
     }
     sandbox.set("MARKUP", NAME).shell(&format!("node '{}'", project("tests/page/all.mjs").display())).exits(0);

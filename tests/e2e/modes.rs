@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use self::Mode::*;
-use crate::sandbox::{Outcome, Sandbox, pairs};
+use crate::sandbox::{Outcome, Sandbox, pairs, project};
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::VariantArray)]
 enum Mode {
@@ -122,6 +122,35 @@ fn outcome(mode: Mode, fault: &str) -> Outcome {
             sandbox.run("signoff lab --models ours")
         }
         Bisect => sandbox.run(&format!("bisect s.toml --builds simulate=good.toml simulate=m.toml {timeout}")),
+    }
+}
+
+const FABRIC_FAULTS: [&str; 2] = ["switch = 's1', factor = 0.6", "switch = 's1', uplinks = true, factor = 0.6"];
+
+/// The rows above are faults of one host. These take a cluster, so only the modes that take a topology can see them.
+fn outcomes_in_a_cluster(fault: &str) -> [Outcome; 9] {
+    let (sandbox, cluster) = (Sandbox::new(), "hosts = 'n[0-7]'\ngpus = 1\nnics = 1");
+    sandbox.write("good.toml", cluster).write("m.toml", format!("{cluster}\nsimulate.fault = [{{ {fault} }}]"));
+    sandbox.write("t.conf", (0..4).map(|at| format!("SwitchName=s{at} Nodes=n[{}-{}]", 2 * at, 2 * at + 1)).join("\n"));
+    let scenario = project("scenarios/cluster/gpu-direct.toml");
+    let run = |flags| sandbox.run(&format!("run '{}' --simulate m.toml --topology t.conf {flags}", scenario.display()));
+    [
+        run("--out first"),
+        run("--repeat 3"),
+        run("--retries 2"),
+        run("--fail-fast"),
+        run("--against simulate=good.toml"),
+        run("--duration 20s"),
+        run("--failed first"),
+        sandbox.run("judge first"),
+        sandbox.run("fleet first"),
+    ]
+}
+
+#[test]
+fn a_switch_is_named_in_every_mode_that_takes_a_topology() {
+    for outcome in FABRIC_FAULTS.into_iter().flat_map(outcomes_in_a_cluster) {
+        outcome.exits(1).says("switch s1");
     }
 }
 

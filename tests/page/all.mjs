@@ -2,6 +2,7 @@
 // One browser serves all, since starting it takes longer than any test.
 
 import { DESKTOP, PHONE, withBrowser } from "./browser.mjs";
+import { tests as cluster } from "./cluster.mjs";
 import { tests as fleet } from "./fleet.mjs";
 import { tests as history } from "./history.mjs";
 import { tests as outcomes } from "./outcomes.mjs";
@@ -11,11 +12,13 @@ import { tests as red } from "./red.mjs";
 import { tests as signoff } from "./signoff.mjs";
 import { tests as timeline } from "./timeline.mjs";
 
+const PAGES = [red, paired, timeline, outcomes, fleet, history, signoff, cluster];
+
 await withBrowser(async (browser) => {
   for (const [screen, viewport] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
     const reader = new Reader(await browser.newPage());
     await reader.tab.setViewport(viewport);
-    for (const [name, test] of [red, paired, timeline, outcomes, fleet, history, signoff].flatMap(Object.entries)) {
+    for (const [name, test] of PAGES.flatMap(Object.entries)) {
       try {
         await test(reader);
         await reader.assertSound();

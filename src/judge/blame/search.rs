@@ -10,7 +10,7 @@ use super::suspects::{Suspect, Symptom};
 use crate::figures::{Figures, TransferIndex};
 use crate::judge::evidence::{ALIKE, NEARLY_ALL, NOTABLE};
 use crate::judge::findings::{CaseVerdict, Subject};
-use crate::model::fabric::{Fabric, FabricPart};
+use crate::model::fabric::{FabricPart, Network};
 use crate::model::family::Family;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{Device, ExecutorKind};
@@ -37,14 +37,14 @@ pub struct Blame {
 
 pub struct BlameSearch<'a> {
     table: &'a Figures,
-    fabric: Fabric<'a>,
+    fabric: Network<'a>,
     comparisons: HashMap<usize, &'a [Comparison]>,
     /// The transfers that have a figure and are under no suspicion, for the scopes that hold a suspect.
     sound: HashMap<Scope, Vec<TransferIndex>>,
 }
 
 /// Each place of a transfer, for all executors and for its own. A call has no executor, and its families instead.
-fn scopes_of(index: TransferIndex, table: &Figures, fabric: &Fabric<'_>) -> BTreeSet<Scope> {
+fn scopes_of(index: TransferIndex, table: &Figures, fabric: &Network<'_>) -> BTreeSet<Scope> {
     let (transfer, machine, test) = (table.transfer(index), &table.header.machine, table.runs[index.0].run.test.id());
     if let Some((parts, [sender, receiver])) = fabric.parts(transfer).zip(machine.fabric_ends(transfer)) {
         let link = Link { from: sender.to, to: receiver.to };
@@ -93,7 +93,7 @@ impl<'a> BlameSearch<'a> {
             figures.columns.iter().positions(has_rates).map(move |position| (place, position))
         });
         let sound = measured.filter(|index| !suspected.contains(index));
-        let fabric = Fabric::of(&table.header.machine);
+        let fabric = Network::of(&table.header.machine);
         let of_suspects: HashSet<Scope> =
             suspected.iter().flat_map(|index| scopes_of(**index, table, &fabric)).collect();
         let is_needed = |scope: &Scope| scope.family.executor.is_some() || of_suspects.contains(scope);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::pool::{ModelPool, PooledFamily};
 use super::testimony::{HostDrop, SharedTransfers, Testimony, Trouble, TroubleKind};
-use crate::judge::evidence::{ALIKE, WIDEST_NOISE};
+use crate::judge::evidence::{ALIKE, PROOF, SUSPICION, WIDEST_NOISE};
 use crate::judge::signature::Signature;
 use crate::model::verdict::Gate;
 use crate::stats::{self, share};
@@ -50,8 +50,11 @@ struct TroubleSorter<'p, 'a> {
 
 impl TroubleSorter<'_, '_> {
     /// Against a baseline, a bad cable is a regression too. Only the other hosts can tell it from one of the release.
+    /// A pair rules out the host. But among many hosts one errs by chance, so alone it must be large or plainly proven.
     fn is_of_release(&self, drop: &HostDrop) -> bool {
-        drop.has_regressed && (drop.is_paired || self.pool.usual_drop(drop.signature) >= f64::from(drop.drop) / ALIKE)
+        let [size, error] = [drop.drop, drop.error].map(f64::from);
+        let stands_alone = drop.is_paired && size >= WIDEST_NOISE.min((PROOF + SUSPICION) * error);
+        drop.has_regressed && (stands_alone || self.pool.usual_drop(drop.signature) >= size / ALIKE)
     }
 
     fn is_in_red_family(&self, drop: &HostDrop) -> bool {

@@ -83,6 +83,7 @@ impl<'a> ModelPool<'a> {
         let runs: HashMap<_, _> = signatures.iter().map(|signature| &shared[signature].id).dedup().zip(0..).collect();
         let pairs = signatures.iter().zip(rounds).enumerate().map(|(at, (signature, rounds))| {
             let (transfer, errors) = (&shared[signature], self.drops[signature].iter());
+            let regressed = errors.clone().filter(|(.., drop)| drop.has_regressed);
             TransferPairs {
                 index: (runs[&transfer.id], at),
                 family: transfer.family,
@@ -90,6 +91,7 @@ impl<'a> ModelPool<'a> {
                 drops: [rounds.clone(), rounds],
                 guess: stats::median(&errors.map(|(.., drop)| f64::from(drop.error)).collect_vec()),
                 allowed: transfer.allowed,
+                is_proven: 2 * regressed.map(|(host, ..)| host).unique().count() > self.hosts,
             }
         });
         let pairs = pairs.collect_vec();

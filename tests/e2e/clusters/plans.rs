@@ -49,10 +49,9 @@ fn what_cannot_cross_ranks_is_bad_input() {
 fn a_rank_with_other_devices_than_the_first_is_named() {
     let sandbox = Sandbox::new();
     let host = |nics: &str| format!("[[hosts]]\nname = 'n'\nnuma_nodes = [{{}}]\nnics = [{nics}]\n");
-    shipped(&sandbox, "scenarios/cluster", &(host("{}") + &host("{}, {}")))
-        .exits(0)
+    let [one, two] = ["{ name = 'a' }", "{ name = 'a' }, { name = 'b' }"].map(host);
+    shipped(&sandbox, "scenarios/cluster", &(one.clone() + &two))
+        .exits(1)
         .says("rank 1 (n) has 2 NICs, and rank 0 has 1");
-    shipped(&sandbox, "scenarios/cluster", &(host("{}, {}") + &host("{}")))
-        .exits(2)
-        .says("there is no NIC 1: rank 1 has 1 NIC");
+    shipped(&sandbox, "scenarios/cluster", &(two + &one)).exits(1).says("is missing on n");
 }

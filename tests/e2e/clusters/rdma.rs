@@ -75,6 +75,33 @@ fn each_gpu_gets_the_nearest_working_nic_that_the_filter_leaves() {
 
 #[test]
 #[ignore = "needs the HIP and verbs headers"]
+fn a_gpu_gets_a_nic_of_its_own_domain_and_none_of_the_front_end() {
+    let sandbox = standin("rocm/lib");
+    for (name, place, rate) in [
+        ("nic0", "pci0000:00/0000:00:01.0/0000:01:00.0", "25 Gb/sec (1X EDR)"),
+        ("nic1", "pci0001:40/0001:40:01.0/0001:42:00.0", "400 Gb/sec (4X NDR)"),
+        ("nic2", "pci0000:40/0000:40:01.0/0000:42:00.0", "200 Gb/sec (2X NDR)"),
+    ] {
+        plug(&sandbox, name, place, "4: ACTIVE");
+        sandbox.write(&format!("sys/class/infiniband/{name}/ports/1/rate"), rate);
+    }
+    let machine = sandbox.run("machine --json").exits(0).json();
+    let each =
+        |devices: &str, field: &str| json!(Vec::from_iter(list(&machine[devices]).iter().map(|one| &one[field])));
+    assert_eq!([each("nics", "peak"), each("gpus", "nic")], [json!([3.125, 50.0, 25.0]), json!([2, 2])]);
+}
+
+#[test]
+#[ignore = "needs the HIP and verbs headers"]
+fn a_nic_that_fails_on_one_rank_costs_only_its_own_transfers() {
+    let job = Job::within(host("rocm/lib"), 2);
+    job.run_lines("2 1 (R0C0->R0I0.0->R1C0) (R0C0->R0I1.2->R1C0)", "", "").exits(3).says("spare");
+    let transfers = job.results()["runs"][0]["transfers"].clone();
+    assert!(transfers[0]["gb_per_s"].as_f64() > Some(0.0) && transfers[1]["gb_per_s"].is_null(), "{transfers}");
+}
+
+#[test]
+#[ignore = "needs the HIP and verbs headers"]
 fn nics_are_those_that_libibverbs_offers_in_its_order() {
     let sandbox = host("rocm/lib");
     let table = |offered: &str| nic_table(&sandbox.set("STANDIN_NICS", offered).run("legacy").exits(0).stdout);

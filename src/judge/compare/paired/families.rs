@@ -101,7 +101,8 @@ pub fn find(transfers: &[TransferPairs], singles: &[Estimate], proof: f64) -> Fa
         {
             continue;
         }
-        let is_proven = estimate.is_proven(proof);
+        let proven_apart = members.iter().filter(|at| transfers[**at].is_proven).count();
+        let is_proven = estimate.is_proven(proof) || proven_apart as f64 >= NEARLY_ALL * members.len() as f64;
         let is_near_limit = (estimate.drop - allowed).abs() < estimate.margin(SUSPICION);
         if estimate.count < MOST_ATTEMPTS && (!is_proven || is_near_limit) {
             wanted.extend(members.iter().filter(|at| singles[**at].count == estimate.count));

@@ -25,6 +25,8 @@ pub struct TransferPairs {
     pub guess: f64,
     /// As a logarithm.
     pub allowed: f64,
+    /// Where each pair is a host: most of those have proven the loss by themselves.
+    pub is_proven: bool,
 }
 
 /// Those of the runs that have figures on both sides.
@@ -51,6 +53,7 @@ pub fn of(table: &Figures, policy: &Policy) -> Vec<TransferPairs> {
                 drops: [drops(|figure| figure.fast), drops(|figure| figure.median)],
                 guess: BETWEEN_OVER_WITHIN * stats::median(&errors).max(0.0),
                 allowed: logarithm(policy.allowed_drop(transfer)),
+                is_proven: false,
             }
         }));
     }
