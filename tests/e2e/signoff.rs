@@ -177,6 +177,17 @@ fn what_only_the_candidate_has_on_one_host_is_the_releases() {
 }
 
 #[test]
+fn a_small_loss_of_one_transfer_on_one_host_needs_the_others() {
+    let one = "simulate.fault = [{ link = 'G0->G1', exe = 'D', factor = 0.968 }]";
+    let two = one.replace("exe = 'D', ", "");
+    for (fault, hosts, code) in [(one, "mi300x-1", 0), (&two, "mi300x-1", 1), (one, "mi300x", 1)] {
+        let (lab, flags) = (Lab::new(), format!("{AGAINST} --max-regression 1%"));
+        lab.measure(&flags, |host| ["", if host.starts_with(hosts) { fault } else { "" }]);
+        lab.sign("").exits(code).says("G0->G1");
+    }
+}
+
+#[test]
 fn no_evidence_is_no_pass() {
     let lab = Lab::new();
     lab.measure(AGAINST, |_| ["", ""]);

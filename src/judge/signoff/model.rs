@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::pool::{ModelPool, PooledFamily};
 use super::testimony::{HostDrop, SharedTransfers, Testimony, Trouble, TroubleKind};
-use crate::judge::evidence::{ALIKE, PROOF, SUSPICION, WIDEST_NOISE};
+use crate::judge::evidence::{ALIKE, WIDEST_NOISE};
 use crate::judge::signature::Signature;
 use crate::model::verdict::Gate;
 use crate::stats::{self, share};
@@ -50,11 +50,15 @@ struct TroubleSorter<'p, 'a> {
 
 impl TroubleSorter<'_, '_> {
     /// Against a baseline, a bad cable is a regression too. Only the other hosts can tell it from one of the release.
-    /// A pair rules out the host. But among many hosts one errs by chance, so alone it must be large or plainly proven.
+    /// A pair rules out the host. But among many hosts one errs by chance, so a small loss of one transfer needs the others.
     fn is_of_release(&self, drop: &HostDrop) -> bool {
-        let [size, error] = [drop.drop, drop.error].map(f64::from);
-        let stands_alone = drop.is_paired && size >= WIDEST_NOISE.min((PROOF + SUSPICION) * error);
-        drop.has_regressed && (stands_alone || self.pool.usual_drop(drop.signature) >= size / ALIKE)
+        let size = f64::from(drop.drop);
+        let is_plain = size >= WIDEST_NOISE || !drop.is_lone;
+        drop.has_regressed
+            && match drop.is_paired {
+                true => is_plain || self.pool.drop_of_the_rest(drop.signature) >= size / ALIKE,
+                false => self.pool.usual_drop(drop.signature) >= size / ALIKE,
+            }
     }
 
     fn is_in_red_family(&self, drop: &HostDrop) -> bool {

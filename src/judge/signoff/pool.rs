@@ -59,6 +59,12 @@ impl<'a> ModelPool<'a> {
         drops.get(drops.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
     }
 
+    /// The median drop without the largest, which may be large by chance. A single host has only that.
+    pub fn drop_of_the_rest(&self, signature: Signature) -> f64 {
+        let drops = self.by_host(signature).into_values().sorted_by(f64::total_cmp).collect_vec();
+        stats::median(&drops[..drops.len().max(2) - 1])
+    }
+
     /// A host that lacks the transfer, or has a fault of its own in it, counts as a usual one.
     fn rounds(&self, signature: Signature) -> Option<Vec<f64>> {
         let by_host = self.by_host(signature);

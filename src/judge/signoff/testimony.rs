@@ -46,6 +46,8 @@ pub struct HostDrop {
     pub is_paired: bool,
     /// It is proven to be slower than is allowed, and is not waived.
     pub has_regressed: bool,
+    /// At most one transfer of its host has regressed.
+    pub is_lone: bool,
 }
 
 /// What the reports of the host's own run say of a cause.
@@ -150,10 +152,12 @@ impl Judged<'_> {
                     waiver: waiver.map_or(0, |(waiver, _)| number_of(waiver, header) as u32),
                     is_paired,
                     has_regressed: loss.is_some(),
+                    is_lone: false,
                 });
             }
         }
-        drops
+        let is_lone = drops.iter().filter(|drop| drop.has_regressed).count() <= 1;
+        drops.into_iter().map(|drop| HostDrop { is_lone, ..drop }).collect()
     }
 
     /// Whether the other side of the pairs met a fault in one of these runs too.
