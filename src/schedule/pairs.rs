@@ -44,13 +44,13 @@ fn opening_side(recorded: &RecordedRun, seed: u64) -> Side {
 }
 
 impl SideTurn {
-    /// A reference is only measured for the sake of a pair.
+    /// A reference is only measured for the sake of a pair, and once to tell whether a fault is the candidate's alone.
     pub fn is_needed(self, record: &Record) -> bool {
         let recorded = &record.runs[self.place];
         let has_fault =
             recorded.attempts.iter().chain(&recorded.reference_attempts).any(|attempt| attempt.fault.is_some());
         let is_paired = self.purpose != Purpose::Retry && !recorded.is_supporting;
-        self.side == Side::Candidate || (is_paired && !has_fault)
+        self.side == Side::Candidate || (is_paired && (!has_fault || recorded.reference_attempts.is_empty()))
     }
 }
 
