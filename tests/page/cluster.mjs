@@ -22,7 +22,7 @@ export const tests = {
 
   async "of 1,024 hosts, the map with the slow NIC comes first, and all are on the page"(reader) {
     await reader.open("cluster-1024");
-    assert.equal(await reader.text("#fabric figcaption"), "✗ n0609 to n0640");
+    assert.equal((await reader.texts("#fabric figcaption"))[0], "✗ n0609 to n0640");
     assert.equal(await reader.text("#fabric tr:has(.missed) th"), "n0617");
     assert.equal(await reader.tab.$$eval("#fabric .matrix a", (cells) => cells.length), 8192);
   },

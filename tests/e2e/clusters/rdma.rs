@@ -93,9 +93,9 @@ fn a_gpu_gets_a_nic_of_its_own_domain_and_none_of_the_front_end() {
 
 #[test]
 #[ignore = "needs the HIP and verbs headers"]
-fn a_nic_that_fails_on_one_rank_costs_only_its_own_transfers() {
+fn a_transfer_that_fails_between_ranks_leaves_the_others_their_figures() {
     let job = Job::within(host("rocm/lib"), 2);
-    job.run_lines("2 1 (R0C0->R0I0.0->R1C0) (R0C0->R0I1.2->R1C0)", "", "").exits(3).says("spare");
+    job.run_lines("-2 (R0C0 R0I0.0 R1C0 1 4K) (R0C0 R0I1.1 R1C0 1 15T)", "", "").exits(3).says("15.0 TiB");
     let transfers = job.results()["runs"][0]["transfers"].clone();
     assert!(transfers[0]["gb_per_s"].as_f64() > Some(0.0) && transfers[1]["gb_per_s"].is_null(), "{transfers}");
 }
