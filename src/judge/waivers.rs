@@ -40,10 +40,21 @@ pub enum WaiverUse {
     Needless,
 }
 
-/// The ways in which a waiver can name this link: each end with its rank, or without one.
-fn spellings(link: Link) -> impl Iterator<Item = Link> {
-    let of_end = |end: Device| [Rank::default(), end.rank.named()].map(|rank| Device { rank, ..end });
+/// The ways in which a waiver can name this link: each end with its rank, or without one if it is on the waiver's host.
+fn spellings(link: Link, is_on_host: &dyn Fn(Rank) -> bool) -> impl Iterator<Item = Link> + use<> {
+    let of_end = |end: Device| {
+        let plain = if is_on_host(end.rank) { Rank::default() } else { end.rank.named() };
+        [plain, end.rank.named()].map(|rank| Device { rank, ..end })
+    };
     of_end(link.from).into_iter().cartesian_product(of_end(link.to)).map(|(from, to)| Link { from, to })
+}
+
+/// Of several ranks, any may be on its host.
+fn is_for_job(waiver: &Waiver, host: &str, machine: &Machine) -> bool {
+    match &machine.hosts[..] {
+        [] | [_] => waiver.is_for_host(host),
+        all => (0..all.len()).any(|rank| waiver.is_for_host(&machine.host_name(rank))),
+    }
 }
 
 /// The largest share of its speed that a waiver lets a transfer lose, which has this figure.
@@ -56,11 +67,11 @@ fn room(waiver: &Waiver, transfer: &Transfer, figure: f64) -> Option<f64> {
 impl<'a> WaiversInForce<'a> {
     pub fn new(all: &'a [Waiver], host: &str, software: &Software, machine: &'a Machine, today: &str) -> Self {
         let holds = |waiver: &&Waiver| {
-            waiver.is_for_host(host) && waiver.is_for_software(software) && !waiver.has_expired(today)
+            is_for_job(waiver, host, machine) && waiver.is_for_software(software) && !waiver.has_expired(today)
         };
         let distinct = all.iter().filter(holds).unique_by(|waiver| {
             let limits = [&waiver.min, &waiver.max_regression].map(|limit| Some(limit.as_ref()?.value.to_bits()));
-            (&waiver.link, &waiver.cases, limits)
+            (&waiver.link, &waiver.cases, &waiver.host, limits)
         });
         let filed = distinct.enumerate().flat_map(|(number, waiver)| {
             let link = if let Some(LinkPattern::One(link)) = waiver.link { Some(link) } else { None };
@@ -79,12 +90,22 @@ impl<'a> WaiversInForce<'a> {
         if self.by_link.is_empty() {
             return None;
         }
-        let links = self.machine.links(transfer).into_iter().flat_map(spellings).collect_vec();
-        let indices = links.iter().copied().map(Some).chain([None]).filter_map(|link| self.by_link.get(&link));
+        let links = self.machine.links(transfer);
+        let spelled = links.iter().flat_map(|link| spellings(*link, &|_| true));
+        let indices = spelled.map(Some).chain([None]).filter_map(|link| self.by_link.get(&link));
         let named = indices.flat_map(|globs| ids.iter().flat_map(|id| globs.matching(id)));
-        let fitting = named.filter(|(_, waiver)| match &waiver.link {
-            Some(LinkPattern::Glob(glob)) => links.iter().any(|link| WildMatch::new(glob).matches(&link.to_string())),
-            _ => true,
+        let fitting = named.filter(|(_, waiver)| {
+            let is_on_host =
+                |rank: Rank| self.machine.hosts.len() < 2 || waiver.is_for_host(&self.machine.host_name(rank.number()));
+            let mut spelled = links.iter().flat_map(|link| spellings(*link, &is_on_host));
+            transfer.ranks().any(is_on_host)
+                && match &waiver.link {
+                    Some(LinkPattern::Glob(glob)) => {
+                        spelled.any(|link| WildMatch::new(glob).matches(&link.to_string()))
+                    }
+                    Some(LinkPattern::One(named)) => spelled.contains(named),
+                    None => true,
+                }
         });
         let rooms = fitting.filter_map(|&(number, waiver)| Some((number, waiver, room(waiver, transfer, figure)?)));
         rooms.max_by(|a, b| a.2.total_cmp(&b.2).then(b.0.cmp(&a.0))).map(|(_, waiver, room)| (waiver, room))
@@ -113,11 +134,11 @@ impl<'a> Waivers<'a> {
 
     /// Of each waiver for this host. A run of only some cases cannot tell that one is needless.
     pub fn uses(&self, cases: &[CaseVerdict<'a>], today: &str) -> Vec<(&'a Waiver, WaiverUse)> {
-        let Header { waivers, host, software, selection, complete, .. } = &self.table.header;
+        let Header { waivers, host, software, selection, complete, machine, .. } = &self.table.header;
         let of_case = |case: &CaseVerdict<'a>| case.findings.iter().filter_map(Finding::waiver).collect_vec();
         let covered = cases.iter().flat_map(|case| of_case(case).into_iter().map(std::ptr::from_ref).unique()).counts();
         let is_whole = *complete && !selection.leaves_cases_out();
-        let uses = waivers.iter().filter(|waiver| waiver.is_for_host(host)).filter_map(|waiver| {
+        let uses = waivers.iter().filter(|waiver| is_for_job(waiver, host, machine)).filter_map(|waiver| {
             let state = match covered.get(&std::ptr::from_ref(waiver)) {
                 Some(count) => WaiverUse::Covers(*count),
                 None if waiver.has_expired(today) => WaiverUse::Expired,

@@ -47,7 +47,7 @@ impl<'a> Session<'a> {
     pub fn new(runner: &'a Runner, survey: &'a Survey, console: &'a Console, settings: &'a Settings) -> Result<Self> {
         let mut session = Self {
             logs: Vec::new(),
-            round: runner.round(&survey.role),
+            round: runner.round(&survey.role).read_by_all(),
             warnings: settings.warnings.iter().cloned().collect(),
             machine: &survey.machine,
             signals: &runner.signals,

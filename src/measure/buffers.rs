@@ -49,12 +49,12 @@ pub fn acquire(
     let local: Vec<&BufferNeed> =
         all.iter().flat_map(|(_, needs)| needs).filter(|need| team.is_own(need.request.location.rank)).collect();
     let held = pool.acquire(&local.iter().map(|need| need.request).collect::<Vec<_>>(), hardware)?;
-    let exported = local.iter().zip(&held).filter_map(|(need, buffer)| {
-        let handle = buffer.on_fabric()?.export().with_context(|| out_of_reach(need.request.location));
-        Some(handle.map(|handle| (need.key, handle)))
-    });
-    let handles: HashMap<BufferKey, FabricHandle> =
-        team.share(exported.collect::<Result<Vec<_>>>()?)?.into_iter().flatten().collect();
+    let mut letters = Vec::new();
+    for (need, mapped) in local.iter().zip(&held).filter_map(|(need, buffer)| Some((need, buffer.on_fabric()?))) {
+        let handle = mapped.export().with_context(|| out_of_reach(need.request.location))?;
+        letters.extend(need.users.iter().map(|gpu| (gpu.rank, (need.key, handle))));
+    }
+    let handles: HashMap<BufferKey, FabricHandle> = team.post(letters)?.into_iter().collect();
     let mut held = held.into_iter();
     let mut buffer = |BufferNeed { key, request, users }: &BufferNeed| {
         let gpus = || users.iter().filter(|gpu| team.is_own(gpu.rank)).map(|gpu| gpu.index);

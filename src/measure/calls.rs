@@ -173,7 +173,7 @@ impl CallMeasurer {
         drop(company);
         alongside(&mut self.assistants, |_| Errand::Leave, || {}, || {}).1?;
         let mut attempt = gathered(job, &callers);
-        attempt.wall_ms = slowest(team.share(attempt.wall_ms)?.into_iter());
+        attempt.wall_ms = team.maxima(attempt.wall_ms)?;
         results::round_samples(&mut attempt);
         let notes = Vec::from_iter((!verifies).then(|| super::data::UNVERIFIED.to_owned()));
         Ok(Attempt { transfer_seconds: seconds(&warm_ups[0].1) + seconds(&callers[0].1), notes, ..attempt })

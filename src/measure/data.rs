@@ -67,7 +67,7 @@ impl<'a> RunData<'a> {
         let mut data =
             Self { placed: Vec::new(), expected: Vec::new(), team, hardware, options: &job.options, verifies };
         // A destination's rank must know what the source's rank will send.
-        let seed = team.share(fastrand::u64(..))?.into_iter().fold(0, u64::wrapping_add);
+        let seed = team.maxima([fastrand::f64()])?.into_iter().fold(0.0, f64::max).to_bits();
         for (position, mut sources) in buffers::acquire(job, pool, hardware, team)? {
             let (transfer, rng) = (&job.transfers[position], &mut Rng::with_seed(seed.wrapping_add(position as u64)));
             let takes_prefilled = needs_no_poison(transfer, &job.options);

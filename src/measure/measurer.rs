@@ -129,7 +129,7 @@ impl Measurer {
                 StoppingRule::AfterSeconds(_) => began.elapsed().as_secs_f64(),
                 _ => sampler.timed_seconds,
             };
-            if !team.share(stopping.is_done(samples.samples_ms(), seconds))?.contains(&false) {
+            if !team.any(!stopping.is_done(samples.samples_ms(), seconds))? {
                 break;
             }
             data.check_between_samples()?;

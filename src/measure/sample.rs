@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result};
 
 use super::data::{Corruption, RunData};
 use crate::exec::{GateTimedOut, StartBarrier, StartFlag, TimedSpan, WorkList};
@@ -17,14 +16,6 @@ pub struct TimedSample {
     pub spans: Vec<TimedSpan>,
     /// Each kernel sub-executor's transfer, and where it ran.
     pub cus: Vec<(usize, Cu)>,
-}
-
-/// What each rank tells the others after a sample. Its times count from its own start.
-#[derive(Serialize, Deserialize)]
-struct RankSummary {
-    wall_ms: f64,
-    /// Those of its spans that decide the overlap.
-    extremes: Vec<(f64, f64)>,
 }
 
 pub struct Sampler<'a> {
@@ -75,7 +66,7 @@ impl<'a> Sampler<'a> {
             start.open();
         }
         let armed = self.executors.iter_mut().try_for_each(|executor| executor.arm(&start));
-        if let Err(error) = armed.and_then(|()| if is_gated { team.meet() } else { Ok(()) }) {
+        if let Err(error) = armed.and_then(|()| if is_gated { team.meet_on_time() } else { Ok(()) }) {
             start.open();
             return Err(error);
         }
@@ -84,20 +75,15 @@ impl<'a> Sampler<'a> {
             Err(error) if error.is::<GateTimedOut>() => None,
             outcome => Some(outcome?),
         };
-        let summary = local.as_ref().map(|TimedSample { wall_ms, spans, .. }| RankSummary {
-            wall_ms: *wall_ms,
-            extremes: extremes(spans.iter().map(|span| (span.start_ms, span.end_ms)).collect()),
-        });
+        let own = local.as_ref().map(|sample| extremes(sample, team.common_ms(start.open())));
+        let all = team.greatest([vec![vec![f64::from(own.is_none())]], own.unwrap_or_default()].concat())?;
         // If one rank must take the sample again without a gate, all must.
-        let all: Option<Vec<RankSummary>> = team.share(summary)?.into_iter().collect();
-        let (local, all) = local.zip(all).ok_or(GateTimedOut)?;
-        let wall_ms = all.iter().map(|rank| rank.wall_ms).fold(0.0, f64::max);
+        let (Some(local), Some(([0.0], all))) = (local, all.split_first().map(|(flag, all)| (&flag[..], all))) else {
+            return Err(GateTimedOut.into());
+        };
+        let (wall_ms, overlap) = wall_and_overlap(all).context("the ranks disagree on what was timed")?;
         self.all_seconds += wall_ms / 1e3;
-        Ok(TimedSample {
-            wall_ms,
-            overlap: least_overlap(all.into_iter().flat_map(|rank| rank.extremes).collect()),
-            ..local
-        })
+        Ok(TimedSample { wall_ms, overlap, ..local })
     }
 
     /// The sample as this rank saw it.
@@ -141,30 +127,57 @@ fn whole_transfers(
     transfers.map(|transfer| wholes.remove(&transfer).ok_or_else(|| never_ran(transfer))).collect()
 }
 
-/// The span that ends first and the span that starts last, or the only one.
-fn extremes(spans: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
-    let first_to_end = spans.iter().min_by(|a, b| a.1.total_cmp(&b.1));
-    let last_to_start = spans.iter().max_by(|a, b| a.0.total_cmp(&b.0));
-    first_to_end.into_iter().chain(last_to_start).take(spans.len()).copied().collect()
+/// What decides the wall clock and the overlap, in the common time, and such that the greatest of all ranks counts:
+/// the earliest start, the latest end, the last transfer, the span that ends first and the span that starts last.
+fn extremes(sample: &TimedSample, began_ms: f64) -> Vec<Vec<f64>> {
+    let spans = || sample.spans.iter().map(|span| (began_ms + span.start_ms, began_ms + span.end_ms));
+    let first_to_end = spans().min_by(|a, b| a.1.total_cmp(&b.1));
+    let last_to_start = spans().max_by(|a, b| a.0.total_cmp(&b.0));
+    let (Some(first), Some(last)) = (first_to_end, last_to_start) else { return Vec::new() };
+    let last_transfer = sample.spans.iter().map(|span| span.transfer).max().unwrap_or(0) as f64;
+    let wall = [vec![-began_ms], vec![began_ms + sample.wall_ms]];
+    wall.into_iter().chain([vec![last_transfer], vec![-first.1, first.0], vec![last.0, last.1]]).collect()
 }
 
-/// How much of the shorter one the two extremes have in common.
-fn least_overlap(spans: Vec<(f64, f64)>) -> Option<f64> {
-    let [first_to_end, last_to_start] = extremes(spans)[..] else { return None };
-    let shorter = (first_to_end.1 - first_to_end.0).min(last_to_start.1 - last_to_start.0);
-    (shorter > 0.0).then(|| ((first_to_end.1 - last_to_start.0) / shorter).clamp(0.0, 1.0))
+/// The overlap is how much of the shorter one the two extreme spans have in common.
+fn wall_and_overlap(extremes: &[Vec<f64>]) -> Option<(f64, Option<f64>)> {
+    let [before, ended, last_transfer, before_first_end, first_start, last_start, last_end] = extremes.concat()[..]
+    else {
+        return extremes.is_empty().then_some((0.0, None));
+    };
+    let first_end = -before_first_end;
+    let shorter = (first_end - first_start).min(last_end - last_start);
+    let overlap = (last_transfer > 0.0 && shorter > 0.0).then(|| ((first_end - last_start) / shorter).clamp(0.0, 1.0));
+    Some((ended + before, overlap))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn sample(spans: &[(f64, f64)], first: usize) -> TimedSample {
+        let wall_ms = spans.iter().map(|span| span.1).fold(0.0, f64::max);
+        let spans = (first..).zip(spans);
+        let spans =
+            spans.map(|(transfer, &(start_ms, end_ms))| TimedSpan { transfer, start_ms, end_ms, ..Default::default() });
+        TimedSample { wall_ms, overlap: None, spans: spans.collect(), cus: Vec::new() }
+    }
+
     #[test]
     fn overlap_is_relative_to_the_shorter_span() {
-        assert_eq!(least_overlap(vec![(0.0, 1.0)]), None);
-        assert_eq!(least_overlap(vec![(0.0, 10.0), (0.0, 1.0)]), Some(1.0));
-        assert_eq!(least_overlap(vec![(0.0, 10.0), (4.0, 5.0)]), Some(1.0));
-        assert_eq!(least_overlap(vec![(0.0, 2.0), (1.0, 9.0)]), Some(0.5));
-        assert_eq!(least_overlap(vec![(0.0, 2.0), (0.0, 2.0), (2.0, 4.0)]), Some(0.0));
+        let overlap = |spans: &[_]| wall_and_overlap(&extremes(&sample(spans, 0), 0.0)).unwrap().1;
+        assert_eq!(overlap(&[(0.0, 1.0)]), None);
+        assert_eq!(overlap(&[(0.0, 10.0), (0.0, 1.0)]), Some(1.0));
+        assert_eq!(overlap(&[(0.0, 10.0), (4.0, 5.0)]), Some(1.0));
+        assert_eq!(overlap(&[(0.0, 2.0), (1.0, 9.0)]), Some(0.5));
+        assert_eq!(overlap(&[(0.0, 2.0), (0.0, 2.0), (2.0, 4.0)]), Some(0.0));
+    }
+
+    #[test]
+    fn a_rank_that_starts_late_lengthens_the_wall_clock_and_lessens_the_overlap() {
+        let [early, late] =
+            [(0, 100.0), (1, 103.0)].map(|(first, began)| extremes(&sample(&[(0.0, 4.0)], first), began));
+        let greatest: Vec<_> = early.into_iter().zip(late).map(|(a, b)| if a > b { a } else { b }).collect();
+        assert_eq!(wall_and_overlap(&greatest), Some((7.0, Some(0.25))));
     }
 }

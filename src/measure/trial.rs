@@ -86,7 +86,7 @@ fn compare_with_host(measured: ClockRate, stated_khz: f64) -> Result<String> {
 }
 
 fn plant_corruption(hardware: Hardware, job: &Job) -> Result<String> {
-    let attempt = Measurer::with_planted_corruption(hardware).attempt(job, &Team::new(0, [0].into(), &Ok));
+    let attempt = Measurer::with_planted_corruption(hardware).attempt(job, &Team::default());
     match attempt.fault {
         Some(fault) if fault.kind == FaultKind::Corrupt => Ok(format!("found {}", fault.message)),
         Some(fault) => anyhow::bail!(fault.message),

@@ -53,6 +53,9 @@ pub fn id_with_axes(mut stem: String, axes: &[(Arc<str>, String)]) -> String {
 /// How the reason starts for which a case fails that only the reference has.
 pub const ONLY_IN_REFERENCE: &str = "the reference has this case";
 
+/// The axis of a run that was added to narrow a cause. No scenario can have it.
+pub const FURTHER_PAIR: &str = "further pair";
+
 /// Why a test has no runs on this machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -101,6 +104,10 @@ impl Run {
     /// Whether only the reference of a paired run has it.
     pub fn is_lost(&self) -> bool {
         matches!(&self.unmet, Some(Unmet::Require(why)) if why.starts_with(ONLY_IN_REFERENCE))
+    }
+
+    pub fn is_further_pair(&self) -> bool {
+        self.axes.first().is_some_and(|(axis, _)| &**axis == FURTHER_PAIR)
     }
 
     /// Of all its transfers together.

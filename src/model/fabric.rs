@@ -53,6 +53,11 @@ impl Machine {
         let name = self.hosts.get(rank).map(|host| host.name.clone());
         name.filter(|name| !name.is_empty()).unwrap_or_else(|| format!("rank{rank}"))
     }
+
+    /// `rank 1 (node7)`
+    pub fn rank_name(&self, rank: usize) -> String {
+        format!("rank {rank} ({})", self.host_name(rank))
+    }
 }
 
 pub struct Network<'a> {

@@ -38,7 +38,11 @@ impl<'a> Observer<'a> {
     }
 
     pub fn remark(&self, text: &str) {
-        self.progress.remark(&if self.rank > 0 { format!("rank {}: {text}", self.rank) } else { text.to_owned() });
+        self.progress.remark(&if self.rank > 0 {
+            format!("rank {} ({}): {text}", self.rank, crate::sys::hostname())
+        } else {
+            text.to_owned()
+        });
     }
 
     pub fn event(&self, event: Event<'_>) {

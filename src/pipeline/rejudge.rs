@@ -24,8 +24,10 @@ pub fn narrowed(stored: &Record) -> Record {
     let (selection, mut checks) = (&stored.header.selection, stored.checks.to_vec());
     let filter = Filter::of(selection);
     let tagged = stored.runs.iter().filter(|run| run.run.is_of_platform() || selection.takes_tags(&run.run.test.tags));
-    let mut runs: Vec<RecordedRun> =
-        tagged.filter(|run| run.is_case() || filter.excludes(&run.run.id)).cloned().collect();
+    let mut runs: Vec<RecordedRun> = tagged
+        .filter(|run| run.is_case() || (filter.excludes(&run.run.id) && !run.run.is_further_pair()))
+        .cloned()
+        .collect();
     let of_checks = filter.narrow(&mut runs, |recorded| &recorded.run, &mut checks, |check| check);
     let of_checks: HashSet<&String> = of_checks.iter().map(|run| &run.run.id).collect();
     let grouping = Grouping::new(&stored.header.machine);
@@ -36,7 +38,9 @@ pub fn narrowed(stored: &Record) -> Record {
     let is_needed = |run: &RecordedRun| !run.reference_attempts.is_empty() || grouping.supports(&run.run, &needed);
     let others = stored.runs.iter().filter(|run| !chosen.contains(&run.run.id));
     let supporting = others
-        .filter(|run| of_checks.contains(&run.run.id) || (is_evidence(run) && is_needed(run)))
+        .filter(|run| {
+            of_checks.contains(&run.run.id) || run.run.is_further_pair() || (is_evidence(run) && is_needed(run))
+        })
         .map(|run| RecordedRun { is_supporting: true, ..run.clone() });
     let supporting: Vec<RecordedRun> = supporting.collect();
     let mut header = stored.header.clone();
@@ -107,7 +111,7 @@ pub fn replanned(stored: &Record, paths: &[PathBuf], signals: &Signals) -> Resul
     for old in by_key.into_values().sorted_by_key(|old| &old.run.id) {
         if is_lost(old) && filter.takes(&old.run) && header.selection.takes_tags(&old.run.test.tags) {
             runs.push(old.clone());
-        } else if !old.reference_attempts.is_empty() && old.fault().is_none() {
+        } else if old.run.is_further_pair() || (!old.reference_attempts.is_empty() && old.fault().is_none()) {
             runs.push(RecordedRun { is_supporting: true, ..old.clone() });
         }
     }

@@ -39,7 +39,7 @@ fn follow(schedule: Schedule, wait: Duration, turns: &mut TurnTaker<'_>, policy:
     let mut burn_in = schedule.duration.map(|_| Condenser::new(&turns.record));
     loop {
         let step = scheduler.as_mut().map(|scheduler| scheduler.next(&turns.record, policy, turns.is_stretch_long()));
-        match (runner.ranks.decided(&step.unwrap_or_default())?, &mut burn_in) {
+        match (runner.ranks.reduce((), |_| step.unwrap_or_default())?, &mut burn_in) {
             // One worker does all of a burn-in, so the links never rest.
             (NextStep::Batch(_), Some(condenser)) => condenser.begin_round(&mut turns.record),
             (NextStep::Batch(wanted), None) => turns.begin_batch(&wanted),
@@ -50,6 +50,7 @@ fn follow(schedule: Schedule, wait: Duration, turns: &mut TurnTaker<'_>, policy:
                     turns.observer.keep_reports_current(&turns.record, policy);
                 }
             }
+            (NextStep::Add(runs), _) => turns.add(runs, schedule.rounds),
             (NextStep::Stop(id), _) => break turns.record.header.fail_fast(&id),
             (NextStep::Finish, _) => break turns.record.header.complete = true,
         }

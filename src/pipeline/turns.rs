@@ -11,11 +11,12 @@ use super::ledger::CounterLedger;
 use super::observer::Observer;
 use super::sides::PreparedSides;
 use crate::model::attempt::{Attempt, Effort, Fault, FaultKind, Job, Moment, Purpose};
+use crate::model::case::Run;
 use crate::model::options::NEEDS_IDLE_GPUS;
 use crate::model::side::Side;
 use crate::model::signals::Interrupted;
 use crate::model::timeline::BurnIn;
-use crate::record::Record;
+use crate::record::{Record, RecordedRun};
 use crate::runner::{Round, Runner};
 use crate::schedule::isolation::Isolation;
 use crate::schedule::pairs::SideTurn;
@@ -86,6 +87,11 @@ impl<'a> TurnTaker<'a> {
     pub fn begin_batch(&mut self, wanted: &Wanted) {
         self.live = None;
         self.observer.progress.batch(wanted);
+    }
+
+    pub fn add(&mut self, runs: Vec<Run>, rounds: usize) {
+        runs.iter().for_each(|run| self.observer.progress.add(run, &self.record.header.machine, rounds));
+        self.record.runs.extend(runs.into_iter().map(|run| RecordedRun::planned(run, true)));
     }
 
     pub fn is_stretch_long(&self) -> bool {

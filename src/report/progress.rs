@@ -11,7 +11,9 @@ use super::estimate;
 use super::explain::times;
 use crate::diagnostic::printable;
 use crate::model::attempt::Purpose;
+use crate::model::case::Run;
 use crate::model::counted;
+use crate::model::machine::Machine;
 use crate::record::{Record, RecordedRun};
 use crate::schedule::Wanted;
 use crate::stats;
@@ -122,6 +124,14 @@ impl Progress {
             }
         });
         self.bar.iter().for_each(ProgressBar::reset);
+    }
+
+    /// For a run that joins the plan.
+    pub fn add(&mut self, run: &Run, machine: &Machine, rounds: usize) {
+        let seconds = estimate::seconds(run, machine);
+        self.estimates.push(seconds);
+        self.total.attempts += rounds;
+        self.total.seconds += seconds * rounds as f64;
     }
 
     /// Retries and confirmations lengthen the work.

@@ -39,9 +39,11 @@ pub fn digest<'a>(transfers: impl IntoIterator<Item = &'a Transfer>, options: &O
 impl Runner {
     /// Fails on every rank unless all have the same `value`. `what` names it, in the plural.
     pub fn agree(&self, what: &str, value: &impl Serialize) -> Result<()> {
-        let digests = self.ranks.gather(&crc32fast::hash(&serde_json::to_vec(value)?))?;
-        let Some(odd) = digests.iter().position(|digest| *digest != digests[0]) else { return Ok(()) };
-        let message = format!("{} has different {what} than rank 0", self.ranks.name(odd));
+        let odd = self.ranks.reduce(crc32fast::hash(&serde_json::to_vec(value)?), |digests| {
+            digests.iter().position(|digest| *digest != digests[0]).map(|odd| self.ranks.name(odd))
+        })?;
+        let Some(odd) = odd else { return Ok(()) };
+        let message = format!("{odd} has different {what} than rank 0");
         Err(Diagnostic::new(message, "start every rank with the same command, files and variables").into())
     }
 

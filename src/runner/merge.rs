@@ -1,36 +1,111 @@
 //! One attempt from the parts that ranks had in it.
 
+use itertools::{Either, Itertools};
+use serde::{Deserialize, Serialize};
+
 use super::protocol::Reply;
-use crate::model::attempt::{Attempt, Conditions, Fault, FaultKind, Job};
+use crate::model::attempt::{Attempt, Clock, Conditions, Fault, FaultKind, Job};
 use crate::model::joined;
-use crate::sys::ranks::Ranks;
+use crate::model::network::ranks_of;
+use crate::sys::ranks::{Answers, Ranks, Share};
 
 const MOST_NAMED: usize = 4;
 
-/// `replies` has the last of each rank, or `None` if it had no part.
-pub fn attempts(job: &Job, replies: Vec<Option<Reply>>, ranks: &Ranks) -> Attempt {
-    let has_several_ranks = replies.len() > 1;
-    let is_cut_short = replies.iter().flatten().any(|reply| reply.shared().is_some());
-    let done = replies.into_iter().enumerate().filter_map(|(rank, reply)| match reply? {
-        Reply::Done(attempt) => Some((rank, *attempt)),
-        Reply::Share(_) => None,
-    });
-    let mut parts: Vec<(usize, Attempt)> = done.collect();
-    if has_several_ranks && parts.iter().any(|(_, part)| part.fault.is_some()) {
-        return blame(parts, ranks);
-    }
-    if is_cut_short {
-        return Attempt::failed(FaultKind::Crashed, "the ranks' workers fell out of step".to_owned(), None);
-    }
-    let mut whole = parts.pop().map_or_else(Attempt::default, |(_, last)| last);
-    for (rank, part) in parts {
-        let timed = job.transfers.iter().zip(part.samples_ms.into_iter().zip(part.clocks));
-        let places = whole.samples_ms.iter_mut().zip(&mut whole.clocks);
-        for (place, (_, measured)) in
-            places.zip(timed).filter(|(_, (transfer, _))| transfer.route.exe.rank.number() == rank)
-        {
-            (*place.0, *place.1) = measured;
+/// The positions of the transfers that a rank has timed, with their clocks and samples.
+type OwnSamples = Vec<(usize, Clock, Vec<f64>)>;
+
+/// A worker's reply, as it goes to rank 0.
+#[derive(Serialize, Deserialize)]
+pub enum RankPart {
+    Share(Share),
+    /// The samples stand apart, so that no rank sends an empty list for each transfer of the others.
+    Done(Box<Attempt>, OwnSamples),
+}
+
+/// What rank 0 answers.
+#[derive(Serialize, Deserialize)]
+pub enum RankAnswer {
+    /// With the common time.
+    Shared(Share, f64),
+    Done(Box<Attempt>),
+}
+
+impl RankPart {
+    pub fn of(reply: Reply, job: &Job, rank: usize) -> Self {
+        let mut attempt = match reply {
+            Reply::Share(share) => return Self::Share(share),
+            Reply::Done(attempt) => attempt,
+        };
+        // Rank 0 sends nothing, and a simulation makes all the transfers there.
+        if rank == 0 || ranks_of(&job.transfers).len() == 1 {
+            return Self::Done(attempt, OwnSamples::new());
         }
+        let (clocks, samples) = (std::mem::take(&mut attempt.clocks), std::mem::take(&mut attempt.samples_ms));
+        let timed = itertools::izip!(0..job.transfers.len(), clocks, samples);
+        Self::Done(attempt, timed.filter(|(at, ..)| job.transfers[*at].route.exe.rank.number() == rank).collect())
+    }
+}
+
+/// `parts` has the last of each rank, or `None` if it has no part in the run. The first `readers` get the samples.
+pub fn decide(job: &Job, parts: Vec<Option<RankPart>>, ranks: &Ranks, readers: usize) -> Answers<RankAnswer> {
+    let count = parts.len();
+    let parts = parts.into_iter().enumerate().filter_map(|(rank, part)| Some((rank, part?)));
+    let (shares, done): (Vec<_>, Vec<_>) = parts.partition_map(|(rank, part)| match part {
+        RankPart::Share(share) => Either::Left(share),
+        RankPart::Done(attempt, timed) => Either::Right(((rank, *attempt), timed)),
+    });
+    if done.is_empty() && !shares.is_empty() {
+        let (answered_ms, _) = ranks.time_and_offset_ms();
+        return Share::combine(shares, count).map(|share| RankAnswer::Shared(share, answered_ms));
+    }
+    let (done, timed): (Vec<_>, Vec<_>) = done.into_iter().unzip();
+    let fault_of = |(_, part): &(usize, Attempt)| part.fault.as_ref().map(|fault| (fault.transfer, part.wall_ms.len()));
+    // Wrong data that the last check found spoils no other transfer's samples.
+    let spoils_all = done.iter().filter_map(fault_of).any(|(transfer, samples)| transfer.is_none() || samples == 0);
+    let whole = if count > 1 && done.iter().any(|part| fault_of(part).is_some()) && (spoils_all || !shares.is_empty()) {
+        blame(done, ranks)
+    } else if shares.is_empty() {
+        merged(job, done, timed.into_iter().flatten(), (count > 1).then_some(ranks))
+    } else {
+        Attempt::failed(FaultKind::Crashed, "the ranks' workers fell out of step".to_owned(), None)
+    };
+    if count <= readers {
+        return Answers::ToAll(RankAnswer::Done(whole.into()));
+    }
+    let answer = |rank| RankAnswer::Done(Box::new(if rank < readers { whole.clone() } else { outline(&whole) }));
+    Answers::ToEach((0..count).map(answer).collect())
+}
+
+/// What a rank needs to take the same next step as rank 0: the faults, and whether there are samples.
+fn outline(whole: &Attempt) -> Attempt {
+    let (fault, other_faults) = (whole.fault.clone(), whole.other_faults.clone());
+    Attempt { fault, other_faults, wall_ms: whole.wall_ms.iter().copied().take(1).collect(), ..Attempt::default() }
+}
+
+/// With `ranks`, each fault says where it arose.
+fn merged(
+    job: &Job,
+    mut parts: Vec<(usize, Attempt)>,
+    timed: impl Iterator<Item = (usize, Clock, Vec<f64>)>,
+    ranks: Option<&Ranks>,
+) -> Attempt {
+    let faults = parts.iter().flat_map(|(rank, part)| {
+        part.faults().cloned().map(move |fault| match ranks.map(|ranks| ranks.name(*rank)) {
+            Some(name) => Fault { message: format!("on {name}, {}", fault.message), ranks: vec![*rank], ..fault },
+            None => fault,
+        })
+    });
+    let mut faults = faults.collect_vec().into_iter();
+    let others = parts.split_off(parts.len().min(1));
+    let first = parts.pop().map_or_else(Attempt::default, |(_, first)| first);
+    let mut whole = Attempt { fault: faults.next(), other_faults: faults.collect(), ..first };
+    let count = job.transfers.len();
+    for (at, clock, samples) in timed.filter(|(at, ..)| *at < count) {
+        whole.samples_ms.resize(count, Vec::new());
+        whole.clocks.resize(count, Clock::default());
+        (whole.clocks[at], whole.samples_ms[at]) = (clock, samples);
+    }
+    for (_, part) in others {
         whole.seconds = whole.seconds.max(part.seconds);
         whole.conditions = worst(&whole.conditions, &part.conditions);
         whole.telemetry.extend(part.telemetry);

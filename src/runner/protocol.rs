@@ -1,13 +1,13 @@
 //! What a runner and its worker say to each other, as lines of JSON.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::measure::Trial;
 use crate::model::attempt::Attempt;
 use crate::model::machine::Machine;
 use crate::model::simulation::Simulation;
 use crate::sys::discover::Access;
+use crate::sys::ranks::Share;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Role {
@@ -49,15 +49,9 @@ impl Role {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// For the workers of the other ranks in this run. The runner answers with a list of what each has shared.
-    Share(Box<RawValue>),
+    /// For the workers of the other ranks in this run. The runner answers with a `Relayed`.
+    Share(Share),
     Done(Box<Attempt>),
-}
-
-impl Reply {
-    pub fn shared(&self) -> Option<&RawValue> {
-        if let Self::Share(value) = self { Some(value) } else { None }
-    }
 }
 
 pub fn line(message: &impl Serialize) -> std::io::Result<Vec<u8>> {

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::job::Runner;
+use super::merge::{RankAnswer, RankPart};
 use super::protocol::{Reply, Role};
 use super::worker::{Worker, WorkerError};
 use super::{agreement, merge};
 use crate::model::attempt::{Attempt, Fault, FaultKind, Job};
 use crate::model::network::ranks_of;
 use crate::model::options::{NUM_ITERATIONS, PREWARM_MSEC};
+use crate::sys::ranks::Relayed;
 
 /// The time that a job's options ask it to warm up and to sample for.
 fn time_asked_for(Job { options, .. }: &Job) -> Duration {
@@ -34,11 +35,14 @@ pub struct Round<'a> {
     /// While it makes calls.
     role_for_calls: Option<Role>,
     worker: Option<Worker>,
+    /// How many ranks get the samples, from rank 0 on.
+    readers: usize,
 }
 
 impl Runner {
+    /// Rank 1 gets the samples too, since it writes the reports if rank 0 is lost.
     pub fn round<'a>(&'a self, role: &'a Role) -> Round<'a> {
-        Round { runner: self, role, role_for_calls: None, worker: None }
+        Round { runner: self, role, role_for_calls: None, worker: None, readers: 2 }
     }
 
     fn await_enter(&self) -> Result<()> {
@@ -52,7 +56,12 @@ impl Runner {
 }
 
 impl Round<'_> {
-    /// Makes one attempt. Every rank calls this with the same job, and gets the same answer.
+    /// For a caller that reads the samples on every rank.
+    pub fn read_by_all(self) -> Self {
+        Self { readers: usize::MAX, ..self }
+    }
+
+    /// Makes one attempt. Every rank calls this with the same job, and gets the same faults.
     pub fn attempt(&mut self, job: &Job, observer: &mut dyn FnMut(Event<'_>)) -> Result<Attempt> {
         let (runner, ranks) = (self.runner, &self.runner.ranks);
         runner.check_for_stop()?;
@@ -67,17 +76,23 @@ impl Round<'_> {
             self.pause(job, takes_part, observer)?;
         }
         if ranks.count() > 1 {
+            if takes_part {
+                ranks.synchronise()?;
+            }
             runner.agree("transfers or options", &agreement::digest(&job.transfers, &job.options))?;
         }
         let allowed = (Instant::now(), runner.timeout.saturating_add(time_asked_for(job)));
         let mut reply = takes_part.then(|| self.ask(job, allowed, observer)).transpose()?;
-        let replies = loop {
-            let replies = if ranks.count() > 1 { ranks.gather(&reply)? } else { vec![reply] };
-            let shared: Option<Vec<&RawValue>> = replies.iter().flatten().map(Reply::shared).collect();
-            let Some(shared) = shared.filter(|shared| !shared.is_empty()) else { break replies };
-            reply = takes_part.then(|| self.ask(&shared, allowed, observer)).transpose()?;
+        let attempt = loop {
+            let part = reply.map(|reply| RankPart::of(reply, job, ranks.own()));
+            match ranks.exchange(part, |parts| merge::decide(job, parts, ranks, self.readers))? {
+                RankAnswer::Done(attempt) => break *attempt,
+                RankAnswer::Shared(share, answered_ms) => {
+                    let relayed = Relayed { share, answered_ms, offset_ms: ranks.time_and_offset_ms().1 };
+                    reply = takes_part.then(|| self.ask(&relayed, allowed, observer)).transpose()?;
+                }
+            }
         };
-        let attempt = merge::attempts(job, replies, ranks);
         // After a fault, nothing in that process is trusted again, nor in those that shared memory with it.
         let is_pretended =
             |fault: &Fault| fault.kind == FaultKind::Corrupt && matches!(self.role, Role::Simulate { .. });

@@ -64,11 +64,13 @@ impl Runner {
             Err(error) => Err(error.into_fault(deadline)?.1),
             Ok(found) => found,
         };
-        let all = self.ranks.gather(&reply)?.into_iter().enumerate().map(|(rank, found)| {
-            let whose = if self.ranks.count() > 1 { format!(" of {}", self.ranks.name(rank)) } else { String::new() };
-            found.map_err(|message| anyhow!("cannot look at the hardware{whose}: {message}"))
-        });
-        all.collect()
+        let all: Result<Vec<Discovery>, String> = self.ranks.reduce(reply, |all| {
+            let whose =
+                |rank| if self.ranks.count() > 1 { format!(" of {}", self.ranks.name(rank)) } else { String::new() };
+            let cannot_look = |rank, message| format!("cannot look at the hardware{}: {message}", whose(rank));
+            (0..).zip(all).map(|(rank, found)| found.map_err(|message| cannot_look(rank, message))).collect()
+        })?;
+        all.map_err(|message| anyhow!(message))
     }
 }
 

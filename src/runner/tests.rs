@@ -6,14 +6,14 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::merge;
+use super::merge::{self, RankAnswer, RankPart};
 use super::protocol::Reply;
 use crate::judge::Policy;
 use crate::model::attempt::Job;
 use crate::model::side::Side;
 use crate::model::verdict::Gate;
 use crate::record::{Record, RecordedRun};
-use crate::sys::ranks::Ranks;
+use crate::sys::ranks::{Answers, Ranks};
 
 fn stored() -> Record {
     crate::store::results::record("tests/frozen/format-1/results.json".as_ref()).unwrap()
@@ -53,13 +53,14 @@ proptest! {
         let mut whole = serde_json::to_value(Reply::Done(Box::new((*recorded.attempts[0]).clone()))).unwrap();
         whole["Done"]["fault"] = Value::Null;
         let read = |edits: &[_]| serde_json::from_str::<Reply>(&damaged(whole.clone(), edits)).ok();
-        let replies = vec![read(&first), read(&second).filter(|_| are_two)];
-        let attempt = merge::attempts(&recorded.next_job(), replies, &Ranks::default());
+        let (replies, job) = ([read(&first), read(&second).filter(|_| are_two)], recorded.next_job());
+        let parts = replies.into_iter().zip(0..).map(|(reply, rank)| Some(RankPart::of(reply?, &job, rank))).collect();
+        let Answers::ToAll(RankAnswer::Done(attempt)) = merge::decide(&job, parts, &Ranks::default(), 2) else { return Ok(()) };
         let is_sound = attempt.fault.is_none()
             && attempt.samples_ms.len() == recorded.run.transfers.len()
             && attempt.samples_ms.iter().all(|samples| !samples.is_empty());
         let mut record = Record { runs: vec![RecordedRun::planned(recorded.run.clone(), false)], ..Record::begun(stored.header.clone()) };
-        record.append(0, Side::Candidate, attempt);
+        record.append(0, Side::Candidate, *attempt);
         let (table, policy) = (record.figures(), Policy::default());
         let results = crate::report::join::results(&record, &table, &crate::judge::judge(&table, &policy, false), &[], &policy);
         prop_assert!(is_sound || results.runs[0].judgement.gate != Gate::Green);

@@ -95,6 +95,8 @@ impl Isolation {
             absorb(&mut whole, &[at], Attempt::failed(FaultKind::Abandoned, why, None));
         }
         let (mut parts, mut failed, mut first_failure) = (VecDeque::from([to_try]), 0, None);
+        // Most ranks do not get the samples, which would tell.
+        let mut measured = Positions::new();
         while let Some(part) = parts.pop_front().filter(|part| !part.is_empty()) {
             let transfers = part.iter().map(|at| job.transfers[*at].clone()).collect();
             let attempt = measure(&Job { transfers, ..job.with_no_transfers() })?;
@@ -103,6 +105,7 @@ impl Isolation {
                 if part.len() == count {
                     return Ok(attempt);
                 }
+                measured.extend(part.iter().filter(|_| !attempt.wall_ms.is_empty()));
                 absorb(&mut whole, &part, attempt);
                 continue;
             };
@@ -118,12 +121,12 @@ impl Isolation {
                 absorb(&mut whole, &part, attempt);
             }
         }
-        Ok(self.conclude(whole, first_failure, job, machine))
+        Ok(self.conclude((whole, measured), first_failure, job, machine))
     }
 
     fn conclude(
         &mut self,
-        mut whole: Attempt,
+        (mut whole, measured): (Attempt, Positions),
         first_failure: Option<Attempt>,
         job: &Job,
         machine: &Machine,
@@ -141,7 +144,7 @@ impl Isolation {
             .flat_map(|fault| fault.transfer)
             .flat_map(ends)
             .for_each(|end| *self.failures.entry(end).or_default() += 1);
-        for end in whole.samples_ms.iter().positions(|samples| !samples.is_empty()).flat_map(ends) {
+        for end in measured.into_iter().flat_map(ends) {
             self.failures.remove(&end);
         }
         whole.other_faults.sort_by_key(|fault| (!fault.kind.is_failure(), fault.transfer));

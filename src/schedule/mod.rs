@@ -12,8 +12,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use self::pairs::{PairOrder, SideTurn};
-use crate::judge::{self, Policy};
+use crate::judge::{self, Policy, blame};
 use crate::model::attempt::Purpose;
+use crate::model::case::Run;
 use crate::record::{Record, RecordedRun};
 
 /// Of the last round under `--fail-fast`. Each costs a new worker, and a verdict on the whole record.
@@ -39,6 +40,8 @@ pub enum NextStep {
     /// The turns that follow are of these runs.
     Batch(Wanted),
     Take(SideTurn),
+    /// These join the plan, as evidence for the causes.
+    Add(Vec<Run>),
     /// `--fail-fast` stops the run, because the case with this id failed.
     Stop(String),
     #[default]
@@ -69,7 +72,7 @@ impl Schedule {
         self.can_measure(recorded) && (self.duration.is_some() || attempts_for(Purpose::Round, recorded) < self.rounds)
     }
 
-    /// A round of everything, and after the last of those, what is in doubt.
+    /// A round of everything, and after the last of those, what is in doubt. Further pairs of NICs come last.
     ///
     /// To fail fast, the last round goes file by file, and the doubts about one file are measured after the next.
     fn next_batch(self, record: &Record, policy: &Policy) -> NextStep {
@@ -89,6 +92,11 @@ impl Schedule {
                 && (purpose != Purpose::Retry || attempts_for(Purpose::Retry, recorded) < self.retries)
         });
         let again = again.dedup_by(|a, b| a.0 == b.0).collect_vec();
+        let is_cluster = record.header.machine.hosts.len() > 1 && record.header.against.is_none();
+        let may_add = is_cluster && !record.runs.iter().any(|recorded| recorded.run.is_further_pair());
+        if due.is_empty() && again.is_empty() && may_add {
+            return NextStep::Add(blame::further_pairs(&blame::find(&table, &verdicts.cases), &table));
+        }
         let open: HashSet<&String> = due.iter().chain(&again).map(|(place, _)| &record.runs[*place].run.id).collect();
         let failure = (self.fails_fast && !open.is_empty())
             .then(|| fail_fast::certain(self.rounds, &table, &verdicts, Some(&open)));
@@ -145,6 +153,7 @@ impl Scheduler {
         }
         match self.schedule.next_batch(record, policy) {
             NextStep::Batch(wanted) if wanted.is_empty() => NextStep::Finish,
+            NextStep::Add(runs) if runs.is_empty() => NextStep::Finish,
             NextStep::Batch(wanted) => {
                 self.order = PairOrder::new(&wanted, record, self.seed);
                 NextStep::Batch(wanted)

@@ -58,7 +58,7 @@ pub fn of_rank(fault: &InjectedFault, transfer: &Transfer, machine: &Machine) ->
         Some(InjectedKind::Hang) => (FaultKind::TimedOut, "hang"),
         _ => (FaultKind::Crashed, "crash"),
     };
-    let message = format!("on rank {rank} ({}), a simulated {what}", machine.host_name(rank));
+    let message = format!("on {}, a simulated {what}", machine.rank_name(rank));
     Attempt { fault: Some(Fault { kind, message, transfer: None, ranks: vec![rank] }), ..Attempt::default() }
 }
 

@@ -1,5 +1,7 @@
-//! The one operation that ranks share. The runner holds it, failures travel as values, and rank 0 decides.
+//! The one operation that ranks share: each tells rank 0 something, and gets its answer. The runner holds it, and
+//! failures travel as values.
 
+mod clock;
 mod communicator;
 mod handshake;
 mod launch;
@@ -17,8 +19,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::launch::Launch;
-pub use self::team::Team;
-pub use self::world::Ranks;
+pub use self::team::{Relayed, Share, Team};
+pub use self::world::{Answers, Ranks};
 use crate::model::joined_briefly;
 use crate::model::signals::Signals;
 

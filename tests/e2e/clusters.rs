@@ -7,6 +7,7 @@ mod losses;
 mod plans;
 mod pods;
 mod rdma;
+mod relay;
 mod sockets;
 
 use std::process::Child;

@@ -118,10 +118,10 @@ fn open_ends(context: &RunContext<'_>, nic: Device, wanted: &[(&PlacedTransfer<'
 
 /// Every rank of the run calls this, with the transfers that it has an end of.
 pub fn ends(context: &RunContext<'_>, transfers: &[&PlacedTransfer<'_>]) -> Result<Vec<Connected>> {
-    let (mut wanted, mut paths): (BTreeMap<Device, Vec<_>>, HashMap<usize, String>) = Default::default();
+    let (mut wanted, mut paths): (BTreeMap<Device, Vec<_>>, HashMap<usize, [Device; 2]>) = Default::default();
     for placed in transfers {
         let [near, far] = context.hardware.machine.nics(&placed.transfer.route).context("a GPU has no nearest NIC")?;
-        paths.insert(placed.position, format!("between {} and {}", name(context, near), name(context, far)));
+        paths.insert(placed.position, [near, far]);
         for (nic, is_executor) in
             [(near, true), (far, false)].into_iter().filter(|(nic, _)| context.team.is_own(nic.rank))
         {
@@ -134,16 +134,15 @@ pub fn ends(context: &RunContext<'_>, transfers: &[&PlacedTransfer<'_>]) -> Resu
     }
     let infos = ends.iter().map(|end| {
         let pairs = end.pairs.iter().map(|(pair, _)| pair.number()).collect();
-        (
-            (end.transfer, end.writes.is_some()),
-            ConnectionInfo { address: end.port.address, window: end.region.window, pairs },
-        )
+        let (is_executor, [near, far]) = (end.writes.is_some(), paths[&end.transfer]);
+        let info = ConnectionInfo { address: end.port.address, window: end.region.window, pairs };
+        (if is_executor { far } else { near }.rank, ((end.transfer, is_executor), info))
     });
-    let infos: HashMap<(usize, bool), ConnectionInfo> =
-        context.team.share(infos.collect::<Vec<_>>())?.into_iter().flatten().collect();
+    let infos: HashMap<(usize, bool), ConnectionInfo> = context.team.post(infos.collect())?.into_iter().collect();
     let [service_level, class] = [NIC_SERVICE_LEVEL, NIC_TRAFFIC_CLASS].map(|spec| context.options.count(spec) as u8);
     let connect = |end: End| {
-        let path = paths[&end.transfer].clone();
+        let [near, far] = paths[&end.transfer].map(|nic| name(context, nic));
+        let path = format!("between {near} and {far}");
         let other = infos.get(&(end.transfer, end.writes.is_none())).filter(|info| info.pairs.len() == end.pairs.len());
         let ConnectionInfo { address, window, pairs } =
             other.with_context(|| format!("the other end is missing {path}"))?;

@@ -1,11 +1,12 @@
 //! Groups red cases by what they share.
 
 mod drain;
+mod further;
 mod search;
 mod shared_loss;
 mod suspects;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::{Itertools, chain};
 
@@ -14,7 +15,7 @@ use self::search::{BlameSearch, MOST_GROUPS};
 pub use self::suspects::{Suspect, Symptom};
 use super::findings::{CaseVerdict, Finding};
 use crate::figures::{Figures, Flaw};
-use crate::model::case::Unmet;
+use crate::model::case::{Run, Unmet};
 use crate::model::verdict::Basis;
 
 /// Red cases that have something in common, by their places among the verdicts.
@@ -30,6 +31,19 @@ pub enum CauseKind {
     /// No transfer is to blame, and all have the finding of the first.
     SameFinding,
     Miscellaneous,
+}
+
+/// The runs that could narrow these causes.
+pub fn further_pairs(causes: &[Cause], table: &Figures) -> Vec<Run> {
+    let blames = causes.iter().filter_map(|cause| match &cause.kind {
+        CauseKind::Transfers(blame) => Some(blame),
+        _ => None,
+    });
+    let suspected: HashSet<_> = blames.clone().flat_map(|blame| &blame.indices).collect();
+    blames
+        .filter_map(|blame| further::pairs(blame.shared.as_ref()?, &blame.worst, &suspected, table))
+        .flatten()
+        .collect()
 }
 
 /// The most telling first.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::further;
 use super::shared_loss::{self, SharedLoss};
 use super::suspects::{Suspect, Symptom};
 use crate::figures::{Figures, TransferIndex};
@@ -269,7 +270,10 @@ impl<'a> BlameSearch<'a> {
             let suspected: HashSet<usize> = indices.iter().map(|(place, _)| *place).collect();
             let sound_runs = shared.iter().flat_map(|scope| self.sound(scope)).map(|(place, _)| place).dedup();
             let green_runs = sound_runs.filter(|place| !suspected.contains(place)).count();
-            let (worst, nics) = (self.worst_of(&group).clone(), self.nics_at_fault(&indices));
+            let (worst, mut nics) = (self.worst_of(&group).clone(), self.nics_at_fault(&indices));
+            let end = shared.as_ref().and_then(|scope| further::end_at_fault(scope, &worst, self.table));
+            nics.retain(|nic| end.as_ref().is_none_or(|end| end.rank() == Some(nic.rank)));
+            let shared = end.map(|end| Scope { family: Family::default(), place: Place::Fabric(end) }).or(shared);
             let blame = Blame { shared, fine, green_runs, loss, worst, indices, nics };
             blames.push((blame, group.iter().map(|suspect| suspect.case).dedup().collect()));
         }

@@ -28,7 +28,7 @@ pub fn exists(device: Device, machine: &Machine) -> Checked {
     rule(
         machine.has(device),
         || {
-            let owner = if ranks > 1 { format!("rank {}", device.rank.number()) } else { "the machine".to_owned() };
+            let owner = if ranks > 1 { machine.rank_name(device.rank.number()) } else { "the machine".to_owned() };
             format!("there is no {noun} {}: {owner} has {}", device.index, counted(count, noun))
         },
         remedy,

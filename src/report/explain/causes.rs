@@ -99,13 +99,13 @@ fn clearest_miss<'v, 'a>(verdict: &'v CaseVerdict<'a>, position: usize) -> Optio
 impl CauseExplainer<'_> {
     /// A link that is slow on both sides is the host's, and any other loss may end with the version.
     fn offered_waiver(&self, Cause { cases, kind }: &Cause, loss: f64) -> Option<String> {
-        let Header { host, software, .. } = &self.table.header;
+        let header @ Header { software, .. } = &self.table.header;
         let blame = if let CauseKind::Transfers(blame) = kind { Some(&**blame) } else { None };
         if blame.is_some_and(|blame| blame.worst.symptom == Symptom::Noisy) {
             return None;
         }
         let of_host = blame.filter(|blame| blame.worst.shortfall.is_none_or(|slow| slow.basis != Basis::Reference));
-        let scope = of_host.and_then(|blame| OfferedScope::of_place(&blame.shared.as_ref()?.place, host));
+        let scope = of_host.and_then(|blame| OfferedScope::of_place(&blame.shared.as_ref()?.place, header));
         let cases = cases.iter().map(|at| (self.cases[*at].test, self.cases[*at].id));
         let scope = scope.unwrap_or_else(|| OfferedScope::Cases(cases.collect(), software));
         waivers::offer(scope, loss, &self.policy.today)

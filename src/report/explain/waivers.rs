@@ -6,12 +6,14 @@ use itertools::Itertools;
 use toml::{Table, Value};
 
 use super::globs::globs_of;
+use crate::figures::Header;
 use crate::judge::blame::{Cause, CauseKind};
 use crate::judge::findings::{CaseVerdict, Finding, Subject, WaiverStatus};
 use crate::judge::signoff::release_versions;
 use crate::judge::{Verdicts, WaiverUse};
 use crate::model::case::Origin;
 use crate::model::fabric::FabricPart;
+use crate::model::location::{Device, Rank};
 use crate::model::machine::Software;
 use crate::model::margin::LimitKey;
 use crate::model::scope::Place;
@@ -111,23 +113,34 @@ pub fn loss_to_cover(cause: &Cause, verdicts: &Verdicts<'_>) -> Option<f64> {
 /// What an offered waiver is to cover.
 pub enum OfferedScope<'a> {
     /// Links or globs of links, with their host.
-    Links(Vec<String>, &'a str),
+    Links(Vec<String>, String),
     /// With the software that they are slow in.
     Cases(Vec<(&'a Origin, &'a str)>, &'a Software),
 }
 
-impl<'a> OfferedScope<'a> {
-    /// If the place is a part of the hardware.
-    pub fn of_place(place: &Place, host: &'a str) -> Option<Self> {
-        let links = match *place {
-            Place::Link(link) => vec![link.to_string()],
-            Place::BothWays(link) => vec![link.to_string(), format!("{}->{}", link.to, link.from)],
-            Place::Links(device, _) | Place::Device(device) | Place::Fabric(FabricPart::Nic(device)) => {
-                vec![format!("{device}->*"), format!("*->{device}")]
-            }
+impl OfferedScope<'_> {
+    /// If the place is a part of the hardware. It goes by its host's name, since another job may give that another rank.
+    pub fn of_place(place: &Place, Header { host, machine, .. }: &Header) -> Option<Self> {
+        let home = match place {
+            Place::Link(link) | Place::BothWays(link) => link.from.rank,
+            Place::Links(device, _) | Place::Device(device) => device.rank,
+            Place::Fabric(part) => part.rank()?,
             _ => return None,
         };
-        Some(Self::Links(links, host))
+        let end = |end: Device| if end.rank == home { Device { rank: Rank::default(), ..end } } else { end };
+        let (from, to) = (|device| format!("{}->*", end(device)), |device| format!("*->{}", end(device)));
+        let between = |from, to| format!("{}->{}", end(from), end(to));
+        let links = match *place {
+            Place::Link(link) => vec![between(link.from, link.to)],
+            Place::BothWays(link) => vec![between(link.from, link.to), between(link.to, link.from)],
+            Place::Links(device, _) | Place::Device(device) | Place::Fabric(FabricPart::Nic(device)) => {
+                vec![from(device), to(device)]
+            }
+            Place::Fabric(FabricPart::Sending(nic)) => vec![from(nic)],
+            Place::Fabric(FabricPart::Receiving(nic)) => vec![to(nic)],
+            _ => return None,
+        };
+        Some(Self::Links(links, if machine.hosts.len() > 1 { machine.host_name(home.number()) } else { host.clone() }))
     }
 }
 
@@ -140,7 +153,8 @@ pub fn offer(scope: OfferedScope<'_>, loss: f64, today: &str) -> Option<String> 
     let until = ("until", Value::Datetime(then[..today.len()].parse().ok()?));
     let tables = match scope {
         OfferedScope::Links(links, host) => {
-            let table = |link: String| vec![("link", link.into()), ("host", host.into()), limit(), until.clone()];
+            let table =
+                |link: String| vec![("link", link.into()), ("host", host.as_str().into()), limit(), until.clone()];
             links.into_iter().map(table).collect()
         }
         OfferedScope::Cases(cases, software) => {

@@ -1,11 +1,11 @@
-//! Ranks under `mpirun`, `mpiexec` or `srun`. MPI only carries messages, by calls that cannot block.
+//! Ranks under `mpirun`, `mpiexec` or `srun`. MPI carries messages and broadcasts, by calls that cannot block.
 
 mod api;
 mod roll_call;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::process::{Child, Command, Stdio};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,10 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 const NAP_SHARE: u32 = 16;
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const SPIN: Duration = Duration::from_millis(1);
+/// Begins a message that gives the length of a broadcast, which its receiver is to join. No other begins so.
+const ANNOUNCEMENT: u8 = 0;
+/// A shorter message costs no more than its announcement would.
+const SHORTEST_BROADCAST: usize = 512;
 
 /// The thread that makes the two calls that wait for every rank, so that this one can give up on them.
 struct InitThread {
@@ -64,7 +68,7 @@ struct Mpi {
 
 #[derive(Default)]
 struct MessagesUnderWay {
-    sending: Vec<(usize, MpiRequest<Rc<Vec<u8>>>)>,
+    sending: Vec<(usize, MpiRequest<Arc<Vec<u8>>>)>,
     receiving: BTreeMap<usize, VecDeque<MpiRequest<Vec<u8>>>>,
     arrivals: Vec<(usize, Option<Vec<u8>>)>,
 }
@@ -164,8 +168,16 @@ impl MessagesUnderWay {
         }
         receiving.retain(|from, requests| {
             while let Some(outcome) = requests.front_mut().and_then(|request| api.test(request).transpose()) {
-                arrivals.push((*from, outcome.ok()));
                 requests.pop_front();
+                let Ok([ANNOUNCEMENT, length @ ..]) = outcome.as_deref() else {
+                    arrivals.push((*from, outcome.ok()));
+                    continue;
+                };
+                let length = length.try_into().ok().map(usize::from_le_bytes);
+                match length.filter(|length| *length <= message::LONGEST).map(|length| api.join_broadcast(length)) {
+                    Some(Ok(request)) => requests.push_front(request),
+                    _ => arrivals.push((*from, None)),
+                }
             }
             !requests.is_empty()
         });
@@ -173,11 +185,24 @@ impl MessagesUnderWay {
 }
 
 impl Transport for Mpi {
-    fn send(&mut self, to: usize, message: Rc<Vec<u8>>) {
+    fn send(&mut self, to: usize, message: Arc<Vec<u8>>) {
         self.last_traffic = Instant::now();
         match self.api.send(to, message) {
             Ok(request) => self.messages.sending.push((to, request)),
             Err(_) => self.messages.arrivals.push((to, None)),
+        }
+    }
+
+    /// It is announced, because a collective that was begun in vain could not be cancelled.
+    fn broadcast(&mut self, count: usize, message: Arc<Vec<u8>>) {
+        if message.len() < SHORTEST_BROADCAST {
+            return (1..count).for_each(|rank| self.send(rank, message.clone()));
+        }
+        let announcement = Arc::new([&[ANNOUNCEMENT], &message.len().to_le_bytes()[..]].concat());
+        (1..count).for_each(|rank| self.send(rank, announcement.clone()));
+        match self.api.broadcast(message) {
+            Ok(request) => self.messages.sending.push((1, request)),
+            Err(_) => self.messages.arrivals.extend((1..count).map(|rank| (rank, None))),
         }
     }
 

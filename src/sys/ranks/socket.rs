@@ -6,7 +6,7 @@ mod listener;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpStream};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -23,7 +23,7 @@ use crate::diagnostic::Diagnostic;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(1);
 const LONGEST_ANSWER: usize = 1024;
-/// A rank has at most a gather and some heartbeats under way, so more only comes from one that floods.
+/// A rank has at most one part and some heartbeats under way, so more only comes from one that floods.
 const MESSAGES_PER_TURN: usize = 4096;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Tcp {
     listener: Option<Listener>,
     connections: BTreeMap<usize, Connection>,
     /// The last message for each rank that has yet to come, which may be rank 0's goodbye.
-    held: BTreeMap<usize, Rc<Vec<u8>>>,
+    held: BTreeMap<usize, Arc<Vec<u8>>>,
     pause: Duration,
 }
 
@@ -146,7 +146,7 @@ impl Tcp {
 }
 
 impl Transport for Tcp {
-    fn send(&mut self, to: usize, message: Rc<Vec<u8>>) {
+    fn send(&mut self, to: usize, message: Arc<Vec<u8>>) {
         match self.connections.get_mut(&to) {
             Some(connection) => connection.send(message),
             None => return drop(self.held.insert(to, message)),

@@ -118,9 +118,33 @@ fn slow_rails_do_not_become_the_norm() {
 }
 
 #[test]
-fn of_two_hosts_neither_is_blamed_alone() {
-    let cluster = Cluster::of(&format!("{PAIR}{}", slow(["R1I3".into()])));
-    cluster.assert_finds("", 1, &["R0I3->R1I3 and R1I3->R0I3"], "");
+fn further_pairs_tell_which_end_of_a_link_is_at_fault() {
+    let with = |fault: &str| Cluster::of(&format!("{PAIR}simulate.fault = [{fault}]"));
+    for (fault, code, cause, drain) in [
+        ("{ device = 'R1I3', factor = 0.7 }", 1, "nic3 of gpu02 (R1I3)", "gpu02"),
+        ("{ device = 'R0I3', kind = 'hang' }", 3, "nic3 of gpu01 (R0I3)", "gpu01"),
+        ("{ link = 'R0I3->R1I3', factor = 0.7 }", 1, "R0I3->R1I3", ""),
+        ("{ device = 'I3', factor = 0.7 }", 1, "R0I3->R1I3 and R1I3->R0I3", ""),
+    ] {
+        let cluster = with(fault);
+        cluster.assert_finds("", code, &[cause], drain);
+        assert_eq!(list(&cluster.0.results()["supporting_runs"]).len(), 2, "{fault}");
+        cluster.0.run("judge reports/latest/results.json").exits(code).says(&format!("CAUSE  {cause}:"));
+    }
+}
+
+#[test]
+fn a_waiver_follows_its_host_to_any_rank() {
+    let faulty = |hosts: &str, nic: &str| format!("like = 'mi300x'\nhosts = '{hosts}'\n{}", slow([nic.into()]));
+    let cluster = Cluster::of(&faulty("gpu[01-04]", "R2I3"));
+    cluster.0.run("init").exits(0);
+    let run = |machine: String| cluster.0.write("m.toml", machine).run("run scenarios/cluster --simulate m.toml");
+    run(faulty("gpu[01-04]", "R2I3")).exits(1);
+    let waiver = cluster.0.results()["causes"][0]["waiver"].as_str().unwrap().to_owned();
+    cluster.0.write("scenarios/suite.toml", cluster.0.read("scenarios/suite.toml") + &waiver);
+    run(faulty("gpu[01-04]", "R2I3")).exits(0);
+    run(faulty("gpu[03-06]", "R0I3")).exits(0);
+    run(faulty("gpu[03-06]", "R2I3")).exits(1);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Real RDMA on soft-RoCE, and real NUMA nodes, in an emulated host. It boots once.
+//! Real RDMA on soft-RoCE, and real NUMA nodes, in an emulated host.
 
 use serde_json::{Value, json};
 
@@ -47,14 +47,18 @@ name = 'no route'
 transfers = '1 1 (R0C0->R0I0.1->R1C0)'
 ";
 
+fn run_in_guest(sandbox: &Sandbox) {
+    let [scenarios, guest] = ["scenarios", "tests/cluster/guest"].map(|path| project(path).display().to_string());
+    sandbox.shell(&format!("cp -r '{scenarios}' . && '{guest}' \"$(command -v tb-suite)\" .")).exits(0);
+}
+
 #[test]
 #[ignore = "needs QEMU and a kernel with soft-RoCE"]
 fn soft_roce_carries_writes_and_reads_and_pages_lie_on_their_nodes() {
     let sandbox = Sandbox::new();
     sandbox.write("test.sh", SCRIPT).write("rdma.toml", RDMA);
     sandbox.write("numa.cfg", "## held\n-2 (H0 C1 N 1 8M) (H1 C0 N 1 24M)\n## across\n1 1 (C*->C*->C*)");
-    let [scenarios, guest] = ["scenarios", "tests/cluster/guest"].map(|path| project(path).display().to_string());
-    sandbox.shell(&format!("cp -r '{scenarios}' . && '{guest}' \"$(command -v tb-suite)\" .")).exits(0);
+    run_in_guest(&sandbox);
     let log = sandbox.read("log");
 
     // The guest's two NICs lie on interfaces that are not connected.
@@ -79,5 +83,55 @@ fn soft_roce_carries_writes_and_reads_and_pages_lie_on_their_nodes() {
     let maps = sandbox.read("numa_maps");
     for (policy, pages) in [(" bind:0 ", " N0=2049 "), (" bind:1 ", " N1=6145 ")] {
         assert!(maps.lines().any(|line| line.contains(policy) && line.contains(pages)), "{maps}");
+    }
+}
+
+/// Each rank has a host name and a NIC of its own. Each NIC has a cable to a port of one bridge.
+const FABRIC: &str = r#"
+export TB_MASTER_ADDR=127.0.0.1 TB_NUM_RANKS=3 HOME=/tmp
+# That of BusyBox cannot name the ends of a veth.
+ip=/usr/sbin/ip
+# All addresses lie in one kernel, which must still take them over the bridge.
+for setting in accept_local=1 arp_ignore=1; do echo ${setting#*=} >/proc/sys/net/ipv4/conf/all/${setting%=*}; done
+$ip link add switch up type bridge
+for rank in 0 1 2; do
+  $ip link add nic$rank type veth peer name port$rank
+  $ip link set port$rank master switch up
+  $ip address add 198.51.100.$((rank + 1))/24 dev nic$rank
+  $ip link set nic$rank up
+  rdma link add roce$rank type rxe netdev nic$rank
+done
+ranks() {
+  for rank in 0 1 2; do
+    TB_RANK=$rank TB_NIC_FILTER=roce$rank unshare -u sh -c 'hostname "$0"; exec "$@"' host$rank \
+      tb-suite run scenarios/cluster --size 16K --option num_iterations=3 --option num_warmups=0 --retries 0 \
+      --set link_floor=0.00008 --set sibling_gap=none --timeout 5m --out $1 >>log 2>&1 &
+  done
+  wait
+}
+cable() {
+  for end in nic1 port1; do /usr/sbin/tc qdisc replace dev $end root tbf "$@" >>log 2>&1; done
+}
+cable rate 320kbit burst 2k limit 1m
+ranks throttled
+# No packet fits this queue, but the port stays up.
+cable rate 320kbit burst 2k limit 1
+ranks cut
+"#;
+
+#[test]
+#[ignore = "needs QEMU and a kernel with soft-RoCE"]
+fn a_cable_that_is_throttled_or_cut_is_named_and_the_others_are_measured() {
+    let sandbox = Sandbox::new();
+    run_in_guest(sandbox.write("test.sh", FABRIC));
+    for (out, code, symptom) in [("throttled", 1, "slow"), ("cut", 3, "errors")] {
+        let outcome = sandbox.run(&format!("judge {out}/results.json"));
+        let cause = format!("CAUSE  roce1 of host1 (R1I0): {symptom} in both cases");
+        assert_eq!(outcome.stdout.matches("CAUSE").count(), 1, "{}", sandbox.read("log"));
+        outcome.exits(code).says(&cause).says("drain: host1\n");
+        for test in ["write", "read"] {
+            let between_others = &sandbox.case(&format!("cluster/nics/{test}[rail=0]"))["transfers"][2];
+            assert!(between_others["exe"] == "R2I0.0" && between_others["gb_per_s"].as_f64() > Some(0.0));
+        }
     }
 }

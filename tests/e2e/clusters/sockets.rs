@@ -211,3 +211,20 @@ fn ranks_change_sides_together() {
     Outcome::of(job.rank(0, "", &format!("{RUN} --against env:A=1"))).exits(2).says("has different flags");
     Outcome::of(alone).exits(2);
 }
+
+#[test]
+fn the_traffic_of_rank_0_grows_no_faster_than_the_ranks() {
+    let bytes_for_each = |ranks: usize| {
+        let (job, run) = (Job::new(ranks), "run s.cfg --cpu-only --size 4K --option num_iterations=30");
+        job.write("s.cfg", "1 1 (C0->C0->C0)");
+        let first = job.rank(0, "", run);
+        let (port, counter) = super::relay::start(&job.address, 29500, ranks - 1);
+        let others: Vec<_> = (1..ranks).map(|rank| job.rank(rank, &format!("TB_MASTER_PORT={port}"), run)).collect();
+        others.into_iter().chain([first]).for_each(|rank| _ = Outcome::of(rank).exits(0));
+        let transfers = job.results()["runs"][0]["transfers"].clone();
+        assert_eq!(list(&transfers).iter().filter(|transfer| list(&transfer["samples_ms"]).len() == 30).count(), ranks);
+        counter.join().unwrap() / (ranks as u64 - 1)
+    };
+    let (few, many) = (bytes_for_each(3), bytes_for_each(12));
+    assert!(many < few * 3 / 2, "{few} bytes for each of 3 ranks, and {many} for each of 12");
+}

@@ -5,7 +5,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use libloading::os::unix;
@@ -36,6 +36,7 @@ function_table!(Functions {
     fn MPI_Iprobe(c_int, c_int, MpiHandle, *mut c_int, *mut MpiStatus) -> c_int;
     fn MPI_Get_count(*const MpiStatus, MpiHandle, *mut c_int) -> c_int;
     fn MPI_Irecv(*mut u8, c_int, MpiHandle, c_int, c_int, MpiHandle, *mut MpiHandle) -> c_int;
+    fn MPI_Ibcast(*mut u8, c_int, MpiHandle, c_int, MpiHandle, *mut MpiHandle) -> c_int;
     fn MPI_Test(*mut MpiHandle, *mut c_int, *mut MpiStatus) -> c_int;
     fn MPI_Abort(MpiHandle, c_int) -> c_int;
     fn MPI_Finalize() -> c_int;
@@ -151,9 +152,23 @@ impl Api {
         call!(self, MPI_Abort(self.world, code.into()))
     }
 
-    pub fn send(&self, to: usize, bytes: Rc<Vec<u8>>) -> Result<MpiRequest<Rc<Vec<u8>>>> {
+    pub fn send(&self, to: usize, bytes: Arc<Vec<u8>>) -> Result<MpiRequest<Arc<Vec<u8>>>> {
         let (mut handle, length) = (0, c_int::try_from(bytes.len())?);
         call!(self, MPI_Isend(bytes.as_ptr(), length, self.byte, to as c_int, TAG, self.world, &mut handle))?;
+        Ok(MpiRequest { handle, bytes: Some(bytes) })
+    }
+
+    /// For rank 0. Every other rank must call `join_broadcast`.
+    pub fn broadcast(&self, bytes: Arc<Vec<u8>>) -> Result<MpiRequest<Arc<Vec<u8>>>> {
+        let (mut handle, length) = (0, c_int::try_from(bytes.len())?);
+        // The root's buffer is only read.
+        call!(self, MPI_Ibcast(bytes.as_ptr().cast_mut(), length, self.byte, 0, self.world, &mut handle))?;
+        Ok(MpiRequest { handle, bytes: Some(bytes) })
+    }
+
+    pub fn join_broadcast(&self, length: usize) -> Result<MpiRequest<Vec<u8>>> {
+        let (mut handle, mut bytes, length) = (0, vec![0; length], c_int::try_from(length)?);
+        call!(self, MPI_Ibcast(bytes.as_mut_ptr(), length, self.byte, 0, self.world, &mut handle))?;
         Ok(MpiRequest { handle, bytes: Some(bytes) })
     }
 

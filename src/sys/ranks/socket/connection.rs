@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
@@ -37,7 +37,7 @@ impl Inbox {
 pub struct Connection {
     stream: TcpStream,
     inbox: Inbox,
-    outbox: VecDeque<Rc<Vec<u8>>>,
+    outbox: VecDeque<Arc<Vec<u8>>>,
     /// Of the first message in the outbox, its length included.
     sent: usize,
 }
@@ -62,13 +62,13 @@ impl Connection {
         self.outbox.is_empty()
     }
 
-    pub fn send(&mut self, message: Rc<Vec<u8>>) {
+    pub fn send(&mut self, message: Arc<Vec<u8>>) {
         self.outbox.push_back(message);
         self.flush();
     }
 
     pub fn send_json(&mut self, value: &impl Serialize) {
-        self.send(Rc::new(serde_json::to_vec(value).unwrap_or_default()));
+        self.send(Arc::new(serde_json::to_vec(value).unwrap_or_default()));
     }
 
     pub fn flush(&mut self) {
