@@ -70,6 +70,19 @@ extern "C" __global__ void tb_fill(FillArgs fill) {
   __threadfence_system();
 }
 
+struct ChecksumArgs {
+  u64 words, sum;
+  PatternData pattern;
+};
+
+// The sum that a read of the pattern must give. It touches no buffer, so a fault of the memory cannot cancel out.
+extern "C" __global__ void tb_checksum(ChecksumArgs checksum) {
+  u32 own = 0;
+  for (u64 at = thread_number(); at < checksum.words; at += thread_count())
+    own += pattern_word(checksum.pattern, at);
+  atomicAdd((u32 *)checksum.sum, own);
+}
+
 struct Findings {
   u64 first_wrong, wrong_words;
 };

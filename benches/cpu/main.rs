@@ -62,7 +62,8 @@ struct Contest {
 impl Contest {
     fn ours(&self, shape: &Shape, threads: usize) -> Vec<f64> {
         self.bench.write("shape.cfg", &format!("1 {threads} ({})\n", shape.route).repeat(shape.variants));
-        let options = "--option num_iterations=9 --option num_warmups=0";
+        // The warm-ups are the default ones. The yardstick's variants warm the caches for each other.
+        let options = "--option num_iterations=9";
         self.bench.rates(&format!("run shape.cfg --size {}M --cpu-only {options}", self.mib))
     }
 

@@ -20,7 +20,7 @@ pub fn prepare<'a>(context: &'a RunContext<'a>, group: &[&PlacedTransfer<'_>]) -
         let pieces: Vec<_> = pieces(placed.words(), placed.subexecs, context.options.count(BLOCK_BYTES) / 4).collect();
         let (sources, destinations) = (placed.sources.len(), placed.destinations.len());
         let work = CpuWork { sources, destinations, bytes: placed.words() * 4, threads: pieces.len() };
-        let chosen = tuning::choose(&work, CpuFamily::own(), context.hardware.topology.last_level_cache);
+        let chosen = tuning::choose(&work, CpuFamily::own(), context.hardware.topology.caches);
         context.details.borrow_mut().cpu_loops.push((placed.position, chosen));
         for piece in pieces {
             let (sources, destinations, fill) = (placed.sources.clone(), placed.destinations.clone(), placed.fill);

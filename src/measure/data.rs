@@ -15,6 +15,7 @@ use crate::sys::hardware::Hardware;
 use crate::sys::ranks::Team;
 
 pub const UNVERIFIED: &str = "the data was NOT verified";
+const OVERRUN: &str = "memory beyond its end was written";
 
 /// The positions of one or more transfers, each with what is wrong.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +51,15 @@ fn needs_no_poison(Transfer { route, .. }: &Transfer, options: &Options) -> bool
         && Pattern::is_unique_with(options)
 }
 
+/// What reading each pattern must give. An executor's own kind of processor works them out.
+fn checksums(Transfer { route, bytes, .. }: &Transfer, patterns: &[Pattern], hardware: &Hardware) -> Result<Vec<u32>> {
+    let words = *bytes as usize / 4;
+    if route.exe.kind.runs_on_gpu() && !patterns.is_empty() {
+        return memory::checksums(hardware.gpu(route.exe.index)?, patterns, words);
+    }
+    patterns.iter().map(|pattern| memory::checksum(*pattern, words, hardware)).collect()
+}
+
 fn blame(placed: &PlacedTransfer<'_>, what: impl FnOnce() -> String, flaw: Option<String>) -> Result<()> {
     flaw.map_or(Ok(()), |flaw| Err(Corruption(vec![(placed.position, format!("{}: {flaw}", what()))]).into()))
 }
@@ -68,6 +78,7 @@ impl<'a> RunData<'a> {
             Self { placed: Vec::new(), expected: Vec::new(), team, hardware, options: &job.options, verifies };
         // A destination's rank must know what the source's rank will send.
         let seed = team.maxima([fastrand::f64()])?.into_iter().fold(0.0, f64::max).to_bits();
+        let (mut fills, mut sources_to_check) = (Vec::new(), Vec::new());
         for (position, mut sources) in buffers::acquire(job, pool, hardware, team)? {
             let (transfer, rng) = (&job.transfers[position], &mut Rng::with_seed(seed.wrapping_add(position as u64)));
             let takes_prefilled = needs_no_poison(transfer, &job.options);
@@ -88,19 +99,11 @@ impl<'a> RunData<'a> {
                 destinations,
                 fill: sum.word(0),
             };
-            for (source, pattern, held) in
-                izip!(&placed.sources, &patterns, prefilled).filter(|source| !is_protected(source.0))
-            {
-                if held.is_none() {
-                    source.fill(*pattern, hardware)?;
-                }
-                if job.options.is_on(VALIDATE_SOURCE) {
-                    blame(
-                        &placed,
-                        || "a source, right after filling".to_owned(),
-                        source.verify(*pattern, data.comparison(), hardware)?,
-                    )?;
-                }
+            let writable = izip!(&placed.sources, &patterns, prefilled).filter(|source| !is_protected(source.0));
+            for (source, pattern, held) in writable {
+                fills.extend(held.is_none().then(|| (source.clone(), *pattern)));
+                sources_to_check
+                    .extend(job.options.is_on(VALIDATE_SOURCE).then(|| (data.placed.len(), source.clone(), *pattern)));
             }
             let read = match transfer.work() {
                 _ if !team.is_own(transfer.route.exe.rank) => Vec::new(),
@@ -108,10 +111,14 @@ impl<'a> RunData<'a> {
                 Work::Probe(Probe::Hbm) if verifies => patterns,
                 _ => Vec::new(),
             };
-            let checksum =
-                |pattern| Ok(memory::checksum(pattern, transfer.bytes as usize / 4, hardware)?.wrapping_mul(passes));
-            data.expected.push(Expected { sum, checksums: read.into_iter().map(checksum).collect::<Result<_>>()? });
+            let checksums = checksums(transfer, &read, hardware)?.into_iter().map(|sum| sum.wrapping_mul(passes));
+            data.expected.push(Expected { sum, checksums: checksums.collect() });
             data.placed.push(placed);
+        }
+        Buffer::fill_all(&fills, hardware)?;
+        for (at, source, pattern) in sources_to_check {
+            let flaw = source.verify(pattern, data.comparison(), hardware)?;
+            blame(&data.placed[at], || "a source, right after filling".to_owned(), flaw)?;
         }
         Ok(data)
     }
@@ -186,18 +193,17 @@ impl<'a> RunData<'a> {
     /// After this, nothing that an earlier sample or run wrote can pass for the work of the next. Where a transfer
     /// needs no poison, only the words that are checked between samples get it.
     pub fn poison(&self) -> Result<()> {
+        let mut fills = Vec::new();
         self.each_destination(|placed, buffer, sum| {
-            let poison = Pattern::constant(sum.poison());
-            if needs_no_poison(placed.transfer, self.options) && !self.options.is_on(ALWAYS_VALIDATE) {
-                buffer.spots().try_for_each(|spot| buffer.word(spot)?.fill(poison, self.hardware))?
+            let parts = if needs_no_poison(placed.transfer, self.options) && !self.options.is_on(ALWAYS_VALIDATE) {
+                buffer.spots().map(|spot| buffer.word(spot)).chain([buffer.guard()]).try_collect()?
             } else {
-                buffer.fill(poison, self.hardware)?
-            }
-            if buffer.file().is_none() {
-                buffer.guard()?.fill(poison, self.hardware)?;
-            }
+                vec![if buffer.file().is_none() { buffer.with_guard()? } else { buffer.clone() }]
+            };
+            fills.extend(parts.into_iter().map(|part| (part, Pattern::constant(sum.poison()))));
             Ok(None)
-        })
+        })?;
+        Buffer::fill_all(&fills, self.hardware)
     }
 
     pub fn check_between_samples(&self) -> Result<()> {
@@ -217,7 +223,24 @@ impl<'a> RunData<'a> {
 
     /// The last time may change the sources.
     pub fn verify(&self, is_last: bool) -> Result<()> {
+        let is_for_kernels = |placed: &PlacedTransfer<'_>, buffer: &Buffer| {
+            buffer.gpu().is_some()
+                && self.comparison() == WordComparison::Kernel
+                && !placed.sources.iter().any(is_protected)
+        };
+        let guard_of = |buffer: &Buffer, sum: Pattern| anyhow::Ok((buffer.guard()?, Pattern::constant(sum.poison())));
+        let mut on_gpus = Vec::new();
         self.each_destination(|placed, buffer, sum| {
+            if is_for_kernels(placed, buffer) {
+                on_gpus.extend([(buffer.clone(), sum), guard_of(buffer, sum)?]);
+            }
+            Ok(None)
+        })?;
+        let mut found = Buffer::verify_on_gpus(&on_gpus, self.hardware)?.into_iter().tuples();
+        self.each_destination(|placed, buffer, sum| {
+            if is_for_kernels(placed, buffer) {
+                return Ok(found.next().and_then(|(flaw, overrun)| flaw.or(overrun.and(Some(OVERRUN.to_owned())))));
+            }
             let prefills = is_last
                 && needs_no_poison(placed.transfer, self.options)
                 && buffer.address() == placed.destinations[0].address();
@@ -229,8 +252,8 @@ impl<'a> RunData<'a> {
             if flaw.is_some() || buffer.file().is_some() {
                 return Ok(flaw);
             }
-            let overrun = buffer.guard()?.verify(Pattern::constant(sum.poison()), self.comparison(), self.hardware)?;
-            Ok(overrun.map(|_| "memory beyond its end was written".to_owned()))
+            let (guard, poison) = guard_of(buffer, sum)?;
+            Ok(guard.verify(poison, self.comparison(), self.hardware)?.and(Some(OVERRUN.to_owned())))
         })
     }
 

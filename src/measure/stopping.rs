@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::model::attempt::{Effort, Job};
+use crate::model::location::ExecutorKind;
 use crate::model::options::{NUM_ITERATIONS, NUM_WARMUPS, PREWARM_MSEC};
 use crate::stats;
 
@@ -23,6 +24,9 @@ const BRIEF_SECONDS: f64 = 0.003;
 /// Ten of so many lie beyond the 99th percentile.
 pub const TAIL_SAMPLES: usize = 1000;
 const ENOUGH_SECONDS_FOR_TAIL: f64 = 2.0;
+/// A CPU's caches take dozens of passes to settle on what they keep. What takes longer than this fits none.
+const PASSES_TO_SETTLE: usize = 48;
+const SECONDS_TO_SETTLE: f64 = 0.03;
 const STEADY_ERROR: f64 = 0.005;
 
 pub enum StoppingRule {
@@ -37,10 +41,15 @@ pub enum StoppingRule {
 }
 
 /// Whether so many warm-ups, which took `seconds` together, will do.
-pub fn is_warm(Job { options, effort, .. }: &Job, warm_ups: usize, seconds: f64) -> bool {
-    let may_end_early = *effort == Effort::Brief && options.stated(NUM_WARMUPS).is_none();
-    (warm_ups >= options.count(NUM_WARMUPS) || (may_end_early && seconds >= BRIEF_SECONDS))
-        && seconds * 1e3 >= options.count(PREWARM_MSEC) as f64
+pub fn is_warm(Job { options, effort, transfers, .. }: &Job, warm_ups: usize, seconds: f64) -> bool {
+    let has_the_usual = warm_ups >= options.count(NUM_WARMUPS);
+    let is_on_cpus = || transfers.iter().any(|transfer| transfer.route.exe.kind == ExecutorKind::Cpu);
+    let has_enough = match (options.stated(NUM_WARMUPS), effort) {
+        (Some(_), _) => has_the_usual,
+        (None, Effort::Brief) => has_the_usual || seconds >= BRIEF_SECONDS,
+        (None, _) => has_the_usual && (warm_ups >= PASSES_TO_SETTLE || seconds >= SECONDS_TO_SETTLE || !is_on_cpus()),
+    };
+    has_enough && seconds * 1e3 >= options.count(PREWARM_MSEC) as f64
 }
 
 impl StoppingRule {
@@ -116,6 +125,18 @@ mod tests {
         assert_eq!(counts(job(Effort::Paired, &[])), (Some(3), Some(10)));
         assert_eq!(counts(job(Effort::Brief, &[])), (Some(1), Some(3)));
         assert_eq!(counts(job(Effort::Brief, &[(NUM_WARMUPS, "2"), (NUM_ITERATIONS, "7")])), (Some(2), Some(7)));
+    }
+
+    #[test]
+    fn a_quick_cpu_transfer_warms_up_until_the_caches_have_settled() {
+        let stored = crate::store::results::record("tests/frozen/format-1/results.json".as_ref()).unwrap();
+        let mut job = Job { options: Default::default(), ..stored.runs[0].next_job() };
+        let mut warm_ups = |kind, seconds_each: f64| {
+            job.transfers.iter_mut().for_each(|transfer| transfer.route.exe.kind = kind);
+            (0..).find(|count| is_warm(&job, *count, *count as f64 * seconds_each)).unwrap()
+        };
+        assert_eq!([1e-5, 0.004, 0.02].map(|seconds| warm_ups(ExecutorKind::Cpu, seconds)), [48, 8, 3]);
+        assert_eq!(warm_ups(ExecutorKind::Kernel, 1e-5), 3);
     }
 
     #[test]

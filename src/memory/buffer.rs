@@ -49,7 +49,7 @@ impl Buffer {
     }
 
     /// The GPU of this rank that holds it.
-    pub(super) fn gpu(&self) -> Option<u32> {
+    pub fn gpu(&self) -> Option<u32> {
         match self.backing() {
             Backing::Device { gpu, .. } | Backing::OnFabric { gpu, .. } => Some(*gpu),
             _ => None,
@@ -81,6 +81,11 @@ impl Buffer {
     /// The words behind its end.
     pub fn guard(&self) -> Result<Self> {
         Self::new(self.block.clone(), (self.first_word + self.words) * 4, GUARD_WORDS)
+    }
+
+    /// Its own words, and those behind its end.
+    pub fn with_guard(&self) -> Result<Self> {
+        Self::new(self.block.clone(), self.first_word * 4, self.words + GUARD_WORDS)
     }
 
     /// Fails for memory that the CPU cannot address, and for words that another claim has.

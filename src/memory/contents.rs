@@ -47,6 +47,14 @@ impl Buffer {
         (0..self.words()).step_by(STAGED_WORDS).map(|first| (first, vec![0; STAGED_WORDS.min(self.words() - first)]))
     }
 
+    /// Each GPU fills its own, with one wait, while the CPU fills the rest.
+    pub fn fill_all(all: &[(Self, Pattern)], hardware: &Hardware) -> Result<()> {
+        let (on_gpus, others): (Vec<_>, Vec<_>) = all.iter().partition(|(buffer, _)| buffer.gpu().is_some());
+        device::fill(&on_gpus, hardware, || {
+            others.iter().try_for_each(|(buffer, pattern)| buffer.fill(*pattern, hardware))
+        })
+    }
+
     pub fn fill(&self, pattern: Pattern, hardware: &Hardware) -> Result<()> {
         match self.backing() {
             Backing::Pageable { node, .. } | Backing::Pinned { node, .. } => {
@@ -56,7 +64,9 @@ impl Buffer {
                 };
                 host::in_parallel(hardware, *node, self.words(), fill)?.into_iter().collect()
             }
-            Backing::Device { .. } | Backing::OnFabric { .. } => device::fill(self, &pattern, hardware),
+            Backing::Device { .. } | Backing::OnFabric { .. } => {
+                device::fill(&[&(self.clone(), pattern)], hardware, || Ok(()))
+            }
             Backing::Remote { .. } => Ok(()),
             Backing::File { file, .. } => {
                 for (first, mut words) in self.stages() {
@@ -118,6 +128,15 @@ impl Buffer {
             })?,
         };
         self.explain(findings, self.words(), pattern, hardware)
+    }
+
+    /// As `verify` by kernels, with one wait for each GPU. All the buffers lie on GPUs.
+    pub fn verify_on_gpus(all: &[(Self, Pattern)], hardware: &Hardware) -> Result<Vec<Option<String>>> {
+        let checks = all.iter().map(|(buffer, pattern)| DeviceCheck { buffer, pattern, stride: 1, poison: None });
+        let found = all.iter().zip(device::compare(&checks.collect::<Vec<_>>(), hardware)?);
+        found
+            .map(|((buffer, pattern), findings)| buffer.explain(findings, buffer.words(), *pattern, hardware))
+            .collect()
     }
 
     fn spot_stride(&self) -> usize {

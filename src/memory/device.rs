@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::buffer::Buffer;
 use super::host::NOTHING_WRONG;
 use super::pattern::Pattern;
-use crate::sys::gpu::kernels::{FillArgs, Findings, Parameters, Variant, VerifyArgs};
+use crate::sys::gpu::kernels::{ChecksumArgs, FillArgs, Findings, Parameters, Variant, VerifyArgs};
 use crate::sys::gpu::{GpuDevice, Grid};
 use crate::sys::hardware::Hardware;
 
@@ -43,12 +43,29 @@ unsafe fn launch<P: Parameters>(device: &GpuDevice, items: usize, parameters: P)
     unsafe { device.utility.launch(device.kernel(Variant::Support, 0)?, grid, parameters) }
 }
 
-pub fn fill(buffer: &Buffer, pattern: &Pattern, hardware: &Hardware) -> Result<()> {
-    let (device, _claim) = (holder(buffer, hardware)?, buffer.claim_if_addressable()?);
-    let fill = FillArgs { address: buffer.address() as u64, words: buffer.words() as u64, pattern: pattern.0 };
-    // SAFETY: the parameters name the buffer alone, which is borrowed and claimed until the wait is over.
-    unsafe { launch(device, buffer.words(), fill) }?;
-    device.utility.synchronize()
+/// With one wait for each GPU. The GPUs work at the same time, and so does `meanwhile`.
+pub fn fill(all: &[&(Buffer, Pattern)], hardware: &Hardware, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+    let _claims: Vec<_> = all.iter().map(|(buffer, _)| buffer.claim_if_addressable()).try_collect()?;
+    let by_gpu = all.iter().sorted_by_key(|(buffer, _)| buffer.gpu()).collect_vec();
+    let queued = by_gpu.iter().try_for_each(|(buffer, pattern)| {
+        let fill = FillArgs { address: buffer.address() as u64, words: buffer.words() as u64, pattern: pattern.0 };
+        // SAFETY: the parameters name the buffer alone, which is borrowed and claimed until the waits are over.
+        unsafe { launch(holder(buffer, hardware)?, buffer.words(), fill) }
+    });
+    let outcome = queued.and_then(|()| meanwhile());
+    let firsts = by_gpu.iter().rev().dedup_by(|a, b| a.0.gpu() == b.0.gpu());
+    firsts.map(|(buffer, _)| holder(buffer, hardware)?.utility.synchronize()).fold(outcome, Result::and)
+}
+
+/// For each pattern, the wrapping sum of its first `words` words. The CPU would take longer than all the samples.
+pub fn checksums(device: &GpuDevice, patterns: &[Pattern], words: usize) -> Result<Vec<u32>> {
+    let sums = device.scratch(&vec![0u32; patterns.len()])?;
+    for (slot, pattern) in patterns.iter().enumerate() {
+        let checksum = ChecksumArgs { words: words as u64, sum: sums.address_of(slot), pattern: pattern.0 };
+        // SAFETY: the kernel touches only its sum, which is scratch memory.
+        unsafe { launch(device, words, checksum) }?;
+    }
+    sums.read()
 }
 
 /// What each check found, in order, with one wait for each GPU.

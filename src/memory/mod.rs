@@ -14,7 +14,7 @@ mod sample_data;
 pub use block::ClaimedWords;
 pub use buffer::Buffer;
 pub use contents::WordComparison;
-pub use device::grid;
+pub use device::{checksums, grid};
 pub use guarded_range::GuardedRange;
 pub use host::checksum;
 pub use pattern::Pattern;

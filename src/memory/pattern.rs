@@ -176,7 +176,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::sys::simd::{Isa, Loop};
+    use crate::sys::simd::{Isa, Loop, test_with_each_isa};
 
     struct SecondLine(u32, usize);
 
@@ -195,10 +195,11 @@ mod tests {
         }
     }
 
-    #[test]
-    fn lines_in_registers_hold_the_same_words_with_every_instruction_set() {
+    test_with_each_isa!(lines_in_registers_hold_the_same_words);
+
+    fn lines_in_registers_hold_the_same_words(isa: Isa) {
         let pattern = Pattern::unique(&mut Rng::with_seed(1));
-        for (isa, first) in Isa::available().flat_map(|isa| [0, 1 << 20, (5 << 32) + 64].map(|first| (isa, first))) {
+        for first in [0, 1 << 20, (5 << 32) + 64] {
             let expected = std::array::from_fn(|at| pattern.word(first + LINE_WORDS + at));
             assert_eq!(isa.run(SecondLine(pattern.unique_seed().unwrap(), first)), expected, "{isa:?} at {first}");
         }

@@ -164,6 +164,12 @@ pub struct CpuLoop {
     pub lanes: usize,
     /// How far ahead it asks for the sources. With 0, that is left to the hardware.
     pub prefetch_bytes: usize,
+    /// How many of the lanes keep ordinary stores, although the others stream.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cached_lanes: usize,
+    /// Whether the CPU's string instructions do the work, in place of a vector loop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strings: bool,
 }
 
 /// How the executors ran, and what TransferBench's tables show beyond the samples. No verdict rests on it.

@@ -91,7 +91,7 @@ options! {
         "Timed samples; a negative number samples for that many seconds. Unset, sampling stops when steady.";
     NUM_SUBITERATIONS: Whole(1, MANY, 1), None, On("CGDBTFIN"),
         "Passes within one sample, whose time is divided by it. Unset: 1, or more for small CPU copies of default shape.";
-    NUM_WARMUPS: Whole(0, MANY, 1), Some(3), Nothing, "Untimed samples before the timed ones.";
+    NUM_WARMUPS: Whole(0, MANY, 1), Some(3), Nothing, "Untimed samples before the timed ones. Unless it is set, quick CPU transfers get more.";
     PREWARM_MSEC: Whole(0, 10_000, 1), Some(0), Nothing, "Warm up for at least this many milliseconds, too.";
     USE_HIP_EVENTS: Switch, Some(1), On("GDBT"), "Time a stream's work with GPU events; otherwise with the host clock.";
     USE_SINGLE_STREAM: Switch, Some(1), On("GT"),

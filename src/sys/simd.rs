@@ -2,7 +2,7 @@
 
 pub const LINE_WORDS: usize = 16;
 /// Results record it, so that a comparison with older figures says that the CPU executor was tuned in between.
-pub const LOOPS_REVISION: u32 = 2;
+pub const LOOPS_REVISION: u32 = 3;
 
 /// Sixteen 32-bit words in registers.
 ///
@@ -83,7 +83,8 @@ impl Isa {
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub enum CpuFamily {
     Zen3OrEarlier,
-    Zen4OrLater,
+    Zen4,
+    Zen5OrLater,
     /// With Cascade Lake and Cooper Lake, which have the same cores.
     Skylake,
     Other,
@@ -91,10 +92,12 @@ pub enum CpuFamily {
 
 impl CpuFamily {
     pub fn own() -> Self {
-        // Only AMD has SSE4a, and its first CPU with AVX-512 was Zen 4. Intel added VBMI after Skylake's cores.
+        // Only AMD has SSE4a, and its first CPU with AVX-512 was Zen 4; Zen 5 added VP2INTERSECT. Intel added VBMI
+        // after Skylake's cores.
         #[cfg(target_arch = "x86_64")]
         match (is_x86_feature_detected!("avx512bw"), is_x86_feature_detected!("sse4a")) {
-            (true, true) => return Self::Zen4OrLater,
+            (true, true) if is_x86_feature_detected!("avx512vp2intersect") => return Self::Zen5OrLater,
+            (true, true) => return Self::Zen4,
             (false, true) => return Self::Zen3OrEarlier,
             (true, false) if !is_x86_feature_detected!("avx512vbmi") => return Self::Skylake,
             _ => {}
@@ -102,6 +105,63 @@ impl CpuFamily {
         Self::Other
     }
 }
+
+/// With the CPU's string instruction, where it has one.
+pub fn fill_string(to: &mut [u32], word: u32) {
+    // SAFETY: it writes exactly the slice, upwards, since Rust keeps the direction flag clear.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        let (start, count) = (to.as_mut_ptr(), to.len());
+        std::arch::asm!("rep stosd", inout("rdi") start => _, inout("rcx") count => _, in("eax") word, options(nostack));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.fill(word);
+}
+
+/// As `fill_string`. The slices are equally long.
+pub fn copy_string(from: &[u32], to: &mut [u32]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: as in `fill_string`, and it reads exactly the other slice.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        let (from, start, count) = (from.as_ptr(), to.as_mut_ptr(), to.len());
+        std::arch::asm!("rep movsd", inout("rsi") from => _, inout("rdi") start => _, inout("rcx") count => _, options(nostack));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
+}
+
+/// Makes a test of `$check` for each instruction set. Those that the host lacks are ignored.
+#[cfg(test)]
+macro_rules! test_with_each_isa {
+    ($check:ident) => {
+        mod $check {
+            fn check(name: &str) {
+                let isa = crate::sys::simd::Isa::available().find(|isa| isa.name() == name);
+                super::$check(isa.expect("this CPU lacks that instruction set"));
+            }
+
+            #[test]
+            fn portable() {
+                check("portable");
+            }
+
+            #[test]
+            #[cfg_attr(not(host_has = "avx2"), ignore = "needs AVX2")]
+            fn avx2() {
+                check("avx2");
+            }
+
+            #[test]
+            #[cfg_attr(not(host_has = "avx512"), ignore = "needs AVX-512")]
+            fn avx512() {
+                check("avx512");
+            }
+        }
+    };
+}
+#[cfg(test)]
+pub(crate) use test_with_each_isa;
 
 /// Waits until streamed stores are visible to others.
 #[inline(always)]

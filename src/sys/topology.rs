@@ -17,7 +17,25 @@ pub struct Topology {
     pub nodes: Vec<UsableNode>,
     /// Whether the kernel has other nodes than one, usable or not, so that placement can go wrong.
     pub is_numa: bool,
-    pub last_level_cache: usize,
+    pub caches: Caches,
+}
+
+/// In bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Caches {
+    pub second_level: usize,
+    pub last_level: usize,
+}
+
+impl Caches {
+    fn read() -> Self {
+        let caches = sysfs::entries(sysfs::path("devices/system/cpu/cpu0/cache"));
+        let sizes = caches.iter().filter_map(|(_, cache)| {
+            Some((sysfs::value::<u32>(cache.join("level")), sysfs::value::<Size>(cache.join("size"))?.0 as usize))
+        });
+        let second_level = sizes.clone().find(|(level, _)| *level == Some(2)).map_or(1 << 20, |(_, bytes)| bytes);
+        Self { second_level, last_level: sizes.map(|(_, bytes)| bytes).max().unwrap_or(32 << 20) }
+    }
 }
 
 impl Topology {
@@ -47,10 +65,7 @@ impl Topology {
             nodes.push(node(id, cpus, kibibytes("/proc/meminfo", "MemTotal")));
         }
         apply_cgroup_limits(&mut nodes);
-        let caches = sysfs::entries(sysfs::path("devices/system/cpu/cpu0/cache"));
-        let largest =
-            caches.iter().filter_map(|(_, cache)| sysfs::value::<Size>(cache.join("size"))).map(|size| size.0).max();
-        Self { nodes, is_numa, last_level_cache: largest.unwrap_or(32 << 20) as usize }
+        Self { nodes, is_numa, caches: Caches::read() }
     }
 
     /// The index by which scenarios know the kernel's node `id`.

@@ -43,7 +43,10 @@ fn slower_calls_are_one_finding_that_names_their_kind_and_sizes() {
     }
     // Both sides are drawn, by size.
     let page = sandbox.read("reports/latest/report.html");
-    assert!(page.contains("pinned[call=copy_async,way=upload], in us") && page.contains("128K: 12.93 us; limit"));
+    assert!(
+        page.contains("pinned[call=copy_async,way=upload], in us")
+            && page.contains("128K: 12.93 us (fastest tenth); limit")
+    );
     assert!(page.contains("reference 10.34 us"));
 }
 

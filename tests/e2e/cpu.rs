@@ -142,7 +142,7 @@ fn a_source_that_the_run_before_filled_holds_what_is_expected() {
 fn results_name_the_loops_and_a_baseline_of_older_ones_says_so() {
     let sandbox = Sandbox::new();
     sandbox.write("s.cfg", "## copy\n1 1 (C0->C0->C0)");
-    let run = "run s.cfg --cpu-only --size 64K --option num_iterations=3";
+    let run = "run s.cfg --cpu-only --size 16K --option num_iterations=3";
     sandbox.run(&format!("{run} --repeat 3")).exits(0);
     let chosen = json!({ "streamed_stores": false, "lanes": 1, "prefetch_bytes": 0 });
     let mut results = sandbox.results();

@@ -146,6 +146,7 @@ shared_structs! {
     RelayArgs for c"tb_relay" { to: u64, from: u64, bytes: u64, }
     GateArgs for c"tb_gate" { flag: u64, stamps: u64, patience_ticks: u64, stamp_count: u32, ticket: u32, }
     FillArgs for c"tb_fill" { address: u64, words: u64, pattern: PatternData, }
+    ChecksumArgs for c"tb_checksum" { words: u64, sum: u64, pattern: PatternData, }
     VerifyArgs for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, pattern: PatternData, poison: u32, poisons: u32, }
     TransferArgs for c"tb_transfer" { tasks: u64, stamps: u64, task_count: u32, copies: u32, passes: u32, unused: u32, }
     TensorArgs for c"tb_tensor" { tasks: u64, stamps: u64, passes: u32, staging_bytes: u32, }
