@@ -1,9 +1,10 @@
 // What the table shows is kept in the page's address, after the `#`, so that any view can be sent to a colleague.
 
-const VIEW_KEYS = /** @type {const} */ (["filter", "verdict", "cause", "only", "transfer", "open", "sort", "order"]);
+const VIEW_KEYS = /** @type {const} */ (["filter", "verdict", "cause", "only", "host", "transfer", "open", "sort", "order"]);
 
 /**
- * `only` and `open` hold the name of a row, and `transfer` the number of one of its plots.
+ * `only` and `open` hold the name of a row, and `transfer` the number of one of its plots. `cause` is the number
+ * of a cause or the id of a change. In a history, `host` narrows every case to that host.
  * @typedef {Partial<Record<(typeof VIEW_KEYS)[number], string>>} View
  */
 

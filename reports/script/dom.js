@@ -40,6 +40,14 @@ export function element(tag, attributes, ...children) {
 }
 
 /**
+ * A sentence, in which what stands between backticks is code. The same as `prose` in src/report/html.rs.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]*)`/).map((part, at) => (at % 2 === 1 ? element("code", {}, part) : part));
+}
+
+/**
  * An element of a picture.
  * @param {string} tag
  * @param {Attributes} attributes

@@ -5,11 +5,14 @@ import { startCopyButtons } from "./copy.js";
 import { byId } from "./dom.js";
 import { Table } from "./table.js";
 import { startThemeButton } from "./theme.js";
+import { startTimeline } from "./timeline.js";
 import { startTrends } from "./trend.js";
 
-document.documentElement.classList.add("scripted");
+for (const notice of document.querySelectorAll(".unscripted")) notice.remove();
+for (const control of document.querySelectorAll(".needs-script")) control.removeAttribute("hidden");
 startThemeButton();
 startCopyButtons();
 startCharts();
+startTimeline();
 startTrends();
 new Table(JSON.parse(byId("data", HTMLScriptElement).text)).start();

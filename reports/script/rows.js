@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { command } from "./copy.js";
-import { element } from "./dom.js";
+import { element, prose } from "./dom.js";
 import { linkPattern } from "./select.js";
 import { largeStrip, rangeInWords, smallStrip } from "./strip.js";
 import { smallTrend, trendFigure } from "./trend.js";
@@ -16,9 +16,11 @@ import { smallTrend, trendFigure } from "./trend.js";
 /** @type {Record<string, string | undefined>} */
 const SIGN_OF_VERDICT = { pass: "✓", skipped: "–" };
 
-/** @param {number | string} number */
-export function causeTitle(number) {
-  return document.getElementById(`cause-${number}`)?.querySelector("h2")?.textContent ?? `number ${number}`;
+const TRENDS_AT_ONCE = 24;
+
+/** @param {string} cause */
+export function causeTitle(cause) {
+  return document.getElementById(`cause-${cause}`)?.querySelector("h2")?.textContent ?? "";
 }
 
 /**
@@ -38,23 +40,70 @@ function plotFigures(plots, { transfer, filter = "" }) {
 }
 
 /**
+ * Those of a row, and then those of each of its hosts, with a link to the case on that host.
+ * @param {Row} row
+ * @returns {(() => Element)[]} What draws each.
+ */
+function trendsOf({ id, trends = [], hosts = [] }) {
+  const ofHosts = hosts.flatMap(({ id: host, trends: own = [] }) => {
+    const link = () => element("a", { href: addressOf({ only: id, host }) }, "Only this host");
+    return own.map((trend) => () => trendFigure(trend, link()));
+  });
+  // A single transfer stands among those of its host.
+  const means = trends.filter((trend) => !trend.first || hosts.length === 0);
+  return [...means.map((trend) => () => trendFigure(trend)), ...ofHosts];
+}
+
+/**
+ * Draws the first few into `plots`, and returns the button that draws more.
+ * @param {(() => Element)[]} waiting
+ * @param {Element} plots
+ */
+function moreTrends(waiting, plots) {
+  const button = element("button", { type: "button", class: "more-plots" });
+  const draw = () => {
+    plots.append(...waiting.splice(0, TRENDS_AT_ONCE).map((figure) => figure()));
+    button.textContent = `Show more plots (${waiting.length} left)`;
+    button.hidden = waiting.length === 0;
+  };
+  button.addEventListener("click", draw);
+  draw();
+  return button;
+}
+
+/**
  * @param {Row} row
  * @param {View} view
  */
-export function detailsRow({ id, cells, causes = [], lines = [], rerun, plots = [], trends = [] }, view) {
+export function detailsRow(row, view) {
+  const { id, cells, marks = [], causes = [], lines = [], rerun, plots = [] } = row;
+  const [trends, isHost] = [trendsOf(row), marks.includes("host")];
   const kind = trends.length > 0 ? "Change: " : "Cause: ";
-  const causeLine = (/** @type {number} */ number) =>
-    element("p", {}, kind, element("a", { href: `#cause-${number}` }, causeTitle(number)));
+  const causeLine = (/** @type {string} */ cause) =>
+    element("p", {}, kind, element("a", { href: `#cause-${cause}` }, causeTitle(cause)));
+  const figures = element("div", { class: "plots" }, ...plotFigures(plots, view));
+  const links = [element("a", { class: "permalink", href: addressOf({ only: id, host: view.host }) }, "Link to these details")];
+  if (isHost) links.push(element("a", { class: "its-cases", href: addressOf({ host: id }) }, "Show its cases"));
+  else if (view.host) links.push(element("a", { href: addressOf({ only: id }) }, "Show it on all hosts"));
   const cell = element(
     "td",
     { colspan: cells.length + 3 },
-    ...lines.map((line) => element("p", {}, line)),
+    ...lines.map((line) => element("p", {}, ...prose(line))),
     ...causes.map(causeLine),
     ...(rerun ? [command(rerun)] : []),
-    element("div", { class: "plots" }, ...plotFigures(plots, view), ...trends.map(trendFigure)),
-    element("a", { class: "permalink", href: addressOf({ only: id }) }, "Link to these details"),
+    figures,
+    element("p", { class: "actions" }, moreTrends(trends, figures), ...links),
   );
   return element("tr", { class: "details" }, cell);
+}
+
+/**
+ * What follows a figure in brackets is set small.
+ * @param {string} text
+ */
+function withAside(text) {
+  const [, figure, aside] = /^(\d.*) (\(.*\))$/.exec(text) ?? [];
+  return aside ? [`${figure} `, element("small", {}, aside)] : [text].filter(Boolean);
 }
 
 /**
@@ -62,7 +111,7 @@ export function detailsRow({ id, cells, causes = [], lines = [], rerun, plots = 
  * @param {string[]} titles Of the row's own cells. A phone shows them beside the values.
  * @returns {[HTMLElement, HTMLElement]} The row, and its button that opens the details.
  */
-export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = [], trends = [] }, titles) {
+export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = [], hosts = [], trends = hosts[0]?.trends ?? [] }, titles) {
   const sign = red ? "✗" : (SIGN_OF_VERDICT[verdict] ?? "!");
   const opener = element("button", { type: "button", "aria-expanded": "false" }, id);
   const tags = marks.map((mark) => element("span", { class: "tag" }, mark));
@@ -72,7 +121,7 @@ export function summaryRow({ id, verdict, red, marks = [], cells, page, plots = 
     { class: `row ${red ? "red" : verdict}` },
     element("td", { class: "verdict" }, `${sign} ${verdict}`),
     element("td", { class: "name" }, opener, ...tags, ...report),
-    ...cells.map(([text], at) => element("td", { class: "value", "data-title": titles[at] }, ...(text ? [text] : []))),
+    ...cells.map(([text], at) => element("td", { class: "value", "data-title": titles[at] }, ...withAside(text))),
     element("td", { class: "spread" }, ...plots.slice(0, 1).map(smallStrip), ...trends.slice(0, 1).map(smallTrend)),
   );
   return [line, opener];

@@ -3,7 +3,7 @@
 /**
  * As `Row` in src/report/html.rs. A cell is its text, and the number by which it is sorted.
  * @typedef {{ id: string, verdict: string, red: boolean, cells: [string, number | null][], marks?: string[],
- *   causes?: number[], links?: string[], lines?: string[], rerun?: string, page?: string,
+ *   file?: string, causes?: string[], links?: string[], lines?: string[], rerun?: string, page?: string, hosts?: Row[],
  *   plots?: import("./strip.js").Plot[], trends?: import("./trend.js").Trend[] }} Row
  * @typedef {import("./address.js").View} View
  */
@@ -39,6 +39,14 @@ function holds(text, pieces) {
 }
 
 /**
+ * A page says "below target" as well as "below_target", and prints no backticks.
+ * @param {string} text
+ */
+function plain(text) {
+  return text.toLowerCase().replaceAll("_", " ").replaceAll("`", "");
+}
+
+/**
  * @param {string} filter
  * @returns {(row: Row) => boolean}
  */
@@ -46,11 +54,23 @@ function matcher(filter) {
   const link = linkPattern(filter);
   // A host has no list of links, but its reasons name the slow ones.
   if (link) return ({ links, lines = [] }) => (links ?? lines).some((text) => link.test(text));
-  const pieces = filter.trim().toLowerCase().split("*");
-  return ({ id, marks = [], cells, lines = [], plots = [] }) => {
-    const texts = [id, ...marks, ...cells.map(([text]) => text), ...lines, ...plots.map((plot) => plot.name)];
-    return texts.some((text) => holds(text.toLowerCase(), pieces));
+  const pieces = plain(filter.trim()).split("*");
+  return ({ id, file = "", verdict, marks = [], cells, lines = [], plots = [] }) => {
+    const texts = [id, file, verdict, ...marks, ...cells.map(([text]) => text), ...lines, ...plots.map((plot) => plot.name)];
+    return texts.some((text) => holds(plain(text), pieces));
   };
+}
+
+/**
+ * A host's own row, or a case as it is on that host alone.
+ * @param {Row} row
+ * @param {string} host
+ * @returns {Row[]}
+ */
+function onHost(row, host) {
+  if (row.id === host && !row.hosts) return [row];
+  const own = row.hosts?.filter((part) => part.id === host) ?? [];
+  return own.map((part) => ({ ...part, id: row.id, marks: row.marks, links: row.links }));
 }
 
 /**
@@ -85,11 +105,11 @@ function comparer(column, direction) {
  * @param {View} view
  * @param {string[]} columns The name that the address has for each column.
  */
-export function selected(rows, { filter, verdict, cause, only, sort = "", order }, columns) {
-  const wanted = rows.filter(
+export function selected(rows, { filter, verdict, cause, only, host, sort = "", order }, columns) {
+  const wanted = (host ? rows.flatMap((row) => onHost(row, host)) : rows).filter(
     (row) =>
       (!only || row.id === only) &&
-      (!cause || row.causes?.includes(Number(cause))) &&
+      (!cause || row.causes?.includes(cause)) &&
       (!verdict || row.verdict === verdict || (verdict === "red" && row.red)),
   );
   const matching = filter ? wanted.filter(matcher(filter)) : wanted;

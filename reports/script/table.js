@@ -36,8 +36,8 @@ export class Table {
 
   start() {
     const narrow = () => {
-      const { cause, sort, order } = this.#view;
-      this.#change({ filter: this.#search.value, verdict: this.#verdict.value, cause, sort, order });
+      const { cause, host, sort, order } = this.#view;
+      this.#change({ filter: this.#search.value, verdict: this.#verdict.value, cause, host, sort, order });
     };
     this.#search.addEventListener("input", narrow);
     this.#verdict.addEventListener("change", narrow);
@@ -74,6 +74,8 @@ export class Table {
   #change(view) {
     this.#show(view);
     putInAddress(view);
+    // The filters stay on the screen, while the first rows may lie far above it.
+    if (this.#section.getBoundingClientRect().top < 0) this.#section.scrollIntoView();
   }
 
   /**
@@ -99,10 +101,11 @@ export class Table {
   }
 
   #describe() {
-    const { only, cause, filter = "" } = this.#view;
-    const count = `${this.#matching.length} of ${this.#rows.length}`;
-    if (only && this.#matching.length === 0) return `${only} is not on this page`;
-    if (cause) return `${count}, with the cause “${causeTitle(cause)}”`;
+    const { only, cause, host, filter = "" } = this.#view;
+    const where = host ? ` on ${host}` : "";
+    const count = `${this.#matching.length} of ${this.#rows.length}${where}`;
+    if (only && this.#matching.length === 0) return `${only}${where} is not on this page`;
+    if (cause) return causeTitle(cause) ? `${count}, with the cause “${causeTitle(cause)}”` : `${cause} is not on this page`;
     return linkPattern(filter) ? `${count}, on this link` : count;
   }
 

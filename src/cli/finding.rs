@@ -28,7 +28,9 @@ pub fn find_results(paths: &[PathBuf]) -> Result<Vec<FoundFile>, Diagnostic> {
                 (entry.into_path(), Some(Diagnostic::new(message, "remove it, and measure again")))
             }
             Err(error) => {
-                let trouble = Diagnostic::new(error.to_string(), "check the path and its permissions");
+                let why = error.path().zip(error.io_error());
+                let why = why.map_or(error.to_string(), |(path, why)| format!("cannot read {}: {why}", path.display()));
+                let trouble = Diagnostic::new(why, "check the path and its permissions");
                 match error.path().filter(|path| error.depth() > 0 || path.symlink_metadata().is_ok()) {
                     Some(path) => (path.to_owned(), Some(trouble)),
                     None => return Err(trouble),

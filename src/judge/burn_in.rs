@@ -85,7 +85,8 @@ fn dips(timeline: &TransferTimeline, fade: Option<Fade>, allowed: f64) -> Option
     let outage = timeline.outage.map(|(from, to)| (f64::from(from), f64::from(to)));
     let outage = outage.filter(|(from, to)| to - from >= SHORTEST_OUTAGE_SECONDS);
     let usual = timeline.quantile(0.5).max(threshold).max(if has_two_speeds { usual } else { 0.0 });
-    Some(Dips { usual, lowest: timeline.lowest()?, first: timeline.first_under(threshold)?, count, attempts, outage })
+    let (lowest, first) = (timeline.lowest()?, timeline.first_under(threshold)?);
+    Some(Dips { usual, lowest, threshold, first, count, attempts, outage })
 }
 
 #[cfg(test)]

@@ -1,24 +1,21 @@
 //! What the judge can find of a case. `report` puts it into words.
 
+mod case;
+
 use std::sync::Arc;
 
-use itertools::Itertools;
-
+pub use self::case::{CaseNote, CaseVerdict, Subject};
 use super::evidence::is_recurring;
-use super::policy::{Deniable, Policy};
-use crate::figures::{Figures, Flaw, TransferIndex};
-use crate::model::attempt::Purpose;
+use crate::figures::{Flaw, TransferIndex};
 use crate::model::case::{Run, Unmet};
 use crate::model::identity::Difference;
 use crate::model::limits::Limit;
 use crate::model::location::Device;
-use crate::model::margin::{LimitKey, Margin};
+use crate::model::margin::{FigureKind, LimitKey, Margin};
+use crate::model::transfer::Transfer;
 use crate::model::units::Unit;
-use crate::model::verdict::{Basis, Comparison, Gate, Mark, Shortfall, Verdict};
+use crate::model::verdict::{Basis, Comparison, Shortfall, Verdict};
 use crate::model::waiver::Waiver;
-
-/// An inconclusive case that may have dropped this far is red even where it is allowed.
-const LARGEST_ALLOWED_DOUBT: f64 = 0.2;
 
 /// The waiver that a slow transfer has.
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumIs)]
@@ -81,11 +78,10 @@ impl<'a> Demand<'a> {
         }
     }
 
-    /// A figure that equals its limit meets it, although the way through milliseconds may have cost it a last digit.
     pub fn missed_by(self, figure: f64) -> Option<Miss<'a>> {
-        let Margin { limit, room, .. } = self.margin(None, figure);
+        let margin @ Margin { limit, .. } = self.margin(None, figure);
         let by = 1.0 - figure.min(limit) / figure.max(limit);
-        (room < -1e-12).then_some(Miss { demand: self, figure, by, waiver: WaiverStatus::None })
+        margin.is_missed().then_some(Miss { demand: self, figure, by, waiver: WaiverStatus::None })
     }
 }
 
@@ -103,6 +99,15 @@ pub enum Decision {
 impl Decision {
     pub fn is_proven_drop(self) -> bool {
         matches!(self, Self::Regressed | Self::MedianRegressed)
+    }
+
+    /// Of the comparison that led to it.
+    pub fn margin(self, position: usize, transfer: &Transfer, comparison: Comparison, allowed: f64) -> Margin {
+        let (Comparison { is, was, .. }, unit) = (comparison, transfer.unit());
+        let kind = if self == Self::MedianRegressed { FigureKind::Median } else { FigureKind::FastestTenth };
+        // Where the tail counts, it stands for both.
+        Margin::to_reference(LimitKey::MaxRegression, position, unit, is, was, allowed)
+            .by((!transfer.tail).then_some(kind))
     }
 }
 
@@ -122,6 +127,8 @@ pub struct Fade {
 pub struct Dips {
     pub usual: f64,
     pub lowest: f64,
+    /// An attempt under this rate is a dip.
+    pub threshold: f64,
     pub count: usize,
     pub attempts: usize,
     /// The second of the first.
@@ -233,6 +240,25 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// The figure and the limit that it rests on. That of a regression is noted with its comparison.
+    fn margin(&self) -> Option<Margin> {
+        Some(match *self {
+            Self::Missed { miss, missed, rounds, .. } => {
+                miss.margin().by((missed < rounds).then_some(FigureKind::MissedRounds))
+            }
+            Self::BelowTarget(miss) => miss.margin(),
+            Self::Faded(position, Fade { is, was, allowed, .. }, _) => {
+                Margin::to_reference(LimitKey::Fade, position, Unit::GbPerS, is, was, allowed)
+                    .by(Some(FigureKind::SlowestSegment))
+            }
+            Self::Dipped(position, Dips { lowest, threshold, .. }, _) => {
+                Margin::over_floor(LimitKey::Dips, Some(position), lowest, threshold)
+                    .by(Some(FigureKind::SlowestAttempt))
+            }
+            _ => return None,
+        })
+    }
+
     pub fn flaw(&self) -> Option<&Flaw> {
         if let Self::NoFigures(flaw) = self { Some(flaw) } else { None }
     }
@@ -253,167 +279,15 @@ impl<'a> Finding<'a> {
     }
 }
 
-/// What a reader should know, though it changes no verdict.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum CaseNote {
-    RetriesMissed(usize),
-    TooFewSiblings,
-    /// So many attempts of a burn-in had an impossible figure, and were set aside.
-    Glitches(usize),
-    /// The transfer at this position is far faster than its baseline.
-    Gained(usize),
-    FasterThanReference(usize),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Subject {
-    /// By its place in the record.
-    Run(usize),
-    Check(usize),
-    /// A case of the baseline that the record lacks.
-    #[default]
-    Missing,
-}
-
-#[derive(Debug, Default)]
-pub struct CaseVerdict<'a> {
-    pub subject: Subject,
-    pub verdict: Verdict,
-    pub gate: Gate,
-    pub marks: Vec<Mark>,
-    /// What makes an otherwise green case red.
-    pub denied: Option<Deniable>,
-    /// The gravest first.
-    pub findings: Vec<Finding<'a>>,
-    pub notes: Vec<CaseNote>,
-    /// Of a run: the attempts that have a vote, and each transfer against its baseline.
-    pub counted: Vec<usize>,
-    pub comparisons: Vec<Comparison>,
-    /// Of a paired run: each transfer against the reference.
-    pub against: Vec<Comparison>,
-    /// Of a check: its value and its limit.
-    pub value_and_limit: Option<(f64, f64)>,
-    /// To its nearest limit.
-    pub margin: Option<Margin>,
-    /// Why another attempt could change the verdict, if it could.
-    pub wants: Option<Purpose>,
-    /// Its family may wait for another pair, even if the case has failed already.
-    pub wants_pair: bool,
-}
-
-impl<'a> CaseVerdict<'a> {
-    /// It is red until it is settled.
-    pub fn new(subject: Subject, findings: Vec<Finding<'a>>) -> Self {
-        Self { subject, findings, ..Self::default() }
-    }
-
-    /// Keeps the narrowest of these and its own.
-    pub fn note_margins(&mut self, margins: impl IntoIterator<Item = Margin>) {
-        self.margin = Margin::nearest(self.margin.into_iter().chain(margins));
-    }
-
-    /// In the order of the findings.
-    pub fn missed_limits(&self) -> Vec<LimitKey> {
-        let keys = self.findings.iter().filter_map(|finding| match finding {
-            Finding::Missed { miss, .. } | Finding::BelowTarget(miss) => Some(miss.demand.key),
-            Finding::Regressed(loss) if loss.decision.is_proven_drop() => Some(LimitKey::MaxRegression),
-            _ => None,
-        });
-        keys.unique().collect()
-    }
-
-    pub fn gravest(&self) -> Verdict {
-        self.findings.iter().map(Finding::verdict).max().unwrap_or(Verdict::Pass)
-    }
-
-    /// Draws the verdict from the findings, and the gate from the verdict.
-    pub fn settled(mut self, policy: &Policy) -> Self {
-        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict()));
-        self.verdict = self.gravest();
-        self.marks.extend(
-            self.findings.iter().any(|finding| matches!(finding, Finding::BelowTarget(_))).then_some(Mark::BelowTarget),
-        );
-        let is_denied = |denied: &Deniable| match denied {
-            Deniable::New => self.marks.contains(&Mark::New),
-            Deniable::Unchecked => self.marks.contains(&Mark::Unchecked),
-            Deniable::PoorOverlap => self.marks.contains(&Mark::PoorOverlap),
-            Deniable::BelowTarget => self.marks.contains(&Mark::BelowTarget),
-            Deniable::Flaky => self.verdict == Verdict::Flaky,
-            Deniable::Waived => self.verdict == Verdict::Waived,
-            Deniable::Skipped => {
-                self.verdict == Verdict::Skipped && !self.findings.contains(&Finding::NoFigures(Flaw::NotReached))
-            }
-        };
-        self.denied = policy.deny.iter().copied().find(is_denied).filter(|_| self.verdict < Verdict::Error);
-        if self.denied == Some(Deniable::BelowTarget) {
-            self.verdict = Verdict::Fail;
-        }
-        let may_be_large =
-            self.comparisons.iter().chain(&self.against).any(|change| change.drop >= LARGEST_ALLOWED_DOUBT);
-        self.gate = match self.verdict {
-            verdict if verdict == Verdict::Fail || self.denied.is_some() => Gate::Failure,
-            Verdict::Error => Gate::Error,
-            Verdict::Inconclusive if !policy.allows_inconclusive || may_be_large => Gate::Error,
-            _ => Gate::Green,
-        };
-        self
-    }
-
-    pub fn id<'s>(&'s self, table: &'s Figures) -> &'s str {
-        match self.subject {
-            Subject::Run(place) => &table.runs[place].run.id,
-            Subject::Check(number) => &table.checks[number].id,
-            Subject::Missing => self.missing().map_or("", |stored| &stored.id),
-        }
-    }
-
-    /// Its case in the baseline, if that is no longer planned.
-    pub fn missing(&self) -> Option<&Run> {
-        self.findings
-            .iter()
-            .find_map(|finding| if let Finding::Missing(stored) = finding { Some(&**stored) } else { None })
-    }
-
-    /// The finding of a fault that lies with a device, and with no transfer.
-    pub fn device_fault(&self) -> Option<&Finding<'a>> {
-        self.findings.iter().find(|finding| match finding {
-            Finding::NoFigures(Flaw::Fault(fault)) => fault.kind.is_of_device(),
-            // Heat that slowed a transfer is told with that transfer's cause.
-            other => matches!(other, Finding::Overheated(..)) && self.shortfalls().next().is_none(),
-        })
-    }
-
-    pub fn has_lost_gpus(&self) -> bool {
-        self.findings.iter().any(|finding| matches!(finding, Finding::LostGpus(_)))
-    }
-
-    /// The transfers that make a run red by being slow.
-    pub fn shortfalls(&self) -> impl Iterator<Item = Shortfall> {
-        self.findings.iter().filter_map(|finding| self.shortfall(finding))
-    }
-
-    pub fn shortfall(&self, finding: &Finding<'_>) -> Option<Shortfall> {
-        match finding {
-            _ if matches!(self.subject, Subject::Check(_)) => None,
-            Finding::Missed { miss, verdict: Verdict::Fail, .. } => miss.shortfall(),
-            Finding::BelowTarget(miss) if self.denied == Some(Deniable::BelowTarget) => miss.shortfall(),
-            Finding::Regressed(loss) if !loss.waiver.is_waived() && finding.verdict() == self.verdict => {
-                let basis = if let Versus::Baseline(_) = loss.versus { Basis::Baseline } else { Basis::Reference };
-                let Comparison { is: figure, was: expected, .. } = loss.comparison;
-                Some(Shortfall { transfer: loss.position, figure, expected, basis })
-            }
-            &Finding::Faded(transfer, fade, _) if finding.verdict() == Verdict::Fail => {
-                Some(Shortfall { transfer, figure: fade.is, expected: fade.was, basis: Basis::Opening })
-            }
-            &Finding::Dipped(transfer, dips, _) if finding.verdict() == Verdict::Fail => {
-                Some(Shortfall { transfer, figure: dips.lowest, expected: dips.usual, basis: Basis::Usual })
-            }
-            _ => None,
-        }
-    }
-}
-
 impl Miss<'_> {
+    fn margin(&self) -> Margin {
+        let Self { demand, figure, .. } = *self;
+        match demand.key {
+            LimitKey::MaxDip => Margin::of_dip(1.0 - figure / demand.expected, demand.limit.value),
+            _ => demand.margin((!demand.binds_many).then_some(demand.index.1), figure),
+        }
+    }
+
     /// Unless it is too fast, a dip or a share.
     pub fn shortfall(&self) -> Option<Shortfall> {
         let basis = match self.demand.key {

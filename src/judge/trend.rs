@@ -1,4 +1,4 @@
-//! Steps and drifts in the nights of a history. `docs/history.md` gives the method and its measured error rates.
+//! Steps and drifts in the nights of a history. `docs/verdicts.md` gives the method.
 //!
 //! Each host is searched alone (`host`), and then the hosts of one hardware model together (`pool`). `ledger` says
 //! which drops last and which were accepted, and `changes` joins what several hosts share.
@@ -7,11 +7,13 @@ mod changes;
 mod host;
 mod ledger;
 mod pool;
+mod recent;
 
 use itertools::Itertools;
 
 pub use self::changes::{TrendChange, is_named_after};
 pub use self::host::{HostSearch, HostTrend, Shift};
+pub use self::recent::RecentLoss;
 use super::evidence::QUORUM;
 use crate::model::selection::Filter;
 use crate::model::verdict::Gate;
@@ -28,8 +30,8 @@ pub struct Trends {
     pub simulated: bool,
     /// The cases that are in view.
     pub filter: Filter,
-    /// Red changes that are out of view.
-    pub hidden: usize,
+    /// The changes that are out of view.
+    pub hidden: Vec<TrendChange>,
     /// The history's file, as a command would name it, and the host if only one was read.
     pub path: String,
     pub only_host: Option<String>,
@@ -51,12 +53,11 @@ impl Trends {
 
     /// Leaves changes out of view. They were found from all the evidence, so those that stay are as they were.
     pub fn narrow(&mut self, filter: Filter, since: Option<&str>) {
-        let red = self.red_changes().count();
-        self.changes.retain(|change| {
+        (self.changes, self.hidden) = std::mem::take(&mut self.changes).into_iter().partition(|change| {
             let is_recent = |since: &str| change.parts.iter().any(|part| *part.end(&self.hosts).started >= *since);
             since.is_none_or(is_recent) && change.cases.iter().any(|case| filter.matches(case))
         });
-        (self.hidden, self.filter) = (red - self.red_changes().count(), filter);
+        self.filter = filter;
     }
 
     pub fn red_changes(&self) -> impl Iterator<Item = &TrendChange> {

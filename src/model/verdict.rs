@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
+use super::margin::{LimitKey, Margin};
+
 /// Ordered from harmless to red.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr, JsonSchema,
@@ -93,6 +95,17 @@ pub struct Comparison {
     pub interval: [f64; 2],
     /// The smallest drop that these attempts would have failed.
     pub detectable: f64,
+    /// The baseline's median, to stand beside a figure that a fixed limit goes by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was_median: Option<f64>,
+}
+
+impl Comparison {
+    /// What the baseline reached, by the statistic that this margin goes by.
+    pub fn was_beside(&self, margin: Option<Margin>) -> f64 {
+        let is_of_fixed_limit = margin.is_some_and(|margin| margin.key != LimitKey::MaxRegression);
+        self.was_median.filter(|_| is_of_fixed_limit).unwrap_or(self.was)
+    }
 }
 
 /// What results say of a case.

@@ -5,18 +5,22 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::explain::amounts::{percents_apart, signed_percent};
 use super::html::{Plot, Row, TableCell, thinned};
+use super::margin::{figure_kind, rule, with_kind};
 use super::results::{Case, Detail, Measured, Results, RunResult};
-use super::wording::{reasons_and_notes, short, slowest, time_held, together};
+use super::standing::Standings;
+use super::wording::{check_figures, figure_and_limit, leading, reasons_and_notes, time_held, together};
 use crate::diagnostic::printable;
 use crate::model::attempt::FaultKind;
 use crate::model::case::Unmet;
-use crate::model::check::{Check, Rule};
+use crate::model::check::Check;
 use crate::model::link::Link;
 use crate::model::machine::Machine;
 use crate::model::margin::{LimitKey, Margin};
+use crate::model::transfer::Transfer;
 use crate::model::units::{Unit, percent};
-use crate::model::verdict::{Basis, Gate, Verdict};
+use crate::model::verdict::{Gate, Verdict};
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
 pub const MOST_CASES: usize = 50_000;
@@ -32,7 +36,8 @@ pub type Charted<'a> = HashSet<(&'a str, usize)>;
 struct RowMaker<'a> {
     machine: &'a Machine,
     runs: HashMap<&'a str, &'a RunResult>,
-    causes: HashMap<&'a str, Vec<usize>>,
+    standings: Standings<'a>,
+    causes: HashMap<&'a str, Vec<String>>,
     charted: &'a Charted<'a>,
     columns: usize,
 }
@@ -44,11 +49,15 @@ pub fn columns(results: &Results) -> Vec<String> {
 
 /// The gravest first.
 pub fn rows(results: &Results, charted: &Charted<'_>) -> Vec<Row> {
-    let causes =
-        results.causes.iter().zip(1..).flat_map(|(cause, number)| cause.cases.iter().map(move |id| (&**id, number)));
+    let causes = results
+        .causes
+        .iter()
+        .zip(1..)
+        .flat_map(|(cause, number)| cause.cases.iter().map(move |id| (&**id, number.to_string())));
     let table = RowMaker {
         machine: &results.header.machine,
         runs: results.runs.iter().map(|result| (result.run.id.as_str(), result)).collect(),
+        standings: Standings::of(results),
         causes: causes.into_group_map(),
         charted,
         columns: columns(results).len(),
@@ -57,42 +66,38 @@ pub fn rows(results: &Results, charted: &Charted<'_>) -> Vec<Row> {
     results.cases().sorted_by_key(|case| Reverse(gravity(case))).take(MOST_CASES).map(|case| table.row(&case)).collect()
 }
 
-/// The transfer that is nearest to a limit, or else the slowest.
-fn leading_transfer(result: &RunResult) -> Option<&Measured> {
-    let nearest = result.judgement.margin.and_then(|margin| result.run.transfers.get(margin.transfer?));
-    nearest.or_else(|| slowest(result))
-}
-
-fn margin_cells(Margin { key, figure, limit, room, .. }: Margin, unit: Unit) -> [TableCell; 3] {
-    let [shown_figure, shown_limit] = match key {
-        LimitKey::MaxDip => [format!("{} dip", percent(figure)), percent(limit)],
-        LimitKey::MinShare => [percent(figure), percent(limit)],
-        _ => [unit.show(figure), short(limit).to_string()],
+fn margin_cells(margin @ Margin { key, figure, limit, room, .. }: Margin, leader: Option<&Transfer>) -> [TableCell; 3] {
+    let unit = leader.filter(|_| margin.transfer.is_some()).map_or(Unit::GbPerS, Transfer::unit);
+    let [shown_figure, shown_limit] = match (key, percents_apart([figure, limit])) {
+        (LimitKey::MaxDip, [dip, most]) => [format!("{dip} dip"), most],
+        (LimitKey::MinShare | LimitKey::TargetShare, shares) => shares,
+        _ => figure_and_limit(unit, figure, limit),
     };
+    let kind = leader.and_then(|transfer| figure_kind(Some(margin), transfer));
     [
-        TableCell::number(shown_figure, figure),
-        TableCell::number(format!("{shown_limit} ({})", key.name()), limit),
-        TableCell::number(format!("{:+.1}%", room * 100.0), room),
+        TableCell::number(with_kind(shown_figure, kind), figure),
+        TableCell::number(format!("{shown_limit} ({})", rule(&margin)), limit),
+        TableCell::number(signed_percent(room), room),
     ]
 }
 
-/// The figure, its nearest limit and the margin between them.
+/// The figure, the limit that decided and the margin between them.
 fn figure_cells(case: &Case<'_>) -> [TableCell; 3] {
-    let figure = match case.detail {
-        Detail::Run(result) => {
-            leading_transfer(result).and_then(|leader| Some((leader.figure()?, leader.transfer.unit())))
-        }
-        Detail::Check(result) if !matches!(result.check.rule, Rule::Bound { .. }) => None,
-        Detail::Check(result) => result.value.map(|value| (value, Unit::GbPerS)),
-    };
-    match (case.judgement.margin, figure) {
-        (Some(margin), Some((_, unit))) if margin.transfer.is_some() => margin_cells(margin, unit),
-        (Some(margin), _) => margin_cells(margin, Unit::GbPerS),
-        (None, Some((figure, unit))) => {
-            [TableCell::number(unit.show(figure), figure), Default::default(), Default::default()]
-        }
-        (None, None) => Default::default(),
+    let leader = if let Detail::Run(result) = case.detail { leading(result) } else { None };
+    if let Some(margin) = case.judgement.margin {
+        return margin_cells(margin, leader.map(|leader| &leader.transfer));
     }
+    let figure = match (case.detail, leader) {
+        (Detail::Check(result), _) => {
+            check_figures(result).zip(result.value).map(|([text, _], value)| TableCell::number(text, value))
+        }
+        (_, Some(Measured { spoiled: Some(spoiled), .. })) => Some(TableCell::text(spoiled.name().to_owned())),
+        (_, leader) => leader.and_then(|leader @ Measured { transfer, .. }| {
+            let figure = leader.figure()?;
+            Some(TableCell::number(with_kind(transfer.unit().show(figure), figure_kind(None, transfer)), figure))
+        }),
+    };
+    [figure.unwrap_or_default(), TableCell::default(), TableCell::default()]
 }
 
 fn rules_missed(case: &Case<'_>) -> TableCell {
@@ -103,9 +108,6 @@ fn rules_missed(case: &Case<'_>) -> TableCell {
         rules.extend(has_fault(FaultKind::Corrupt).then_some("corrupt data"));
         rules.extend(has_fault(FaultKind::Uncorrected).then_some("uncorrected error"));
         rules.extend(has_fault(FaultKind::Leaked).then_some("leak"));
-        for (basis, rule) in [(Basis::Opening, "fade"), (Basis::Usual, "dips")] {
-            rules.extend(case.judgement.slow.iter().any(|slow| slow.basis == basis).then_some(rule));
-        }
         rules.extend(matches!(result.run.unmet, Some(Unmet::Require(_))).then_some("require"));
     }
     TableCell::text(rules.join(", "))
@@ -134,17 +136,16 @@ fn lines(case: &Case<'_>) -> Vec<String> {
     let source = match case.detail {
         Detail::Check(result) => result.check.source.as_ref(),
         Detail::Run(result) => {
-            lines.extend(together(result).into_iter().chain(leading_transfer(result).and_then(time_held)));
-            leading_transfer(result).and_then(|measured| measured.transfer.expect.source.as_ref())
+            lines.extend(together(result).into_iter().chain(leading(result).and_then(time_held)));
+            leading(result).and_then(|measured| measured.transfer.expect.source.as_ref())
         }
     };
     lines.extend(source.map(|source| format!("the limit comes from: {source}")));
     lines
 }
 
-/// What a transfer is judged against.
-fn plot_marks(result: &RunResult, position: usize) -> Vec<(&'static str, f32)> {
-    let measured = &result.run.transfers[position];
+/// What a transfer is judged against. Its baseline and its reference go by the statistic of its own figure.
+fn plot_marks(measured: &Measured, margin: Option<Margin>) -> Vec<(&'static str, f32)> {
     let limits = &measured.transfer.expect;
     let fixed = [
         (LimitKey::Min, &limits.min),
@@ -153,14 +154,14 @@ fn plot_marks(result: &RunResult, position: usize) -> Vec<(&'static str, f32)> {
         (LimitKey::LatencyMax, &limits.latency_max),
     ];
     let fixed = fixed.into_iter().filter_map(|(key, limit)| Some((key.name(), limit.as_ref()?.value)));
-    // The other limits follow from other figures, and only the nearest of them is known.
-    let is_relative = |key| matches!(key, LimitKey::Siblings | LimitKey::Counterparts | LimitKey::MaxRegression);
-    let nearest = result.judgement.margin.filter(|margin| margin.transfer == Some(position) && is_relative(margin.key));
-    let marks = fixed
-        .chain(nearest.map(|margin| ("limit", margin.limit)))
-        .chain(measured.baseline.map(|comparison| ("baseline", comparison.was)))
-        .chain(measured.against.map(|comparison| ("reference", comparison.was)));
-    marks.map(|(name, value)| (name, value as f32)).filter(|(_, value)| value.is_finite()).collect()
+    let others = [("baseline", measured.baseline), ("reference", measured.against)].into_iter();
+    let others = others.filter_map(|(name, comparison)| Some((name, comparison?.was_beside(margin))));
+    let marks = margin.map(|margin| (margin.key.name(), margin.limit)).into_iter().chain(fixed).chain(others);
+    marks
+        .unique_by(|(name, _)| *name)
+        .map(|(name, value)| (name, value as f32))
+        .filter(|(_, at)| at.is_finite())
+        .collect()
 }
 
 fn link_names(links: impl IntoIterator<Item = Link>) -> Vec<String> {
@@ -171,6 +172,7 @@ impl RowMaker<'_> {
     fn row(&self, case: &Case<'_>) -> Row {
         let mut row = Row {
             id: printable(case.id),
+            file: Some(printable(&case.test.path)),
             verdict: case.judgement.verdict.name(),
             red: case.judgement.gate != Gate::Green,
             marks: case.judgement.marks.iter().map(ToString::to_string).collect(),
@@ -209,24 +211,28 @@ impl RowMaker<'_> {
 
     /// The red transfers first, then the one nearest to a limit, and then the slowest.
     fn plots(&self, result: &RunResult) -> Vec<Plot> {
-        let red: HashSet<usize> = result.judgement.slow.iter().map(|shortfall| shortfall.transfer).collect();
         let nearest = result.judgement.margin.and_then(|margin| margin.transfer);
         let is_charted = |position| self.charted.contains(&(result.run.id.as_str(), position));
         let speeds = result.run.transfers.iter().enumerate().filter_map(|(at, measured)| Some((at, measured.speed()?)));
-        let positions = speeds.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(position, _)| position);
-        let ranked = positions.sorted_by_key(|position| (!red.contains(position), nearest != Some(*position)));
-        let kept = ranked.enumerate().filter(|(rank, position)| *rank < MOST_PLOTS || is_charted(*position));
-        let plots = kept.map(|(_, position)| {
-            let Measured { transfer, samples_ms, .. } = &result.run.transfers[position];
-            Plot {
+        let standings =
+            speeds.sorted_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| (at, self.standings.get(result, at)));
+        let ranked = standings.sorted_by_key(|(position, standing)| (!standing.is_red, nearest != Some(*position)));
+        let kept = ranked.enumerate().filter(|(rank, (position, _))| *rank < MOST_PLOTS || is_charted(*position));
+        let plots = kept.filter_map(|(_, (position, standing))| {
+            let measured @ Measured { transfer, samples_ms, .. } = &result.run.transfers[position];
+            // The rate over the wall clock is on another scale than the samples.
+            let margin = standing.margin.filter(|margin| margin.transfer.is_some()).or(measured.margin);
+            Some(Plot {
                 name: printable(&transfer.name()),
                 number: position,
                 unit: transfer.unit().symbol(),
+                figure: margin.map(|margin| margin.figure).or(measured.figure())? as f32,
+                kind: figure_kind(margin, transfer),
                 values: thinned(samples_ms.iter().map(|ms| transfer.figure(*ms)).collect(), MOST_SAMPLES),
-                marks: plot_marks(result, position),
+                marks: plot_marks(measured, margin),
                 links: link_names(self.machine.links(transfer)),
-                red: red.contains(&position),
-            }
+                red: standing.is_red,
+            })
         });
         plots.filter(|plot| !plot.values.is_empty()).collect()
     }

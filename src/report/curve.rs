@@ -1,22 +1,23 @@
-//! Rates by size, or the times of calls, drawn against their limit and their baseline or reference.
-
-use std::collections::HashMap;
+//! Rates by size, or the times of calls, drawn against their limit, their target, and their baseline or reference.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::results::{CheckResult, Measured, Results, RunResult};
+use super::margin::{beside_its_limit, figure_kind, with_kind};
+use super::results::{Measured, Results, RunResult};
+use super::standing::Standings;
 use crate::model::case::{Axes, id_with_axes};
-use crate::model::check::Rule;
 use crate::model::joined;
-use crate::model::limits::Limits;
+use crate::model::margin::Margin;
 use crate::model::units::{Size, Unit};
-use crate::model::verdict::Gate;
+use crate::model::verdict::Verdict;
 use crate::stats;
 
 const FEWEST_POINTS: usize = 3;
 const MOST_POINTS: usize = 256;
 const MOST_LABELS: usize = 6;
+/// The grid is as for a span of at least this share of the highest rate, so that noise does not fill the picture.
+const LEAST_SPAN: f64 = 0.1;
 /// The plot's edges within the picture.
 const LEFT: f64 = 48.0;
 const RIGHT: f64 = 344.0;
@@ -28,8 +29,9 @@ struct Sample<'a> {
     /// Of `measured`, in its run.
     position: usize,
     measured: &'a Measured,
-    rate: f64,
-    limit: Option<f64>,
+    /// The one that decided.
+    figure: f64,
+    margin: Option<Margin>,
     is_red: bool,
 }
 
@@ -42,7 +44,10 @@ pub struct Curve<'a> {
     /// Each as the `points` of an SVG polyline.
     line: String,
     limit: String,
+    target: String,
     baseline: String,
+    /// Where a limit lies above the scale.
+    beyond: Vec<f64>,
     sizes: Vec<(f64, String)>,
     rates: Vec<(f64, f64)>,
 }
@@ -59,71 +64,68 @@ pub struct Point<'a> {
 }
 
 impl Sample<'_> {
-    /// What is drawn for a rate. A call has its time, since the rates of small ones could not be told apart.
-    fn height(&self, rate: f64) -> f64 {
-        if self.is_call() { self.measured.transfer.bytes as f64 / rate / 1e3 } else { rate }
+    /// What is drawn for a figure. A call has its time, since the rates of small ones could not be told apart.
+    fn height(&self, figure: f64) -> f64 {
+        let transfer = &self.measured.transfer;
+        if self.is_call() { transfer.bytes as f64 / transfer.rate(figure) / 1e3 } else { figure }
     }
 
     fn is_call(&self) -> bool {
         self.measured.transfer.call.is_some()
     }
 
-    /// The rate of the reference, or else of the baseline.
-    fn was(&self) -> Option<f64> {
-        Some(self.measured.transfer.rate(self.measured.comparison()?.was))
+    fn limit(&self) -> Option<f64> {
+        Some(self.margin?.limit)
     }
 
-    /// `4M: 24.00 GB/s; limit 40.00 GB/s; baseline 48.00 GB/s`
+    fn target(&self) -> Option<f64> {
+        let target = self.measured.transfer.expect.target.as_ref();
+        target.filter(|_| self.measured.gb_per_s.is_some()).map(|target| target.value)
+    }
+
+    /// The figure of the reference, or else of the baseline.
+    fn was(&self) -> Option<f64> {
+        Some(self.measured.comparison()?.was_beside(self.margin))
+    }
+
+    /// `4M: 24.00 GB/s; limit 40.00 GB/s (min); baseline 48.00 GB/s`
     fn in_words(&self) -> String {
-        let transfer = &self.measured.transfer;
-        let show = |rate| if self.is_call() { Unit::Microseconds } else { Unit::GbPerS }.show(self.height(rate));
-        let limit = self.limit.map_or("no fixed limit".to_owned(), |limit| format!("limit {}", show(limit)));
-        let baseline = [("baseline", self.measured.baseline), ("reference", self.measured.against)]
-            .map(|(name, other)| {
-                other.map_or(String::new(), |other| format!("; {name} {}", show(transfer.rate(other.was))))
-            })
-            .concat();
-        format!("{}: {}; {limit}{baseline}", Size(transfer.bytes), show(self.rate))
+        let Measured { transfer, baseline, against, .. } = self.measured;
+        let unit = if self.is_call() { Unit::Microseconds } else { Unit::GbPerS };
+        let show = |figure| unit.show(self.height(figure));
+        let own = match self.margin {
+            Some(margin) => beside_its_limit(margin, transfer, unit, |figure| self.height(figure)),
+            None => format!("{}; no limit", with_kind(show(self.figure), figure_kind(None, transfer))),
+        };
+        let [baseline, reference] = [baseline, against].map(|other| other.map(|other| other.was_beside(self.margin)));
+        let others = [("target", self.target()), ("baseline", baseline), ("reference", reference)].into_iter();
+        let others = others.filter_map(|(name, figure)| Some(format!("; {name} {}", show(figure?))));
+        let doubt = if self.result.judgement.verdict == Verdict::Inconclusive { "; too noisy to tell" } else { "" };
+        format!("{}: {own}{}{doubt}", Size(transfer.bytes), others.collect::<String>())
     }
 }
 
-/// The slowest transfer of a run that has its size on an axis, and the run's other axes.
-fn sample(result: &RunResult) -> Option<(Axes, Sample<'_>)> {
-    let rated = result.run.transfers.iter().enumerate().filter_map(|(at, measured)| {
-        let figure = measured.gb_per_s.or(measured.latency_us.filter(|_| measured.transfer.call.is_some()))?;
-        Some((at, measured, measured.transfer.rate(figure)))
+/// The slowest transfer of a run that has its size on an axis, and the run's other axes. A red transfer goes first.
+fn sample<'a>(result: &'a RunResult, standings: &Standings<'_>) -> Option<(Axes, Sample<'a>)> {
+    let samples = result.run.transfers.iter().enumerate().filter_map(|(position, measured)| {
+        let typical = measured.gb_per_s.or(measured.latency_us.filter(|_| measured.transfer.call.is_some()))?;
+        let standing = standings.get(result, position);
+        let (margin, is_red) = (standing.margin, standing.is_red);
+        let figure = margin.map_or(typical, |margin| margin.figure);
+        Some((measured.transfer.rate(typical), Sample { result, position, measured, figure, margin, is_red }))
     });
-    let (position, measured, rate) = rated.min_by(|a, b| a.2.total_cmp(&b.2))?;
-    let size = Size(measured.transfer.bytes).to_string();
-    let mut axes = result.run.axes.clone();
-    axes.remove(axes.iter().rposition(|(_, value)| *value == size || value.parse() == Ok(measured.transfer.bytes))?);
-    let Limits { min, latency_max, .. } = &*measured.transfer.expect;
-    let limit = min.as_ref().or(latency_max.as_ref()).map(|limit| measured.transfer.rate(limit.value));
-    Some((axes, Sample { result, position, measured, rate, limit, is_red: result.judgement.gate != Gate::Green }))
+    let (_, sample) = samples.min_by(|a, b| b.1.is_red.cmp(&a.1.is_red).then(a.0.total_cmp(&b.0)))?;
+    let (bytes, mut axes) = (sample.measured.transfer.bytes, result.run.axes.clone());
+    let size = Size(bytes).to_string();
+    axes.remove(axes.iter().rposition(|(_, value)| *value == size || value.parse() == Ok(bytes))?);
+    Some((axes, sample))
 }
 
 pub fn all(results: &Results) -> Vec<Curve<'_>> {
-    let mut allowed_dips: HashMap<&str, (f64, Gate)> = HashMap::new();
-    for CheckResult { check, judgement, .. } in &results.checks {
-        if let Rule::Dip { along, max_dip } = &check.rule
-            && ["size", "bytes"].contains(&along.as_str())
-        {
-            allowed_dips
-                .extend(check.members.iter().map(|member| (member.run.as_str(), (max_dip.value, judgement.gate))));
-        }
-    }
-    let mut groups: IndexMap<String, Vec<Sample<'_>>> = IndexMap::new();
-    for (axes, mut sample) in results.runs.iter().filter_map(sample) {
+    let (standings, mut groups) = (Standings::of(results), IndexMap::<String, Vec<Sample<'_>>>::new());
+    for (axes, sample) in results.runs.iter().filter_map(|result| sample(result, &standings)) {
         let samples = groups.entry(id_with_axes(sample.result.run.test.id(), &axes)).or_default();
-        if samples.len() < MOST_POINTS {
-            let best = samples.iter().map(|earlier| earlier.rate).reduce(f64::max);
-            if let Some((&(dip, gate), best)) = allowed_dips.get(sample.result.run.id.as_str()).zip(best) {
-                let floor = best * (1.0 - dip);
-                sample.limit = Some(sample.limit.map_or(floor, |min| min.max(floor)));
-                sample.is_red |= gate != Gate::Green && sample.rate < floor;
-            }
-            samples.push(sample);
-        }
+        samples.extend((samples.len() < MOST_POINTS).then_some(sample));
     }
     let drawn = groups.into_iter().filter(|(_, samples)| samples.len() >= FEWEST_POINTS);
     drawn.map(|(title, samples)| draw(title, samples)).collect()
@@ -137,9 +139,12 @@ fn tick(highest: f64) -> f64 {
 
 /// The lines of the grid, from the bottom to the top. They are evenly spaced on the page, on either kind of scale.
 fn grid(samples: &[Sample<'_>]) -> Vec<f64> {
-    // The limit of a call is mostly far off, and would flatten its curve.
-    let shown = |sample: &Sample<'_>| [Some(sample.rate), sample.limit.filter(|_| !sample.is_call()), sample.was()];
-    let heights = samples.iter().flat_map(|sample| shown(sample).into_iter().flatten().map(|rate| sample.height(rate)));
+    // The limit of a call is mostly far above it, and would flatten its curve.
+    let heights = samples.iter().flat_map(|sample| {
+        let is_near = |figure: &f64| !sample.is_call() || sample.height(*figure) <= 2.0 * sample.height(sample.figure);
+        let limits = [sample.limit(), sample.target()].map(|limit| limit.filter(is_near));
+        [Some(sample.figure), sample.was()].into_iter().chain(limits).flatten().map(|figure| sample.height(figure))
+    });
     let heights: Vec<f64> = heights.collect();
     let [lowest, highest] = [stats::min(&heights), stats::max(&heights)];
     if samples[0].is_call() {
@@ -147,8 +152,11 @@ fn grid(samples: &[Sample<'_>]) -> Vec<f64> {
             [lowest.log10().floor(), highest.log10().floor() + 1.0].map(|power| power.clamp(-3.0, 12.0) as i32);
         return (first.min(last - 1)..=last).map(|power| 10f64.powi(power)).collect();
     }
-    let step = tick(highest);
-    (0..=(highest / step).ceil().max(1.0) as u32).map(|count| f64::from(count) * step).collect()
+    // On a scale from 0, a level curve could not be told from a limit that it just misses.
+    let is_level = lowest > highest * 2.0 / 3.0;
+    let step = tick(if is_level { (highest - lowest).max(highest * LEAST_SPAN) } else { highest });
+    let first = if is_level { (lowest / step).ceil() - 1.0 } else { 0.0 };
+    (first as u32..=(highest / step).ceil().max(1.0) as u32).map(|count| f64::from(count) * step).collect()
 }
 
 fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve<'_> {
@@ -163,15 +171,20 @@ fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve<'_> {
         let share = ((scaled(height) - bottom) / (top - bottom)).clamp(0.0, 1.0);
         ((BOTTOM - (BOTTOM - TOP) * share) * 10.0).round() / 10.0
     };
-    let line = |rate: &dyn Fn(&Sample<'_>) -> Option<f64>| {
-        let heights = samples.iter().filter_map(|sample| Some((sample, sample.height(rate(sample)?))));
-        let within = heights.filter(|(_, height)| !is_call || scaled(*height) <= top);
-        joined(within.map(|(sample, height)| format!("{},{}", x(sample), y(height))), " ")
+    let is_beyond = |sample: &Sample<'_>, figure: f64| scaled(sample.height(figure)) > top + 1e-9;
+    let line = |figure: &dyn Fn(&Sample<'_>) -> Option<f64>| {
+        let within =
+            samples.iter().filter_map(|sample| Some((sample, figure(sample).filter(|at| !is_beyond(sample, *at))?)));
+        let corners: Vec<(f64, f64)> = within.map(|(sample, figure)| (x(sample), y(sample.height(figure)))).collect();
+        // A line through one point would not be seen.
+        let corners = if let [(x, y)] = corners[..] { vec![(x - 7.0, y), (x + 7.0, y)] } else { corners };
+        joined(corners.iter().map(|(x, y)| format!("{x},{y}")), " ")
     };
+    let has_limit_beyond = |sample: &&Sample<'_>| sample.limit().is_some_and(|limit| is_beyond(sample, limit));
     let size = |sample: &Sample<'_>| Size(sample.measured.transfer.bytes).to_string();
     let points = samples.iter().map(|sample| Point {
         x: x(sample),
-        y: y(sample.height(sample.rate)),
+        y: y(sample.height(sample.figure)),
         text: sample.in_words(),
         is_red: sample.is_red,
         case: &sample.result.run.id,
@@ -182,8 +195,10 @@ fn draw(title: String, mut samples: Vec<Sample<'_>>) -> Curve<'_> {
         title: if is_call { format!("{title}, in us") } else { title },
         is_red: points.iter().any(|point| point.is_red),
         points,
-        line: line(&|sample| Some(sample.rate)),
-        limit: line(&|sample| sample.limit),
+        line: line(&|sample| Some(sample.figure)),
+        limit: line(&|sample| sample.limit()),
+        target: line(&|sample| sample.target()),
+        beyond: samples.iter().filter(has_limit_beyond).map(x).collect(),
         baseline: line(&|sample| sample.was()),
         sizes: samples
             .iter()

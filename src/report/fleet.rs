@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::drain;
-use super::explain::hosts::{lines, model, too_small};
+use super::explain::hosts::{lines, model, rerun, too_small};
 use super::junit_xml::{TestCase, TestSuite};
 use super::outcome::{Account, Headline, Outcome};
 use super::wording::tally;
@@ -47,17 +47,24 @@ pub fn name(host: &HostVerdict) -> String {
     })
 }
 
-/// A title for a red host, and the first few lines below it.
+/// A title for a red host, the first few lines below it, and the command that measures it again.
 pub fn explanation(host: &HostVerdict, fleet: &Fleet) -> Account {
     let mut lines = lines(host, fleet).into_iter();
     let title = joined(host.name.clone().into_iter().chain(lines.next()), ": ");
-    Account { title, lines: lines.take(MOST_LINES_OF_A_HOST).collect(), ..Account::default() }
+    let command = rerun(host, fleet).map(|command| ("rerun", command));
+    Account { title, lines: lines.take(MOST_LINES_OF_A_HOST).collect(), command, waiver: None }
 }
 
-/// The worst first. Absent hosts come last, since there is least to say of them.
+/// Whether its own run failed for more than speed, as for corrupt data.
+pub fn has_fault(host: &HostVerdict) -> bool {
+    host.digest.iter().flat_map(|digest| &digest.red).any(|red| red.is_flawed && red.stored.gate == Gate::Failure)
+}
+
+/// Those with a fault first, and then the slowest. Absent hosts come last, since there is least to say of them.
 pub fn red_hosts(fleet: &Fleet) -> Vec<&HostVerdict> {
     let rank = |host: &HostVerdict| {
-        (matches!(host.exclusion, Some(Exclusion::Absent)), host.exclusion.is_some(), Reverse(host.gate))
+        let is_absent = matches!(host.exclusion, Some(Exclusion::Absent));
+        (!has_fault(host), is_absent, host.exclusion.is_some(), Reverse(host.gate))
     };
     let speed = |host: &HostVerdict| host.speeds.first().copied().unwrap_or(0.0);
     let red = fleet.hosts().filter(|host| host.gate != Gate::Green);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::drain;
-use super::explain::hosts::{lines, notes, rerun, slowest};
+use super::explain::hosts::{lines, notes, rerun, rerun_place, slowest};
 use super::fleet::{headline, name, red_hosts, title, verdict};
 use super::wording::at_most;
 use crate::judge::fleet::{Fleet, HostVerdict};
@@ -57,7 +57,8 @@ fn heading(fleet: &Fleet, room: &Room) -> Vec<String> {
 /// Every line has the host's name, so that a search for the name finds them all.
 fn of_host(host: &HostVerdict, fleet: &Fleet, room: &Room) -> Vec<String> {
     let word = verdict(host).to_uppercase();
-    let rerun = rerun(host, fleet).map(|command| format!("to measure it again, run this on the host: {command}"));
+    let rerun =
+        rerun(host, fleet).map(|command| format!("to measure it again, run this {}: {command}", rerun_place(host)));
     let all = lines(host, fleet).into_iter().take(room.lines_of_a_host).chain(rerun);
     let words = [word.as_str()].into_iter().chain(std::iter::repeat(""));
     words.zip(all).map(|(word, line)| format!("{word:<5} {}: {line}", name(host))).collect()

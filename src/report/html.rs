@@ -37,6 +37,7 @@ const SCRIPTS: &[(&str, &str)] = assets![
     "script/charts.js",
     "script/strip.js",
     "script/trend.js",
+    "script/timeline.js",
     "script/select.js",
     "script/rows.js",
     "script/table.js",
@@ -50,6 +51,17 @@ const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 fn escaped(text: &str) -> String {
     let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
     text.replace('>', "&gt;").replace("-&gt;", "->")
+}
+
+/// A sentence, in which what stands between backticks is code. `prose` in `script/dom.js` does the same.
+fn prose(text: &str) -> Value {
+    let (text, mut html) = (escaped(text), String::new());
+    let mut rest = text.as_str();
+    while let Some((before, (code, after))) = rest.split_once('`').and_then(|(a, b)| Some((a, b.split_once('`')?))) {
+        html.extend([before, "<code>", code, "</code>"]);
+        rest = after;
+    }
+    Value::from_safe_string(html + rest)
 }
 
 /// A relative path as the target of a link.
@@ -82,6 +94,7 @@ pub fn render(template: &str, page: &impl Serialize, rows: &[Row]) -> Result<Vec
         Ok(out.write_str(&if value.is_safe() { text } else { escaped(&text) })?)
     });
     environment.add_function("row_address", row_address);
+    environment.add_filter("prose", prose);
     environment.add_filter("address", |text: &str| address(Path::new(text)));
     TEMPLATES.iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
     for (name, text) in [("rows", script_data(&rows)?), ("style", bundled(STYLES)), ("script", bundled(SCRIPTS))] {
@@ -126,20 +139,24 @@ impl<T> Gallery<T> {
 #[derive(Serialize, Default)]
 pub struct Row {
     pub id: String,
+    /// Of a case: its scenario, which the filter searches too.
+    pub file: Option<String>,
     pub verdict: &'static str,
     pub red: bool,
     pub marks: Vec<String>,
     /// One for each of the page's `columns`.
     #[serde_with(skip_apply)]
     pub cells: Vec<TableCell>,
-    /// The number of each cause that it falls under, counted from 1.
-    pub causes: Vec<usize>,
+    /// The number of each cause that it falls under, counted from 1, or the id of each change.
+    pub causes: Vec<String>,
     /// What the filter of links goes by. Without this list, it searches the `lines`.
     pub links: Option<Vec<String>>,
     pub lines: Vec<String>,
     pub rerun: Option<String>,
     pub plots: Vec<Plot>,
     pub trends: Vec<TrendPlot>,
+    /// Of a case in a history: the same on each host, with the host's name as its id.
+    pub hosts: Vec<Row>,
     /// The address of a host's own report.
     pub page: Option<String>,
 }
@@ -165,6 +182,10 @@ pub struct Plot {
     /// What an address calls it: a transfer's position in its run.
     pub number: usize,
     pub unit: &'static str,
+    /// The one that decided, and what kind of figure that is, unless it is the median.
+    pub figure: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Option<&'static str>,
     /// Sorted.
     pub values: Vec<f32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -175,7 +196,7 @@ pub struct Plot {
     pub red: bool,
 }
 
-/// A speed over time. Its numbers are hundredths of a percent above the speed before any change.
+/// A speed or a latency over time. Its numbers are hundredths of a percent above that before any change.
 #[derive(Serialize)]
 pub struct TrendPlot {
     pub name: String,
@@ -185,11 +206,12 @@ pub struct TrendPlot {
     pub values: Vec<Option<i32>>,
     /// The corners of the line that the changes draw, each by its place on the axis.
     pub level: Vec<(usize, i32)>,
+    /// Of a red one: the level that would just be allowed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limit: Option<i32>,
     /// Of a single transfer: its figure before any change, and the unit.
     #[serde(skip_serializing_if = "is_default")]
     pub first: Option<(f32, &'static str)>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub red: bool,
 }
 
 /// At most `most` of the values, evenly from the least to the greatest, in four digits.

@@ -1,17 +1,18 @@
 //! Joins a record with its verdicts, and writes the sentences.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::explain::causes::CauseExplainer;
 use super::explain::findings::Explainer;
 use super::explain::rerun::RerunCommand;
 use super::explain::{along_time, baseline, facts, paired, remarks, telemetry, unrated, waivers};
-use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spread};
-use crate::figures::{Figures, Header, RunFigures};
+use super::results::{CheckResult, Judgement, Measured, Percentile, Results, RunResult, Spoiled, Spread};
+use crate::figures::{Figures, Flaw, Header, RunFigures};
 use crate::judge::blame::Cause;
 use crate::judge::findings::{CaseVerdict, Finding, Subject};
 use crate::judge::{Policy, Verdicts};
+use crate::model::attempt::FaultKind;
 use crate::model::case::Run;
 use crate::model::counted;
 use crate::model::options::SHOW_PERCENTILES;
@@ -47,7 +48,7 @@ pub fn results(
             rerun: (case.gate != Gate::Green && !header.is_imported()).then(rerun),
             slow: case.shortfalls().collect(),
             missed: case.missed_limits(),
-            margin: case.margin,
+            margin: case.margin(),
         };
         let (recorded, figures) = match (case.subject, case.missing()) {
             (Subject::Check(number), _) => {
@@ -58,6 +59,7 @@ pub fn results(
                     judgement,
                     value: value.filter(|value| value.is_finite()),
                     limit,
+                    member_margins: case.member_margins.clone(),
                 });
                 continue;
             }
@@ -147,6 +149,7 @@ fn run_result(
     let first = run.transfers.first().filter(|_| figures.flaws.is_empty() && !walls.is_empty() && run.bytes() > 0);
     let wall_gb_per_s = first.map(|first| gb_per_s(run.bytes(), first.expect.statistic.of(&walls)));
     let options = run.options.clone();
+    let margins: HashMap<_, _> = case.margins.iter().map(|(_, margin)| (margin.transfer, *margin)).collect();
     let run = Arc::unwrap_or_clone(run).map_transfers(|position, transfer: Transfer| {
         let sound = counted().filter(|_| !figures.columns[position].is_empty());
         let samples_ms: Vec<f64> = sound.flat_map(|attempt| &attempt.samples_ms[position]).copied().collect();
@@ -165,9 +168,21 @@ fn run_result(
             spread,
             baseline: case.comparisons.get(position).copied(),
             against: case.against.get(position).copied(),
+            margin: margins.get(&Some(position)).copied(),
+            spoiled: figure.is_none().then(|| spoiled(figures, position)).flatten(),
         }
     });
     RunResult { run, judgement, wall_gb_per_s, attempts, reference_attempts, timeline }
+}
+
+fn spoiled(figures: &RunFigures, position: usize) -> Option<Spoiled> {
+    let is_its = |flaw: &&Flaw| flaw.culprit(figures.columns.len()).is_none_or(|culprit| culprit == position);
+    match figures.flaws.iter().find(is_its)? {
+        Flaw::Fault(fault) if fault.kind == FaultKind::Corrupt => Some(Spoiled::Corrupt),
+        Flaw::Fault(fault) if fault.kind == FaultKind::Leaked => Some(Spoiled::Leak),
+        Flaw::Fault(_) | Flaw::Impossible { .. } | Flaw::ImpossibleWallSpan(_) => Some(Spoiled::Error),
+        Flaw::Unmet(_) | Flaw::NotMeasured | Flaw::NotReached => None,
+    }
 }
 
 fn spread(samples: &[f64], percents: &[f64]) -> Spread {

@@ -1,7 +1,7 @@
 //! What `run` and `judge` print. It is short whatever the size of the suite, and ends with what a reader needs most.
 
-mod heading;
-mod overview;
+pub(super) mod heading;
+pub(super) mod overview;
 mod paired;
 mod table;
 
@@ -85,6 +85,10 @@ fn causes(results: &Results, budget: &mut LineBudget, spare: usize) -> Lines {
     lines
 }
 
+fn skips(results: &Results) -> Lines {
+    overview::skips(results).into_iter().map(|line| format!("skip  {line}")).collect()
+}
+
 fn reminder(first: &CauseText) -> Lines {
     Account { lines: Vec::new(), waiver: None, ..account(first, 0) }.log("FIRST CAUSE")
 }
@@ -117,7 +121,7 @@ pub fn lines(results: &Results, is_verbose: bool) -> Lines {
     let differences = budget.section(&[], paired::differences(results), MOST_DIFFERENCES);
     let sensitivity = budget.spend(paired::sensitivity(results));
     let changes = budget.section(&["", "Changed, but passed:"], paired::changes(results), MOST_CHANGES);
-    let skips = budget.section(&[], overview::skips(results), MOST_SKIP_REASONS);
+    let skips = budget.section(&[], skips(results), MOST_SKIP_REASONS);
     let mut reservations =
         budget.section(&["", "Passed, but not cleanly:"], overview::reservations(results), MOST_RESERVATIONS);
     let nearest = budget.section(&["", "Nearest to a limit:"], nearest(results), MOST_NEAREST);

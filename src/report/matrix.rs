@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::results::{Measured, Results, RunResult};
+use super::margin::beside_its_limit;
+use super::results::{Measured, Results, RunResult, Spoiled};
+use super::standing::Standings;
 use crate::model::case::id_with_axes;
 use crate::model::identity::likeness;
 use crate::model::link::{Link, LinkClass};
 use crate::model::location::{Device, DeviceKind};
 use crate::model::machine::Machine;
 use crate::model::units::{Size, Unit};
-use crate::model::verdict::Verdict;
 use crate::stats;
 
 /// More rows or columns than this cannot be read.
@@ -36,7 +37,7 @@ pub struct MatrixRow<'a> {
 
 #[derive(Serialize, Clone)]
 pub struct Cell<'a> {
-    /// The figure in three or four digits, or `?` where there is none.
+    /// The figure in three or four digits, or why there is none.
     pub text: String,
     /// Its speed as a share of the median of its like.
     pub relative: f64,
@@ -44,6 +45,8 @@ pub struct Cell<'a> {
     /// Its link, or its NIC.
     pub subject: String,
     pub unit: &'static str,
+    /// Of a red one: its figure and the limit that it missed.
+    pub miss: Option<String>,
     pub case: &'a str,
     /// Its position in that case.
     pub transfer: usize,
@@ -67,7 +70,9 @@ fn link_of(measured: &Measured, machine: &Machine) -> Option<Link> {
     (from.len() == 1 && to.len() == 1).then_some(Link { from: *from.first()?, to: *to.first()? })
 }
 
-fn families(results: &Results) -> Vec<MatrixSource<'_>> {
+fn families<'a>(results: &'a Results, standings: &Standings<'_>) -> Vec<MatrixSource<'a>> {
+    let health =
+        |member @ &(result, position): &(&RunResult, usize)| (!standings.get(result, position).is_red, speed(member));
     let mut families = IndexMap::new();
     for result in results.runs.iter().filter(|result| !result.attempts.is_empty()) {
         for (position, measured) in result.run.transfers.iter().enumerate() {
@@ -77,7 +82,7 @@ fn families(results: &Results) -> Vec<MatrixSource<'_>> {
             let family =
                 families.entry(key).or_insert(MatrixSource { result, first: measured, members: BTreeMap::new() });
             let member = family.members.entry(link).or_insert((result, position));
-            if speed(&(result, position)) < speed(member) {
+            if health(&(result, position)) < health(member) {
                 *member = (result, position);
             }
         }
@@ -98,18 +103,25 @@ impl<'a> MatrixSource<'a> {
         format!("{}, {amount}", id_with_axes(run.test.id(), &axes))
     }
 
-    fn cells(&self, results: &Results, red: &BTreeSet<(&str, usize)>) -> BTreeMap<Link, Cell<'a>> {
+    fn cells(&self, standings: &Standings<'_>) -> BTreeMap<Link, Cell<'a>> {
         let median = stats::median(&self.members.values().filter_map(speed).collect::<Vec<_>>());
-        let cells = self.members.iter().map(|(link, member @ &(result, position))| {
-            let figure = result.run.transfers[position].figure();
+        let cells = self.members.iter().map(|(link, &(result, position))| {
+            let (measured, standing) = (&result.run.transfers[position], standings.get(result, position));
+            let (transfer, unit) = (&measured.transfer, measured.transfer.unit());
+            // Cells are compared with each other, so only a red one may go by another statistic than that of its test.
+            let margin = standing.margin.filter(|margin| standing.is_red || margin.figure_kind.is_none());
+            let figure = margin.filter(|margin| margin.transfer.is_some()).map(|own| own.figure).or(measured.figure());
             let decimals = |figure: f64| usize::from(figure < 100.0) + usize::from(figure < 10.0);
+            let absence = measured.spoiled.map_or("?", Spoiled::name);
             let cell = Cell {
-                text: figure.map_or("?".to_owned(), |figure| format!("{figure:.0$}", decimals(figure))),
-                relative: speed(member).map(|speed| speed / median).filter(|share| share.is_finite()).unwrap_or(1.0),
-                is_red: (figure.is_none() && results.header.complete)
-                    || red.contains(&(result.run.id.as_str(), position)),
+                text: figure.map_or(absence.to_owned(), |figure| format!("{figure:.0$}", decimals(figure))),
+                relative: figure.map(|own| unit.speed(own) / median).filter(|share| share.is_finite()).unwrap_or(1.0),
+                is_red: standing.is_red,
                 subject: link.to_string(),
-                unit: self.first.transfer.unit().symbol(),
+                unit: figure.map_or("", |_| unit.symbol()),
+                miss: margin
+                    .filter(|_| standing.is_red)
+                    .map(|margin| beside_its_limit(margin, transfer, unit, |own| own)),
                 case: &result.run.id,
                 transfer: position,
             };
@@ -117,20 +129,6 @@ impl<'a> MatrixSource<'a> {
         });
         cells.collect()
     }
-}
-
-/// The transfers that missed a limit of their own, or a check of theirs alone.
-fn red_transfers(results: &Results) -> BTreeSet<(&str, usize)> {
-    let of_runs = results
-        .runs
-        .iter()
-        .flat_map(|result| result.judgement.slow.iter().map(|slow| (result.run.id.as_str(), slow.transfer)));
-    let failed = results.checks.iter().filter(|result| result.judgement.verdict == Verdict::Fail);
-    let of_checks = failed.filter_map(|result| match result.check.members.as_slice() {
-        [only] => Some((only.run.as_str(), only.transfer)),
-        _ => None,
-    });
-    of_runs.chain(of_checks).collect()
 }
 
 fn laid_out<'a>(
@@ -163,9 +161,9 @@ fn laid_out<'a>(
 /// A matrix for each family of links between like devices, and one for what each GPU does alone or with the host.
 /// Those with red cells come first.
 pub fn all(results: &Results) -> Vec<Matrix<'_>> {
-    let (red, mut matrices, mut by_gpu) = (red_transfers(results), Vec::new(), Vec::new());
-    for family in families(results) {
-        let (cells, title) = (family.cells(results, &red), family.title());
+    let (standings, mut matrices, mut by_gpu) = (Standings::of(results), Vec::new(), Vec::new());
+    for family in families(results, &standings) {
+        let (cells, title) = (family.cells(&standings), family.title());
         let Some(&first) = cells.keys().next() else { continue };
         let gpu_end = |link: &Link| if link.from.kind == DeviceKind::Gpu { link.from } else { link.to };
         let gpus: BTreeSet<Device> = cells.keys().map(gpu_end).collect();

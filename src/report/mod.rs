@@ -33,6 +33,7 @@ pub mod results;
 mod sensor_table;
 pub mod series;
 pub mod signoff;
+mod standing;
 mod summary;
 mod timeline;
 pub mod trend;

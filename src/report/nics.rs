@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
+use super::margin::beside_its_limit;
 use super::matrix::{Cell, Matrix, MatrixRow};
 use super::results::{Results, RunResult};
+use super::standing::Standings;
 use crate::model::location::Device;
 use crate::model::rails::{Absence, Rails};
 use crate::model::verdict::Gate;
@@ -53,6 +55,7 @@ pub fn maps(results: &Results) -> Vec<Matrix<'_>> {
     let measured = figures.keys().filter_map(|nic| rails.number(*nic)).sorted().dedup().collect_vec();
     // A host without a NIC has no transfer to link to, so it leads to the first red case.
     let red = results.runs.iter().find(|result| result.judgement.gate != Gate::Green && result.run.unmet.is_some());
+    let standings = Standings::of(results);
     let cell = |rank: usize, rail: usize| {
         let subject = format!("{} of {}", rails.all[rail].name, machine.host_name(rank));
         let figure = match rails.all[rail].nics[rank] {
@@ -60,7 +63,16 @@ pub fn maps(results: &Results) -> Vec<Matrix<'_>> {
             Err(absence) => {
                 let text = if absence == Absence::Down { "down" } else { "none" }.to_owned();
                 let case = &red.unwrap_or(first.result).run.id;
-                return Some(Cell { text, relative: 0.0, is_red: red.is_some(), subject, unit: "", case, transfer: 0 });
+                return Some(Cell {
+                    text,
+                    relative: 0.0,
+                    is_red: red.is_some(),
+                    subject,
+                    unit: "",
+                    miss: None,
+                    case,
+                    transfer: 0,
+                });
             }
         };
         Some(Cell {
@@ -69,6 +81,10 @@ pub fn maps(results: &Results) -> Vec<Matrix<'_>> {
             is_red: figure.is_red,
             subject,
             unit: figure.gb_per_s.map_or("", |_| "GB/s"),
+            miss: standings.get(figure.result, figure.position).margin.filter(|_| figure.is_red).map(|margin| {
+                let transfer = &figure.result.run.transfers[figure.position].transfer;
+                beside_its_limit(margin, transfer, transfer.unit(), |rate| rate)
+            }),
             case: &figure.result.run.id,
             transfer: figure.position,
         })

@@ -7,9 +7,10 @@ use minijinja::{Value, context};
 use super::case_table::{self, MOST_CASES};
 use super::curve::{self, Curve};
 use super::html::{self, Gallery};
+use super::log::{heading, overview};
 use super::matrix::{self, Matrix};
 use super::results::{CauseText, Results};
-use super::wording::{first_few, hardware_model, headline, warnings};
+use super::wording::{first_few, headline, warnings};
 use super::{family_plot, listing, margin, nics, sensor_table, timeline};
 
 /// Beyond these, a page would be slow to open. Red ones come first, and `results.json` has all.
@@ -34,15 +35,12 @@ fn shown_cause(cause: &CauseText, results: &Results) -> Value {
 
 /// What there is to say of the run as a whole, and is not said higher on the page.
 fn about(results: &Results) -> Vec<String> {
-    let platform =
-        results.header.platform.iter().map(|platform| format!("the limits are those of the platform {platform}"));
     let is_said = |line: &String| {
         results.software_changes.contains(line)
             || results.waiver_notes.contains(line)
             || results.causes.iter().any(|cause| cause.facts.contains(line))
     };
-    let notes = results.notes.iter().chain(&results.facts).filter(|line| !is_said(line));
-    hardware_model(&results.header).into_iter().chain(platform).chain(notes.cloned()).collect()
+    results.notes.iter().chain(&results.facts).filter(|line| !is_said(line)).cloned().collect()
 }
 
 fn shown_reference(results: &Results) -> Option<Value> {
@@ -106,7 +104,9 @@ pub fn render(results: &Results) -> Result<Vec<u8>> {
         started => &header.started,
         warnings => warnings(results),
         waivers => Serde(&results.waiver_notes),
-        software => Serde(&header.software),
+        hardware => heading::hardware(header),
+        skips => overview::skips(results),
+        software => Serde(heading::versions(&header.software).collect::<Vec<_>>()),
         software_changes => Serde(&results.software_changes),
         causes => Value::from_iter(results.causes.iter().map(|cause| shown_cause(cause, results))),
         against => shown_reference(results),

@@ -35,7 +35,7 @@ pub struct Judgement {
     /// The limits that it did not meet, the gravest first.
     #[serde(skip_serializing_if = "is_default")]
     pub missed: Vec<LimitKey>,
-    /// To its nearest limit. A target is no limit.
+    /// To the limit that decided, or else to the nearest. A target is a limit only if it is denied.
     #[serde(skip_serializing_if = "is_default")]
     pub margin: Option<Margin>,
 }
@@ -55,6 +55,22 @@ pub struct Percentile {
     pub ms: f64,
 }
 
+/// Why a transfer that was tried has no figure.
+#[derive(Clone, Copy, Serialize, strum::IntoStaticStr, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Spoiled {
+    Corrupt,
+    Leak,
+    Error,
+}
+
+impl Spoiled {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, JsonSchema)]
 pub struct Measured {
@@ -69,6 +85,9 @@ pub struct Measured {
     pub spread: Option<Spread>,
     pub baseline: Option<Comparison>,
     pub against: Option<Comparison>,
+    /// As that of its run, among its own limits.
+    pub margin: Option<Margin>,
+    pub spoiled: Option<Spoiled>,
 }
 
 impl Measured {
@@ -110,6 +129,9 @@ pub struct CheckResult {
     /// GB/s, or the fraction of a dip.
     pub value: Option<f64>,
     pub limit: Option<f64>,
+    /// What a dip, a share or the floor of a single transfer demands of its members, in their own units.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub member_margins: Vec<Margin>,
 }
 
 /// Red cases that have something in common.
@@ -161,6 +183,8 @@ pub struct FamilyResult {
     pub rounds: usize,
     pub drop: f64,
     pub interval: [f64; 2],
+    /// The least that any of them is allowed to drop.
+    pub allowed: f64,
     pub detectable: f64,
     /// If it is proven to have moved as one, with the cases that did.
     pub change: Option<FamilyChange>,

@@ -7,22 +7,29 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 
 use super::explain::times::{moment, span};
-use super::results::Results;
+use super::margin::beside_its_limit;
+use super::results::{Measured, Results};
+use super::standing::Standings;
 use crate::figures::Header;
 use crate::model::counted;
 use crate::model::location::Device;
 use crate::model::telemetry::Gauges;
+use crate::model::timeline::{FaultTally, RateSlot};
+use crate::model::units::Unit;
 use crate::stats;
 
-/// The plot's place within each panel. Names of lines stand to its right.
-const LEFT: f64 = 48.0;
-const RIGHT: f64 = 640.0;
+/// The plot's edges in percent of a panel's width, so that all of it fits any screen.
+const LEFT: f64 = 11.0;
+const RIGHT: f64 = 96.0;
+/// In pixels.
 const TOP: f64 = 8.0;
 const BOTTOM: f64 = 108.0;
-const ROW_HEIGHT: f64 = 18.0;
-const MOST_LINES: usize = 64;
+const MOST_LINES: usize = 128;
+/// More could not be told apart by their colours and dashes.
+const MOST_NAMED: usize = 5;
+const MOST_RED_TRANSFERS: usize = 3;
 const MOST_ERROR_ROWS: usize = 12;
-const MOST_TICKS: f64 = 8.0;
+const MOST_TICKS: f64 = 6.0;
 const TICK_SECONDS: [f64; 13] = [1., 5., 15., 30., 60., 120., 300., 900., 1800., 3600., 7200., 14400., 43200.];
 
 /// Seconds and values.
@@ -40,30 +47,62 @@ impl RunAxis {
         let step = TICK_SECONDS.into_iter().find(|step| self.0 / step <= MOST_TICKS).unwrap_or(whole_days);
         (0..=(self.0 / step) as usize).map(|tick| tick as f64 * step).map(|at| (self.x(at), span(at))).collect()
     }
+
+    /// `least_range` keeps noise from filling the panel. The lines that stray from the usual are named, and so are all
+    /// beside a `limit`.
+    fn panel(&self, title: &str, least_range: f64, lines: Vec<(String, Points)>, limit: Option<f64>) -> Option<Value> {
+        let values = |points: &Points| points.iter().map(|(_, value)| *value).collect_vec();
+        let all = lines.iter().flat_map(|(_, points)| values(points)).chain(limit).collect_vec();
+        let (usual, least, most) = (stats::median(&all), stats::min(&all), stats::max(&all));
+        let mut round_steps = (-3..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
+        let step = round_steps.find(|step| 3.0 * step >= (most - least).max(least_range))?;
+        let (low, high) = ((least / step).floor(), (most / step).floor() + 1.0);
+        let y = |value: f64| ((BOTTOM - (BOTTOM - TOP) * (value / step - low) / (high - low)) * 10.0).round() / 10.0;
+        let stray = |points: &Points| points.iter().map(|(_, value)| (value - usual).abs()).fold(0.0, f64::max);
+        let lines = lines.into_iter().filter(|(_, points)| !points.is_empty());
+        let lines = lines.sorted_by(|a, b| stray(&b.1).total_cmp(&stray(&a.1))).collect_vec();
+        let strays = lines.partition_point(|(_, points)| limit.is_some() || stray(points) >= least_range / 4.0);
+        let drawn = lines.iter().take(MOST_LINES).map(|(name, points)| {
+            let corners = points.iter().map(|(at, value)| format!("{},{}", self.x(*at), y(*value))).join(" ");
+            let ends = [stats::min, stats::max].map(|end| stats::to_digits(end(&values(points)), 4).to_string());
+            context! { name, points => corners, range => ends.iter().dedup().join(" to ") }
+        });
+        let levels = (0..=((high - low) as usize).min(4)).map(|level| (low + level as f64) * step);
+        let levels = levels.map(|at| (y(at), ((at * 1e6).round() / 1e6).to_string()));
+        (!lines.is_empty()).then(|| {
+            context! {
+                title,
+                levels => Serde(levels.collect_vec()),
+                lines => Value::from_iter(drawn),
+                named => strays.min(MOST_NAMED),
+                unnamed => strays.saturating_sub(MOST_NAMED),
+                left_out => lines.len().saturating_sub(MOST_LINES),
+                limit => limit.map(y),
+            }
+        })
+    }
 }
 
-/// `least_range` keeps noise from filling the panel.
-fn panel(title: &'static str, least_range: f64, lines: Vec<(String, Points)>, axis: &RunAxis) -> Option<Value> {
-    let values = lines.iter().flat_map(|(_, points)| points).map(|(_, value)| *value).collect_vec();
-    let (usual, least, most) = (stats::median(&values), stats::min(&values), stats::max(&values));
-    let mut round_steps = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
-    let step = round_steps.find(|step| 3.0 * step >= (most - least).max(least_range))?;
-    let (low, high) = ((least / step).floor(), (most / step).floor() + 1.0);
-    let y = |value: f64| ((BOTTOM - (BOTTOM - TOP) * (value / step - low) / (high - low)) * 10.0).round() / 10.0;
-    let stray = |points: &Points| points.iter().map(|(_, value)| (value - usual).abs()).fold(0.0, f64::max);
-    let lines = lines.into_iter().filter(|(_, points)| !points.is_empty());
-    let lines = lines.sorted_by(|a, b| stray(&b.1).total_cmp(&stray(&a.1))).take(MOST_LINES).enumerate();
-    let lines = lines.map(|(rank, (name, points))| {
-        // Only the one line that strays furthest has its name beside it.
-        let label = points.last().filter(|_| rank == 0 && stray(&points) >= least_range / 4.0);
-        let corners = points.iter().map(|(at, value)| format!("{},{}", axis.x(*at), y(*value))).join(" ");
-        context! { name, points => corners, label_y => label.map(|(_, last)| y(*last)) }
+/// The transfers that missed a limit by most, each with that limit.
+fn red_transfers(results: &Results, axis: &RunAxis) -> Vec<Value> {
+    let (standings, mut red) = (Standings::of(results), Vec::new());
+    for (result, timeline) in results.runs.iter().filter_map(|result| Some((result, result.timeline.as_ref()?))) {
+        for (position, (measured, rates)) in result.run.transfers.iter().zip(&timeline.transfers).enumerate() {
+            let is_red = standings.get(result, position).is_red && rates.attempts() > 0;
+            let missed = measured.margin.filter(|margin| is_red && margin.is_missed());
+            red.extend(missed.map(|margin| (margin, &result.run.id, measured, rates)));
+        }
+    }
+    let worst = red.into_iter().sorted_by(|a, b| a.0.room.total_cmp(&b.0.room)).take(MOST_RED_TRANSFERS);
+    let panels = worst.filter_map(|(margin, id, Measured { transfer, .. }, rates)| {
+        let line = |name: &str, rate: fn(&RateSlot) -> f32| {
+            (name.to_owned(), rates.slots.iter().map(|(at, slot)| (at, f64::from(rate(slot)))).collect())
+        };
+        let lines = vec![line("mean", |slot| slot.1), line("slowest attempt", |slot| slot.2)];
+        let miss = beside_its_limit(margin, transfer, Unit::GbPerS, |rate| rate);
+        axis.panel(&format!("✗ {} in {id}: {miss}", transfer.name()), margin.limit / 10.0, lines, Some(margin.limit))
     });
-    // The line that strays most is drawn last, on top.
-    let lines = lines.rev().collect_vec();
-    let levels = (0..=((high - low) as usize).min(4)).map(|level| (low + level as f64) * step);
-    let levels = Serde(levels.map(|at| (y(at), at.to_string())).collect_vec());
-    (!lines.is_empty()).then(|| context! { title, levels, lines })
+    panels.collect()
 }
 
 /// For each device, the mean of its transfers. For each link, its slowest attempt. Both in percent of the opening rates.
@@ -102,23 +141,29 @@ fn gauge(header: &Header, read: fn(&Gauges) -> Option<f32>) -> Vec<(String, Poin
     lines.collect()
 }
 
-/// A row for the runs' faults, and one for each device whose counters rose.
+/// A row for each kind of fault in each transfer, and one for each device whose counters rose. Of a fault, only the
+/// first and the last time are known, so a bar joins them.
 fn errors(results: &Results, axis: &RunAxis) -> Vec<Value> {
     let header = &results.header;
-    let mark = |at: f64, what: String| (axis.x(at), format!("{}: {what}", moment(at, header)));
-    let runs = results.runs.iter().filter_map(|result| Some((&result.run.id, result.timeline.as_ref()?)));
-    let faults = runs.flat_map(|(id, timeline)| timeline.faults.iter().map(move |tally| (id, tally)));
-    let faults = faults
-        .flat_map(|(id, tally)| [tally.first, tally.last].map(|at| mark(at, format!("{id}: {}", tally.fault.message))));
-    let of_devices = header.telemetry.iter().map(|(device, timeline)| {
-        let slots = timeline.slots.iter().filter(|(_, slot)| slot.errors > 0);
-        (device.to_string(), slots.map(|(at, slot)| mark(at, counted(slot.errors as usize, "error"))).collect_vec())
+    let runs = results.runs.iter().filter_map(|result| Some((&result.run, result.timeline.as_ref()?)));
+    let faults =
+        runs.flat_map(|(run, timeline)| timeline.faults.iter().map(move |tally| (run, timeline.attempts, tally)));
+    let faults = faults.map(|(run, attempts, FaultTally { fault, count, first, last })| {
+        let transfer = fault.transfer.and_then(|position| run.transfers.get(position));
+        let lead = transfer.map_or(String::new(), |measured| format!("{} in ", measured.transfer.name()));
+        let times = [first, last].iter().dedup().map(|at| moment(**at, header)).join(" to ");
+        let when = if *count > 1 { format!("in {count} of {attempts} attempts, from") } else { "once, at".to_owned() };
+        let marks = [first, last].iter().dedup().map(|at| axis.x(**at)).collect_vec();
+        context! { text => format!("{lead}{}: {when} {times}: {}", run.id, fault.message), marks, is_joined => *count > 2 }
     });
-    let rows =
-        [("faults".to_owned(), faults.unique_by(|(x, _)| *x as u32).collect_vec())].into_iter().chain(of_devices);
-    let rows = rows.filter(|(_, marks)| !marks.is_empty()).take(MOST_ERROR_ROWS).enumerate();
-    rows.map(|(row, (name, marks))| context! { name, y => TOP + ROW_HEIGHT * row as f64, marks => Serde(marks) })
-        .collect()
+    let of_devices = header.telemetry.iter().filter_map(|(device, timeline)| {
+        let slots = timeline.slots.iter().filter(|(_, slot)| slot.errors > 0);
+        let (count, marks) =
+            (slots.clone().map(|(_, slot)| slot.errors as usize).sum(), slots.map(|(at, _)| axis.x(at)));
+        let text = format!("{device} counted {}", counted(count, "error"));
+        (count > 0).then(|| context! { text, marks => marks.collect_vec(), is_joined => false })
+    });
+    faults.chain(of_devices).collect()
 }
 
 pub fn draw(results: &Results) -> Option<Value> {
@@ -126,19 +171,23 @@ pub fn draw(results: &Results) -> Option<Value> {
     let axis = RunAxis(header.burn_in.and(header.measured_seconds)?.max(1.0));
     let [means, lows] = rates(results);
     let panels = [
-        panel("Rate through each device, in % of its start", 10.0, means, &axis),
-        panel("Slowest attempt on each link, in % of its start", 20.0, lows, &axis),
-        panel("Temperature, in °C", 20.0, gauge(header, |gauges| gauges.celsius), &axis),
-        panel("Core clock, in MHz", 200.0, gauge(header, |gauges| gauges.core_mhz), &axis),
-        panel("Memory clock, in MHz", 200.0, gauge(header, |gauges| gauges.memory_mhz), &axis),
-        panel("Power, in W", 100.0, gauge(header, |gauges| gauges.watts), &axis),
+        ("Rate through each device, in % of its start", 10.0, means),
+        ("Slowest attempt on each link, in % of its start", 20.0, lows),
+        ("Temperature, in °C", 20.0, gauge(header, |gauges| gauges.celsius)),
+        ("Core clock, in MHz", 200.0, gauge(header, |gauges| gauges.core_mhz)),
+        ("Memory clock, in MHz", 200.0, gauge(header, |gauges| gauges.memory_mhz)),
+        ("Power, in W", 100.0, gauge(header, |gauges| gauges.watts)),
     ];
+    let panels =
+        panels.into_iter().filter_map(|(title, least_range, lines)| axis.panel(title, least_range, lines, None));
     let errors = errors(results, &axis);
     Some(context! {
         began => header.measured_from.as_deref().unwrap_or_default(),
+        left => LEFT,
+        right => RIGHT,
         ticks => Serde(axis.ticks()),
-        panels => Value::from_iter(panels.into_iter().flatten()),
-        errors_height => TOP + ROW_HEIGHT * errors.len() as f64,
-        errors,
+        panels => Value::from_iter(red_transfers(results, &axis).into_iter().chain(panels)),
+        more_errors => errors.len().saturating_sub(MOST_ERROR_ROWS),
+        errors => Value::from_iter(errors.into_iter().take(MOST_ERROR_ROWS)),
     })
 }

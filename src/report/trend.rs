@@ -2,6 +2,7 @@
 
 mod page;
 mod plots;
+mod table;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -106,12 +107,15 @@ impl Report for Trends {
             case.with_verdict(gate, state(change), &account.title, account.lines_and_command())
         });
         let red = self.red_changes().flat_map(|change| &change.hosts).collect_vec();
+        let hidden = self.hidden.iter().flat_map(|change| change.red_hosts(&self.hosts)).collect_vec();
         let timelines =
             self.hosts.iter().map(|host| &host.timeline).filter(|past| !past.is_replaced && !red.contains(&&past.host));
         let hosts = timelines.unique_by(|past| &past.host).map(|Timeline { host, nights, .. }| {
-            let message = format!("{} are too few to show a change", counted(nights.len(), "result"));
-            let kind = if nights.len() < FEWEST_NIGHTS { "skipped" } else { "pass" };
-            TestCase::new("history", host).with_verdict(Gate::Green, kind, &message, Vec::new())
+            let too_few = format!("{} are too few to show a change", counted(nights.len(), "result"));
+            let hidden = hidden.contains(&host).then(|| "`--filter` or `--since` leaves out its red change".to_owned());
+            let skipped = hidden.or((nights.len() < FEWEST_NIGHTS).then_some(too_few));
+            let kind = if skipped.is_some() { "skipped" } else { "pass" };
+            TestCase::new("history", host).with_verdict(Gate::Green, kind, &skipped.unwrap_or_default(), Vec::new())
         });
         let suites = [TestSuite::new("changes", changes.collect()), TestSuite::new("hosts", hosts.collect())];
         let suites = suites.into_iter().filter(|suite| !suite.cases.is_empty()).collect();

@@ -1,12 +1,13 @@
 //! The words and figures that every format shares.
 
 use super::explain::amounts::{change, figures_apart, percents_apart, worsening};
+use super::margin::{figure_kind, rule};
 use super::outcome::{Account, Headline};
 use super::results::{Case, CauseText, CheckResult, Detail, Judgement, Measured, Results, RunResult};
 use crate::figures::Header;
 use crate::model::check::Rule;
 use crate::model::hardware::HardwareModel;
-use crate::model::limits::Limit;
+use crate::model::margin::{LimitKey, Margin};
 use crate::model::units::{Unit, percent};
 use crate::model::verdict::{Gate, Mark, Verdict};
 use crate::model::{counted, joined};
@@ -54,23 +55,23 @@ pub fn slowest(result: &RunResult) -> Option<&Measured> {
     result.run.transfers.iter().min_by(|a, b| speed(a).total_cmp(&speed(b)))
 }
 
-/// Figure, spread, limit, and change against the baseline.
-pub type Cells = [String; 4];
+/// The transfer that has a flaw, or else the one that the run's margin is of, or else the slowest.
+pub fn leading(result: &RunResult) -> Option<&Measured> {
+    let transfers = &result.run.transfers;
+    let of_margin = result.judgement.margin.and_then(|margin| transfers.get(margin.transfer?));
+    of_margin.or_else(|| transfers.iter().find(|measured| measured.spoiled.is_some())).or_else(|| slowest(result))
+}
 
-pub fn cells(measured: &Measured) -> Cells {
-    let (limits, unit) = (&measured.transfer.expect, measured.transfer.unit());
-    let bounds = match unit {
-        Unit::GbPerS => {
-            vec![("min", &limits.min), ("max", &limits.max), ("wall", &limits.wall_min), ("target", &limits.target)]
-        }
-        Unit::Microseconds => vec![("max", &limits.latency_max)],
-    };
-    let bound = bounds.into_iter().find_map(|(key, limit)| Some((key, limit.as_ref()?.value)));
-    let (figure, bound) = match (measured.figure(), bound) {
-        (Some(figure), Some((key, limit))) => beside_limit(unit, figure, key, limit).map(Some).into(),
-        (figure, _) => {
-            (figure.map(|figure| unit.show(figure)), bound.map(|(key, limit)| format!("{key} {}", short(limit))))
-        }
+/// Figure, its kind, spread, limit, and change against the baseline.
+pub type Cells = [String; 5];
+
+/// `margin` is the transfer's own, or that of its run.
+pub fn cells(measured: &Measured, margin: Option<Margin>) -> Cells {
+    let (transfer, unit) = (&measured.transfer, measured.transfer.unit());
+    let (figure, bound) = match (margin, measured.figure(), &transfer.expect.target) {
+        (Some(margin), ..) => beside_limit(unit, margin.figure, rule(&margin), margin.limit).map(Some).into(),
+        (None, Some(figure), Some(target)) => beside_limit(unit, figure, "target", target.value).map(Some).into(),
+        (None, figure, _) => (figure.map(|figure| unit.show(figure)), None),
     };
     let change = measured.comparison().map(|comparison| {
         let [least, most] = comparison.interval.map(|drop| worsening(unit, drop));
@@ -78,19 +79,25 @@ pub fn cells(measured: &Measured) -> Cells {
         format!("{change} (±{})", percent((most - least) / 2.0))
     });
     [
-        figure,
+        figure.or(measured.spoiled.map(|spoiled| spoiled.name().to_owned())),
+        figure_kind(margin, transfer).filter(|_| measured.figure().is_some()).map(|kind| format!("({kind})")),
         measured.spread.as_ref().map(|spread| format!("±{:.1}%", spread.deviation * 100.0)),
-        bound.or(limits.siblings.as_ref().map(|limit| format!("siblings {}", percent(limit.value)))),
+        bound,
         change,
     ]
     .map(Option::unwrap_or_default)
 }
 
-/// `48.30 GB/s` and `min 48.4`, with more digits where the two would look equal.
+/// `48.30 GB/s` and `48.4`, with more digits where the two would look equal.
+pub fn figure_and_limit(unit: Unit, figure: f64, limit: f64) -> [String; 2] {
+    let [shown, longer] = figures_apart(unit, [figure, limit]);
+    let is_usual = shown == unit.show(figure);
+    [shown, if is_usual { short(limit).to_string() } else { longer.replace(unit.symbol(), "").trim_end().to_owned() }]
+}
+
 fn beside_limit(unit: Unit, figure: f64, key: &str, limit: f64) -> [String; 2] {
-    let [shown, _] = figures_apart(unit, [figure, limit]);
-    let limit = if shown == unit.show(figure) { short(limit) } else { limit };
-    [shown, format!("{key} {limit}")]
+    let [figure, limit] = figure_and_limit(unit, figure, limit);
+    [figure, format!("{key} {limit}")]
 }
 
 /// ` (new, unchecked)`, or nothing.
@@ -103,32 +110,22 @@ pub fn marks(case: &Case<'_>) -> String {
 
 /// A check's value and limit.
 pub fn check_figures(result: &CheckResult) -> Option<[String; 2]> {
-    let (value, limit) = result.value.zip(result.limit)?;
-    Some(match &result.check.rule {
-        Rule::Bound { min, target, .. } => {
-            let is_it = |bound: &Option<Limit>| bound.as_ref().is_some_and(|bound| bound.value == limit);
-            let key = if is_it(min) {
-                "min"
-            } else if is_it(target) {
-                "target"
-            } else {
-                "max"
-            };
-            beside_limit(Unit::GbPerS, value, key, limit)
-        }
-        Rule::Dip { .. } => {
-            let [dip, most] = percents_apart([value, limit]);
-            [format!("{dip} dip"), format!("max {most}")]
-        }
-        Rule::Share { min_share, .. } => {
-            let [share, least] = percents_apart([value, limit]);
-            [share, format!("{} {least}", if min_share.is_some() { "min" } else { "target" })]
-        }
+    let of_target = || {
+        let key = if let Rule::Share { .. } = result.check.rule { LimitKey::TargetShare } else { LimitKey::Target };
+        Some(Margin::over_floor(key, None, result.value?, result.limit?))
+    };
+    let Margin { key, figure, limit, .. } = result.judgement.margin.or_else(of_target)?;
+    let [share, bound] = percents_apart([figure, limit]);
+    Some(match key {
+        LimitKey::MaxDip => [format!("{share} dip"), format!("max {bound}")],
+        LimitKey::MinShare => [share, format!("min {bound}")],
+        LimitKey::TargetShare => [share, format!("target {bound}")],
+        _ => beside_limit(Unit::GbPerS, figure, key.name(), limit),
     })
 }
 
 /// A limit without its unit or trailing zeros.
-pub fn short(limit: f64) -> f64 {
+fn short(limit: f64) -> f64 {
     if limit < 1.0 { format!("{limit:.2e}").parse().unwrap_or(limit) } else { (limit * 100.0).round() / 100.0 }
 }
 

@@ -32,8 +32,35 @@ fn the_margin_is_that_to_the_nearest_limit() {
 fn a_red_case_names_every_limit_that_it_missed() {
     let sandbox = Sandbox::with_scenario(&pairs("expect = { min = 30, siblings = '20%' }"));
     let outcome = sandbox.record().simulate("--baseline base.json").exits(0);
-    outcome.says("48.00 GB/s is 5.3% above the 45.60 GB/s that the baseline allows");
+    outcome.says("48.00 GB/s (fastest tenth) is 5.3% above the 45.60 GB/s that the baseline allows");
     sandbox.machine(&fault("G0->G1", "factor = 0.75")).simulate("--baseline base.json").exits(1);
     assert_eq!(sandbox.case(CASE)["missed"], json!(["siblings", "max_regression"]));
     assert_margin(&sandbox, CASE, "max_regression", 45.6, 36.0 / 45.6 - 1.0);
+}
+
+#[test]
+fn a_failed_case_has_the_margin_of_its_miss_however_few_rounds_missed() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect.min = 40"));
+    let outcome = sandbox.machine(&fault("G0->G1", "factor = 0.5\nattempts = [1, 2]")).simulate("--repeat 7").exits(1);
+    outcome.says("in 2 of 7 rounds").says("24.00 GB/s (rounds that missed)");
+    assert_margin(&sandbox, CASE, "min", 40.0, -0.4);
+    // One such round decides nothing, unless that is denied.
+    sandbox.machine(&fault("G0->G1", "factor = 0.5\nattempts = [1]")).simulate("--repeat 7").exits(0);
+    assert_margin(&sandbox, CASE, "min", 40.0, 0.2);
+    sandbox.simulate("--repeat 7 --deny flaky").exits(1);
+    assert_margin(&sandbox, CASE, "min", 40.0, -0.4);
+}
+
+#[test]
+fn a_denied_target_is_a_limit_and_a_waived_miss_does_not_stand_for_a_failure() {
+    let sandbox = Sandbox::with_scenario(&pairs("expect = { min = 40, target = 50 }"));
+    sandbox.simulate("--deny below_target").exits(1);
+    assert_margin(&sandbox, CASE, "target", 50.0, -0.04);
+
+    let both = "[[test]]\nname = 'both'\ntransfers = '2 8 (G0->G0->G1) (G1->G1->G2)'\nexpect.min = 40";
+    let waiver = "[[waiver]]\nlink = 'G0->G1'\nmin = 10\nuntil = 2999-12-31\nreason = 'known'";
+    sandbox.write("w/s.toml", both).write("w/suite.toml", waiver);
+    sandbox.machine(&(fault("G0->G1", "factor = 0.25") + &fault("G1->G2", "factor = 0.75")));
+    sandbox.run("run w --simulate m.toml").exits(1);
+    assert_margin(&sandbox, "s/both", "min", 40.0, -0.1);
 }

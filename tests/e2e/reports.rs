@@ -54,9 +54,9 @@ fn a_failure_comes_last_and_says_which_link_how_far_and_how_to_rerun() {
     let link = "G0->G0->G1 over G0 (0000:05:00.0) -> G1 (0000:26:00.0)";
     let miss = format!("    {link}: 24.00 GB/s is 45% under its min of 43.65 GB/s (s.toml:6; the guide)");
     let table = [
-        "pass             48.00 GB/s   ±0.0%  min 43.65     no change (±0%)           s/pair[a=1,b=0]",
+        "pass             48.00 GB/s (fastest tenth)    ±0.0%  max_regression 45.6  no change (±0%)       s/pair[a=1,b=0]",
         "",
-        "FAIL             24.00 GB/s   ±0.0%  min 43.65     50% slower (±0%)          s/pair[a=0,b=1]",
+        "FAIL             24.00 GB/s (fastest tenth)    ±0.0%  max_regression 45.6  50% slower (±0%)      s/pair[a=0,b=1]",
         &miss,
     ];
     assert_eq!(lines[8..12], table);

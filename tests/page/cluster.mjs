@@ -17,7 +17,7 @@ export const tests = {
     assert.match(red, /^✗3[12]\.\d$/);
     assert.deepEqual(others, []);
     assert.equal(await reader.text("#fabric tr:has(.missed) th"), "gpu06");
-    assert.match(await reader.text("#fabric .readout"), /^nic3 of gpu06: 3[12]\.\d GB\/s, \d\d% of the median speed/);
+    assert.match(await reader.text("#fabric .readout"), /^nic3 of gpu06: 3[12]\.\d+ GB\/s; limit 3[89]\.\d+ .*siblings/);
   },
 
   async "of 1,024 hosts, the map with the slow NIC comes first, and all are on the page"(reader) {

@@ -17,6 +17,17 @@ export const tests = {
     assert.equal(await reader.paste(), readFileSync("fleet/drain.txt", "utf8").trim().replace("\n", " "));
   },
 
+  async "a corrupt host gets the first card and the slowest the next, each with its command"(reader) {
+    await reader.open("sick-fleet");
+    const [titles, commands] = [await reader.texts(".cause h2"), await reader.texts(".cause .command code")];
+    assert.deepEqual([titles.length, commands.length], [20, 20]);
+    assert.match(titles[0], /^z0: .*corrupt data/);
+    assert.match(titles[1], /^y0: /);
+    for (const command of commands) assert.match(command, /^tb-suite run s\.toml --filter 's\/pair\[a=0,b=1\]'/);
+    assert.deepEqual((await reader.names()).slice(0, 2), ["z0", "y0"]);
+    assert.deepEqual((await reader.texts(".tiles a")).slice(0, 2), ["✗z0 fault", "✗y0 60%"]);
+  },
+
   async "a host is found by its name, its slow link or its tile"(reader) {
     await reader.open("fleet");
     assert.deepEqual(await reader.filter("n1000"), ["n1000"]);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { MARKUP } from "./reader.mjs";
+import { MARKUP_IN_PROSE } from "./reader.mjs";
 
 /** Where a family's dot and the ends of its interval are drawn, in pixels to the right of "no change". */
 function drawn(reader, row) {
@@ -27,7 +27,7 @@ export const tests = {
     await reader.follow("a[href='#against']");
     assert.ok(await reader.isOnScreen("#against h2"));
     const text = await reader.text("#against");
-    assert.ok(text.includes(`rocm is 7.2 in the candidate, and ${MARKUP} in the reference`));
+    assert.ok(text.includes(`rocm is 7.2 in the candidate, and ${MARKUP_IN_PROSE} in the reference`));
     assert.match(text, /Peer pushes by kernels .*faster than the reference, in all 12 transfers/);
     assert.match(text, /could have seen a drop of \d/);
   },

@@ -1,10 +1,22 @@
 // Uses a page as a reader would.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 
 /** A name that would run a script if a page took it for markup. */
 export const MARKUP = process.env.MARKUP;
+/** In a sentence, what stands between backticks is shown as code. */
+export const MARKUP_IN_PROSE = MARKUP.replaceAll("`", "");
+
+export function readJson(path) {
+  return JSON.parse(readFileSync(path, "utf8"));
+}
+
+/** What the command printed that wrote this folder, as a page would spell it. */
+export function logOf(folder) {
+  return readFileSync(`${folder}/log.txt`, "utf8").replaceAll("`", "");
+}
 
 export class Reader {
   /** Errors, and requests for anything but a report. */
@@ -63,6 +75,24 @@ export class Reader {
     return this.texts(".row .name button");
   }
 
+  /** The verdict and the cells of every row, by its name. */
+  allRows() {
+    return this.tab.evaluate(() => {
+      for (const more = document.getElementById("more"); !more.hidden; ) more.click();
+      const cellsOf = (row) => [...row.querySelectorAll(".value")].map((cell) => [cell.dataset.title, cell.textContent]);
+      const rows = [...document.querySelectorAll(".row")].map((row) => {
+        const cells = { verdict: row.querySelector(".verdict").textContent.slice(2), ...Object.fromEntries(cellsOf(row)) };
+        return [row.querySelector(".name button").textContent, cells];
+      });
+      return Object.fromEntries(rows);
+    });
+  }
+
+  /** Goes to a view of the present page. */
+  show(view) {
+    return this.navigate(() => this.tab.evaluate((wanted) => (location.hash = String(new URLSearchParams(wanted))), view));
+  }
+
   /** The texts of the first row, by the titles of their columns. */
   firstRow() {
     return this.tab.evaluate(() => {
@@ -111,18 +141,22 @@ export class Reader {
 
   /** What must hold after every test. Only a heat map may be wider than the screen, and it scrolls by itself. */
   async assertSound() {
-    const found = await this.tab.evaluate((width) => {
+    const found = await this.tab.evaluate((width, markup) => {
       const sticksOut = (one) => {
         const { left, right } = one.getBoundingClientRect();
         return (left < 0 || right > width + 1) && !one.closest(".scroll > *");
       };
+      const parts = [document.title, ...[...document.querySelectorAll("header, nav, main")].map((one) => one.textContent)];
+      // A history's plots are data within `main`, and a name keeps its own backticks.
+      const printed = parts.join("\n").replace(document.getElementById("trends")?.textContent, "").replaceAll(markup, "");
       return {
+        backticks: printed.match(/.{0,40}`.{0,40}/g),
         cutOff: [...document.body.querySelectorAll("*")].filter(sticksOut).map((one) => one.outerHTML.slice(0, 80)),
         scrollsSideways: document.documentElement.scrollWidth > width,
         tookTextForMarkup: "hit" in window || document.images.length > 0,
       };
-    }, this.tab.viewport().width);
+    }, this.tab.viewport().width, MARKUP);
     const troubles = this.#troubles.splice(0);
-    assert.deepEqual({ ...found, troubles }, { cutOff: [], scrollsSideways: false, tookTextForMarkup: false, troubles: [] });
+    assert.deepEqual({ ...found, troubles }, { backticks: null, cutOff: [], scrollsSideways: false, tookTextForMarkup: false, troubles: [] });
   }
 }

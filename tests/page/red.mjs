@@ -1,11 +1,10 @@
 // The page of a red run: a slow link and corrupt memory, against a baseline.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 
-import { MARKUP } from "./reader.mjs";
+import { MARKUP, MARKUP_IN_PROSE, readJson } from "./reader.mjs";
 
-const { causes } = JSON.parse(readFileSync("red/results.json", "utf8"));
+const { causes } = readJson("red/results.json");
 const bySize = (test) => ["1M", "4M", "16M", "64M"].map((size) => `s/${test}[size=${size}]`);
 const SLOW_PAIR = "s/pair[a=2,b=5]";
 const OVER_SLOW_LINK = [SLOW_PAIR, "s/dma", "s/pull", "s/relay", "s/lap", ...bySize("all"), ...bySize("curve")].sort();
@@ -92,7 +91,7 @@ export const tests = {
     await reader.open("red");
     await reader.filter(SLOW_PAIR);
     assert.equal((await reader.firstRow())["Against the baseline"], "50% slower");
-    assert.ok((await reader.text(".details")).includes(MARKUP));
+    assert.ok((await reader.text(".details")).includes(MARKUP_IN_PROSE));
     await reader.filter("s/lap");
     assert.equal((await reader.firstRow())["Against the baseline"], "latency rose 100%");
     assert.doesNotMatch(await reader.text("#rows"), /drop/);
@@ -114,10 +113,10 @@ export const tests = {
     await reader.open("red");
     await reader.tab.focus("#nearest a[href='#sort=margin']");
     await reader.tabTo(".matrix a[href*='s/all']");
-    assert.match(await reader.text(".chart:focus-within .readout"), /^G2->G5: 24\.0 GB\/s, 50% of the median/);
+    assert.match(await reader.text(".chart:focus-within .readout"), /^G2->G5: 24\.00 GB\/s \(fastest tenth\); limit 45\.60 GB\/s/);
     for (const key of ["ArrowDown", "ArrowDown", "ArrowDown", "ArrowLeft"]) await reader.tab.keyboard.press(key);
     // It is the 24th of 30 transfers, and no slower than those before it.
-    assert.match(await reader.text(".chart:focus-within .readout"), /^G4->G3: 48\.0 GB\/s/);
+    assert.match(await reader.text(".chart:focus-within .readout"), /^G4->G3: 48\.0 GB\/s, 100% of the median/);
     await reader.navigate(() => reader.tab.keyboard.press("Enter"));
     assert.deepEqual(await reader.texts(".plots figure.chosen:first-child b"), ["G4->G4->G3"]);
     assert.ok(await reader.isOnScreen(":focus[aria-expanded=true]"));
@@ -146,7 +145,7 @@ export const tests = {
     await reader.tab.focus("#links summary");
     await reader.tabTo(RED_POINT);
     await reader.tab.keyboard.press("ArrowRight");
-    assert.equal(await reader.text(".chart:focus-within .readout"), "4M: 24.00 GB/s; limit 40.00 GB/s; baseline 48.00 GB/s");
+    assert.equal(await reader.text(".chart:focus-within .readout"), "4M: 24.00 GB/s (fastest tenth); limit 45.60 GB/s (max_regression); baseline 48.00 GB/s");
     await reader.follow(`${RED_POINT}:focus`);
     assert.deepEqual(await reader.names(), ["s/curve[size=4M]"]);
     const labels = await reader.texts(".details svg text");

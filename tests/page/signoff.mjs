@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { MARKUP } from "./reader.mjs";
+import { MARKUP_IN_PROSE } from "./reader.mjs";
 
 export const tests = {
   async "the first screen says whether the release may ship, and why not"(reader) {
@@ -12,7 +12,7 @@ export const tests = {
     const answer = (label) => answers[labels.indexOf(label)];
     assert.deepEqual([answer("Candidate"), answer("Reference"), answer("Waivers")], ["rocm 7.2.0", "rocm 7.1.0", "none"]);
     assert.match(answer("Findings"), /^Peer pushes by DMA .* slower than the reference, on mi300x$/);
-    assert.equal(answer("Not covered"), `${MARKUP.toLowerCase()}: it has no results`);
+    assert.equal(answer("Not covered"), `${MARKUP_IN_PROSE.toLowerCase()}: it has no results`);
     assert.match(answer("Could see"), /in one transfer/);
     assert.ok(await reader.isOnScreen("#answers dt:last-of-type"));
   },

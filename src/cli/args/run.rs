@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Arg, Args};
 
 use super::{Choosing, HardwareArgs, Judging, empty_record, flags, parse_duration, switch};
 use crate::figures::Header;
@@ -16,10 +16,23 @@ use crate::scenario::Switches;
 use crate::schedule::Schedule;
 use crate::store::results;
 
+/// The flags that most people need, in the order in which the help starts with them.
+const COMMON_FLAGS: [&str; 10] =
+    ["tag", "filter", "rocm", "against", "baseline", "max-regression", "repeat", "set", "simulate", "out"];
+
+/// The help lists flags without a heading first. Other commands keep the shared ones in their groups.
+fn lift_if_common(flag: Arg) -> Arg {
+    match COMMON_FLAGS.iter().position(|name| flag.get_long() == Some(name)) {
+        Some(place) => flag.help_heading(None).display_order(place),
+        None => flag,
+    }
+}
+
 #[derive(Args, Debug, Clone)]
+#[command(next_help_heading = "Running", mut_args = lift_if_common)]
 pub struct RunArgs {
     /// `.toml` scenarios, `.cfg` files, or folders of them
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required = true, value_name = "PATH", help_heading = None)]
     paths: Vec<PathBuf>,
     /// Measure a reference beside every case, and fail what is slower than it. SIDE says how the reference differs:
     /// rocm=DIR, env:NAME=VALUE, env:NAME (unset), option:KEY=VALUE or simulate=MACHINE. Several add up

@@ -12,7 +12,6 @@ use crate::model::attempt::Purpose;
 use crate::model::case::Run;
 use crate::model::location::{Device, DeviceKind};
 use crate::model::machine::Machine;
-use crate::model::margin::{LimitKey, Margin};
 use crate::model::verdict::Mark;
 use crate::stats;
 
@@ -66,6 +65,7 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
         for (position, transfer) in run.transfers.iter().enumerate() {
             let allowed = self.policy.allowed_drop(transfer);
             let (decision, comparison) = self.like.compare([&earlier, figures], position, allowed, can_measure);
+            let mut loss = None;
             if decision != Decision::Pass {
                 let medians = figures.columns[position].iter().map(|figure| figure.median).collect_vec();
                 let waiver = self.waivers.status((place, position), None, stats::median(&medians), comparison.drop);
@@ -73,16 +73,14 @@ impl<'j, 'a> BaselineJudge<'j, 'a> {
                     case.wants.get_or_insert(Purpose::Confirm);
                 }
                 let versus = Versus::Baseline(stored.provenance.date.clone());
-                let regression = Regression { position, decision, allowed, comparison, versus, waiver };
-                case.findings.push(Finding::Regressed(regression));
+                loss = Some(Regression { position, decision, allowed, comparison, versus, waiver });
             } else if let count @ 1.. = disturbed(figures, position) {
                 case.findings.push(Finding::Disturbed { position, count });
             } else if comparison.interval[1] < -NOTABLE {
                 // A later drop could hide in such a gain.
                 case.notes.push(CaseNote::Gained(position));
             }
-            let (key, unit) = (LimitKey::MaxRegression, transfer.unit());
-            case.note_margins([Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed)]);
+            case.note_comparison(decision.margin(position, transfer, comparison, allowed), loss);
             case.comparisons.push(comparison);
         }
     }

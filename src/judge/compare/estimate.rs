@@ -111,7 +111,8 @@ impl Estimate {
         let [was, is] = [was, was - self.drop].map(|score| unit.speed(score.exp()));
         let margin = self.margin(BOUND).min(WIDEST_MARGIN);
         let interval = [self.drop - margin, self.drop + margin].map(share);
-        Comparison { was, is, drop: share(self.drop), interval, detectable: share(detectable.min(WIDEST_MARGIN)) }
+        let detectable = share(detectable.min(WIDEST_MARGIN));
+        Comparison { was, is, drop: share(self.drop), interval, detectable, was_median: None }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::judge::findings::{CaseNote, CaseVerdict, Decision, Finding, Regressio
 use crate::judge::policy::Policy;
 use crate::judge::waivers::Waivers;
 use crate::model::family::Family;
-use crate::model::margin::{LimitKey, Margin};
+use crate::model::margin::Margin;
 use crate::model::units::Unit;
 use crate::model::verdict::Comparison;
 use crate::stats::{self, share};
@@ -33,6 +33,8 @@ pub struct FamilyVerdict {
     pub rounds: usize,
     pub drop: f64,
     pub interval: [f64; 2],
+    /// The least that any member is allowed to drop.
+    pub allowed: f64,
     /// The smallest change of all its members that would have stood out from the noise, and been followed up.
     pub detectable: f64,
     /// If it is proven to have moved as one: the members that did.
@@ -92,29 +94,29 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
                 _ => (limit + fast.margin(CONFIRMATION)).min(2.0 * bar.allowed),
             };
             let (was, _) = trimmed(&reference.scores(position)[usize::from(decision == Decision::MedianRegressed)]);
-            let (comparison, allowed) = (estimate.comparison(was, transfer.unit(), detectable), share(bar.allowed));
+            let comparison = estimate.comparison(was, transfer.unit(), detectable);
+            let (comparison, allowed) =
+                (Comparison { was_median: reference.typical(position), ..comparison }, share(bar.allowed));
             if decision == Decision::Pass {
                 case.findings.extend(often_slower(pairs));
                 case.notes.extend(has_gained.then_some(CaseNote::FasterThanReference(position)));
-            } else {
+            }
+            let family_drop =
+                shared.filter(|_| fails_together || decision == Decision::Pass).map(|shared| share(shared.drop));
+            let loss = (decision != Decision::Pass).then(|| {
                 let noise = estimate.error_or_guess() * (estimate.count as f64).sqrt();
                 let versus =
                     Versus::Reference { pairs: estimate.count, noise, family: family.filter(|_| fails_together) };
-                let loss = share(shared.filter(|_| fails_together).unwrap_or(estimate).drop);
-                let waiver = self.waivers.status(pairs.index, None, figures.typical(position).unwrap_or(0.0), loss);
-                case.findings.push(Finding::Regressed(Regression {
-                    position,
-                    decision,
-                    allowed,
-                    comparison,
-                    versus,
-                    waiver,
-                }));
-            }
-            // The member of a finding is judged by its family's drop, and not by its own.
-            let (key, unit) = (LimitKey::MaxRegression, transfer.unit());
-            let margin = Margin::to_reference(key, position, unit, comparison.is, comparison.was, allowed);
-            case.note_margins(family.is_none().then_some(margin));
+                let drop = family_drop.unwrap_or(comparison.drop);
+                let waiver = self.waivers.status(pairs.index, None, figures.typical(position).unwrap_or(0.0), drop);
+                Regression { position, decision, allowed, comparison, versus, waiver }
+            });
+            let own = decision.margin(position, transfer, comparison, allowed);
+            let margin = family_drop.map_or(own, |drop| {
+                let together = Margin::of_drop(own.key, position, transfer.unit(), own.figure, drop, allowed);
+                Margin { family_drop, ..together.by(own.figure_kind) }
+            });
+            case.note_comparison(margin, loss);
             case.against.push(comparison);
         }
     }
@@ -133,6 +135,7 @@ impl<'j, 'a> PairedJudge<'j, 'a> {
                 rounds,
                 drop,
                 interval,
+                allowed: share(whole.allowed),
                 detectable,
                 moved: moved.collect(),
             }

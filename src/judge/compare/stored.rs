@@ -96,7 +96,8 @@ impl LikeTransfers {
         let (decision, estimate) = bar.decide([fast.1, median.1]);
         let (score, _) = if decision == Decision::MedianRegressed { median } else { fast };
         let detectable = (bar.limit + estimate.wander).max(PROOF * estimate.error);
-        (decision, estimate.comparison(score, transfer.unit(), detectable))
+        let comparison = estimate.comparison(score, transfer.unit(), detectable);
+        (decision, Comparison { was_median: was.typical(position), ..comparison })
     }
 }
 

@@ -66,10 +66,12 @@ impl<'a> Checks<'_, 'a> {
         let counted = tally(&mut case, votes, retries.unwrap_or(0), |retry, round| vote(round, Some(retry)));
 
         let value = stats::median(&counted.iter().map(|vote| vote.value).collect_vec());
-        case.margin = match &check.rule {
-            Rule::Dip { max_dip, .. } => Some(Margin::of_dip(value, max_dip.value)),
-            rule => Margin::nearest(bounds(rule, members[0].index).map(|demand| demand.margin(None, value))),
-        };
+        match &check.rule {
+            Rule::Dip { max_dip, .. } => case.note_margins([Margin::of_dip(value, max_dip.value)]),
+            rule => case.note_margins(bounds(rule, members[0].index).map(|demand| demand.margin(None, value))),
+        }
+        case.member_margins =
+            self.member_margins(check, &members, case.findings.iter().find_map(Finding::failed_limit));
         case.value_and_limit = match (&case.findings[..], &check.rule) {
             ([Finding::Missed { miss, verdict: Verdict::Fail | Verdict::Waived, .. }, ..], rule) => {
                 let value =
@@ -87,6 +89,32 @@ impl<'a> Checks<'_, 'a> {
         let target = target(&check.rule, &members).filter(|_| matches!(case.gravest(), Verdict::Pass | Verdict::Flaky));
         case.findings.extend(target.and_then(|target| target.missed_by(value)).map(Finding::BelowTarget));
         case
+    }
+
+    /// What a dip, a share or the floor of a single transfer demands of each member, in the member's own unit. The one
+    /// that the `failed` limit names has the figure of that miss.
+    fn member_margins(&self, check: &Check, points: &[CurvePoint], failed: Option<&Miss<'_>>) -> Vec<Margin> {
+        let floors = match &check.rule {
+            Rule::Dip { max_dip, .. } => {
+                peaks(points).map(|peak| Some((LimitKey::MaxDip, peak.rate * (1.0 - max_dip.value)))).collect()
+            }
+            Rule::Share { min_share: Some(least), .. } => {
+                let references = points.iter().filter(|point| point.is_reference).map(|point| point.rate);
+                let floor = (LimitKey::MinShare, least.value * stats::median(&references.collect_vec()));
+                points.iter().map(|point| (!point.is_reference).then_some(floor)).collect()
+            }
+            Rule::Bound { min: Some(min), .. } if points.len() == 1 => vec![Some((LimitKey::Min, min.value))],
+            _ => Vec::new(),
+        };
+        let margins = points.iter().zip(floors).enumerate().filter_map(|(number, (point, floor))| {
+            let ((key, floor), transfer) = (floor?, self.table.transfer(point.index));
+            let (rate, drop) = match failed.filter(|miss| (miss.demand.index, miss.demand.key) == (point.index, key)) {
+                Some(miss) => (if key == LimitKey::MinShare { point.rate } else { miss.figure }, miss.by),
+                None => (point.rate, 1.0 - point.rate / floor),
+            };
+            Some(Margin::of_drop(key, number, transfer.unit(), transfer.rate(rate), drop, 0.0))
+        });
+        margins.filter(|margin| margin.room.is_finite()).collect()
     }
 
     fn members(&self, check: &'a Check) -> Result<Vec<CurvePoint>, Box<Finding<'a>>> {
@@ -138,6 +166,16 @@ fn rates(points: &[CurvePoint]) -> Vec<f64> {
     points.iter().map(|point| point.rate).collect()
 }
 
+/// For each point, the fastest of its curve so far.
+fn peaks(points: &[CurvePoint]) -> impl Iterator<Item = CurvePoint> {
+    let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
+    points.iter().map(move |point| {
+        let best = best_of_curve.entry(point.curve).or_insert(*point);
+        *best = if point.rate > best.rate { *point } else { *best };
+        *best
+    })
+}
+
 /// The slowest of the others, and the reference in the middle, with the share of the references' median that it reaches.
 fn share(points: &[CurvePoint]) -> Option<([TransferIndex; 2], f64)> {
     let sorted = points.iter().copied().sorted_by(|a, b| a.rate.total_cmp(&b.rate));
@@ -170,12 +208,8 @@ fn read<'a>(check: &'a Check, points: &[CurvePoint]) -> (f64, Option<Miss<'a>>) 
             (value, bounds(&check.rule, index).find_map(|demand| Demand { other, ..demand }.missed_by(value)))
         }),
         Rule::Dip { max_dip, .. } => {
-            let mut best_of_curve: HashMap<usize, CurvePoint> = HashMap::new();
-            let dips = points.iter().map(|point| {
-                let best = best_of_curve.entry(point.curve).or_insert(*point);
-                *best = if point.rate > best.rate { *point } else { *best };
-                (1.0 - point.rate / best.rate, *point, *best)
-            });
+            let dips =
+                points.iter().zip(peaks(points)).map(|(point, best)| (1.0 - point.rate / best.rate, *point, best));
             let (dip, point, best) = dips.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, *slowest, *slowest));
             let demand = Demand {
                 expected: best.rate,

@@ -27,7 +27,9 @@ impl<'a> Peers<'a> {
         let grouping = Grouping::new(&table.header.machine);
         let needed = grouping.needed_by(table.cases().map(|(_, case)| &*case.run));
         let mut groups: HashMap<Group<'a>, Vec<(TransferIndex, f64)>> = HashMap::new();
-        for (place, figures) in table.runs.iter().enumerate().filter(|_| !needed.is_empty()) {
+        // A further pair has the fabric to itself, so it is no measure for the others.
+        let runs = table.runs.iter().enumerate().filter(|(_, figures)| !figures.run.is_further_pair());
+        for (place, figures) in runs.filter(|_| !needed.is_empty()) {
             for (position, transfer) in figures.run.transfers.iter().enumerate() {
                 let Some(typical) = figures.typical(position) else { continue };
                 for group in grouping.of(&figures.run, transfer).into_iter().filter(|group| needed.contains(group)) {

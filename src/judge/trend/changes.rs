@@ -69,6 +69,12 @@ impl TrendChange {
         self.lasts && self.reason.is_none() && self.drop > 0.0
     }
 
+    /// The hosts on which it is red.
+    pub fn red_hosts<'a>(&self, hosts: &'a [HostTrend]) -> impl Iterator<Item = &'a String> {
+        let parts = self.parts.iter().map(|part| part.of(hosts));
+        parts.filter(|(_, shift)| !shift.standing.red_rows.is_empty()).map(|(timeline, _)| &timeline.host)
+    }
+
     /// What accepting it allows. That is no more than has been lost so far, so a drift that goes on turns red again.
     pub fn to_accept<'a>(&self, hosts: &'a [HostTrend]) -> Vec<DropAccepted<'a>> {
         let parts = self.parts.iter().map(|part| part.of(hosts)).filter(|(_, shift)| shift.standing.reason.is_none());

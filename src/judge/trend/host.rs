@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::ledger::{self, ShiftStanding};
+use super::recent::{self, RecentLoss};
 use crate::figures::timeline::Timeline;
 use crate::judge::changes::{self, Course, Movement, ScoreRows, ScoreSeries};
 use crate::judge::evidence::PROOF;
@@ -44,6 +45,7 @@ pub struct HostTrend {
     pub shifts: Vec<Shift>,
     /// For each row, what it has lost that nobody accepted, as a logarithm.
     pub owed: Vec<f64>,
+    pub recent: Vec<RecentLoss>,
 }
 
 impl Timeline {
@@ -114,8 +116,9 @@ impl HostSearch {
         shifts.sort_by_key(|shift| shift.movement.course);
         let movements = shifts.iter().map(|shift| &shift.movement).collect_vec();
         let (standings, owed) = ledger::settle(&timeline, &movements, allowed, today);
+        let recent = recent::losses(&timeline, &movements);
         shifts.iter_mut().zip(standings).for_each(|(shift, standing)| shift.standing = standing);
-        HostTrend { timeline, shifts, owed }
+        HostTrend { timeline, shifts, owed, recent }
     }
 }
 
@@ -137,6 +140,11 @@ impl HostTrend {
             }
         }
         moved
+    }
+
+    /// The share of its speed that a row has lost by all its changes together.
+    pub fn drop_of(&self, row: usize) -> f64 {
+        stats::share(-self.shifts.iter().filter_map(|shift| shift.movement.size_in(row)).sum::<f64>())
     }
 
     /// A row's score before any change, given its course.

@@ -19,7 +19,7 @@ pub fn fade(&Fade { was, is, since, allowed, is_proven }: &Fade, header: &Header
     format!("it {verb} from about {since}{doubt}: {is} is {change} than the {was} that it began with; {allowance}")
 }
 
-pub fn dips(&Dips { usual, lowest, count, attempts, first, outage }: &Dips, header: &Header) -> String {
+pub fn dips(&Dips { usual, lowest, count, attempts, first, outage, .. }: &Dips, header: &Header) -> String {
     let [lowest, usual] = figures_apart(Unit::GbPerS, [lowest, usual]);
     let first = moment(first, header);
     let outage = outage.map_or(String::new(), |(from, to)| {

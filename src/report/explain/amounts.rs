@@ -34,6 +34,11 @@ pub fn percent_above_zero(share: f64) -> String {
     text
 }
 
+/// `+3.1%` or `-0.004%`
+pub fn signed_percent(share: f64) -> String {
+    format!("{}{}", if share < -1e-12 { '-' } else { '+' }, percent_above_zero(share.abs()))
+}
+
 /// By what share a figure is worse than another, if it has lost the share `drop` of its speed.
 pub fn worsening(unit: Unit, drop: f64) -> f64 {
     match unit {

@@ -16,7 +16,10 @@ pub fn software_changes(Reference { cases, .. }: &Reference, header: &Header) ->
         .map(|case| &case.provenance.software)
         .unique()
         .flat_map(|was| software_differences(was, &header.software));
-    changes.sorted().dedup().map(|change| format!("since the baseline, {}", went(&change))).collect()
+    // A page has room for only the first above its causes.
+    let changes =
+        changes.sorted().dedup().sorted_by_key(|change| (change.field != "rocm", change.field.ends_with(" library")));
+    changes.map(|change| format!("since the baseline, {}", went(&change))).collect()
 }
 
 pub fn path(policy: &Policy) -> String {

@@ -12,17 +12,18 @@ use super::scopes::scope_name;
 use super::waivers;
 use crate::figures::timeline::{Night, Timeline};
 use crate::judge::findings::WaiverStatus;
-use crate::judge::trend::{FEWEST_NIGHTS, Shift, TrendChange, Trends};
+use crate::judge::trend::{FEWEST_NIGHTS, HostTrend, RecentLoss, Shift, TrendChange, Trends};
 use crate::model::identity::Difference;
 use crate::model::scope::Place;
 use crate::model::units::{Unit, percent};
 use crate::model::{counted, joined_briefly};
 use crate::report::outcome::Headline;
-use crate::report::wording::tally;
+use crate::report::wording::{at_most, tally};
 use crate::stats::share;
 
 /// A host that stops reporting shows no more changes, so it is named after this long.
 const SILENT_DAYS: u64 = 7;
+const MOST_RECENT_LOSSES: usize = 3;
 
 #[derive(Serialize)]
 pub struct ChangeText {
@@ -154,6 +155,16 @@ impl ChangeExplainer<'_> {
         Some(format!("{lead}{}{whose} went from {was} to {is}", with_links(transfer, &timeline.machine)))
     }
 
+    /// `it was accepted on n0, n1: new cables`
+    fn partial_acceptance(&self) -> Option<String> {
+        let parts = self.change.parts.iter().map(|part| part.of(&self.trends.hosts));
+        let accepted = parts.filter_map(|(timeline, shift)| Some((&timeline.host, shift.standing.reason.as_ref()?)));
+        let (hosts, reasons): (Vec<_>, Vec<_>) = accepted.sorted().unzip();
+        let reasons = reasons.into_iter().unique().collect_vec();
+        let (names, reasons) = (joined_briefly(hosts.iter(), ", "), joined_briefly(reasons.iter(), "; "));
+        (!hosts.is_empty()).then(|| format!("it was accepted on {names}: {reasons}"))
+    }
+
     fn standing(&self) -> String {
         let TrendChange { parts, drop, lasts, reason, is_red, waiver, .. } = self.change;
         let hosts = &self.trends.hosts;
@@ -162,6 +173,7 @@ impl ChangeExplainer<'_> {
             .flat_map(|part| part.of(hosts).1.standing.red_rows.iter().map(|row| hosts[part.host].owed[*row]));
         let most_lost = share(owed.fold(0.0, f64::max));
         let [lost, allowed] = percents_apart([most_lost, self.trends.allowed]);
+        let acceptance = self.partial_acceptance();
         match reason {
             Some(reason) => format!("it was accepted: {reason}"),
             None if parts.iter().all(|part| hosts[part.host].timeline.is_replaced) => {
@@ -173,6 +185,11 @@ impl ChangeExplainer<'_> {
                 format!("it lasts{}", waivers::clause(waiver.as_ref().map_or(WaiverStatus::None, WaiverStatus::Waived)))
             }
             None if !is_red => format!("it lasts, but a drop of {} is allowed", percent(self.trends.allowed)),
+            None if acceptance.is_some() => {
+                let red = self.change.red_hosts(hosts).sorted().collect_vec();
+                let (acceptance, red) = (acceptance.unwrap_or_default(), joined_briefly(red.iter(), ", "));
+                format!("it lasts on {red}, where {lost} is lost and {allowed} is allowed; {acceptance}")
+            }
             None if percent(most_lost) == percent(*drop) => {
                 format!("it lasts, and nobody has accepted it; {allowed} is allowed")
             }
@@ -234,6 +251,30 @@ pub fn contents(trends: &Trends) -> String {
     format!("{whose}, {}, from {first} to {last}", counted(nights.count(), "result"))
 }
 
+/// `40% slower in its last 2 results`
+pub fn recent_loss(loss: &RecentLoss, timeline: &Timeline) -> String {
+    let nights = if loss.nights > 1 { format!("{} results", loss.nights) } else { "result".to_owned() };
+    format!("{} in its last {nights}", changed(timeline.transfer(loss.row).unit(), loss.drop))
+}
+
+/// A line for each host, with the worst first.
+fn recent_losses(trends: &Trends) -> Vec<String> {
+    let hosts = trends.hosts.iter().filter_map(|HostTrend { timeline, recent, .. }| {
+        let losses = recent.iter().filter(|loss| trends.filter.matches(&timeline.case_of(loss.row).name));
+        let worst = losses.clone().max_by(|a, b| a.drop.total_cmp(&b.drop))?;
+        let others = Some(losses.count() - 1).filter(|count| *count > 0);
+        let others =
+            others.map_or(String::new(), |count| format!("; the same goes for {}", counted(count, "more transfer")));
+        let (name, case) = (timeline.transfer(worst.row).name(), &timeline.case_of(worst.row).name);
+        let (host, how) = (&timeline.host, recent_loss(worst, timeline));
+        Some((worst.drop, format!("{name} of {host} is {how}, which is too recent to be a change ({case}){others}")))
+    });
+    let lines = hosts.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, line)| line);
+    at_most(lines, MOST_RECENT_LOSSES, |rest| {
+        format!("the last results of {} are slow too", counted(rest, "more host"))
+    })
+}
+
 /// What limits the verdict.
 pub fn notes(trends: &Trends) -> Vec<String> {
     let timelines = trends.hosts.iter().map(|host| &host.timeline);
@@ -249,7 +290,11 @@ pub fn notes(trends: &Trends) -> Vec<String> {
     let newest = timelines.clone().filter_map(last_day).max();
     let silent = names(&|past| !past.is_replaced && last_day(past).map(|day| day + SILENT_DAYS) < newest)
         .map(|hosts| format!("the last results of {hosts} are more than {SILENT_DAYS} days older than the newest"));
-    let hidden = (trends.hidden > 0)
-        .then(|| format!("`--filter` or `--since` leaves out {}", counted(trends.hidden, "red change")));
-    young.into_iter().chain(replaced).chain(silent).chain(hidden).collect()
+    let hidden = trends.hidden.iter().filter(|change| change.is_red);
+    let hosts = hidden.clone().flat_map(|change| change.red_hosts(&trends.hosts)).sorted().dedup().collect_vec();
+    let hidden = (!hosts.is_empty()).then(|| {
+        let (count, hosts) = (counted(hidden.count(), "red change"), joined_briefly(hosts.iter(), ", "));
+        format!("`--filter` or `--since` leaves out {count}, of {hosts}")
+    });
+    recent_losses(trends).into_iter().chain(hidden).chain(young).chain(replaced).chain(silent).collect()
 }

@@ -64,6 +64,13 @@ pub fn rerun(host: &HostVerdict, fleet: &Fleet) -> Option<String> {
     })
 }
 
+/// Where that command must run.
+pub fn rerun_place(host: &HostVerdict) -> &'static str {
+    let mut cases = host.digest.iter().flat_map(|digest| &digest.red).cartesian_product(&host.red);
+    let is_of_cluster = cases.any(|(case, shown)| case.stored.id == shown.id && case.is_own.is_some());
+    if is_of_cluster { "on all ranks" } else { "on the host" }
+}
+
 /// In the largest unit of which it has two or more.
 fn time_span(span: Duration) -> String {
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];

@@ -123,9 +123,9 @@ fn family_result(number: usize, verdict: &FamilyVerdict, table: &Figures, red: &
         Some(FamilyChange::Faster)
     };
     let places = verdict.moved.iter().map(|(place, _)| *place).dedup();
-    let &FamilyVerdict { family, transfers, rounds, drop, interval, detectable, .. } = verdict;
+    let &FamilyVerdict { family, transfers, rounds, drop, interval, allowed, detectable, .. } = verdict;
     let cases = places.map(|place| table.runs[place].run.id.clone()).collect();
-    FamilyResult { name: family_name(family), transfers, rounds, drop, interval, detectable, change, cases }
+    FamilyResult { name: family_name(family), transfers, rounds, drop, interval, allowed, detectable, change, cases }
 }
 
 /// The findings first. Of the others, those that have one link class, executor and direction stand for the rest,

@@ -12,7 +12,7 @@ use crate::model::machine::Software;
 use crate::report::results::Results;
 use crate::report::wording::{SIMULATED, warnings};
 
-fn hardware(Header { machine, selection, .. }: &Header) -> String {
+pub fn hardware(Header { machine, selection, platform, .. }: &Header) -> String {
     let gpus = machine.hosts.iter().flat_map(|host| &host.gpus);
     let kinds = gpus.map(|gpu| (&gpu.name, &gpu.arch, gpu.cus)).sorted().dedup_with_count();
     let gpus = match kinds.map(|(count, (name, arch, cus))| format!("{count} x {name} ({arch}, {cus} CUs)")).join(", ")
@@ -22,18 +22,28 @@ fn hardware(Header { machine, selection, .. }: &Header) -> String {
         gpus => gpus,
     };
     let ranks = (machine.hosts.len() > 1).then(|| counted(machine.hosts.len(), "rank"));
-    [gpus, HardwareModel::of(machine).cpu].into_iter().chain(ranks).join("; ")
+    let platform = platform.as_ref().map(|name| format!("limits of the platform {name}"));
+    [gpus, HardwareModel::of(machine).cpu].into_iter().chain(ranks).chain(platform).join("; ")
+}
+
+fn is_variable(name: &str) -> bool {
+    !name.contains(char::is_lowercase)
+}
+
+/// ROCm comes first, and variables and libraries last.
+pub fn versions(software: &Software) -> impl Iterator<Item = (&String, &String)> {
+    software.iter().sorted_by_key(|(name, _)| {
+        (*name != "rocm", name.ends_with(" library"), is_variable(name), is_below_the_system(name))
+    })
 }
 
 /// The paths of libraries are long and alike, so only their folders are named. The reports have them whole, and the
 /// firmware too.
 fn software(software: &Software) -> String {
-    let (libraries, others): (Vec<_>, Vec<_>) = software.iter().partition(|(name, _)| name.ends_with(" library"));
+    let (libraries, others): (Vec<_>, Vec<_>) = versions(software).partition(|(name, _)| name.ends_with(" library"));
     let files = libraries.iter().flat_map(|(_, files)| files.split(" and "));
     let folders = files.filter_map(|file| Path::new(file).parent()).unique().map(Path::display).join(" and ");
-    let is_variable = |name: &str| !name.contains(char::is_lowercase);
     let others = others.iter().filter(|(name, _)| !is_below_the_system(name));
-    let others = others.sorted_by_key(|(name, _)| (*name != "rocm", is_variable(name)));
     let others = others.map(|(name, value)| format!("{name}{}{value}", if is_variable(name) { '=' } else { ' ' }));
     others.chain((!folders.is_empty()).then(|| format!("libraries from {folders}"))).join(", ")
 }
@@ -41,9 +51,7 @@ fn software(software: &Software) -> String {
 pub fn lines(results: &Results) -> Vec<String> {
     let header = &results.header;
     let host = [&header.host, &header.started].into_iter().chain(&header.label).join(", ");
-    let platform = header.platform.as_ref().map_or(String::new(), |name| format!("; limits of the platform {name}"));
-    let machine =
-        [("Host:", host), ("Hardware:", hardware(header) + &platform), ("Software:", software(&header.software))];
+    let machine = [("Host:", host), ("Hardware:", hardware(header)), ("Software:", software(&header.software))];
     let warnings = warnings(results).into_iter().map(|warning| ("WARNING:", warning));
     let notes = results.notes.iter().chain(&results.facts).map(|note| ("Note:", note.clone()));
     let labelled = warnings.chain(machine).chain(notes).filter(|(_, text)| !text.is_empty());

@@ -51,7 +51,7 @@ pub fn skips(results: &Results) -> Vec<String> {
         }
     });
     let reasons = reasons.counts().into_iter().sorted_by_key(|&(reason, count)| (Reverse(count), reason));
-    reasons.map(|((reason, noun), count)| format!("skip  {reason}: {} skipped", counted(count, noun))).collect()
+    reasons.map(|((reason, noun), count)| format!("{reason}: {} skipped", counted(count, noun))).collect()
 }
 
 /// The notes that several cases share, such as that another process used the GPUs, with the commonest first.

@@ -7,17 +7,16 @@ use crate::model::options::{SHOW_ITERATIONS, SHOW_PERCENTILES};
 use crate::model::verdict::{Gate, Verdict};
 use crate::report::matrix::{self, Matrix};
 use crate::report::results::{Case, Detail, Measured, Results, RunResult};
-use crate::report::wording::{Cells, cells, check_figures, explanation, marks, slowest, time_held, together};
+use crate::report::wording::{Cells, cells, check_figures, explanation, leading, marks, slowest, time_held, together};
 
 /// A wider matrix would wrap.
 const MOST_COLUMNS: usize = 16;
-/// A run with more transfers shows only its slowest, unless its options ask for details.
+/// A run with more transfers shows only the one that decided, unless its options ask for details.
 const MOST_TRANSFERS_LISTED: usize = 64;
 
-struct CaseTable {
-    lines: Vec<String>,
-    baseline_width: usize,
-}
+/// A row has a verdict, cells and a name. Any other line has only its text.
+#[derive(Default)]
+struct CaseTable(Vec<(Option<(String, Cells)>, String)>);
 
 /// These options ask for rows of the table.
 pub fn asks_for_samples(RunResult { run, .. }: &RunResult) -> bool {
@@ -25,13 +24,27 @@ pub fn asks_for_samples(RunResult { run, .. }: &RunResult) -> bool {
 }
 
 impl CaseTable {
-    fn row(&mut self, verdict: &str, [figure, spread, limit, change]: &Cells, name: &str) {
-        let width = self.baseline_width;
-        self.lines.push(format!("{verdict:<12} {figure:>14} {spread:>7}  {limit:<13} {change:<width$}{name}"));
+    fn row(&mut self, verdict: &str, cells: Cells, name: &str) {
+        self.0.push((Some((verdict.to_owned(), cells)), name.to_owned()));
     }
 
     fn below(&mut self, lines: impl IntoIterator<Item = String>) {
-        self.lines.extend(lines.into_iter().map(|line| format!("    {line}")));
+        self.0.extend(lines.into_iter().map(|line| (None, format!("    {line}"))));
+    }
+
+    /// A column that is empty throughout takes no room.
+    fn lines(self) -> impl Iterator<Item = String> {
+        let rows = self.0.iter().flat_map(|(row, _)| row);
+        let width = |column: usize| rows.clone().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0);
+        let [kinds, limits, changes] = [1, 3, 4].map(|column| width(column) + 2 * usize::from(width(column) > 0));
+        self.0.into_iter().map(move |(row, text)| match row {
+            Some((verdict, [figure, kind, spread, limit, change])) => {
+                format!(
+                    "{verdict:<12} {figure:>14} {kind:<kinds$}{spread:>7}  {limit:<limits$}{change:<changes$}{text}"
+                )
+            }
+            None => text,
+        })
     }
 
     fn case(&mut self, case: &Case<'_>) {
@@ -43,14 +56,14 @@ impl CaseTable {
         };
         let name = format!("{}{}", case.id, marks(case));
         if is_skipped(case) {
-            return self.row(&verdict, &Cells::default(), &format!("{name}: {}", joined(&judgement.reasons, "; ")));
+            return self.row(&verdict, Cells::default(), &format!("{name}: {}", joined(&judgement.reasons, "; ")));
         }
-        self.lines.extend((judgement.gate != Gate::Green).then(String::new));
+        self.0.extend((judgement.gate != Gate::Green).then(Default::default));
         match case.detail {
             Detail::Run(result) => self.run(&verdict, &name, result),
             Detail::Check(result) => {
                 let [value, limit] = check_figures(result).unwrap_or_default();
-                self.row(&verdict, &[value, String::new(), limit, String::new()], &name);
+                self.row(&verdict, [value, String::new(), String::new(), limit, String::new()], &name);
             }
         }
         self.below(explanation(case));
@@ -58,12 +71,16 @@ impl CaseTable {
 
     fn run(&mut self, verdict: &str, name: &str, result: &RunResult) {
         let (transfers, options) = (&result.run.transfers, &result.run.options);
-        self.row(verdict, &slowest(result).map(cells).unwrap_or_default(), name);
+        self.row(
+            verdict,
+            leading(result).map(|leader| cells(leader, result.judgement.margin)).unwrap_or_default(),
+            name,
+        );
         let lists_samples = options.is_on(SHOW_ITERATIONS);
         let is_listed = transfers.len() <= MOST_TRANSFERS_LISTED || asks_for_samples(result);
         for measured in transfers.iter().filter(|measured| is_listed && measured.figure().is_some()) {
             if transfers.len() > 1 {
-                self.row("", &cells(measured), &format!("  {}", measured.transfer.name()));
+                self.row("", cells(measured, measured.margin), &format!("  {}", measured.transfer.name()));
             }
             for at in measured.spread.iter().flat_map(|spread| &spread.percentiles) {
                 self.duration(measured, &format!("p{}", at.percent), at.ms);
@@ -77,7 +94,8 @@ impl CaseTable {
 
     fn duration(&mut self, Measured { transfer, .. }: &Measured, label: &str, ms: f64) {
         let figure = transfer.unit().show(transfer.figure(ms));
-        self.row("", &[figure, String::new(), String::new(), String::new()], &format!("    {label}: {ms:.6} ms"));
+        let cells = [figure, String::new(), String::new(), String::new(), String::new()];
+        self.row("", cells, &format!("    {label}: {ms:.6} ms"));
     }
 }
 
@@ -110,10 +128,9 @@ pub fn lines(results: &Results, lists_skips: bool) -> Vec<String> {
     cases.sort_by_key(|case| (case.judgement.gate, case.judgement.verdict));
 
     let change = if results.has_comparisons() { &format!("against the {}", results.compared_with()) } else { "" };
-    let mut table = CaseTable { lines: vec![String::new()], baseline_width: if change.is_empty() { 0 } else { 26 } };
-    table.row("verdict", &["slowest", "spread", "limit", change].map(str::to_owned), "case");
+    let mut table = CaseTable::default();
+    table.row("verdict", ["measured", "", "spread", "limit", change].map(str::to_owned), "case");
     cases.iter().for_each(|case| table.case(case));
     let matrix = matrix::all(results).into_iter().find(|matrix| matrix.columns.len() <= MOST_COLUMNS);
-    table.lines.extend(matrix.iter().flat_map(matrix_lines));
-    table.lines
+    [String::new()].into_iter().chain(table.lines()).chain(matrix.iter().flat_map(matrix_lines)).collect()
 }

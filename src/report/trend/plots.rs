@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use crate::diagnostic::printable;
 use crate::figures::timeline::Timeline;
-use crate::judge::trend::Trends;
+use crate::judge::trend::{HostTrend, Trends};
 use crate::model::counted;
+use crate::model::units::Unit;
 use crate::report::explain::phrases::went;
 use crate::report::html::TrendPlot;
 use crate::report::wording::at_most;
+use crate::stats;
 
 /// Plots count in hundredths of a percent, which keeps a page small.
 const STEPS_PER_WHOLE: f64 = 1e4;
@@ -29,8 +31,8 @@ pub struct TimeAxis {
     marks: BTreeMap<usize, Vec<String>>,
 }
 
-/// A host's place, and some of its rows.
-pub type HostRows = (usize, Vec<usize>);
+/// A transfer, by the place of its host and its row there.
+pub type HostRow = (usize, usize);
 
 pub struct TrendPlotter<'a> {
     trends: &'a Trends,
@@ -45,10 +47,6 @@ struct PointSums {
     scores: f64,
     courses: f64,
     count: f64,
-}
-
-fn in_steps(score: f64) -> i32 {
-    (score.exp_m1() * STEPS_PER_WHOLE).round() as i32
 }
 
 fn shortened(lines: Vec<String>) -> Vec<String> {
@@ -104,41 +102,59 @@ impl<'a> TrendPlotter<'a> {
         of_hosts.chain([TimeAxis { seconds, labels: BTreeMap::new(), marks: marks.collect() }]).collect()
     }
 
-    /// The mean of these rows: by night if they are of one host, and else by day.
-    pub fn plot(&self, name: &str, members: &[HostRows], red: bool) -> TrendPlot {
-        let only = if let [(host, _)] = members { Some(*host) } else { None };
-        let length = only.map_or(self.days.len(), |host| self.trends.hosts[host].timeline.nights.len());
-        let mut points = vec![PointSums::default(); length];
-        for (place, rows) in members {
-            let (host, timeline) = (&self.trends.hosts[*place], &self.trends.hosts[*place].timeline);
+    /// The mean of these transfers, which are `which` if they are several: by night if they are of one host, and else
+    /// by day. It has a limit if they are `red`.
+    pub fn plot(&self, which: &str, members: &[HostRow], red: bool) -> TrendPlot {
+        let hosts = &self.trends.hosts;
+        let only = members.iter().map(|(host, _)| *host).all_equal_value().ok();
+        let mut points =
+            vec![PointSums::default(); only.map_or(self.days.len(), |host| hosts[host].timeline.nights.len())];
+        for rows in members.chunk_by(|a, b| a.0 == b.0) {
+            let (host, timeline) = (&hosts[rows[0].0], &hosts[rows[0].0].timeline);
             let at = |night| if only.is_some() { night } else { self.place_of_day(timeline, night) };
             let places = (0..timeline.nights.len()).map(at).collect_vec();
-            for row in rows {
-                let nights = itertools::izip!(&places, &timeline.rows[*row].scores, host.course_of(*row));
+            for &(place, row) in rows {
+                let nights = itertools::izip!(&places, &timeline.rows[row].scores, host.course_of(row));
                 for (at, score, course) in nights.filter(|(_, score, _)| score.is_finite()) {
                     let point = &mut points[*at];
-                    point.scores += score - self.first_levels[*place][*row];
+                    point.scores += score - self.first_levels[place][row];
                     (point.courses, point.count) = (point.courses + course, point.count + 1.0);
                 }
             }
         }
+        let mut units = members.iter().map(|(host, row)| hosts[*host].timeline.transfer(*row).unit());
+        let unit = units.all_equal_value().unwrap_or(Unit::GbPerS);
+        let in_steps = |score: f64| ((unit.speed(score.exp()) - 1.0) * STEPS_PER_WHOLE).round() as i32;
         let counts = points.iter().map(|point| point.count).filter(|count| *count > 0.0).collect_vec();
-        let is_whole = |point: &PointSums| point.count >= LEAST_SHARE * crate::stats::median(&counts);
+        let least_count = LEAST_SHARE * stats::median(&counts);
+        let is_whole = |point: &PointSums| point.count >= least_count;
         let levels = points.iter().enumerate().filter(|(_, point)| is_whole(point));
         let levels = levels.map(|(at, point)| (at, in_steps(point.courses / point.count))).collect_vec();
         let ends = levels.chunk_by(|a, b| a.1 == b.1).flat_map(|flat| [flat[0], flat[flat.len() - 1]]).dedup();
-        let single =
-            only.zip(members.first().and_then(|(_, rows)| rows.iter().exactly_one().ok())).map(|(host, row)| {
-                let unit = self.trends.hosts[host].timeline.transfer(*row).unit();
-                (unit.speed(self.first_levels[host][*row].exp()) as f32, unit.symbol())
-            });
+        let limits = members.iter().map(|&(host, row)| {
+            hosts[host].owed[row] - stats::logarithm(hosts[host].drop_of(row)) - stats::logarithm(self.trends.allowed)
+        });
+        let single = members.iter().exactly_one().ok();
+        let name = match single {
+            Some(&(host, row)) => {
+                format!("{} on {}", hosts[host].timeline.transfer(row).name(), host_name(hosts, host))
+            }
+            None => format!("The mean {} of {which}", if unit == Unit::GbPerS { "speed" } else { "latency" }),
+        };
         TrendPlot {
-            name: printable(name),
-            axis: only.unwrap_or(self.trends.hosts.len()),
+            name: printable(&name),
+            axis: only.unwrap_or(hosts.len()),
             values: points.iter().map(|point| is_whole(point).then(|| in_steps(point.scores / point.count))).collect(),
             level: ends.collect(),
-            first: single,
-            red,
+            limit: red.then(|| in_steps(stats::mean(&limits.collect_vec()))),
+            first: single.map(|&(host, row)| (unit.speed(self.first_levels[host][row].exp()) as f32, unit.symbol())),
         }
     }
+}
+
+/// A host that has had several kinds of hardware has a name for each.
+pub fn host_name(hosts: &[HostTrend], place: usize) -> String {
+    let Timeline { host, nights, .. } = &hosts[place].timeline;
+    let is_earlier = hosts.get(place + 1).is_some_and(|next| next.timeline.host == *host);
+    if is_earlier { format!("{host} (as from {})", nights[0].started) } else { host.clone() }
 }

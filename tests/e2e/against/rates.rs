@@ -1,4 +1,4 @@
-//! A few seeds of the trials that `docs/against.md` reports, on 500 noisy links of a drifting host.
+//! A few seeds of the trials that `docs/error-rates.md` reports, on 500 noisy links of a drifting host.
 
 use super::{AGAINST, NOISE, sides};
 use crate::sandbox::{Sandbox, fault, list};

@@ -19,7 +19,7 @@ pub struct FamilyEstimate {
     /// Its pairs are the rounds that every member has had.
     pub estimate: Estimate,
     /// The least that any member is allowed to drop.
-    allowed: f64,
+    pub allowed: f64,
     /// The smallest change that stands out from the noise, and is followed up with more rounds.
     pub detectable: f64,
 }
