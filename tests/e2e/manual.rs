@@ -13,7 +13,7 @@ fn read(page: &str) -> String {
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = std::fs::read_dir(project("docs")).unwrap().map(|page| page.unwrap().path());
     let pages = docs
-        .chain(["README.md", "reports/README.md"].map(project))
+        .chain(["README.md", "CHANGELOG.md", "reports/README.md"].map(project))
         .filter(|page| page.extension().is_some_and(|own| own == "md"));
     pages.map(|page| (page.clone(), std::fs::read_to_string(page).unwrap())).collect()
 }
@@ -46,27 +46,28 @@ fn the_readme_goes_red_and_the_manuals_waiver_makes_it_green() {
     let sandbox = follow("README.md", str::to_owned);
     assert!(read("README.md").lines().count() <= 80, "the README fits two screens");
 
-    let (releases, reports) = (read("docs/releases.md"), read("docs/reports.md"));
+    let reports = read("docs/reports.md");
     let run = || sandbox.run("run scenarios/ --tag quick --simulate slow.toml");
     run().exits(1).says(blocks(&reports, "text")[0]);
-    let waiver = blocks(&releases, "toml").into_iter().find(|block| block.starts_with("[[waiver]]")).unwrap();
+    let waiver = blocks(&reports, "toml").into_iter().find(|block| block.starts_with("[[waiver]]")).unwrap();
     let required: Vec<&str> = waiver.lines().filter(|line| !line.contains("optional")).collect();
     let lasting = required.join("\n").replace("2027", "2999");
     sandbox.write("scenarios/suite.toml", sandbox.read("scenarios/suite.toml") + &lasting);
-    run().exits(0).says(blocks(&releases, "text").into_iter().find(|block| block.contains("waived")).unwrap());
+    run().exits(0).says(blocks(&reports, "text").into_iter().find(|block| block.contains("waived")).unwrap());
 }
 
 #[test]
 fn the_first_gate_and_the_drop_in_work_as_written() {
     follow("docs/first-gate.md", str::to_owned);
-    follow("docs/migration.md", |command| command.replace("64M", "64K"));
+    let logs = "for preset in p2p a2a; do ./TransferBench --simulate mi300x $preset >$preset.log; done";
+    follow("docs/migration.md", |command| command.replace("tb-suite import", &format!("{logs}; tb-suite import")));
 }
 
 /// A `text` block right after a `sh` block shows lines of its output.
 #[test]
 fn examples_show_real_output() {
     let example = Regex::new("```sh\n([^`]*)```\n\n```text\n((?s).*?)```").unwrap();
-    let guides = ["first-gate", "migration", "clusters", "ci", "history", "burn-in", "health"]
+    let guides = ["first-gate", "migration", "clusters", "ci", "history", "burn-in", "health", "releases", "fabric"]
         .map(|name| format!("docs/{name}.md"));
     for name in guides.iter().map(String::as_str).chain(["README.md"]) {
         let (page, sandbox) = (read(name), Sandbox::new());
@@ -99,8 +100,35 @@ fn the_jenkins_recipe_adds_the_hosts_render_group() {
 
 #[test]
 fn the_rehearsal_of_a_release_finds_one_family() {
-    let is_rehearsal = |command: &str| command.contains("links.toml") || command.contains(" judge ");
-    follow("docs/against.md", |command| if is_rehearsal(command) { command } else { "true" }.to_owned());
+    let is_rehearsal =
+        |command: &str| ["init", "--simulate", "--models mi300x"].iter().any(|part| command.contains(part));
+    follow("docs/releases.md", |command| if is_rehearsal(command) { command } else { "true" }.to_owned());
+}
+
+#[test]
+fn a_sound_cluster_is_accepted_and_the_rehearsal_drains_one_host() {
+    let sandbox = follow("docs/fabric.md", |command| match command {
+        _ if command.starts_with("sbatch ") => "true".to_owned(),
+        _ if command.contains("# exits 1") || !command.contains("results/") => command.to_owned(),
+        // The steps for real hosts, on three healthy ones.
+        _ if command.contains("--tag health") => format!(
+            "printf 'like = \"mi300x\"\\nhosts = \"n[1-3]\"' >sound.toml; printf 'n%s\\n' 1 2 3 >hosts.txt
+            for HOSTNAME in n1 n2 n3; do {command} --simulate mi300x --host $HOSTNAME || exit; done"
+        ),
+        _ if command.contains(" fleet ") => format!("{command} && rm -r results"),
+        _ => format!("{} --simulate sound.toml", command.replace("2h", "2m")),
+    });
+    assert_eq!(sandbox.read("reports/latest/drain.txt"), "gpu06\n");
+}
+
+#[test]
+fn the_help_of_run_starts_with_the_ten_common_flags() {
+    let flag = Regex::new(r"(?m)^ +(?:-\w, )?--([\w-]+)").unwrap();
+    for help in ["run --help", "run -h"] {
+        let text = Sandbox::new().run(help).exits(0).stdout;
+        let flags: Vec<String> = flag.captures_iter(&text).take(11).map(|found| found[1].to_owned()).collect();
+        assert_eq!(flags.join(" "), "tag filter rocm against baseline max-regression repeat set simulate out help");
+    }
 }
 
 #[test]
