@@ -87,8 +87,13 @@ struct Findings {
   u64 first_wrong, wrong_words;
 };
 
+// It lies in host memory, so a check that finds nothing needs no download. PCIe has no atomic minimum for the findings.
+struct Receipt {
+  u32 has_run, has_findings;
+};
+
 struct VerifyArgs {
-  u64 address, words, stride, findings;
+  u64 address, words, stride, findings, receipt;
   PatternData pattern;
   u32 poison, poisons;
 };
@@ -96,6 +101,9 @@ struct VerifyArgs {
 // Compares every `stride`th word, and may poison those that were right, for the next sample to write again.
 extern "C" __global__ void tb_verify(VerifyArgs verify) {
   TB_GLOBAL u32 *words = (TB_GLOBAL u32 *)verify.address;
+  Receipt *receipt = (Receipt *)verify.receipt;
+  if (thread_number() == 0)
+    store_coherent<u32>((u64)&receipt->has_run, 1);
   Findings own = {~0ull, 0};
   for (u64 at = thread_number() * verify.stride; at < verify.words; at += thread_count() * verify.stride) {
     if (words[at] != pattern_word(verify.pattern, at)) {
@@ -109,6 +117,7 @@ extern "C" __global__ void tb_verify(VerifyArgs verify) {
     Findings *all = (Findings *)verify.findings;
     atomicMin(&all->first_wrong, own.first_wrong);
     atomicAdd(&all->wrong_words, own.wrong_words);
+    store_coherent<u32>((u64)&receipt->has_findings, 1);
   }
   __threadfence_system();
 }

@@ -13,6 +13,7 @@ use super::start::StartBarrier;
 use super::work::{PreparedWork, TimedSpan};
 use crate::memory::Buffer;
 use crate::model::attempt::Clock;
+use crate::model::location::MemoryKind;
 use crate::model::options::{TB_WALLCLOCK_RATE, USE_HIP_EVENTS, USE_SINGLE_STREAM};
 use crate::sys::gpu::kernels::{GateArgs, Kernel, Stamp, Variant};
 use crate::sys::gpu::{GpuDevice, Scratch, Stream};
@@ -102,11 +103,13 @@ impl<'a> GatedStream<'a> {
         enqueue: impl Fn(&Stream, u64, usize) -> Result<()> + 'static,
     ) -> Result<Self> {
         let device = context.hardware.gpu(spec.gpu)?.clone();
+        // The gate's stamp is written before the work starts. Those of the work must not cross the host link meanwhile.
+        let stamp_memory = if spec.owners.is_empty() { MemoryKind::Coherent } else { MemoryKind::Device };
         Ok(Self {
             stream: device.stream(&spec.cu_mask)?,
             gate: device.kernel(Variant::Support, 0)?,
             ticks_per_ms: ticks_per_ms(context, &device)?,
-            stamps: device.unwritten_scratch(1 + spec.owners.len())?,
+            stamps: device.unwritten_scratch(stamp_memory, 1 + spec.owners.len())?,
             enqueue: Box::new(enqueue),
             watcher: None,
             ended: Instant::now(),

@@ -1,12 +1,13 @@
 //! Filling and verifying GPU memory on the GPU.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bytemuck::Zeroable;
 use itertools::Itertools;
 
 use super::buffer::Buffer;
 use super::host::NOTHING_WRONG;
 use super::pattern::Pattern;
-use crate::sys::gpu::kernels::{ChecksumArgs, FillArgs, Findings, Parameters, Variant, VerifyArgs};
+use crate::sys::gpu::kernels::{ChecksumArgs, FillArgs, Findings, Parameters, Receipt, Variant, VerifyArgs};
 use crate::sys::gpu::{GpuDevice, Grid};
 use crate::sys::hardware::Hardware;
 
@@ -81,7 +82,8 @@ pub fn compare(checks: &[DeviceCheck<'_>], hardware: &Hardware) -> Result<Vec<Fi
 }
 
 fn compare_on(device: &GpuDevice, checks: &[&DeviceCheck<'_>]) -> Result<Vec<Findings>> {
-    let findings = device.findings(&BLANK_FINDINGS)?;
+    let (findings, receipts) = device.findings(&BLANK_FINDINGS)?;
+    receipts.write(&[Receipt::zeroed(); BLANK_FINDINGS.len()])?;
     let _claims: Vec<_> = checks.iter().map(|check| check.buffer.claim_if_addressable()).try_collect()?;
     let queued = checks.iter().enumerate().try_for_each(|(slot, &&DeviceCheck { buffer, pattern, stride, poison })| {
         let verify = VerifyArgs {
@@ -89,18 +91,25 @@ fn compare_on(device: &GpuDevice, checks: &[&DeviceCheck<'_>]) -> Result<Vec<Fin
             words: buffer.words() as u64,
             stride: stride as u64,
             findings: findings.address_of(slot),
+            receipt: receipts.address_of(slot),
             pattern: pattern.0,
             poison: poison.unwrap_or(0),
             poisons: poison.is_some().into(),
         };
-        // SAFETY: the buffer is borrowed and claimed until one of the waits below, and the findings are never freed.
+        // SAFETY: the buffer is borrowed and claimed until the wait below, and scratch memory is never freed.
         unsafe { launch(device, buffer.words().div_ceil(stride), verify) }
     });
-    // The download follows the kernels on their stream, so its wait serves them too.
-    let found = queued.and_then(|()| findings.read()).inspect_err(|_| _ = device.utility.synchronize())?;
+    queued.and(device.utility.synchronize())?;
+    let receipts = &receipts.read()?[..checks.len()];
+    ensure!(receipts.iter().all(|receipt| receipt.has_run != 0), "the kernel that verifies the data did not run");
     // A kernel that finds nothing wrong leaves its slot blank for the next.
-    if found.iter().any(|finding| finding.wrong_words != 0) {
-        findings.write(&BLANK_FINDINGS)?;
+    if receipts.iter().all(|receipt| receipt.has_findings == 0) {
+        return Ok(BLANK_FINDINGS.to_vec());
     }
+    let found = findings.read()?;
+    findings.write(&BLANK_FINDINGS)?;
+    let arrived =
+        receipts.iter().zip(&found).all(|(receipt, found)| receipt.has_findings == 0 || found.wrong_words > 0);
+    ensure!(arrived, "a kernel found wrong data, and the copy of its findings shows none");
     Ok(found)
 }

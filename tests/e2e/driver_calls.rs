@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::gpu::{BRIEF, NO_FLOORS, hip, run_lines};
+use crate::gpu::{BRIEF, NO_FLOORS, hip, run_lines, standin};
 use crate::sandbox::{Sandbox, project};
 
 fn tallied() -> Sandbox {
@@ -64,4 +64,12 @@ fn among_destinations_that_are_checked_together_the_wrong_one_is_blamed() {
     run_lines(sandbox.set("STANDIN_FAULT", "skip"), lines, "").exits(1);
     let fault = &sandbox.results()["runs"][0]["attempts"][0]["fault"];
     assert!(fault["transfer"] == 2 && fault["message"].to_string().contains("16 of 16 words"), "{fault}");
+}
+
+#[test]
+#[ignore = "needs the CUDA header"]
+fn a_check_that_the_runtime_drops_is_no_pass() {
+    let sandbox = standin("cuda");
+    sandbox.set("STANDIN_FAULT", "unverified");
+    run_lines(&sandbox, "1 1 (G0->G0->G1)", "").exits(3).says("the kernel that verifies the data did not run");
 }

@@ -118,7 +118,8 @@ fn hip_gives_each_memory_letter_its_own_flags() {
     run_lines(&sandbox, "1 1 (C0B0D0K0->G1->F0U1M0)\n1 1 (F0->C0->U1)", "--option validate_direct=1").exits(0);
     let expected = [
         ("hipHostMalloc NumaUser", 1),
-        ("hipHostMalloc NumaUser Coherent", 2),
+        // Also the start flag, and the receipts of two GPUs.
+        ("hipHostMalloc NumaUser Coherent", 4),
         ("hipHostMalloc NumaUser NonCoherent", 1),
         ("hipHostMalloc NumaUser Uncached", 1),
         ("hipExtMallocWithFlags Finegrained", 1),

@@ -218,8 +218,12 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int valu
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
                         void **extra) {
-  if (verifying_kernels.count(function) != 0 && has_fault("blind"))
+  const bool verifies = verifying_kernels.count(function) != 0;
+  if (verifies && has_fault("unverified"))
     return CUDA_SUCCESS;
+  // The second field of its parameter is the number of words that it looks at.
+  if (verifies && has_fault("blind"))
+    static_cast<uint64_t *>(parameters[0])[1] = 0;
   return in_context(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr &&
                     static_cast<int>(shared_bytes) <= shared_bytes_allowed &&
                     launch(reinterpret_cast<Function *>(function), own(stream), grid_x, block_x, shared_bytes,

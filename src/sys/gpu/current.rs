@@ -19,6 +19,11 @@ pub fn select(runtime: &'static dyn Runtime, device: u32) -> Result<&'static dyn
     Ok(runtime)
 }
 
+/// For a wait, since its stream knows the device. CUDA still wants the thread to have one.
+pub fn select_any(runtime: &'static dyn Runtime, device: u32) -> Result<&'static dyn Runtime> {
+    select(runtime, CURRENT.get().unwrap_or(device))
+}
+
 /// Before a call of another library, which may choose a device behind our back.
 pub fn forget() {
     CURRENT.set(None);

@@ -4,19 +4,18 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::hash::Hash;
-use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytemuck::Pod;
 use once_cell::unsync::OnceCell;
 
 use super::call_stream::CallStream;
 use super::fabric::{FabricHandle, Mapped};
-use super::kernels::{Findings, Kernel, Parameters, Variant};
-use super::{CodeStore, Description, Handle, Runtime, Stream};
+use super::kernels::{Findings, Kernel, Parameters, Receipt, Variant};
+use super::{CodeStore, Description, Handle, Runtime, Scratch, Stream};
 use crate::model::location::MemoryKind;
 use crate::model::machine::Feature;
 use crate::sys::mapping::touch_pages;
@@ -86,7 +85,7 @@ struct DeviceCaches {
     functions: HashMap<(Variant, &'static CStr), LoadedFunction>,
     enabled_peers: HashSet<u32>,
     streams: HashMap<Vec<u32>, ReuseCache<Stream>>,
-    scratch: HashMap<usize, ReuseCache<usize>>,
+    scratch: HashMap<(MemoryKind, usize), ReuseCache<usize>>,
 }
 
 pub struct GpuDevice {
@@ -98,7 +97,7 @@ pub struct GpuDevice {
     pub measured_clock_khz: Cell<Option<f64>>,
     compiled: Rc<Compiled>,
     caches: RefCell<DeviceCaches>,
-    findings: OnceCell<Scratch<Findings>>,
+    findings: OnceCell<(Scratch<Findings>, Scratch<Receipt>)>,
 }
 
 impl GpuDevice {
@@ -157,29 +156,32 @@ impl GpuDevice {
 
     /// GPU memory that holds `values`, and that nothing else in this run has.
     pub fn scratch<T: Pod>(&self, values: &[T]) -> Result<Scratch<T>> {
-        let scratch = self.unwritten_scratch(values.len())?;
+        let scratch = self.unwritten_scratch(MemoryKind::Device, values.len())?;
         scratch.write(values).map(|()| scratch)
     }
 
-    /// As `scratch`, for values that a kernel writes first.
-    pub fn unwritten_scratch<T>(&self, length: usize) -> Result<Scratch<T>> {
+    /// As `scratch`, in GPU memory or coherent host memory, for values that a kernel writes first.
+    pub fn unwritten_scratch<T: Pod>(&self, kind: MemoryKind, length: usize) -> Result<Scratch<T>> {
         let capacity = (length * size_of::<T>()).next_power_of_two().max(4096);
-        let make = || self.allocate_for_good(capacity);
-        let address = ReuseCache::lend(&mut self.caches.borrow_mut().scratch, capacity, make)?;
-        Ok(Scratch { address, length, stream: self.utility, values: PhantomData })
+        let make = || self.utility.select()?.allocate(kind, capacity);
+        let address = ReuseCache::lend(&mut self.caches.borrow_mut().scratch, (kind, capacity), make)?;
+        // SAFETY: the cache frees nothing, and this one is large enough.
+        Ok(unsafe { Scratch::new(address, length, kind, self.utility) })
     }
 
-    /// Where verifying kernels leave what they found. Only the first call writes `blank` there.
-    pub fn findings(&self, blank: &[Findings]) -> Result<&Scratch<Findings>> {
+    /// Where verifying kernels leave what they found, and a receipt for each. Only the first call writes `blank`.
+    pub fn findings(&self, blank: &[Findings]) -> Result<&(Scratch<Findings>, Scratch<Receipt>)> {
         self.findings.get_or_try_init(|| {
-            let address = self.allocate_for_good(size_of_val(blank))?;
-            let scratch = Scratch { address, length: blank.len(), stream: self.utility, values: PhantomData };
-            scratch.write(blank).map(|()| scratch)
+            let findings = self.lasting_scratch(MemoryKind::Device, blank.len())?;
+            findings.write(blank)?;
+            Ok((findings, self.lasting_scratch(MemoryKind::Coherent, blank.len())?))
         })
     }
 
-    fn allocate_for_good(&self, bytes: usize) -> Result<usize> {
-        self.utility.select()?.allocate(MemoryKind::Device, bytes)
+    fn lasting_scratch<T: Pod>(&self, kind: MemoryKind, length: usize) -> Result<Scratch<T>> {
+        let address = self.utility.select()?.allocate(kind, length * size_of::<T>())?;
+        // SAFETY: it is that large, and nothing frees it.
+        Ok(unsafe { Scratch::new(address, length, kind, self.utility) })
     }
 
     /// Compiles the variant if no GPU of this target has needed it before, in this worker or in an earlier one.
@@ -242,37 +244,5 @@ impl Drop for Allocation {
         let Ok(runtime) = self.stream.select() else { return };
         // SAFETY: it came from `allocate`, and whoever queues work on it keeps this value alive until that is done.
         unsafe { runtime.free(self.kind, self.address) }.ok();
-    }
-}
-
-/// A short array in GPU memory, which stays allocated for as long as the worker lives.
-#[derive(Clone, Copy)]
-pub struct Scratch<T> {
-    address: usize,
-    length: usize,
-    stream: Stream,
-    values: PhantomData<T>,
-}
-
-impl<T: Pod> Scratch<T> {
-    pub fn address_of(&self, index: usize) -> u64 {
-        (self.address + index * size_of::<T>()) as u64
-    }
-
-    pub fn len(&self) -> usize {
-        self.length
-    }
-
-    pub fn read(&self) -> Result<Vec<T>> {
-        let mut values = vec![T::zeroed(); self.length];
-        // SAFETY: the scratch memory is never freed, and holds that many values.
-        unsafe { self.stream.download(self.address, &mut values) }?;
-        Ok(values)
-    }
-
-    pub fn write(&self, values: &[T]) -> Result<()> {
-        ensure!(values.len() == self.length, "scratch memory cannot change its length");
-        // SAFETY: as in `read`.
-        unsafe { self.stream.upload(self.address, values) }
     }
 }

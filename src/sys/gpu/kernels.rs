@@ -117,6 +117,9 @@ shared_structs! {
     /// What a check of a buffer found.
     Findings { first_wrong: u64, wrong_words: u64, }
 
+    /// What a check of a buffer tells the host: that it ran, and whether it has findings.
+    Receipt { has_run: u32, has_findings: u32, }
+
     /// One sub-executor's share of a transfer. Strides count rows, of one word for each lane of a warp.
     Task {
         sources: [u64; MOST_LOCATIONS],
@@ -147,7 +150,7 @@ shared_structs! {
     GateArgs for c"tb_gate" { flag: u64, stamps: u64, patience_ticks: u64, stamp_count: u32, ticket: u32, }
     FillArgs for c"tb_fill" { address: u64, words: u64, pattern: PatternData, }
     ChecksumArgs for c"tb_checksum" { words: u64, sum: u64, pattern: PatternData, }
-    VerifyArgs for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, pattern: PatternData, poison: u32, poisons: u32, }
+    VerifyArgs for c"tb_verify" { address: u64, words: u64, stride: u64, findings: u64, receipt: u64, pattern: PatternData, poison: u32, poisons: u32, }
     TransferArgs for c"tb_transfer" { tasks: u64, stamps: u64, task_count: u32, copies: u32, passes: u32, unused: u32, }
     TensorArgs for c"tb_tensor" { tasks: u64, stamps: u64, passes: u32, staging_bytes: u32, }
     PingpongArgs for c"tb_pingpong" { players: u64, stamps: u64, spin_limit: u64, flag_bytes: u32, stride: u32, }

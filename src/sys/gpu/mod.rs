@@ -18,6 +18,7 @@ pub(super) mod library;
 mod nvrtc;
 mod rocm;
 mod runtime;
+mod scratch;
 mod stream;
 
 use std::path::Path;
@@ -27,8 +28,9 @@ use anyhow::{Result, anyhow};
 pub use self::arguments::{Copy, Handle, IpcHandle, Pitched, Volume};
 pub use self::call_stream::{CallStream, Graph, Lease, Operation};
 pub use self::code_store::CodeStore;
-pub use self::device::{Allocation, GpuDevice, Gpus, Scratch};
+pub use self::device::{Allocation, GpuDevice, Gpus};
 pub use self::runtime::{Batch, Description, Grid, Runtime};
+pub use self::scratch::Scratch;
 pub use self::stream::Stream;
 
 /// The first runtime that has a device. With `rocm`, that one or none.

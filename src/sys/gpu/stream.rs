@@ -36,7 +36,7 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        self.select()?.synchronize(self.handle)
+        current::select_any(self.runtime, self.device)?.synchronize(self.handle)
     }
 
     pub fn record_start(&self) -> Result<()> {
