@@ -43,6 +43,11 @@ fn within_cache(work: &CpuWork, family: CpuFamily, fits_core: bool) -> CpuLoop {
         _ if work.bytes / work.threads < LEAST_STRING_BYTES => PLAIN,
         (Zen5OrLater, (1, 1), _) => STRINGS,
         _ if fits_core => PLAIN,
+        // On Zen 3, one lane reaches as little as half the rate of several, and so do the string instructions.
+        (Zen3OrEarlier, (0, 1), _) => CpuLoop { lanes: 8, ..PLAIN },
+        (Zen3OrEarlier, (2, 1), ..=2) => HALF_STREAMED,
+        (Zen3OrEarlier, (1 | 2, 1), _) => CpuLoop { lanes: 4, ..PLAIN },
+        (Zen3OrEarlier, (1, 2), _) => CpuLoop { lanes: 2, ..PLAIN },
         // They take whole lines without reading them first, as the C library's `memset` does.
         (_, (0, 1), _) => STRINGS,
         // A core has a way to memory beside that to the cache, but more than two cores would crowd it.
