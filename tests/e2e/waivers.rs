@@ -54,11 +54,11 @@ fn every_command_honours_a_waiver_and_its_bounds() {
 #[test]
 fn reports_open_with_the_waivers_in_use_and_those_of_no_use() {
     let sandbox = Sandbox::with_scenario(&pairs("expect.min = 45"));
-    let needless = SOFTWARE.replace("s/pair*", "gone/*");
+    let needless = SOFTWARE.replace("'s/pair*'", "['gone/*', 'lost/*']");
     machine(sandbox.write("suite.toml", [SOFTWARE, &needless].concat()), "m.toml", "7.2", 0.8);
     let lines = [
         "waived in 1 case: s/pair*, by up to 25% in rocm 7.2*: known (suite.toml:3)",
-        "the waiver for gone/* matches nothing that is slow (suite.toml:8)",
+        "the waiver for gone/* and lost/* matches nothing that is slow (suite.toml:8)",
     ];
     let log = sandbox.simulate("").exits(0).stdout;
     for line in lines {

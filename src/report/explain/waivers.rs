@@ -20,7 +20,7 @@ use crate::model::scope::Place;
 use crate::model::units::{Unit, percent};
 use crate::model::verdict::Verdict;
 use crate::model::waiver::Waiver;
-use crate::model::{counted, joined};
+use crate::model::{counted, joined, joined_briefly};
 
 /// Of those in use, and of the others.
 const MOST_LISTED: usize = 3;
@@ -61,7 +61,8 @@ pub fn clause(status: WaiverStatus<'_>) -> String {
 }
 
 fn in_words(waiver: &Waiver, state: WaiverUse) -> String {
-    let subject = waiver.link.as_ref().map_or_else(|| waiver.case_globs()[0].to_owned(), ToString::to_string);
+    let subject =
+        waiver.link.as_ref().map_or_else(|| joined_briefly(waiver.case_globs().iter(), " and "), ToString::to_string);
     let what = match state {
         WaiverUse::Covers(0) => return format!("waived: {subject}, {}", terms(waiver)),
         WaiverUse::Covers(cases) => {
