@@ -43,8 +43,10 @@ fn read(path: &Path, limit: Size) -> Result<Arc<Source>, Diagnostic> {
         return Err(too_large());
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let source = Source::new(name, text.replace(is_pasted_blank, " "));
-    match source.text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+    let text = if text.is_ascii() { text.into_owned() } else { text.replace(is_pasted_blank, " ") };
+    let signs = [Some('\0'), malformed.then_some(char::REPLACEMENT_CHARACTER)];
+    let source = Source::new(name, text);
+    match signs.into_iter().filter_map(|sign| source.text.find(sign?)).min() {
         None => Ok(source),
         Some(at) => {
             let remedy = "save the file as UTF-8, or as UTF-16 with a byte-order mark";

@@ -49,7 +49,9 @@ unsafe impl GlobalAlloc for Metered {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        ALLOWANCE.set(ALLOWANCE.get().map(|(left, is_halted)| (left + layout.size() as isize, is_halted)));
+        if let Some((left, is_halted)) = ALLOWANCE.get() {
+            ALLOWANCE.set(Some((left + layout.size() as isize, is_halted)));
+        }
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
     }

@@ -120,12 +120,17 @@ const OTHER_SAMPLES: [(&str, &str, Figures); 10] = [
     ),
 ];
 
-/// Runs the shipped suite on a machine, puts `figures` times `factor` in the place of its samples, and stores that as
-/// `published.json`.
-fn with_figures(machine: &str, figures: Figures, factor: f64) -> Sandbox {
+/// Runs the shipped suite on a machine, and stores that as `simulated.json`.
+fn simulated(machine: &str) -> Sandbox {
     let sandbox = with_machine(&if machine.contains('=') { machine.to_owned() } else { format!("like = '{machine}'") });
     shipped(&sandbox, "run", "--simulate m.toml --option num_iterations=1").exits(0);
-    sandbox.write("published.json", sandbox.read(RESULTS)).edit_json("published.json", |results| {
+    sandbox.write("simulated.json", sandbox.read(RESULTS));
+    sandbox
+}
+
+/// Puts `figures` times `factor` in the place of the simulated samples, and stores that as `published.json`.
+fn with_figures<'a>(sandbox: &'a Sandbox, figures: Figures, factor: f64) -> &'a Sandbox {
+    sandbox.write("published.json", sandbox.read("simulated.json")).edit_json("published.json", |results| {
         for (prefix, rates) in figures {
             let mut rates = rates.iter().cycle();
             let runs = results["runs"].as_array_mut().unwrap().iter_mut();
@@ -157,7 +162,8 @@ fn the_ten_misses() -> Vec<String> {
 
 #[test]
 fn the_published_gfx942_run_passes_below_ten_targets_and_fails_where_those_are_denied() {
-    let sandbox = with_figures("mi300x", GFX942, 1.0);
+    let sandbox = simulated("mi300x");
+    with_figures(&sandbox, GFX942, 1.0);
     sandbox.run("judge published.json").exits(0).says("10 below target").says("is under its target of 87.30 GB/s");
     assert_eq!(below_target(&sandbox), the_ten_misses());
     for report in [JUNIT, SUMMARY, PAGE] {
@@ -184,8 +190,9 @@ fn the_machine_that_is_fitted_to_that_run_misses_the_same_ten() {
 #[test]
 fn every_published_sample_of_a_working_host_passes_even_if_it_were_five_percent_slower() {
     for (source, machine, figures) in OTHER_SAMPLES.into_iter().chain([("ROCm/cvs", "mi300x", GFX942)]) {
+        let sandbox = simulated(machine);
         for factor in [1.0, 0.95] {
-            let outcome = with_figures(machine, figures, factor).run("judge published.json");
+            let outcome = with_figures(&sandbox, figures, factor).run("judge published.json");
             assert_eq!(outcome.code, 0, "{source}, times {factor}: {}", outcome.stdout);
         }
     }
