@@ -10,7 +10,7 @@ use super::Stream;
 use crate::model::location::MemoryKind;
 
 #[derive(Clone, Copy)]
-enum Access {
+enum HostAccess {
     /// By copies on this stream, which follow the kernels that were queued there.
     Copies(Stream),
     /// With no call, and so with no wait for any kernel.
@@ -21,7 +21,7 @@ enum Access {
 pub struct Scratch<T> {
     address: usize,
     length: usize,
-    access: Access,
+    access: HostAccess,
     values: PhantomData<T>,
 }
 
@@ -32,9 +32,9 @@ impl<T: Pod> Scratch<T> {
         let access = if kind.is_host() {
             let words = length * size_of::<T>() / 4;
             // SAFETY: the caller vouches for the memory, and the CPU only ever accesses it atomically.
-            Access::InPlace(unsafe { std::slice::from_raw_parts(address as *const AtomicU32, words) })
+            HostAccess::InPlace(unsafe { std::slice::from_raw_parts(address as *const AtomicU32, words) })
         } else {
-            Access::Copies(stream)
+            HostAccess::Copies(stream)
         };
         Self { address, length, access, values: PhantomData }
     }
@@ -51,8 +51,8 @@ impl<T: Pod> Scratch<T> {
         let mut values = vec![T::zeroed(); self.length];
         match self.access {
             // SAFETY: the caller of `new` vouched for the memory.
-            Access::Copies(stream) => unsafe { stream.download(self.address, &mut values) }?,
-            Access::InPlace(words) => {
+            HostAccess::Copies(stream) => unsafe { stream.download(self.address, &mut values) }?,
+            HostAccess::InPlace(words) => {
                 for (to, from) in bytemuck::cast_slice_mut(&mut values).iter_mut().zip(words) {
                     *to = from.load(Ordering::SeqCst);
                 }
@@ -65,8 +65,8 @@ impl<T: Pod> Scratch<T> {
         ensure!(values.len() == self.length, "scratch memory cannot change its length");
         match self.access {
             // SAFETY: as in `read`.
-            Access::Copies(stream) => unsafe { stream.upload(self.address, values) }?,
-            Access::InPlace(words) => {
+            HostAccess::Copies(stream) => unsafe { stream.upload(self.address, values) }?,
+            HostAccess::InPlace(words) => {
                 for (to, from) in words.iter().zip(bytemuck::cast_slice(values)) {
                     to.store(*from, Ordering::SeqCst);
                 }
